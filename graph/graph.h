@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "graph/op.h"
+
+namespace tarry {
+
+using OpId = std::int32_t;
+inline constexpr OpId kNoOp = -1;
+
+/// An op in its place in a graph.
+struct GraphOp : Op {
+  std::array<OpId, kMaxOperands> operands{kNoOp, kNoOp, kNoOp};
+  /// Of a view or an update. A strided input keeps its strides in `map.step`.
+  IndexMap map{};
+  bool strided = false;
+  /// Its value must be in memory, dense, after the flush.
+  bool output = false;
+  /// An input that nothing outside this graph can see again, so its memory may be written.
+  bool donated = false;
+  /// Where its run of `Graph::parameters` starts: its shape, then its steps, then its starts.
+  std::int32_t first_parameter = 0;
+};
+
+/// The ops of one flush, operands first.
+///
+/// A plan may rely on all of a graph but its parameters and its constants' bits. Of the parameters it is
+/// told which sizes are 1 and which steps are 0, 1 or -1; what more it relies on, it must guard.
+struct Graph {
+  std::vector<GraphOp> ops;
+  std::vector<std::int64_t> parameters;
+};
+
+/// Whether an op's shape is among the parameters. The others take theirs from their operands.
+constexpr bool has_parameters(OpKind kind) {
+  return kind == OpKind::Input || kind == OpKind::Constant || kind == OpKind::Iota || is_view(kind) ||
+         kind == OpKind::Update || kind == OpKind::Call;
+}
+
+constexpr bool is_known_step(std::int64_t step) { return step >= -1 && step <= 1; }
+
+}  // namespace tarry

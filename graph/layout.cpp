@@ -1,0 +1,78 @@
+#include "graph/layout.h"
+
+#include <fmt/ranges.h>
+
+#include "graph/fail.h"
+
+namespace tarry {
+
+void Shape::throw_rank_limit() {
+  throw Error(ErrorKind::Value, fmt::format("a tensor has at most {} dimensions", kMaxRank));
+}
+
+std::string to_string(const Shape& shape) {
+  return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
+}
+
+Shape dense_strides(const Shape& shape) {
+  Shape strides = shape;
+  std::int64_t stride = 1;
+  for (int dim = shape.rank() - 1; dim >= 0; --dim) {
+    strides[dim] = stride;
+    stride *= shape[dim];
+  }
+  return strides;
+}
+
+bool is_dense(const Shape& shape, const Shape& strides) {
+  const Shape dense = dense_strides(shape);
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    if (shape[dim] != 1 && strides[dim] != dense[dim]) return shape.elements() == 0;
+  }
+  return true;
+}
+
+Layout view_layout(const Shape& strides, const IndexMap& map, int view_rank) {
+  Layout layout;
+  for (int dim = 0; dim < strides.rank(); ++dim) layout.offset += map.start[dim] * strides[dim];
+  for (int dim = 0; dim < view_rank; ++dim) {
+    const bool moves = map.along[dim] != IndexMap::kBroadcast;
+    layout.strides.push_back(moves ? map.step[dim] * strides[map.along[dim]] : 0);
+  }
+  return layout;
+}
+
+std::vector<ReshapeRun> reshape_runs(const Shape& from, const Shape& to) {
+  std::vector<ReshapeRun> runs;
+  ReshapeRun run;
+  std::int64_t from_elements = 1;
+  std::int64_t to_elements = 1;
+  for (int from_dim = 0, to_dim = 0; from_dim < from.rank(); ++from_dim) {
+    if (from[from_dim] == 1) continue;
+    run.from.add(from_dim);
+    from_elements *= from[from_dim];
+    for (; to_elements < from_elements; ++to_dim) {
+      if (to[to_dim] != 1) run.to.add(to_dim);
+      to_elements *= to[to_dim];
+    }
+    if (from_elements == to_elements) runs.push_back(std::exchange(run, {}));
+  }
+  return runs;
+}
+
+std::optional<Layout> reshape_layout(const Shape& from, const Shape& strides, const Shape& to) {
+  Layout layout{Shape::filled(to.rank(), 0)};
+  for (const ReshapeRun& run : reshape_runs(from, to)) {
+    const std::int64_t span = strides[run.from.first()] * from[run.from.first()];
+    std::int64_t stride = span;
+    for (const int dim : run.from) {
+      if (strides[dim] * from[dim] != stride) return std::nullopt;
+      stride = strides[dim];
+    }
+    stride = span;
+    for (const int dim : run.to) layout.strides[dim] = stride /= to[dim];
+  }
+  return layout;
+}
+
+}  // namespace tarry

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/program.h"
+#include "graph/size.h"
+
+namespace tarry {
+
+/// What the optimizer knows of a device.
+struct Target {
+  /// Independent tasks that keep the device busy.
+  std::int64_t parallel_tasks;
+  /// Neighbouring elements that make one task, where a loop over them runs in lanes.
+  std::int64_t lanes_per_task;
+  /// Work, in elements, that is not worth spreading over tasks.
+  std::int64_t serial_work;
+  /// The longest row that stays on chip between the passes over it.
+  std::int64_t kept_row;
+};
+
+/// Why a value goes through memory, and so ends a kernel.
+enum class Reason : std::uint8_t {
+  FusionOff,
+  CostlyToRecompute,
+  FoldUsedTwice,
+  FoldReadIrregularly,
+  LoopOrder,
+  TooLittleParallelism,
+  SplitReduction,
+  OtherProduct,
+  ProductNeedsOwnLoops,
+  WrittenInPlace,
+  ReadsItsTarget,
+  RunsInOrder,
+  CheckedIndex,
+  KernelFull,
+  HeldByUser,
+  OpaqueCall,
+};
+std::string_view describe(Reason reason);
+
+struct Boundary {
+  OpId op;
+  Reason reason;
+};
+
+/// How a step gets the memory for one of its results.
+struct Allocation {
+  enum class Kind : std::uint8_t {
+    Fresh,
+    Reuse,  ///< The buffer of `source`, which dies in this step.
+    Copy,   ///< A copy of `source`, which is updated here but needed again.
+  };
+  Kind kind;
+  OpId op;
+  SizeId bytes;
+  OpId source = kNoOp;
+};
+
+class Routine;
+
+/// One kernel launch.
+struct Step {
+  Program program;
+  /// If set, it runs instead. The program then only lists the buffers, and the sizes are their shapes.
+  const Routine* routine = nullptr;
+  std::vector<int> ranks;
+
+  std::vector<OpId> ops;  ///< All that it computes, stored or not.
+
+  // What the program's slots stand for.
+  std::vector<OpId> buffers;
+  std::vector<SizeId> sizes;
+  std::vector<OpId> constants;
+  std::vector<OpId> faults;
+
+  std::vector<Allocation> allocations;
+  std::vector<OpId> releases;  ///< Buffers that nothing reads after this step.
+  SizeId bytes_moved = 0;
+};
+
+/// How to run every graph of one structure whose parameters pass the guards.
+struct Plan {
+  SizeFormulas sizes;
+  std::vector<Step> steps;
+  std::vector<Boundary> boundaries;
+  /// For each buffer, the graph's op that it serves. The first are the ops' own; the rest hold the partial
+  /// results of split reductions.
+  std::vector<OpId> owners;
+};
+
+}  // namespace tarry

@@ -1,0 +1,51 @@
+#include "graph/program.h"
+
+namespace tarry {
+
+int Program::argument_of(ValueId id) const {
+  const Value& value = values[id];
+  return static_cast<int>(buffers.size()) + (value.kind == ValueKind::Constant ? size_count : 0) + value.slot;
+}
+
+std::int64_t Program::integer(ValueId id, const std::int64_t* arguments) const {
+  const Value& value = values[id];
+  return value.kind == ValueKind::Literal ? static_cast<std::int64_t>(value.bits) : arguments[argument_of(id)];
+}
+
+bool Program::is_literal(ValueId id, std::int64_t literal) const {
+  return values[id].kind == ValueKind::Literal && static_cast<std::int64_t>(values[id].bits) == literal;
+}
+
+ValueId Program::factor(ValueId index, AxisId axis) const {
+  for (const Term& term : values[index].terms) {
+    const Value& variable = values[term.variable];
+    if (variable.kind == ValueKind::Axis && variable.slot == axis) return term.factor;
+  }
+  return kNoValue;
+}
+
+Program::Stride Program::stride(ValueId index, AxisId axis) const {
+  if (!values[index].varies.has(axis)) return Stride::None;
+  for (const Term& term : values[index].terms) {
+    const Value& variable = values[term.variable];
+    if (variable.kind != ValueKind::Axis && variable.varies.has(axis)) return Stride::Irregular;
+  }
+  const ValueId step = factor(index, axis);
+  if (step == kNoValue) return Stride::Irregular;
+  return is_literal(step, 1) ? Stride::Unit : is_literal(step, -1) ? Stride::Reversed : Stride::Constant;
+}
+
+int cost_of(const Value& value) {
+  switch (value.kind) {
+    case ValueKind::Apply:
+    case ValueKind::Reduce:
+    case ValueKind::Scan: return info(value.op).cost;
+    case ValueKind::Checked: return 4;
+    case ValueKind::Within:
+    case ValueKind::Load:
+    case ValueKind::Dot: return 1;
+    default: return 0;
+  }
+}
+
+}  // namespace tarry

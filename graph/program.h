@@ -1,0 +1,160 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "graph/bit_set.h"
+#include "graph/scalar_op.h"
+
+// The loop program: what one kernel computes, and in which loops. It assumes no device, and holds no size,
+// address or constant, so that one compiled kernel serves them all.
+
+namespace tarry {
+
+using AxisId = std::int32_t;
+using AxisSet = BitSet<std::uint64_t>;
+using ValueId = std::int32_t;
+inline constexpr AxisId kNoAxis = -1;
+inline constexpr ValueId kNoValue = -1;
+
+enum class ValueKind : std::uint8_t {
+  Literal,   ///< `bits`.
+  Size,      ///< The launch's size number `slot`.
+  Constant,  ///< The launch's constant number `slot`.
+  Axis,      ///< The counter of the loop over axis `slot`.
+  Affine,    ///< (start) plus the sum of `terms`.
+  Within,    ///< (index, bound): whether 0 <= index < bound.
+  Checked,   ///< (index, bound): the index, from the end if negative. Out of range: 0, and fault `slot`.
+  Load,      ///< (offset, optional condition) of buffer `slot`. Where the condition fails, reads nothing.
+  Apply,     ///< `op` of its operands. 16-bit floats are only ever cast, bitcast or selected.
+  Reduce,    ///< (x) folded by `op` over `folds`.
+  Dot,       ///< (a, b): the sum of their products over `folds`. It may use fused multiply-adds.
+  Scan,      ///< (x) folded by `op` up to the present step of the loop over `folds`.
+};
+
+struct Term {
+  ValueId factor;  ///< A literal or a size.
+  ValueId variable;
+  friend auto operator<=>(const Term&, const Term&) = default;
+};
+
+/// One scalar, as a function of the loop counters. Indices are int64.
+struct Value {
+  ValueKind kind = ValueKind::Literal;
+  DType dtype = DType::Int64;
+  ScalarOp op = ScalarOp::Cast;
+  std::int32_t slot = 0;
+  std::uint64_t bits = 0;
+  std::array<ValueId, 3> operands{kNoValue, kNoValue, kNoValue};
+  std::vector<Term> terms{};
+  AxisSet folds{};
+  AxisSet varies{};  ///< The axes that it depends on.
+
+  bool is_fold() const { return kind == ValueKind::Reduce || kind == ValueKind::Dot; }
+
+  /// Calls `visit` on a reference to the id of each value that `value` reads.
+  static void for_each_input(auto& value, auto visit) {
+    for (auto& operand : value.operands) {
+      if (operand != kNoValue) visit(operand);
+    }
+    for (auto& term : value.terms) {
+      visit(term.factor);
+      visit(term.variable);
+    }
+  }
+
+  friend auto operator<=>(const Value&, const Value&) = default;
+};
+
+struct Store {
+  std::int32_t buffer;
+  ValueId offset;
+  ValueId value;
+  AxisSet axes;      ///< It happens once for each point of these.
+  ScalarOp combine;  ///< With what is there, or `kAssign`.
+};
+
+struct Axis {
+  ValueId extent = kNoValue;  ///< A size.
+  /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
+  AxisId part = kNoAxis;
+};
+
+struct Statement {
+  enum class Kind : std::uint8_t {
+    Compute,  ///< Value `id`. A fold is computed by its loop instead.
+    Loop,     ///< Loop `id`.
+    Store,    ///< Store `id`.
+    Keep,     ///< Saves value `id` on chip, for the same step of a later loop over this axis.
+    Recall,   ///< Value `id`, as it was kept.
+    PutTile,  ///< Writes value `id` to an operand tile of the product.
+    GetTile,  ///< Value `id`, the product, from its finished tile.
+  };
+  Kind kind;
+  std::int32_t id;
+};
+using Block = std::vector<Statement>;
+
+struct Loop {
+  AxisId axis = kNoAxis;
+  /// Its steps run side by side: in SIMD lanes, or in neighbouring GPU threads. Such loops never nest.
+  bool lanes = false;
+  Block body{};
+  /// The folds and scans that it carries. A fold that an inner loop carries too takes that loop's result.
+  std::vector<ValueId> carries{};
+  /// Loads in the lane loop just inside that are contiguous along this axis and not along that one. They
+  /// are best read in tiles and turned.
+  std::vector<ValueId> turned{};
+};
+
+/// A matrix product: `left` [row, depth] times `right` [depth, column], for each point of the other axes.
+struct Product {
+  ValueId value = kNoValue;
+  ValueId left = kNoValue;
+  ValueId right = kNoValue;
+  AxisId row = kNoAxis;  ///< None for a single row.
+  AxisId column = kNoAxis;
+  AxisId depth = kNoAxis;  ///< One of the folded axes. Any others are walked a step at a time.
+  /// Loop nests that compute the operands. The program's body is the epilogue.
+  Block left_tile{};
+  Block right_tile{};
+
+  explicit operator bool() const { return value != kNoValue; }
+};
+
+/// A launch passes one 64-bit word for each buffer, then each size, then each constant.
+struct Program {
+  std::vector<DType> buffers;
+  int size_count = 0;
+  int constant_count = 0;
+  int fault_count = 0;
+
+  std::vector<Axis> axes;     ///< Outer loops first.
+  std::vector<Value> values;  ///< Inputs first.
+  std::vector<Store> stores;
+
+  /// The axes whose steps are independent. Their loops enclose all others.
+  AxisSet parallel;
+  std::vector<Loop> loops;
+  Block body;
+  Product product;
+
+  int argument_count() const { return static_cast<int>(buffers.size()) + size_count + constant_count; }
+  /// Where a size or a constant is among the arguments.
+  int argument_of(ValueId id) const;
+  /// A literal or a size, at one launch.
+  std::int64_t integer(ValueId id, const std::int64_t* arguments) const;
+  bool is_literal(ValueId id, std::int64_t literal) const;
+
+  /// How an offset or index moves along an axis.
+  enum class Stride : std::uint8_t { None, Unit, Reversed, Constant, Irregular };
+  Stride stride(ValueId index, AxisId axis) const;
+  /// What the axis's counter is multiplied by in `index`, or `kNoValue`.
+  ValueId factor(ValueId index, AxisId axis) const;
+};
+
+/// What computing a value from its inputs costs, in additions.
+int cost_of(const Value& value);
+
+}  // namespace tarry

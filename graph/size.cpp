@@ -1,0 +1,88 @@
+#include "graph/size.h"
+
+#include <algorithm>
+
+namespace tarry {
+namespace {
+
+using Kind = SizeFormulas::Kind;
+
+// Formulas are evaluated before their guards are checked, so none may trap, whatever its operands.
+std::int64_t calculate(Kind kind, std::int64_t a, std::int64_t b) {
+  const auto wrap = [](std::int64_t value) { return static_cast<std::uint64_t>(value); };
+  switch (kind) {
+    case Kind::Add: return static_cast<std::int64_t>(wrap(a) + wrap(b));
+    case Kind::Multiply: return static_cast<std::int64_t>(wrap(a) * wrap(b));
+    case Kind::Divide: return b > 0 ? a / b : 0;
+    case Kind::Minimum: return std::min(a, b);
+    case Kind::Less: return a < b ? 1 : 0;
+    default: return a == b ? 1 : 0;
+  }
+}
+
+std::int64_t value_of(const SizeFormulas::Formula& formula, std::span<const std::int64_t> parameters,
+                      const std::vector<std::int64_t>& earlier) {
+  if (formula.kind == Kind::Constant) return formula.a;
+  if (formula.kind == Kind::Parameter) return parameters[formula.a];
+  return calculate(formula.kind, earlier[formula.a], earlier[formula.b]);
+}
+
+}  // namespace
+
+bool SizeFormulas::evaluate(std::span<const std::int64_t> parameters,
+                            std::vector<std::int64_t>& values) const {
+  values.resize(formulas.size());
+  for (std::size_t id = 0; id < formulas.size(); ++id) values[id] = value_of(formulas[id], parameters, values);
+  return std::ranges::all_of(guards, [&](Guard guard) { return (values[guard.condition] != 0) == guard.outcome; });
+}
+
+Size SizeTable::intern(const SizeFormulas::Formula& formula) {
+  const auto [entry, is_new] = ids_.try_emplace(formula, static_cast<SizeId>(values_.size()));
+  if (is_new) {
+    formulas_.formulas.push_back(formula);
+    values_.push_back(value_of(formula, parameters_, values_));
+  }
+  return {this, entry->second};
+}
+
+Size SizeTable::combine(Kind kind, Size a, Size b) {
+  if (a.is_constant() && b.is_constant()) return constant(calculate(kind, values_[a.id_], values_[b.id_]));
+  if (kind == Kind::Divide) {
+    if (a.is(b)) return constant(1);
+    return a.is(0) || b.is(1) ? a : intern({kind, a.id_, b.id_});
+  }
+  if (a.is_constant() || (!b.is_constant() && a.id_ > b.id_)) std::swap(a, b);
+  if (kind == Kind::Add && b.is(0)) return a;
+  if (kind == Kind::Multiply && b.is(1)) return a;
+  if (kind == Kind::Multiply && b.is(0)) return b;
+  if (kind == Kind::Minimum && a.is(b)) return a;
+  return intern({kind, a.id_, b.id_});
+}
+
+bool SizeTable::guard(Kind comparison, Size a, Size b) {
+  const bool outcome = calculate(comparison, values_[a.id_], values_[b.id_]) != 0;
+  if (a.is(b) || (a.is_constant() && b.is_constant())) return outcome;
+  const std::size_t known = values_.size();
+  const Size condition = intern({comparison, a.id_, b.id_});
+  if (values_.size() > known) formulas_.guards.push_back({condition.id_, outcome});
+  return outcome;
+}
+
+bool Size::is_constant() const { return table_->formulas_.formulas[id_].kind == Kind::Constant; }
+bool Size::is(std::int64_t constant) const { return is_constant() && table_->values_[id_] == constant; }
+Size Size::constant(std::int64_t value) const { return table_->constant(value); }
+
+std::int64_t Size::specialize() const {
+  const std::int64_t value = table_->values_[id_];
+  table_->guard(Kind::Equal, *this, constant(value));
+  return value;
+}
+
+Size operator+(Size a, Size b) { return a.table_->combine(Kind::Add, a, b); }
+Size operator*(Size a, Size b) { return a.table_->combine(Kind::Multiply, a, b); }
+Size operator/(Size a, Size b) { return a.table_->combine(Kind::Divide, a, b); }
+Size min(Size a, Size b) { return a.table_->combine(Kind::Minimum, a, b); }
+bool operator<(Size a, Size b) { return a.table_->guard(Kind::Less, a, b); }
+bool operator==(Size a, Size b) { return a.table_->guard(Kind::Equal, a, b); }
+
+}  // namespace tarry

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tarry/export.h"
+
+namespace tarry {
+
+/// Counters for the whole process, over all streams and devices.
+struct Stats {
+  std::int64_t flushes = 0;
+  std::int64_t plans_built = 0;  ///< Flushes that ran the optimizer, having no cached plan.
+  std::int64_t kernels_launched = 0;
+  std::int64_t kernels_compiled = 0;
+  std::int64_t kernels_loaded = 0;  ///< From the disk cache.
+  std::int64_t compile_nanoseconds = 0;
+  std::int64_t bytes_moved = 0;    ///< Read and written by kernels, each buffer counted once a kernel.
+  std::int64_t copies_forced = 0;  ///< Writes that copied their target, since its old value was still needed.
+  std::int64_t allocations = 0;    ///< Buffers handed out.
+  std::int64_t system_allocations = 0;  ///< Those of them that the pool could not serve.
+  std::int64_t bytes_live = 0;
+  std::int64_t bytes_peak = 0;
+  std::int64_t bytes_pooled = 0;  ///< Free, and kept for reuse.
+};
+
+TARRY_API Stats stats();
+
+/// Starts `bytes_peak` again from `bytes_live`.
+TARRY_API void reset_peak_memory();
+
+/// Gives the pooled memory back to the system.
+TARRY_API void trim_memory();
+
+}  // namespace tarry
