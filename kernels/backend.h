@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "graph/plan.h"
+#include "runtime/executor.h"
+
+namespace tarry {
+
+/// What one run of a kernel works on.
+struct Launch {
+  /// As `Program` lays them out. The address of a view may lie inside its buffer.
+  const std::int64_t* arguments;
+  /// By buffer slot.
+  Buffer* const* buffers;
+  /// By fault slot, at an address on the device.
+  Fault* faults;
+};
+
+/// A compiled loop program. It belongs to one stream's plan, so only one thread launches it at a time.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void launch(Executor& executor, const Launch& launch) = 0;
+};
+
+/// One device, as the layers above see it. Any thread may call it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Target target() const = 0;
+  /// The text that `prepare` compiles.
+  virtual std::string source(const Program& program) const = 0;
+  /// Compiles the program, or finds it in the kernel cache. The program must outlive the kernel.
+  virtual std::unique_ptr<Kernel> prepare(const Program& program) const = 0;
+  virtual std::unique_ptr<Executor> make_executor() const = 0;
+};
+
+/// Throws a device error, which says what was tried, if there is no such device.
+const Backend& backend_for(Device device);
+
+}  // namespace tarry

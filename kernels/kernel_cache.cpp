@@ -1,0 +1,78 @@
+#include "kernels/kernel_cache.h"
+
+#include <list>
+#include <map>
+#include <mutex>
+
+#include "kernels/disk_cache.h"
+#include "runtime/counters.h"
+#include "runtime/fork.h"
+
+namespace tarry {
+namespace {
+
+/// Plans keep their own modules alive beyond this.
+constexpr std::size_t kModulesKept = 4096;
+
+struct Entry {
+  std::mutex building;
+  std::shared_ptr<const Module> module;
+};
+
+class MemoryCache {
+ public:
+  MemoryCache() { hold_across_fork(mutex_, LockRank::Leaf); }
+
+  std::shared_ptr<Entry> entry(const Compiler& compiler, const Digest& digest) {
+    std::shared_ptr<Entry> evicted;  // Unloaded after the lock is gone.
+    const std::lock_guard lock(mutex_);
+    const Key key{&compiler, digest};
+    if (const auto known = places_.find(key); known != places_.end()) {
+      recent_.splice(recent_.begin(), recent_, known->second);
+      return recent_.front().second;
+    }
+    if (recent_.size() == kModulesKept) {
+      evicted = std::move(recent_.back().second);
+      places_.erase(recent_.back().first);
+      recent_.pop_back();
+    }
+    recent_.emplace_front(key, std::make_shared<Entry>());
+    places_[key] = recent_.begin();
+    return recent_.front().second;
+  }
+
+ private:
+  using Key = std::pair<const Compiler*, Digest>;
+  using Recent = std::list<std::pair<Key, std::shared_ptr<Entry>>>;
+
+  std::mutex mutex_;
+  Recent recent_;
+  std::map<Key, Recent::iterator> places_;
+};
+
+std::shared_ptr<const Module> build(const Compiler& compiler, const std::string& source, const Digest& digest) {
+  if (const auto binary = read_cached(digest)) {
+    count(&Stats::kernels_loaded);
+    return compiler.load(*binary);
+  }
+  const std::int64_t start = now();
+  const std::string binary = compiler.compile(source);
+  auto module = compiler.load(binary);
+  count(&Stats::kernels_compiled);
+  count(&Stats::compile_nanoseconds, now() - start);
+  write_cached(digest, binary);
+  return module;
+}
+
+}  // namespace
+
+std::shared_ptr<const Module> cached_module(const Compiler& compiler, const std::string& source) {
+  static MemoryCache cache;
+  const Digest digest = digest_of(compiler.identity() + '\n' + source);
+  const auto entry = cache.entry(compiler, digest);
+  const std::lock_guard lock(entry->building);
+  if (!entry->module) entry->module = build(compiler, source, digest);
+  return entry->module;
+}
+
+}  // namespace tarry

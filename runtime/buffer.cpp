@@ -1,0 +1,28 @@
+#include "runtime/buffer.h"
+
+namespace tarry {
+namespace {
+
+class BorrowedBuffer final : public Buffer {
+ public:
+  explicit BorrowedBuffer(std::function<void()> release) : release_(std::move(release)) {}
+
+ private:
+  void reclaim() noexcept override {
+    if (release_) release_();
+    delete this;
+  }
+
+  std::function<void()> release_;
+};
+
+}  // namespace
+
+BufferRef borrow_buffer(void* data, Access access, std::function<void()> release) {
+  BufferRef buffer(new BorrowedBuffer(std::move(release)));
+  buffer->data = static_cast<std::byte*>(data);
+  buffer->access = access;
+  return buffer;
+}
+
+}  // namespace tarry

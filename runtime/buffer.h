@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace tarry {
+
+/// Who else can reach a buffer's memory.
+enum class Access : std::uint8_t {
+  Private,   ///< Nobody. A kernel may write it once its tensor is dead.
+  ReadOnly,  ///< Its owner, who leaves it as it is: a mapped file.
+  Shared,    ///< Someone who may write it: borrowed or exported memory.
+};
+
+/// A block of memory on one device.
+class Buffer {
+ public:
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  std::byte* data = nullptr;
+  std::atomic<Access> access = Access::Private;
+  /// What a back end has derived from the contents, such as a packed weight. Reset when they change.
+  std::shared_ptr<void> derived;
+
+  bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
+
+ protected:
+  Buffer() = default;
+  virtual ~Buffer() = default;
+
+ private:
+  friend class BufferRef;
+  /// Called when the last reference goes, on any thread.
+  virtual void reclaim() noexcept = 0;
+
+  std::atomic<std::int32_t> references_ = 0;
+};
+
+/// Shares a buffer. The count is in the buffer, so a pooled one is handed out without an allocation.
+class BufferRef {
+ public:
+  BufferRef() = default;
+  explicit BufferRef(Buffer* buffer) : buffer_(buffer) {
+    if (buffer_ != nullptr) buffer_->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+  BufferRef(const BufferRef& other) : BufferRef(other.buffer_) {}
+  BufferRef(BufferRef&& other) noexcept : buffer_(std::exchange(other.buffer_, nullptr)) {}
+  BufferRef& operator=(BufferRef other) noexcept {
+    std::swap(buffer_, other.buffer_);
+    return *this;
+  }
+  ~BufferRef() {
+    if (buffer_ != nullptr && buffer_->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      buffer_->reclaim();
+    }
+  }
+
+  Buffer* get() const { return buffer_; }
+  Buffer* operator->() const { return buffer_; }
+  Buffer& operator*() const { return *buffer_; }
+  explicit operator bool() const { return buffer_ != nullptr; }
+
+ private:
+  Buffer* buffer_ = nullptr;
+};
+
+/// Wraps memory that belongs to someone else. `release` is called once, with no lock held, when Tarry is done.
+BufferRef borrow_buffer(void* data, Access access, std::function<void()> release);
+
+}  // namespace tarry

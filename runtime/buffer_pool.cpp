@@ -1,0 +1,129 @@
+#include "runtime/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "graph/fail.h"
+#include "runtime/counters.h"
+#include "runtime/fork.h"
+
+namespace tarry {
+namespace {
+
+constexpr std::int64_t kLargestBuffer = std::int64_t{1} << 60;
+/// What a pool may keep free beyond the most that it ever had in use.
+constexpr std::int64_t kSpareBytes = 64 << 20;
+
+// Four classes to each power of two, from 256 bytes, so at most a fifth of a buffer is waste.
+int size_class_of(std::int64_t bytes) {
+  const auto last = static_cast<std::uint64_t>(std::max<std::int64_t>(bytes, 256) - 1);
+  const int shift = static_cast<int>(std::bit_width(last)) - 3;
+  return 4 * shift + static_cast<int>(last >> shift & 3);
+}
+
+std::int64_t bytes_of(int size_class) { return std::int64_t{5 + size_class % 4} << (size_class / 4); }
+
+constinit std::atomic<BufferPool*> newest_pool = nullptr;
+
+[[noreturn]] void out_of_memory(std::int64_t bytes) {
+  throw Error(ErrorKind::Memory, fmt::format("no memory for {} bytes, with {} in use", bytes,
+                                             counted(&Stats::bytes_live)));
+}
+
+}  // namespace
+
+class BufferPool::Block final : public Buffer {
+ public:
+  Block(BufferPool& pool, int size_class) : pool(pool), size_class(size_class) {}
+
+  BufferPool& pool;
+  const int size_class;
+  Block* next_free = nullptr;
+
+ private:
+  void reclaim() noexcept override {
+    derived.reset();
+    access.store(Access::Private, std::memory_order_relaxed);
+    pool.put_free(this);
+  }
+};
+
+BufferPool::BufferPool() {
+  hold_across_fork(mutex_, LockRank::Leaf);
+  while (!newest_pool.compare_exchange_weak(next_pool_, this)) {
+  }
+}
+
+BufferRef BufferPool::allocate(std::int64_t bytes) {
+  if (bytes < 0 || bytes > kLargestBuffer) out_of_memory(bytes);
+  const int size_class = size_class_of(bytes);
+  Block* block = take_free(size_class);
+  if (block == nullptr) block = make_block(size_class);
+  if (block == nullptr) out_of_memory(bytes);
+  count(&Stats::allocations);
+  count_live(bytes_of(size_class));
+  return BufferRef(block);
+}
+
+BufferPool::Block* BufferPool::take_free(int size_class) {
+  const std::lock_guard lock(mutex_);
+  Block* const block = free_[size_class];
+  if (block == nullptr) return nullptr;
+  free_[size_class] = block->next_free;
+  free_bytes_ -= bytes_of(size_class);
+  used_bytes_ += bytes_of(size_class);
+  peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
+  count(&Stats::bytes_pooled, -bytes_of(size_class));
+  return block;
+}
+
+BufferPool::Block* BufferPool::make_block(int size_class) {
+  const std::int64_t bytes = bytes_of(size_class);
+  std::unique_lock lock(mutex_);
+  const bool hoarding = free_bytes_ > peak_used_bytes_ + kSpareBytes;
+  lock.unlock();
+  if (hoarding) trim();
+
+  auto block = std::make_unique<Block>(*this, size_class);
+  block->data = obtain(bytes);
+  if (block->data == nullptr) {
+    trim_memory();
+    block->data = obtain(bytes);
+  }
+  if (block->data == nullptr) return nullptr;
+  count(&Stats::system_allocations);
+
+  lock.lock();
+  used_bytes_ += bytes;
+  peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
+  return block.release();
+}
+
+void BufferPool::put_free(Block* block) noexcept {
+  const std::int64_t bytes = bytes_of(block->size_class);
+  count(&Stats::bytes_live, -bytes);
+  count(&Stats::bytes_pooled, bytes);
+  const std::lock_guard lock(mutex_);
+  block->next_free = std::exchange(free_[block->size_class], block);
+  free_bytes_ += bytes;
+  used_bytes_ -= bytes;
+}
+
+void BufferPool::trim() {
+  std::unique_lock lock(mutex_);
+  const auto lists = std::exchange(free_, {});
+  count(&Stats::bytes_pooled, -std::exchange(free_bytes_, 0));
+  lock.unlock();
+  for (Block* block : lists) {
+    while (block != nullptr) {
+      give_back(block->data, bytes_of(block->size_class));
+      delete std::exchange(block, block->next_free);
+    }
+  }
+}
+
+void trim_memory() {
+  for (BufferPool* pool = newest_pool; pool != nullptr; pool = pool->next_pool_) pool->trim();
+}
+
+}  // namespace tarry

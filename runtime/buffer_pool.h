@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+
+#include "runtime/buffer.h"
+
+namespace tarry {
+
+/// Keeps freed buffers by size class, and hands the most recent, which is the warmest, out first.
+/// A pool is never destroyed, since tensors may outlive anything.
+class BufferPool {
+ public:
+  BufferPool(const BufferPool&) = delete;
+  BufferPool& operator=(const BufferPool&) = delete;
+
+  /// Throws a memory error if the system has none, even after every pool is trimmed.
+  BufferRef allocate(std::int64_t bytes);
+
+  /// Gives every free buffer back to the system.
+  void trim();
+
+ protected:
+  BufferPool();
+  virtual ~BufferPool() = default;
+
+ private:
+  class Block;
+  friend void trim_memory();
+
+  /// Null if there is no memory.
+  virtual std::byte* obtain(std::int64_t bytes) = 0;
+  virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
+
+  Block* take_free(int size_class);
+  Block* make_block(int size_class);
+  void put_free(Block* block) noexcept;
+
+  std::mutex mutex_;
+  std::array<Block*, 256> free_{};
+  std::int64_t free_bytes_ = 0;
+  std::int64_t used_bytes_ = 0;
+  std::int64_t peak_used_bytes_ = 0;
+  BufferPool* next_pool_ = nullptr;
+};
+
+/// The pool of main memory. Its buffers are aligned to a cache line.
+BufferPool& host_pool();
+
+}  // namespace tarry

@@ -1,0 +1,186 @@
+#include "runtime/thread_pool.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+#include <pthread.h>
+
+#include "runtime/counters.h"
+#include "runtime/fork.h"
+
+namespace tarry {
+namespace {
+
+/// Longer than the gaps between the kernels of a busy program, and too short to notice in an idle one.
+constexpr std::int64_t kSpinNanoseconds = 300'000;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Polls for a while, and tells whether `done` came true. It yields now and then, in case the thread that
+/// it waits for needs this core.
+bool spin_until(auto done) {
+  for (std::int64_t start = 0;; std::this_thread::yield()) {
+    for (int poll = 0; poll < 256; ++poll) {
+      if (done()) return true;
+      relax();
+    }
+    if (start == 0) start = now();
+    if (now() - start > kSpinNanoseconds) return false;
+  }
+}
+
+struct Job {
+  /// The tasks that one thread starts on. Whoever is done with their own takes from the others'.
+  struct alignas(64) Run {
+    std::int64_t next;
+    std::int64_t end;
+  };
+
+  void work(int thread) {
+    for (int turn = 0; turn < threads; ++turn) {
+      Run& run = runs[(thread + turn) % threads];
+      const std::atomic_ref next(run.next);
+      while (next.load(std::memory_order_relaxed) < run.end) {
+        const std::int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+        if (task < run.end) function(context, task, thread);
+      }
+    }
+  }
+
+  TaskFunction function;
+  const void* context;
+  int threads;
+  std::array<Run, kMaxThreads> runs;
+};
+
+/// A thread with a mailbox for one job. The caller that claims it also frees it.
+class alignas(64) Worker {
+ public:
+  bool claim() { return advance(State::Idle, State::Claimed); }
+
+  void post(Job& job, int thread) {
+    job_ = &job;
+    thread_ = thread;
+    set(State::Posted);
+  }
+
+  /// Takes the job back if the worker has not begun it, and else waits for the worker to finish.
+  void release() {
+    if (advance(State::Posted, State::Idle)) return;
+    wait_for(State::Done);
+    state_.store(State::Idle, std::memory_order_release);
+  }
+
+  [[noreturn]] void serve() {
+    for (;;) {
+      wait_for(State::Posted);
+      if (!advance(State::Posted, State::Working)) continue;
+      job_->work(thread_);
+      set(State::Done);
+    }
+  }
+
+  void reset() {
+    state_ = State::Idle;
+    sleepers_ = 0;
+  }
+
+ private:
+  enum class State : std::uint32_t { Idle, Claimed, Posted, Working, Done };
+
+  bool advance(State from, State to) { return state_.compare_exchange_strong(from, to); }
+
+  void set(State state) {
+    state_ = state;
+    if (sleepers_ > 0) state_.notify_all();
+  }
+
+  void wait_for(State wanted) {
+    while (!spin_until([&] { return state_.load(std::memory_order_acquire) == wanted; })) {
+      ++sleepers_;
+      if (const State seen = state_; seen != wanted) state_.wait(seen);
+      --sleepers_;
+    }
+  }
+
+  std::atomic<State> state_ = State::Idle;
+  std::atomic<int> sleepers_ = 0;
+  Job* job_ = nullptr;
+  int thread_ = 0;
+};
+
+class Workers {
+ public:
+  /// Starts workers up to `wanted`, and tells how many of those there are. The system may refuse some.
+  int start(int wanted) {
+    if (generation_ == fork_generation() && started_ >= wanted) return wanted;
+    const std::lock_guard lock(mutex_);
+    if (generation_ != fork_generation()) {
+      started_ = 0;
+      generation_ = fork_generation();
+    }
+    while (started_ < wanted && spawn(workers_[started_])) ++started_;
+    return std::min<int>(wanted, started_);
+  }
+
+  Worker& operator[](int index) { return workers_[index]; }
+
+ private:
+  static bool spawn(Worker& worker) {
+    worker.reset();
+    // Signals are the host program's business. A new thread inherits this mask.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_t thread{};
+    const auto serve = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
+    const bool started = pthread_create(&thread, nullptr, serve, &worker) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (!started) return false;
+    pthread_setname_np(thread, "tarry");
+    pthread_detach(thread);
+    return true;
+  }
+
+  std::mutex mutex_;
+  std::atomic<int> started_ = 0;
+  std::atomic<int> generation_ = 0;
+  std::array<Worker, kMaxThreads - 1> workers_;
+};
+
+constinit Workers workers;
+
+}  // namespace
+
+void run_tasks(std::int64_t count, int thread_limit, TaskFunction function, const void* context) {
+  if (count == 0) return;
+  std::array<Worker*, kMaxThreads> helpers;
+  Job job;
+  job.function = function;
+  job.context = context;
+  job.threads = 1;
+  const int available = workers.start(thread_limit - 1);
+  for (int index = 0; index < available && job.threads < count; ++index) {
+    if (workers[index].claim()) helpers[job.threads++] = &workers[index];
+  }
+  for (int thread = 0; thread < job.threads; ++thread) {
+    job.runs[thread] = {count * thread / job.threads, count * (thread + 1) / job.threads};
+  }
+  for (int thread = 1; thread < job.threads; ++thread) helpers[thread]->post(job, thread);
+  job.work(0);
+  for (int thread = 1; thread < job.threads; ++thread) helpers[thread]->release();
+}
+
+}  // namespace tarry

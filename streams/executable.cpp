@@ -1,0 +1,152 @@
+#include "streams/executable.h"
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+
+#include "graph/fail.h"
+#include "kernels/routine.h"
+#include "runtime/counters.h"
+#include "runtime/thread_pool.h"
+
+namespace tarry {
+
+std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) const {
+  std::vector<std::shared_ptr<const Error>> errors(graph.ops.size());
+  for (const Failure& failure : failures) {
+    errors[failure.op] =
+        std::make_shared<Error>(error_at(graph.ops[failure.blamed].site, failure.kind, failure.problem));
+  }
+  for (std::size_t id = 0; id < errors.size(); ++id) {
+    for (const OpId operand : graph.ops[id].operands) {
+      if (operand != kNoOp && errors[operand]) errors[id] = errors[operand];
+    }
+  }
+  return errors;
+}
+
+Executable::Executable(Plan plan, const Backend& backend) : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
+  std::vector<std::exception_ptr> errors(kernels_.size());
+  parallel_for(std::ssize(kernels_), [&](std::int64_t index, int /*thread*/) {
+    const Step& step = plan_.steps[index];
+    try {
+      kernels_[index] = step.routine != nullptr ? prepare_routine(step) : backend.prepare(step.program);
+    } catch (...) {
+      errors[index] = std::current_exception();
+    }
+  });
+  for (const auto& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  for (const Step& step : plan_.steps) {
+    fault_count_ += step.program.fault_count;
+    arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));
+  }
+  buffers_.resize(arguments_.size());
+}
+
+bool Executable::fit(std::span<const std::int64_t> parameters) {
+  if (!sizes_.empty() && std::ranges::equal(parameters, parameters_)) return fits_;
+  parameters_.assign(parameters.begin(), parameters.end());
+  return fits_ = plan_.sizes.evaluate(parameters, sizes_);
+}
+
+void Executable::run(Executor& executor, Frame& frame, const std::function<void(int step)>& after_step) {
+  frame.slots.resize(plan_.owners.size());
+  Fault* faults = fault_count_ > 0 ? executor.begin_checks(fault_count_) : nullptr;
+  std::int64_t launched = 0;
+  std::int64_t bytes_moved = 0;
+  for (int index = 0; index < std::ssize(plan_.steps); ++index) {
+    const Step& step = plan_.steps[index];
+    const auto fail_with = [&](ErrorKind kind, const char* problem) {
+      fail_step(step, frame, {kNoOp, plan_.owners[step.allocations.front().op], kind, problem});
+    };
+    if (frame.failures.empty() || !skip_if_starved(step, frame)) {
+      try {
+        launch(index, executor, frame, faults);
+        ++launched;
+        bytes_moved += sizes_[step.bytes_moved];
+        if (after_step) after_step(index);
+      } catch (const Error& error) {
+        fail_with(error.kind(), error.what());
+      } catch (const std::bad_alloc&) {
+        fail_with(ErrorKind::Memory, "no memory");
+      } catch (const std::exception& error) {
+        fail_with(ErrorKind::Value, error.what());
+      }
+    }
+    faults += step.program.fault_count;
+    for (const OpId op : step.releases) frame.slots[op].owned = {};
+  }
+  count(&Stats::kernels_launched, launched);
+  count(&Stats::bytes_moved, bytes_moved);
+  if (fault_count_ > 0) collect_faults(executor, frame);
+}
+
+void Executable::allocate(const Allocation& allocation, Executor& executor, Frame& frame) const {
+  Frame::Slot& slot = frame.slots[allocation.op];
+  if (allocation.kind == Allocation::Kind::Reuse) {
+    slot.owned = std::move(frame.slots[allocation.source].owned);
+    slot.owned->derived.reset();
+  } else {
+    slot.owned = executor.allocate(sizes_[allocation.bytes]);
+  }
+  slot.buffer = slot.owned.get();
+  slot.word = std::bit_cast<std::int64_t>(slot.buffer->data);
+  if (allocation.kind == Allocation::Kind::Copy) {
+    const Frame::Slot& source = frame.slots[allocation.source];
+    const std::int64_t offset = source.word - std::bit_cast<std::int64_t>(source.buffer->data);
+    executor.copy(*slot.buffer, *source.buffer, offset, sizes_[allocation.bytes]);
+    count(&Stats::copies_forced);
+  }
+}
+
+void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faults) {
+  const Step& step = plan_.steps[index];
+  for (const Allocation& allocation : step.allocations) allocate(allocation, executor, frame);
+  std::int64_t* argument = arguments_.data();
+  Buffer** buffer = buffers_.data();
+  for (const OpId op : step.buffers) {
+    *argument++ = frame.slots[op].word;
+    *buffer++ = frame.slots[op].buffer;
+  }
+  for (const SizeId size : step.sizes) *argument++ = sizes_[size];
+  for (const OpId op : step.constants) *argument++ = frame.slots[op].word;
+  kernels_[index]->launch(executor, {arguments_.data(), buffers_.data(), faults});
+}
+
+/// A step cannot run if an earlier one failed to produce something that it reads.
+bool Executable::skip_if_starved(const Step& step, Frame& frame) const {
+  const auto reads = [&](const Frame::Failure& failure) {
+    const auto is_failed = [&](OpId op) { return op != kNoOp && plan_.owners[op] == failure.op; };
+    return std::ranges::any_of(step.buffers, is_failed) ||
+           std::ranges::any_of(step.allocations, is_failed, &Allocation::source);
+  };
+  const auto cause = std::ranges::find_if(frame.failures, reads);
+  if (cause == frame.failures.end()) return false;
+  fail_step(step, frame, Frame::Failure(*cause));
+  return true;
+}
+
+void Executable::fail_step(const Step& step, Frame& frame, const Frame::Failure& failure) const {
+  for (const Allocation& allocation : step.allocations) {
+    frame.failures.push_back(failure);
+    frame.failures.back().op = plan_.owners[allocation.op];
+  }
+}
+
+void Executable::collect_faults(Executor& executor, Frame& frame) const {
+  const Fault* fault = executor.finish_checks().data();
+  for (const Step& step : plan_.steps) {
+    for (const OpId op : step.faults) {
+      if (fault->bound != 0) {
+        frame.failures.push_back(
+            {op, op, ErrorKind::Index,
+             fmt::format("index {} is out of range for an axis of size {}", fault->index, fault->bound)});
+      }
+      ++fault;
+    }
+  }
+}
+
+}  // namespace tarry

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/plan.h"
+#include "kernels/backend.h"
+
+namespace tarry {
+
+/// The memory and the constants of one run of a plan, by op.
+struct Frame {
+  struct Slot {
+    std::int64_t word = 0;  ///< An address, or a constant's bits.
+    Buffer* buffer = nullptr;
+    BufferRef owned;  ///< Unless a live tensor keeps the buffer.
+  };
+
+  /// An op that has no value, since it or `blamed` failed.
+  struct Failure {
+    OpId op;
+    OpId blamed;
+    ErrorKind kind;
+    std::string problem;
+  };
+
+  /// For each of the graph's ops, the error that it depends on, if any.
+  std::vector<std::shared_ptr<const Error>> errors(const Graph& graph) const;
+
+  std::vector<Slot> slots;
+  std::vector<Failure> failures;
+};
+
+/// A plan with its kernels compiled.
+class Executable {
+ public:
+  Executable(Plan plan, const Backend& backend);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  std::span<const std::int64_t> sizes() const { return sizes_; }
+
+  /// Works out the sizes for these parameters, and tells whether the plan holds for them.
+  bool fit(std::span<const std::int64_t> parameters);
+
+  /// Runs the steps at the sizes last fitted. The frame has the inputs and constants, and gets the outputs
+  /// and the failures. `after_step` may be empty.
+  void run(Executor& executor, Frame& frame, const std::function<void(int step)>& after_step);
+
+ private:
+  void allocate(const Allocation& allocation, Executor& executor, Frame& frame) const;
+  void launch(int index, Executor& executor, Frame& frame, Fault* faults);
+  bool skip_if_starved(const Step& step, Frame& frame) const;
+  void fail_step(const Step& step, Frame& frame, const Frame::Failure& failure) const;
+  void collect_faults(Executor& executor, Frame& frame) const;
+
+  const Plan plan_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  int fault_count_ = 0;
+
+  std::vector<std::int64_t> parameters_;
+  std::vector<std::int64_t> sizes_;
+  bool fits_ = false;
+
+  std::vector<std::int64_t> arguments_;
+  std::vector<Buffer*> buffers_;
+};
+
+}  // namespace tarry

@@ -1,0 +1,143 @@
+// The part of Queue that turns pending nodes into computed ones.
+
+#include <bit>
+
+#include "fusion/optimizer.h"
+#include "runtime/counters.h"
+#include "streams/queue.h"
+#include "tarry/settings.h"
+
+namespace tarry {
+namespace {
+
+/// What to compute so that `node` can be had. A view of a value that others can see too becomes an alias of
+/// it afterwards. A view of anything else is stored itself, which lets it fuse.
+Node* root_for(Node& node) {
+  Node& source = view_source(node);
+  if (&source == &node || !source.pending() || source.arity == 0) return &node;
+  bool shared = false;
+  for (const Node* link = &node; link != &source; link = link->operands[0]) {
+    shared |= link->operands[0]->references.load(std::memory_order_relaxed) > 1;
+  }
+  return shared && view_chain_layout(node, dense_strides(source.shape)) ? &source : &node;
+}
+
+}  // namespace
+
+void Queue::compute(std::span<Node* const> nodes, FlushCause cause) {
+  do {
+    roots_.clear();
+    for (Node* node : nodes) {
+      if (node->pending() && node->queue == this && !pending_.settle_view(*node)) roots_.push_back(root_for(*node));
+    }
+    if (!roots_.empty()) run_roots(cause);
+  } while (!roots_.empty());
+}
+
+void Queue::run_roots(FlushCause cause) {
+  const bool fuse = fusion_enabled();
+  cut_.collect(roots_, fuse);
+  if (!pass_on_failures()) run_cut(cause, fuse);
+}
+
+/// Fails the ops that depend on a failed input, and tells whether there were any.
+bool Queue::pass_on_failures() {
+  if (!cut_.has_failed_input()) return false;
+  const auto& entries = cut_.entries();
+  std::vector<std::shared_ptr<const Error>> errors(entries.size());
+  for (std::size_t id = 0; id < entries.size(); ++id) {
+    if (entries[id].kind == OpKind::Input) errors[id] = entries[id].node->error;
+    for (const OpId operand : entries[id].operands) {
+      if (operand != kNoOp && errors[operand]) errors[id] = errors[operand];
+    }
+  }
+  // Oldest first: failing a node can destroy only older ones.
+  for (std::size_t id = 0; id < entries.size(); ++id) {
+    if (errors[id] && entries[id].kind != OpKind::Input) pending_.fail(*entries[id].node, errors[id]);
+  }
+  return true;
+}
+
+void Queue::run_cut(FlushCause cause, bool fuse) {
+  Executable* executable = plans_.find(cut_.key(), cut_.parameters());
+  const bool plan_is_new = executable == nullptr;
+  if (plan_is_new) {
+    Plan plan = optimize(cut_.graph(), backend_.target(), fuse);
+    executable = &plans_.add(cut_.key(), std::make_unique<Executable>(std::move(plan), backend_));
+    executable->fit(cut_.parameters());
+    count(&Stats::plans_built);
+  }
+  count(&Stats::flushes);
+
+  const auto watchers = observers();
+  const Graph graph = watchers.empty() ? Graph() : cut_.graph();
+  frame_.slots.clear();
+  frame_.slots.resize(executable->plan().owners.size());
+  frame_.failures.clear();
+  try {
+    bind_inputs();
+    if (watchers.empty()) {
+      executable->run(*executor_, frame_, {});
+    } else {
+      run_observed(*executable, {id_, device_, cause, graph, executable->plan(), executable->sizes(), plan_is_new},
+                   watchers);
+    }
+  } catch (const Error& error) {
+    // The device itself has failed, and the dying inputs are spent.
+    for (OpId id = 0; id < std::ssize(cut_.entries()); ++id) {
+      if (cut_.entries()[id].output) frame_.failures.push_back({id, id, error.kind(), error.what()});
+    }
+  }
+  bind_outputs();
+}
+
+void Queue::bind_inputs() {
+  Frame::Slot* slot = frame_.slots.data();
+  for (const Cut::Entry& entry : cut_.entries()) {
+    if (entry.kind == OpKind::Constant) slot->word = static_cast<std::int64_t>(entry.node->immediate);
+    if (entry.kind == OpKind::Input) {
+      Storage& storage = entry.node->storage;
+      slot->word = std::bit_cast<std::int64_t>(storage.data());
+      slot->buffer = storage.buffer.get();
+      executor_->acquire(*slot->buffer);
+      // A dying input's memory is free for reuse as soon as its last reader has run.
+      if (!entry.held && slot->buffer->access == Access::Private) slot->owned = std::move(storage.buffer);
+    }
+    ++slot;
+  }
+}
+
+void Queue::run_observed(Executable& executable, const Flush& flush,
+                         std::span<const std::shared_ptr<Observer>> watchers) {
+  for (const auto& watcher : watchers) watcher->flush_started(flush);
+  std::int64_t start = now();
+  executable.run(*executor_, frame_, [&](int step) {
+    executor_->synchronize();
+    const std::int64_t end = now();
+    for (const auto& watcher : watchers) watcher->step_ran(flush, step, start, end);
+    start = now();
+  });
+  for (const auto& watcher : watchers) watcher->flush_finished(flush);
+}
+
+void Queue::bind_outputs() {
+  std::vector<std::shared_ptr<const Error>> errors;
+  if (!frame_.failures.empty()) errors = frame_.errors(cut_.graph());
+  // Oldest first: completing a node can destroy only older ones.
+  const auto& entries = cut_.entries();
+  for (std::size_t id = 0; id < entries.size(); ++id) {
+    const Cut::Entry& entry = entries[id];
+    if (!entry.output) {
+      if (entry.held && entry.kind == OpKind::Map) entry.node->deferred = true;
+    } else if (!errors.empty() && errors[id]) {
+      pending_.fail(*entry.node, errors[id]);
+    } else {
+      BufferRef& buffer = frame_.slots[id].owned;
+      executor_->publish(*buffer);
+      pending_.complete(*entry.node, {std::move(buffer), 0, dense_strides(entry.node->shape)}, /*dense=*/true);
+    }
+  }
+  frame_.slots.clear();
+}
+
+}  // namespace tarry

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "graph/graph.h"
+#include "runtime/buffer.h"
+#include "tarry/tensor.h"
+
+namespace tarry {
+
+class Queue;
+
+/// Where a computed tensor's elements are. An empty tensor has no buffer.
+struct Storage {
+  BufferRef buffer;
+  std::int64_t offset = 0;  ///< In bytes, to the first element.
+  Shape strides{};          ///< In elements.
+
+  std::byte* data() const { return buffer ? buffer->data + offset : nullptr; }
+};
+
+/// One version of a tensor: first the op that will compute it, and then its value or its failure.
+///
+/// A pending node belongs to its queue, and only the holder of that queue's lock touches it. Its pending
+/// operands are on the same queue. Once ready or failed it has no operands and never changes, so any thread
+/// may read it.
+struct Node : Op {
+  enum class State : std::uint8_t { Pending, Ready, Failed };
+
+  Node(const Op& op, Device device) : Op(op), device(device) {}
+
+  bool is(State wanted) const { return state.load(std::memory_order_acquire) == wanted; }
+  bool pending() const { return is(State::Pending); }
+  std::int64_t bytes() const { return shape.elements() * size_of(dtype); }
+
+  /// Handles, and pending nodes that have it as an operand.
+  std::atomic<std::int32_t> references = 1;
+  std::atomic<State> state = State::Pending;
+  const Device device;
+
+  // While pending.
+  Queue* queue = nullptr;
+  /// A null among the first `arity` stands for `immediate`.
+  std::array<Node*, kMaxOperands> operands{};
+  /// Of a view or an update. Most nodes have none, and are the quicker to record for it.
+  std::unique_ptr<const IndexMap> map;
+  Node* older = nullptr;
+  Node* newer = nullptr;
+  std::uint64_t sequence = 0;
+  /// It was held at an earlier flush, and left to be recomputed.
+  bool deferred = false;
+  // Scratch for whoever walks the queue. Zero otherwise.
+  std::int32_t uses = 0;
+  OpId id = 0;
+
+  // When ready.
+  bool dense = true;
+  Storage storage;
+
+  // When failed.
+  std::shared_ptr<const Error> error;
+
+  // Nodes come and go by the million, so each thread keeps some spare.
+  static void* operator new(std::size_t bytes);
+  static void operator delete(void* memory) noexcept;
+};
+
+/// The library's way in and out of a `Tensor`.
+struct Handle {
+  static Node* node(const Tensor& tensor) { return tensor.node_; }
+  /// Throws if the tensor is undefined.
+  static Node& node(const Tensor& tensor, const CallSite& site) {
+    if (tensor.node_ == nullptr) throw_undefined(site);
+    return *tensor.node_;
+  }
+  /// Takes over one reference.
+  static Tensor adopt(Node* node) {
+    Tensor tensor;
+    tensor.node_ = node;
+    return tensor;
+  }
+  static Tensor share(Node* node) {
+    node->references.fetch_add(1, std::memory_order_relaxed);
+    return adopt(node);
+  }
+
+ private:
+  [[noreturn]] static void throw_undefined(const CallSite& site);
+};
+
+}  // namespace tarry

@@ -1,0 +1,45 @@
+#include "streams/observer.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/fork.h"
+
+namespace tarry {
+namespace {
+
+struct Registry {
+  Registry() { hold_across_fork(mutex, LockRank::Leaf); }
+
+  std::mutex mutex;
+  std::vector<std::shared_ptr<Observer>> observers;
+};
+
+Registry& registry() {
+  static Registry all;
+  return all;
+}
+
+constinit std::atomic<bool> any_observer = false;
+
+}  // namespace
+
+void add_observer(std::shared_ptr<Observer> observer) {
+  const std::lock_guard lock(registry().mutex);
+  registry().observers.push_back(std::move(observer));
+  any_observer = true;
+}
+
+void remove_observer(const Observer& observer) {
+  const std::lock_guard lock(registry().mutex);
+  std::erase_if(registry().observers, [&](const auto& known) { return known.get() == &observer; });
+  any_observer = !registry().observers.empty();
+}
+
+std::vector<std::shared_ptr<Observer>> observers() {
+  if (!any_observer) return {};
+  const std::lock_guard lock(registry().mutex);
+  return registry().observers;
+}
+
+}  // namespace tarry

@@ -1,0 +1,143 @@
+#include "streams/pending_list.h"
+
+#include <algorithm>
+
+namespace tarry {
+namespace {
+
+bool is_pending_view(const Node& node) { return node.pending() && is_view(node.kind); }
+
+/// A node with no references left is waiting for the lock, to be discarded, and must not come back to life.
+bool try_reference(Node& node) {
+  std::int32_t references = node.references.load(std::memory_order_relaxed);
+  while (references > 0 && !node.references.compare_exchange_weak(references, references + 1)) {
+  }
+  return references > 0;
+}
+
+}  // namespace
+
+Node& view_source(Node& node) {
+  Node* source = &node;
+  while (is_pending_view(*source)) source = source->operands[0];
+  return *source;
+}
+
+std::optional<Layout> view_chain_layout(const Node& view, const Shape& source_strides) {
+  std::vector<const Node*> chain;
+  for (const Node* node = &view; is_pending_view(*node); node = node->operands[0]) chain.push_back(node);
+  Layout layout{source_strides};
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+    const Node& node = **link;
+    const auto next = node.kind == OpKind::View
+                          ? view_layout(layout.strides, *node.map, node.shape.rank())
+                          : reshape_layout(node.operands[0]->shape, layout.strides, node.shape);
+    if (!next) return std::nullopt;
+    layout = {next->strides, layout.offset + next->offset};
+  }
+  return layout;
+}
+
+void PendingList::unlink(Node& node) noexcept {
+  (node.newer != nullptr ? node.newer->older : newest_) = node.older;
+  if (node.older != nullptr) node.older->newer = node.newer;
+  --size_;
+}
+
+void PendingList::release_operands(Node& node) noexcept {
+  Node* dying = nullptr;  // A stack, linked through `older`.
+  const auto let_go = [&](Node& user) {
+    for (Node* operand : std::exchange(user.operands, {})) {
+      if (operand == nullptr || operand->references.fetch_sub(1, std::memory_order_acq_rel) != 1) continue;
+      if (operand->pending()) unlink(*operand);
+      operand->older = std::exchange(dying, operand);
+    }
+  };
+  let_go(node);
+  while (dying != nullptr) {
+    Node* const dead = std::exchange(dying, dying->older);
+    let_go(*dead);
+    destroy(dead);
+  }
+}
+
+void PendingList::destroy(Node* node) noexcept {
+  if (node->storage.buffer && node->storage.buffer->access != Access::Private) {
+    node->older = std::exchange(borrowed_, node);
+  } else {
+    delete node;
+  }
+}
+
+void PendingList::destroy_borrowed(Node* nodes) noexcept {
+  while (nodes != nullptr) delete std::exchange(nodes, nodes->older);
+}
+
+void PendingList::complete(Node& node, Storage storage, bool dense) noexcept {
+  node.storage = std::move(storage);
+  node.dense = dense;
+  unlink(node);
+  release_operands(node);
+  // Last, since another thread may then destroy the node without the lock.
+  node.state.store(Node::State::Ready, std::memory_order_release);
+}
+
+void PendingList::fail(Node& node, std::shared_ptr<const Error> error) noexcept {
+  node.error = std::move(error);
+  unlink(node);
+  release_operands(node);
+  node.state.store(Node::State::Failed, std::memory_order_release);
+}
+
+void PendingList::discard(Node& node) noexcept {
+  if (node.pending()) {
+    unlink(node);
+    release_operands(node);
+  }
+  destroy(&node);
+}
+
+bool PendingList::settle_view(Node& node) {
+  if (!is_pending_view(node)) return !node.pending();
+  const Node& source = view_source(node);
+  if (source.pending()) return false;
+  if (source.error) {
+    fail(node, source.error);
+    return true;
+  }
+  const auto layout = view_chain_layout(node, source.storage.strides);
+  if (!layout) return false;
+  const std::int64_t offset = source.storage.offset + layout->offset * size_of(node.dtype);
+  complete(node, {source.storage.buffer, offset, layout->strides}, is_dense(node.shape, layout->strides));
+  return true;
+}
+
+void PendingList::share(Which which, std::vector<Tensor>& handles) {
+  const std::size_t first = handles.size();
+  handles.reserve(first + size_);
+  for (Node* node = newest_; node != nullptr; node = node->older) {
+    const std::int32_t uses = std::exchange(node->uses, 0);
+    const bool chosen = which == Which::Held ? node->references > uses : uses == 0;
+    if (chosen && node->kind != OpKind::Bundle && try_reference(*node)) handles.push_back(Handle::adopt(node));
+    for (Node* operand : node->operands) {
+      if (operand != nullptr && operand->pending()) ++operand->uses;
+    }
+  }
+  std::reverse(handles.begin() + static_cast<std::ptrdiff_t>(first), handles.end());
+}
+
+std::int64_t PendingList::bytes_kept() {
+  inputs_.clear();
+  for (const Node* node = newest_; node != nullptr; node = node->older) {
+    for (Node* operand : node->operands) {
+      if (operand != nullptr && !operand->pending()) ++inputs_[operand].uses;
+    }
+  }
+  std::int64_t bytes = 0;
+  for (const auto& [node, uses, id] : inputs_.entries()) {
+    if (node->references == uses && node->storage.buffer && node->storage.buffer->unique()) bytes += node->bytes();
+  }
+  return bytes;
+}
+
+}  // namespace tarry

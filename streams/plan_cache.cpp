@@ -1,0 +1,66 @@
+#include "streams/plan_cache.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace tarry {
+namespace {
+
+constexpr std::size_t kVariantsKept = 32;
+/// A plan weighs the bytes of its key and a little more, which roughly follows its size: the bound is some
+/// 2,000 small plans, or 100,000 ops.
+constexpr std::size_t kWeightKept = 2 << 20;
+constexpr std::size_t kPlanWeight = 1 << 10;
+
+std::string_view as_text(std::span<const std::uint32_t> key) {
+  return {reinterpret_cast<const char*>(key.data()), key.size_bytes()};
+}
+
+}  // namespace
+
+std::size_t PlanCache::Hash::operator()(std::string_view key) const { return XXH3_64bits(key.data(), key.size()); }
+
+PlanCache::Structure* PlanCache::touch(std::string_view key) {
+  if (!recent_.empty() && recent_.front().key == key) return &recent_.front();
+  const auto place = places_.find(key);
+  if (place == places_.end()) return nullptr;
+  recent_.splice(recent_.begin(), recent_, place->second);
+  return &recent_.front();
+}
+
+Executable* PlanCache::find(std::span<const std::uint32_t> key, std::span<const std::int64_t> parameters) {
+  Structure* const structure = touch(as_text(key));
+  if (structure == nullptr) return nullptr;
+  auto& variants = structure->variants;
+  for (auto variant = variants.begin(); variant != variants.end(); ++variant) {
+    if (!(*variant)->fit(parameters)) continue;
+    variants.splice(variants.begin(), variants, variant);
+    return variants.front().get();
+  }
+  return nullptr;
+}
+
+Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<Executable> executable) {
+  if (touch(as_text(key)) == nullptr) {
+    std::list<Structure> added(1);
+    added.front().key = as_text(key);
+    places_.emplace(added.front().key, added.begin());
+    recent_.splice(recent_.begin(), added);
+  }
+  auto& variants = recent_.front().variants;
+  variants.push_front(std::move(executable));
+  if (variants.size() > kVariantsKept) {
+    variants.pop_back();
+  } else {
+    weight_ += key.size_bytes() + kPlanWeight;
+  }
+  while (weight_ > kWeightKept && recent_.size() > 1) {
+    const Structure& oldest = recent_.back();
+    weight_ -= oldest.variants.size() * (oldest.key.size() + kPlanWeight);
+    places_.erase(oldest.key);
+    recent_.pop_back();
+  }
+  return *variants.front();
+}
+
+}  // namespace tarry

@@ -1,0 +1,132 @@
+#include "streams/queue.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "runtime/fork.h"
+#include "tarry/settings.h"
+
+namespace tarry {
+namespace {
+
+struct IdleQueues {
+  IdleQueues() { hold_across_fork(mutex, LockRank::Leaf); }
+
+  Queue* take(Device device) {
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find(queues, device, &Queue::device);
+    if (found == queues.end()) {
+      queues.reserve(++made);  // So that putting one back cannot fail.
+      return nullptr;
+    }
+    Queue* const queue = *found;
+    queues.erase(found);
+    return queue;
+  }
+
+  void put(Queue* queue) {
+    const std::lock_guard lock(mutex);
+    queues.insert(queues.begin(), queue);
+  }
+
+  std::mutex mutex;
+  std::vector<Queue*> queues;
+  std::size_t made = 0;
+};
+
+std::vector<Node*> nodes_of(const std::vector<Tensor>& handles) {
+  std::vector<Node*> nodes;
+  nodes.reserve(handles.size());
+  for (const Tensor& handle : handles) nodes.push_back(Handle::node(handle));
+  return nodes;
+}
+
+}  // namespace
+
+Queue::Queue(Device device, int id)
+    : device_(device), id_(id), backend_(backend_for(device)), executor_(backend_.make_executor()) {
+  hold_across_fork(mutex_, LockRank::Queue);
+}
+
+std::shared_ptr<Queue> Queue::open(Device device) {
+  static IdleQueues idle;
+  static std::atomic<int> next_id = 0;
+  Queue* const recycled = idle.take(device);
+  return {recycled != nullptr ? recycled : new Queue(device, next_id++), [](Queue* queue) { idle.put(queue); }};
+}
+
+std::int64_t Queue::size() {
+  const Lock lock(*this);
+  return pending_.size();
+}
+
+void Queue::record(Node& node) {
+  std::optional<FlushCause> cause;
+  {
+    const Lock lock(*this);
+    node.queue = this;
+    for (Node* operand : node.operands) {
+      if (operand == nullptr) continue;
+      operand->references.fetch_add(1, std::memory_order_relaxed);
+      if (!operand->pending()) bytes_uncounted_ += operand->bytes();
+    }
+    pending_.append(node);
+    cause = bound_passed();
+  }
+  if (cause) flush_unused(*cause);
+}
+
+std::optional<FlushCause> Queue::bound_passed() {
+  const QueueLimits limits = queue_limits();
+  ops_excused_ = std::min(ops_excused_, pending_.size() - 1);
+  const std::int64_t ops = pending_.size() - ops_excused_;
+  if (ops >= limits.ops) return FlushCause::OpBound;
+
+  // Most referenced bytes are weights that the user holds, and only a walk can tell. Walking at powers of two
+  // keeps recording linear, and keeps the place of the cut from drifting with the sizes.
+  if (bytes_referenced_ + bytes_uncounted_ <= limits.bytes) return std::nullopt;
+  if (!std::has_single_bit(static_cast<std::uint64_t>(ops)) && bytes_uncounted_ / 4 <= limits.bytes) {
+    return std::nullopt;
+  }
+  bytes_referenced_ = limits.bytes + 1;
+  bytes_uncounted_ = 0;
+  return pending_.bytes_kept() > limits.bytes ? std::optional(FlushCause::ByteBound) : std::nullopt;
+}
+
+/// Computes the ends of the graph. What else is held is stored or not as at any flush.
+void Queue::flush_unused(FlushCause cause) {
+  std::vector<Tensor> handles;
+  const Lock lock(*this);
+  pending_.share(PendingList::Which::Unused, handles);
+  // Nothing is gained by storing a constant or a view: they keep their sources alive either way.
+  const std::size_t unused = handles.size();
+  for (std::size_t end = 0; end < unused; ++end) handles.push_back(Handle::share(&view_source(*Handle::node(handles[end]))));
+  std::vector<Node*> nodes = nodes_of(handles);
+  std::erase_if(nodes, [](const Node* node) { return node->arity == 0 || is_view(node->kind); });
+  compute(nodes, cause);
+  for (const Tensor& handle : handles) pending_.settle_view(*Handle::node(handle));
+  ops_excused_ = pending_.size();
+  bytes_referenced_ = bytes_uncounted_ = 0;
+}
+
+void Queue::discard(Node& node) noexcept {
+  const Lock lock(*this);
+  pending_.discard(node);
+}
+
+void Queue::flush(std::span<Node* const> nodes, FlushCause cause) {
+  const Lock lock(*this);
+  compute(nodes, cause);
+  if (pending_.size() == 0) bytes_referenced_ = bytes_uncounted_ = 0;
+  if (cause == FlushCause::Eval) executor_->synchronize();
+}
+
+void Queue::synchronize() {
+  std::vector<Tensor> handles;
+  const Lock lock(*this);
+  pending_.share(PendingList::Which::Held, handles);
+  compute(nodes_of(handles), FlushCause::Synchronize);
+  executor_->synchronize();
+}
+
+}  // namespace tarry

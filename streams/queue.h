@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "streams/cut.h"
+#include "streams/observer.h"
+#include "streams/pending_list.h"
+#include "streams/plan_cache.h"
+
+namespace tarry {
+
+/// The state behind a stream: its pending ops, its plans and its executor, under one lock. That lock is never
+/// held while another queue's is taken.
+///
+/// Pending nodes point at their queue, so a queue is never destroyed. When its last stream is gone it waits,
+/// plans and all, for the next stream on its device.
+class Queue {
+ public:
+  static std::shared_ptr<Queue> open(Device device);
+
+  Device device() const { return device_; }
+  std::int64_t size();
+
+  /// Appends a node whose operands are computed or pending here, and references them. Flushes if the queue
+  /// is then past a bound.
+  void record(Node& node);
+  /// Destroys a node that was pending here when its last reference went.
+  void discard(Node& node) noexcept;
+
+  /// Submits the work for those of the nodes that are pending here. The caller holds them.
+  void flush(std::span<Node* const> nodes, FlushCause cause);
+  /// Flushes every held node, and waits.
+  void synchronize();
+
+  /// Holds the lock, and gives access to what it guards.
+  class Lock {
+   public:
+    explicit Lock(Queue& queue) : queue_(queue) { queue_.mutex_.lock(); }
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock() {
+      Node* const borrowed = queue_.pending_.take_borrowed();
+      queue_.mutex_.unlock();
+      if (borrowed != nullptr) PendingList::destroy_borrowed(borrowed);
+    }
+
+    Executor& executor() const { return *queue_.executor_; }
+
+   private:
+    Queue& queue_;
+  };
+
+ private:
+  Queue(Device device, int id);
+
+  std::optional<FlushCause> bound_passed();
+  void flush_unused(FlushCause cause);
+
+  // The rest are called with the lock held.
+  void compute(std::span<Node* const> nodes, FlushCause cause);
+  void run_roots(FlushCause cause);
+  bool pass_on_failures();
+  void run_cut(FlushCause cause, bool fuse);
+  void bind_inputs();
+  void run_observed(Executable& executable, const Flush& flush, std::span<const std::shared_ptr<Observer>> watchers);
+  void bind_outputs();
+
+  const Device device_;
+  const int id_;
+  const Backend& backend_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Executor> executor_;
+  PendingList pending_;
+  PlanCache plans_;
+
+  /// Pending ops that the last automatic flush left behind, and that so do not count towards the next.
+  std::int64_t ops_excused_ = 0;
+  /// Bytes of the computed operands that were recorded since the last flush, and since the last count of them.
+  std::int64_t bytes_referenced_ = 0;
+  std::int64_t bytes_uncounted_ = 0;
+
+  // Kept between flushes for their memory.
+  std::vector<Node*> roots_;
+  Cut cut_;
+  Frame frame_;
+};
+
+}  // namespace tarry

@@ -1,0 +1,93 @@
+#include "streams/record.h"
+
+#include <bit>
+#include <vector>
+
+#include "graph/fail.h"
+#include "streams/queue.h"
+#include "streams/storage.h"
+#include "streams/thread_state.h"
+
+namespace tarry {
+namespace {
+
+Device common_device(const Op& op, const Operands& operands) {
+  const Node* first = nullptr;
+  for (int place = 0; place < op.arity; ++place) {
+    if (operands[place] == nullptr) continue;
+    const Node& node = Handle::node(*operands[place], op.site);
+    if (first == nullptr) first = &node;
+    if (node.device != first->device) {
+      fail(op.site, ErrorKind::Device, "operands are on different devices, {} and {}", first->device, node.device);
+    }
+  }
+  if (first == nullptr) internal_error("an op has no tensor among its operands");
+  return first->device;
+}
+
+Tensor append(const Op& op, const Operands& operands, Device device, const IndexMap* map) {
+  Queue& queue = *this_thread().queue(device);
+  if (op.shape.elements() == 0) return from_storage({}, op.shape, op.dtype, device, op.site);
+
+  auto node = std::make_unique<Node>(op, device);
+  if (map != nullptr) node->map = std::make_unique<IndexMap>(*map);
+  for (int place = 0; place < op.arity; ++place) {
+    if (operands[place] == nullptr) continue;
+    Node* const operand = node->operands[place] = Handle::node(*operands[place]);
+    if (operand->pending() && operand->queue != &queue) operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
+    if (operand->is(Node::State::Ready) && !operand->storage.buffer) internal_error("an operand is empty");
+  }
+  Node& recorded = *node;
+  Tensor result = Handle::adopt(node.release());
+  queue.record(recorded);
+  return result;
+}
+
+bool will_be_dense(Node& node) {
+  if (!node.pending()) return node.dense;
+  const Queue::Lock lock(*node.queue);
+  const Node& source = view_source(node);
+  if (source.is(Node::State::Failed)) return true;
+  // A view that strides cannot say is stored, and so is dense too.
+  const auto layout =
+      view_chain_layout(node, source.pending() ? dense_strides(source.shape) : source.storage.strides);
+  return !layout || is_dense(node.shape, layout->strides);
+}
+
+}  // namespace
+
+Tensor record(const Op& op, const Operands& operands) {
+  return append(op, operands, common_device(op, operands), nullptr);
+}
+
+Tensor record(const Op& op, const Operands& operands, const IndexMap& map) {
+  return append(op, operands, common_device(op, operands), &map);
+}
+
+Tensor record(const Op& op, Device device) { return append(op, {}, device, nullptr); }
+
+Tensor record_dense(const Tensor& tensor, const CallSite& site) {
+  Node& node = Handle::node(tensor, site);
+  if (will_be_dense(node)) return Handle::share(&node);
+  return record({.kind = OpKind::Map, .dtype = node.dtype, .arity = 1, .shape = node.shape, .site = site}, {&tensor});
+}
+
+Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,
+                   const CallSite& site) {
+  std::vector<Tensor> left;
+  for (const Tensor& operand : operands) left.push_back(record_dense(operand, site));
+  const auto take_last = [&](Op op) {
+    op.arity = std::min<std::size_t>(left.size(), kMaxOperands);
+    op.site = site;
+    Operands last{};
+    for (int place = 0; place < op.arity; ++place) last[place] = &left[left.size() - op.arity + place];
+    Tensor result = record(op, last);
+    left.resize(left.size() - op.arity);
+    return result;
+  };
+  while (left.size() > kMaxOperands) left.push_back(take_last({.kind = OpKind::Bundle}));
+  return take_last(
+      {.kind = OpKind::Call, .dtype = dtype, .immediate = std::bit_cast<std::uint64_t>(&routine), .shape = shape});
+}
+
+}  // namespace tarry
