@@ -37,7 +37,7 @@ target_compile_features(tarry PUBLIC cxx_std_20)
 target_link_options(tarry PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions)
 set_target_properties(tarry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-if(TARRY_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+if(TARRY_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

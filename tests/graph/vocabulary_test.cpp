@@ -1,0 +1,85 @@
+#include <cmath>
+
+#include "graph/dtype_traits.h"
+#include "graph/layout.h"
+#include "graph/size.h"
+#include "tests/support/harness.h"
+
+namespace tarry::testing {
+namespace {
+
+using enum DType;
+
+TEST_CASE("promotion follows the array API, in either order") {
+  const std::array<DType, 3> rows[] = {{Bool, Int8, Int8},           {Int8, UInt8, Int16},
+                                       {Int16, UInt8, Int16},        {Int32, UInt32, Int64},
+                                       {UInt8, UInt64, UInt64},      {Int64, Float16, Float16},
+                                       {Float16, BFloat16, Float32}, {BFloat16, Float64, Float64}};
+  for (const auto& [a, b, promoted] : rows) {
+    CHECK(result_type(a, b) == promoted);
+    CHECK(result_type(b, a) == promoted);
+  }
+  check_error([] { result_type(UInt64, Int8); }, ErrorKind::Type, "uint64");
+}
+
+TEST_CASE("16-bit floats round to nearest, ties to even") {
+  CHECK(Scalar(1.0).bits_as(Float16) == 0x3c00);
+  CHECK(Scalar(2049).bits_as(Float16) == Scalar(2048).bits_as(Float16));
+  CHECK(Scalar(2051).bits_as(Float16) == Scalar(2052).bits_as(Float16));
+  CHECK(Scalar(65519.0).bits_as(Float16) == 0x7bff);
+  CHECK(Scalar(65520.0).bits_as(Float16) == 0x7c00);
+  CHECK(Scalar(257).bits_as(BFloat16) == 0x4380);
+  CHECK(Scalar(259).bits_as(BFloat16) == 0x4382);
+  CHECK(std::isnan(static_cast<float>(tarry::BFloat16(std::bit_cast<float>(0x7f800001)))));
+}
+
+TEST_CASE("floats saturate into integers, and integers wrap") {
+  for (const DType dtype : kIntegerDTypes) {
+    CHECK(Scalar(1e30).bits_as(dtype) == highest(dtype).bits_as(dtype));
+    CHECK(Scalar(-1e30).bits_as(dtype) == lowest(dtype).bits_as(dtype));
+    CHECK(Scalar(NAN).bits_as(dtype) == 0);
+    CHECK(Scalar(2.9).bits_as(dtype) == 2);
+    CHECK(Scalar(-1).bits_as(dtype) == all_bits(dtype));
+    CHECK(Scalar(-1).fits(dtype) == is_signed(dtype));
+    CHECK(highest(dtype).fits(dtype));
+  }
+  CHECK_FALSE(Scalar(128).fits(Int8));
+  CHECK_FALSE(highest(UInt64).fits(Int64));
+}
+
+TEST_CASE("a shape refuses a ninth dimension") {
+  check_error([] { Shape::filled(kMaxRank + 1, 1); }, ErrorKind::Value, "at most 8");
+}
+
+TEST_CASE("a reshape keeps strides only where they can say it") {
+  const auto strides = [](const Shape& from, const Shape& steps, const Shape& to) {
+    return reshape_layout(from, steps, to).value_or(Layout{}).strides;
+  };
+  CHECK(strides({2, 3, 4}, {12, 4, 1}, {6, 2, 2}) == Shape{4, 2, 1});
+  CHECK(strides({4, 6}, {1, 4}, {4, 2, 3}) == Shape{1, 12, 4});
+  CHECK(strides({6}, {-2}, {2, 3}) == Shape{-6, -2});
+  CHECK_FALSE(reshape_layout({4, 6}, {1, 4}, {24}));
+  CHECK_FALSE(reshape_layout({2, 3}, {0, 1}, {6}));
+  CHECK(is_dense({3, 1, 2}, {2, 99, 1}));
+  CHECK_FALSE(is_dense({3, 2}, {1, 3}));
+}
+
+TEST_CASE("comparing sizes leaves guards that admit exactly the sizes that compare alike") {
+  const std::int64_t parameters[] = {6, 4};
+  SizeTable table(parameters);
+  const Size area = table.parameter(0) * table.parameter(1);
+  REQUIRE((area < 100));
+  REQUIRE(table.constant(2).divides(table.parameter(1)));
+
+  std::vector<std::int64_t> sizes;
+  const auto holds = [&](std::int64_t a, std::int64_t b) {
+    return table.formulas().evaluate(std::array{a, b}, sizes);
+  };
+  CHECK_FALSE(holds(10, 10));
+  CHECK_FALSE(holds(6, 3));
+  REQUIRE(holds(9, 10));
+  CHECK(sizes[area.id()] == 90);
+}
+
+}  // namespace
+}  // namespace tarry::testing
