@@ -26,7 +26,7 @@ tarry_layer(kernels tarry_llvm PkgConfig::sleef)
 tarry_layer(fusion)
 tarry_layer(streams)
 tarry_layer(ops)
-tarry_layer(io nlohmann_json::nlohmann_json)
+tarry_layer(io nlohmann_json::nlohmann_json PkgConfig::libzip)
 
 add_library(tarry SHARED)
 add_library(tarry::tarry ALIAS tarry)

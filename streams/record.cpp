@@ -66,10 +66,15 @@ Tensor record(const Op& op, const Operands& operands, const IndexMap& map) {
 
 Tensor record(const Op& op, Device device) { return append(op, {}, device, nullptr); }
 
+Tensor record_copy(const Tensor& tensor, const CallSite& site) {
+  const Node& node = Handle::node(tensor, site);
+  return record({.kind = OpKind::Map, .dtype = node.dtype, .arity = 1, .shape = node.shape, .site = site},
+                {&tensor});
+}
+
 Tensor record_dense(const Tensor& tensor, const CallSite& site) {
   Node& node = Handle::node(tensor, site);
-  if (will_be_dense(node)) return Handle::share(&node);
-  return record({.kind = OpKind::Map, .dtype = node.dtype, .arity = 1, .shape = node.shape, .site = site}, {&tensor});
+  return will_be_dense(node) ? Handle::share(&node) : record_copy(tensor, site);
 }
 
 Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,

@@ -32,6 +32,9 @@ Tensor record(const Op& op, Device device);
 Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,
                    const CallSite& site);
 
+/// Records a copy, which will be dense and have memory of its own.
+Tensor record_copy(const Tensor& tensor, const CallSite& site);
+
 /// `tensor` itself if it will be dense once computed, and else a recorded copy.
 Tensor record_dense(const Tensor& tensor, const CallSite& site);
 
