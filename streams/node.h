@@ -6,6 +6,7 @@
 
 #include "graph/graph.h"
 #include "runtime/buffer.h"
+#include "streams/tape_entry.h"
 #include "tarry/tensor.h"
 
 namespace tarry {
@@ -84,6 +85,13 @@ struct Handle {
   static Tensor share(Node* node) {
     node->references.fetch_add(1, std::memory_order_relaxed);
     return adopt(node);
+  }
+
+  static TapeEntry* tape(const Tensor& tensor) { return tensor.tape_; }
+  /// The tensor must be defined. `entry` may be null.
+  static void set_tape(Tensor& tensor, TapeEntry* entry) {
+    if (entry != nullptr) entry->retain();
+    if (TapeEntry* const old = std::exchange(tensor.tape_, entry)) old->release();
   }
 
  private:

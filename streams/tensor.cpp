@@ -38,11 +38,13 @@ void Handle::throw_undefined(const CallSite& site) {
   fail(site, ErrorKind::Value, "the tensor is undefined: it was default-constructed or moved from");
 }
 
-Tensor::Tensor(const Tensor& other) noexcept : node_(other.node_) {
+Tensor::Tensor(const Tensor& other) noexcept : node_(other.node_), tape_(other.tape_) {
+  if (tape_ != nullptr) tape_->retain();
   if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
 }
 
 void Tensor::drop() noexcept {
+  if (tape_ != nullptr) tape_->release();
   if (node_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (node_->pending()) return node_->queue->discard(*node_);
   delete node_;

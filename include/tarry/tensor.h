@@ -17,6 +17,8 @@
 namespace tarry {
 
 struct Node;
+class Subscript;
+class TapeEntry;
 
 /// A handle to an immutable value, which may not have been computed yet.
 ///
@@ -27,9 +29,11 @@ class TARRY_API Tensor {
   /// A handle to nothing. Using it in an op is an error.
   Tensor() = default;
   Tensor(const Tensor& other) noexcept;
-  Tensor(Tensor&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  Tensor(Tensor&& other) noexcept
+      : node_(std::exchange(other.node_, nullptr)), tape_(std::exchange(other.tape_, nullptr)) {}
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(node_, other.node_);
+    std::swap(tape_, other.tape_);
     return *this;
   }
   ~Tensor() {
@@ -70,11 +74,37 @@ class TARRY_API Tensor {
   }
   Scalar item(CallSite site = CallSite()) const;
 
+  /// See `slice`. To write, use `slice_assign`.
+  Tensor operator[](const Subscript& subscript) const;
+  /// The last two axes swapped.
+  Tensor mT(CallSite site = CallSite()) const;
+  Tensor to_device(Device device, CallSite site = CallSite()) const;
+
+  // These rebind this handle, and leave other handles as they were. In a `no_grad` scope a leaf stays a leaf.
+  /// `value` is broadcast to this tensor's shape and cast to its dtype, which must not be of a narrower kind.
+  Tensor& assign(const Tensor& value, CallSite site = CallSite()) &;
+  Tensor& reshape_in_place(const Shape& shape, CallSite site = CallSite()) &;
+  Tensor& broadcast_in_place(const Shape& shape, CallSite site = CallSite()) &;
+  Tensor& astype_in_place(DType dtype, CallSite site = CallSite()) &;
+  Tensor& to_device_in_place(Device device, CallSite site = CallSite()) &;
+
+  /// Whether it is a leaf, or was computed from one.
+  bool requires_grad() const { return tape_ != nullptr; }
+  /// Makes a float tensor a leaf, unless it requires gradients already. Later copies share the leaf's `grad`.
+  Tensor& set_requires_grad(bool required = true, CallSite site = CallSite()) &;
+  /// Adds this tensor's gradient to the `grad` of each leaf that it depends on. See `gradients` for `seed`.
+  void backward(const Tensor& seed, CallSite site = CallSite()) const;
+  void backward(CallSite site = CallSite()) const { backward(Tensor(), site); }
+  /// What `backward` has added up for this leaf. Undefined if nothing, or if it is no leaf.
+  Tensor grad() const;
+  void zero_grad() const;
+
  private:
   friend struct Handle;
   void drop() noexcept;
 
   Node* node_ = nullptr;
+  TapeEntry* tape_ = nullptr;  ///< How its gradient flows on. Null if it requires none.
 };
 
 /// An argument that is a tensor or a plain number. It notes the caller's line, which operators cannot take

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <optional>
+
+#include "tarry/random.h"
+#include "tarry/tensor.h"
+
+// The layers of neural networks, with PyTorch's layouts. An undefined tensor (`{}`) leaves a weight, bias or
+// mask out. On 16-bit floats each computes in float32 and rounds once.
+
+// clang-format off
+/// `Tensor nn::name(x)`. `gelu` uses erf, and `gelu_tanh` the tanh approximation.
+#define TARRY_ACTIVATIONS(X) \
+  X(gelu) X(gelu_tanh) X(hard_swish) X(mish) X(relu) X(selu) X(sigmoid) X(silu) X(softplus)
+// clang-format on
+
+namespace tarry::nn {
+
+#define TARRY_DECLARE(name) TARRY_API Tensor name(const Tensor& x, CallSite site = CallSite());
+TARRY_ACTIVATIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+TARRY_API Tensor leaky_relu(const Tensor& x, double slope = 0.01, CallSite site = CallSite());
+TARRY_API Tensor elu(const Tensor& x, double alpha = 1, CallSite site = CallSite());
+TARRY_API Tensor softmax(const Tensor& x, int axis = -1, CallSite site = CallSite());
+TARRY_API Tensor log_softmax(const Tensor& x, int axis = -1, CallSite site = CallSite());
+/// Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`.
+TARRY_API Tensor dropout(const Tensor& x, double p, const std::optional<random::Generator>& generator = {},
+                         CallSite site = CallSite());
+
+/// Over the last axis, or as many last axes as `weight` has.
+TARRY_API Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                            double eps = 1e-5, CallSite site = CallSite());
+TARRY_API Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, double eps = 1e-6,
+                          CallSite site = CallSite());
+/// `x` is `[batch, channels, ...]`.
+TARRY_API Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
+                            const Tensor& bias = {}, double eps = 1e-5, CallSite site = CallSite());
+/// `x` is `[batch, channels, ...]`. Without `mean` and `variance`, uses those of the batch.
+TARRY_API Tensor batch_norm(const Tensor& x, const Tensor& mean = {}, const Tensor& variance = {},
+                            const Tensor& weight = {}, const Tensor& bias = {}, double eps = 1e-5,
+                            CallSite site = CallSite());
+
+/// `x` is `[..., in]` and `weight` is `[out, in]`. The result has the dtype that the two promote to.
+TARRY_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        CallSite site = CallSite());
+/// The rows of `table` at `indices`.
+TARRY_API Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site = CallSite());
+
+/// Which features a rotary embedding turns together: `i` and `i + features / 2`, or `2i` and `2i + 1`.
+enum class RopePairs : std::uint8_t { Halves, Neighbours };
+/// `x` is `[..., tokens, features]`. `positions` is the first token's position, or a tensor that broadcasts
+/// to the shape of `x` without its last axis.
+TARRY_API Tensor rope(const Tensor& x, const Operand& positions = 0, double base = 10000,
+                      RopePairs pairs = RopePairs::Halves, CallSite site = CallSite());
+
+struct AttentionOptions {
+  /// Broadcasts to `[..., heads, queries, keys]`. Bool: true where a key is allowed. Float: added to the
+  /// scores.
+  Tensor mask{};
+  /// The last query sees every key, and each one before it a key fewer.
+  bool causal = false;
+  std::optional<double> scale{};  ///< By default `1 / sqrt(features)`.
+};
+/// `query` is `[..., heads, queries, features]`, and `key` and `value` are `[..., heads, keys, features]`,
+/// where their heads may divide the query's. A query that may see no key gives 0.
+TARRY_API Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                           const AttentionOptions& options = {}, CallSite site = CallSite());
+
+/// A size for each spatial axis (`{3, 1}`), or one for them all (`3`).
+struct Extent : Shape {
+  Extent(std::integral auto size) : Shape{static_cast<std::int64_t>(size)} {}
+  Extent(std::initializer_list<std::int64_t> sizes) : Shape(sizes) {}
+  Extent(const Shape& sizes) : Shape(sizes) {}
+};
+
+struct ConvOptions {
+  Extent stride = 1;
+  Extent padding = 0;
+  Extent dilation = 1;
+  std::int64_t groups = 1;
+};
+/// `x` is `[batch, in, length]` and `weight` is `[out, in / groups, width]`.
+TARRY_API Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvOptions& options = {}, CallSite site = CallSite());
+/// `x` is `[batch, in, height, width]` and `weight` is `[out, in / groups, height, width]`.
+TARRY_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvOptions& options = {}, CallSite site = CallSite());
+
+// clang-format off
+/// `Tensor nn::name(x, window, options)`, over the last axis or two. An average counts the padding as zeros.
+#define TARRY_POOLS(X) X(avg_pool1d) X(avg_pool2d) X(max_pool1d) X(max_pool2d)
+/// `Tensor nn::name(x, size)`: pools the last axis or two down to `size`.
+#define TARRY_ADAPTIVE_POOLS(X) \
+  X(adaptive_avg_pool1d) X(adaptive_avg_pool2d) X(adaptive_max_pool1d) X(adaptive_max_pool2d)
+// clang-format on
+
+struct PoolOptions {
+  std::optional<Extent> stride{};  ///< By default the window.
+  Extent padding = 0;
+};
+#define TARRY_DECLARE(name)                                                                     \
+  TARRY_API Tensor name(const Tensor& x, const Extent& window, const PoolOptions& options = {}, \
+                        CallSite site = CallSite());
+TARRY_POOLS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+#define TARRY_DECLARE(name) \
+  TARRY_API Tensor name(const Tensor& x, const Extent& size, CallSite site = CallSite());
+TARRY_ADAPTIVE_POOLS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+enum class Reduction : std::uint8_t { Mean, Sum, None };
+struct LossOptions {
+  Reduction reduction = Reduction::Mean;
+  std::optional<std::int64_t> ignore_index{};  ///< Targets with this class count for nothing.
+  double label_smoothing = 0;
+};
+/// Classes are on the last axis of `logits`. `targets` holds class indices and lacks that axis, or holds
+/// probabilities and has it.
+TARRY_API Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const LossOptions& options = {},
+                               CallSite site = CallSite());
+
+}  // namespace tarry::nn
