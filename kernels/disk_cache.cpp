@@ -15,6 +15,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "runtime/log.h"
 #include "tarry/settings.h"
 
 namespace tarry {
@@ -43,8 +44,11 @@ bool is_trusted(const struct stat& status) {
 }
 
 bool is_trusted_folder(const std::string& folder) {
-  struct stat status {};
-  return stat(folder.c_str(), &status) == 0 && is_trusted(status);
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0) return false;
+  if (is_trusted(status)) return true;
+  log(LogLevel::Warning, "the kernel cache '{}' is not used, since other users can write to it", folder);
+  return false;
 }
 
 /// Removes only what this cache wrote, the half-written files of killed processes included.
@@ -77,15 +81,16 @@ std::optional<std::string> read_cached(const Digest& key) {
   const std::string folder = cache_dir();
   if (!is_trusted_folder(folder)) return std::nullopt;
   const File file(std::fopen(entry_path(folder, key).c_str(), "rbe"));
-  struct stat status {};
+  struct stat status{};
   if (!file || fstat(fileno(file.get()), &status) != 0 || !is_trusted(status)) return std::nullopt;
   if (status.st_size < std::ssize(key) || status.st_size > kLargestEntry) return std::nullopt;
 
   std::string contents(status.st_size, '\0');
   if (std::fread(contents.data(), contents.size(), 1, file.get()) != 1) return std::nullopt;
   std::string binary = contents.substr(sizeof(Digest));
-  if (!contents.starts_with(checksum(key, binary))) return std::nullopt;
-  return binary;
+  if (contents.starts_with(checksum(key, binary))) return binary;
+  log(LogLevel::Warning, "the cached kernel '{}' is damaged", entry_path(folder, key));
+  return std::nullopt;
 }
 
 void write_cached(const Digest& key, std::string_view binary) {
@@ -93,12 +98,13 @@ void write_cached(const Digest& key, std::string_view binary) {
   if (folder.empty()) return;
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  if (error) log(LogLevel::Warning, "the kernel cache '{}' cannot be made: {}", folder, error.message());
   if (!is_trusted_folder(folder)) return;
 
   const std::string path = entry_path(folder, key);
   std::string draft = path + ".XXXXXX";
   const int file = mkostemp(draft.data(), O_CLOEXEC);
-  if (file < 0) return;
+  if (file < 0) return log(LogLevel::Warning, "the kernel cache '{}' cannot be written", folder);
   const std::string contents = checksum(key, binary).append(binary);
   const bool whole = write(file, contents.data(), contents.size()) == std::ssize(contents);
   // The folder keeps it private. A cache that is shipped must be readable by whoever runs it.

@@ -7,6 +7,9 @@
 #include "kernels/disk_cache.h"
 #include "runtime/counters.h"
 #include "runtime/fork.h"
+#include "runtime/log.h"
+#include "tarry/error.h"
+#include "tarry/settings.h"
 
 namespace tarry {
 namespace {
@@ -50,17 +53,26 @@ class MemoryCache {
   std::map<Key, Recent::iterator> places_;
 };
 
-std::shared_ptr<const Module> build(const Compiler& compiler, const std::string& source, const Digest& digest) {
+std::shared_ptr<const Module> build(const Compiler& compiler, const std::string& source,
+                                    const Digest& digest) {
   if (const auto binary = read_cached(digest)) {
     count(&Stats::kernels_loaded);
+    log(LogLevel::Debug, "loaded a kernel of {} bytes from the cache", binary->size());
     return compiler.load(*binary);
+  }
+  if (!compile_allowed()) {
+    throw Error(ErrorKind::Compile,
+                fmt::format("it needs a kernel that is not in the cache '{}', and compiling is not allowed",
+                            cache_dir()));
   }
   const std::int64_t start = now();
   const std::string binary = compiler.compile(source);
   auto module = compiler.load(binary);
   count(&Stats::kernels_compiled);
-  count(&Stats::compile_nanoseconds, now() - start);
-  write_cached(digest, binary);
+  const std::int64_t nanoseconds = now() - start;
+  count(&Stats::compile_nanoseconds, nanoseconds);
+  log(LogLevel::Info, "compiled a kernel of {} bytes in {} us", binary.size(), nanoseconds / 1000);
+  if (!cache_read_only()) write_cached(digest, binary);
   return module;
 }
 

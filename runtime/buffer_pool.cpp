@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "graph/fail.h"
 #include "runtime/counters.h"
 #include "runtime/fork.h"
+#include "runtime/log.h"
 
 namespace tarry {
 namespace {
@@ -25,9 +27,34 @@ std::int64_t bytes_of(int size_class) { return std::int64_t{5 + size_class % 4} 
 
 constinit std::atomic<BufferPool*> newest_pool = nullptr;
 
+/// What all pools have obtained, in use or free. Unlike the two counters it changes in one step.
+constinit std::atomic<std::int64_t> obtained_bytes = 0;
+
+bool try_reserve(std::int64_t bytes, std::int64_t limit) {
+  std::int64_t obtained = obtained_bytes;
+  while (bytes <= limit - obtained) {
+    if (obtained_bytes.compare_exchange_weak(obtained, obtained + bytes)) return true;
+  }
+  return false;
+}
+
+void reserve_within_limit(std::int64_t bytes) {
+  const std::int64_t limit = memory_limit().value_or(std::numeric_limits<std::int64_t>::max());
+  while (!try_reserve(bytes, limit)) {
+    const std::int64_t pooled = counted(&Stats::bytes_pooled);
+    if (pooled <= 0) {
+      throw Error(ErrorKind::Memory,
+                  fmt::format("{} more bytes would pass the memory limit of {}, with {} in use", bytes, limit,
+                              counted(&Stats::bytes_live)));
+    }
+    log(LogLevel::Info, "giving back {} pooled bytes, to stay within the memory limit", pooled);
+    trim_memory();
+  }
+}
+
 [[noreturn]] void out_of_memory(std::int64_t bytes) {
-  throw Error(ErrorKind::Memory, fmt::format("no memory for {} bytes, with {} in use", bytes,
-                                             counted(&Stats::bytes_live)));
+  throw Error(ErrorKind::Memory,
+              fmt::format("no memory for {} bytes, with {} in use", bytes, counted(&Stats::bytes_live)));
 }
 
 }  // namespace
@@ -85,12 +112,16 @@ BufferPool::Block* BufferPool::make_block(int size_class) {
   if (hoarding) trim();
 
   auto block = std::make_unique<Block>(*this, size_class);
+  reserve_within_limit(bytes);
   block->data = obtain(bytes);
   if (block->data == nullptr) {
     trim_memory();
     block->data = obtain(bytes);
   }
-  if (block->data == nullptr) return nullptr;
+  if (block->data == nullptr) {
+    obtained_bytes -= bytes;
+    return nullptr;
+  }
   count(&Stats::system_allocations);
 
   lock.lock();
@@ -103,10 +134,17 @@ void BufferPool::put_free(Block* block) noexcept {
   const std::int64_t bytes = bytes_of(block->size_class);
   count(&Stats::bytes_live, -bytes);
   count(&Stats::bytes_pooled, bytes);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   block->next_free = std::exchange(free_[block->size_class], block);
   free_bytes_ += bytes;
   used_bytes_ -= bytes;
+  lock.unlock();
+  if (retired_) trim();
+}
+
+void BufferPool::retire() {
+  retired_ = true;
+  trim();
 }
 
 void BufferPool::trim() {
@@ -117,6 +155,7 @@ void BufferPool::trim() {
   for (Block* block : lists) {
     while (block != nullptr) {
       give_back(block->data, bytes_of(block->size_class));
+      obtained_bytes -= bytes_of(block->size_class);
       delete std::exchange(block, block->next_free);
     }
   }

@@ -15,11 +15,13 @@ class BufferPool {
   BufferPool(const BufferPool&) = delete;
   BufferPool& operator=(const BufferPool&) = delete;
 
-  /// Throws a memory error if the system has none, even after every pool is trimmed.
+  /// Throws a memory error if the system or the memory limit leaves none, even after every pool is trimmed.
   BufferRef allocate(std::int64_t bytes);
 
   /// Gives every free buffer back to the system.
   void trim();
+  /// From now on the pool keeps no free buffers.
+  void retire();
 
  protected:
   BufferPool();
@@ -37,6 +39,7 @@ class BufferPool {
   Block* make_block(int size_class);
   void put_free(Block* block) noexcept;
 
+  std::atomic<bool> retired_ = false;
   std::mutex mutex_;
   std::array<Block*, 256> free_{};
   std::int64_t free_bytes_ = 0;

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include "runtime/buffer_pool.h"
+#include "tarry/control.h"
+#include "tarry/error.h"
 
 namespace tarry {
 namespace {
@@ -51,11 +53,41 @@ class HostPool final : public BufferPool {
   std::atomic<std::int64_t> large_buffers_ = 0;
 };
 
+class CallersPool final : public BufferPool {
+ public:
+  explicit CallersPool(Allocator allocator) : allocator_(std::move(allocator)) {}
+
+ private:
+  std::byte* obtain(std::int64_t bytes) override {
+    try {
+      return static_cast<std::byte*>(allocator_.allocate(round_up(bytes, kCacheLine), kCacheLine));
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+  }
+  void give_back(std::byte* data, std::int64_t bytes) noexcept override {
+    allocator_.free(data, round_up(bytes, kCacheLine));
+  }
+
+  const Allocator allocator_;
+};
+
+std::atomic<BufferPool*>& current_pool() {
+  static std::atomic<BufferPool*> pool = new HostPool;
+  return pool;
+}
+
 }  // namespace
 
-BufferPool& host_pool() {
-  static auto* const pool = new HostPool;
-  return *pool;
+BufferPool& host_pool() { return *current_pool(); }
+
+void set_allocator(std::optional<Allocator> allocator) {
+  if (allocator && (!allocator->allocate || !allocator->free)) {
+    throw Error(ErrorKind::Value, "set_allocator: an allocator needs both of its functions");
+  }
+  BufferPool* const pool =
+      allocator ? static_cast<BufferPool*>(new CallersPool(std::move(*allocator))) : new HostPool;
+  current_pool().exchange(pool)->retire();
 }
 
 }  // namespace tarry

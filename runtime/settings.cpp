@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 #include <mutex>
 
 #include "graph/fail.h"
@@ -9,11 +10,14 @@
 #include "runtime/environment.h"
 #include "runtime/fork.h"
 #include "runtime/thread_pool.h"
+#include "tarry/control.h"
+#include "tarry/stats.h"
 
 namespace tarry {
 namespace {
 
 constexpr std::int64_t kLongestQueue = 1 << 24;
+constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 
 std::string default_cache_dir() {
   if (auto chosen = environment_text("TARRY_CACHE_DIR")) return *chosen;
@@ -30,6 +34,10 @@ struct Settings {
   std::atomic<bool> fusion = environment_flag("TARRY_FUSION").value_or(true);
   std::atomic<int> threads = static_cast<int>(
       environment_integer("TARRY_THREADS", 1, kMaxThreads).value_or(std::min(cpu_allowance(), kMaxThreads)));
+  std::atomic<std::int64_t> memory_limit =
+      environment_integer("TARRY_MEMORY_LIMIT", 0, kNoLimit).value_or(kNoLimit);
+  std::atomic<bool> cache_read_only = environment_flag("TARRY_CACHE_READ_ONLY").value_or(false);
+  std::atomic<bool> compile_allowed = environment_flag("TARRY_COMPILE").value_or(true);
   std::mutex mutex;
   std::string cache_dir = default_cache_dir();
 };
@@ -62,6 +70,23 @@ void set_cache_dir(const std::string& path) {
 std::string cache_dir() {
   const std::lock_guard lock(settings().mutex);
   return settings().cache_dir;
+}
+
+void set_cache_read_only(bool read_only) { settings().cache_read_only = read_only; }
+bool cache_read_only() { return settings().cache_read_only; }
+
+void set_compile_allowed(bool allowed) { settings().compile_allowed = allowed; }
+bool compile_allowed() { return settings().compile_allowed; }
+
+void set_memory_limit(std::optional<std::int64_t> bytes) {
+  if (bytes && *bytes < 0)
+    throw Error(ErrorKind::Value, fmt::format("set_memory_limit: {} is negative", *bytes));
+  settings().memory_limit = bytes.value_or(kNoLimit);
+  if (bytes && stats().bytes_live + stats().bytes_pooled > *bytes) trim_memory();
+}
+std::optional<std::int64_t> memory_limit() {
+  const std::int64_t bytes = settings().memory_limit;
+  return bytes == kNoLimit ? std::nullopt : std::optional(bytes);
 }
 
 void set_queue_limits(QueueLimits limits) {

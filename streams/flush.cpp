@@ -3,7 +3,9 @@
 #include <bit>
 
 #include "fusion/optimizer.h"
+#include "graph/fail.h"
 #include "runtime/counters.h"
+#include "runtime/log.h"
 #include "streams/queue.h"
 #include "tarry/settings.h"
 
@@ -24,19 +26,20 @@ Node* root_for(Node& node) {
 
 }  // namespace
 
-void Queue::compute(std::span<Node* const> nodes, FlushCause cause) {
+void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut) {
   do {
     roots_.clear();
     for (Node* node : nodes) {
       if (node->pending() && node->queue == this && !pending_.settle_view(*node)) roots_.push_back(root_for(*node));
     }
-    if (!roots_.empty()) run_roots(cause);
+    if (!roots_.empty()) run_roots(cause, after_cut);
   } while (!roots_.empty());
 }
 
-void Queue::run_roots(FlushCause cause) {
+void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) {
   const bool fuse = fusion_enabled();
   cut_.collect(roots_, fuse);
+  if (after_cut) after_cut();
   if (!pass_on_failures()) run_cut(cause, fuse);
 }
 
@@ -63,7 +66,12 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
   const bool plan_is_new = executable == nullptr;
   if (plan_is_new) {
     Plan plan = optimize(cut_.graph(), backend_.target(), fuse);
-    executable = &plans_.add(cut_.key(), std::make_unique<Executable>(std::move(plan), backend_));
+    log(LogLevel::Debug, "planned {} ops as {} kernels", cut_.entries().size(), plan.steps.size());
+    try {
+      executable = &plans_.add(cut_.key(), std::make_unique<Executable>(std::move(plan), backend_));
+    } catch (const Error& error) {
+      throw error_at(roots_.front()->site, error.kind(), error.what());
+    }
     executable->fit(cut_.parameters());
     count(&Stats::plans_built);
   }

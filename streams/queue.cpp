@@ -114,9 +114,9 @@ void Queue::discard(Node& node) noexcept {
   pending_.discard(node);
 }
 
-void Queue::flush(std::span<Node* const> nodes, FlushCause cause) {
+void Queue::flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut) {
   const Lock lock(*this);
-  compute(nodes, cause);
+  compute(nodes, cause, after_cut);
   if (pending_.size() == 0) bytes_referenced_ = bytes_uncounted_ = 0;
   if (cause == FlushCause::Eval) executor_->synchronize();
 }

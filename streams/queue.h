@@ -31,8 +31,9 @@ class Queue {
   /// Destroys a node that was pending here when its last reference went.
   void discard(Node& node) noexcept;
 
-  /// Submits the work for those of the nodes that are pending here. The caller holds them.
-  void flush(std::span<Node* const> nodes, FlushCause cause);
+  /// Submits the work for those of the nodes that are pending here. The caller holds them. `after_cut` is
+  /// called once it is settled what will be computed and stored.
+  void flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
   /// Flushes every held node, and waits.
   void synchronize();
 
@@ -61,8 +62,8 @@ class Queue {
   void flush_unused(FlushCause cause);
 
   // The rest are called with the lock held.
-  void compute(std::span<Node* const> nodes, FlushCause cause);
-  void run_roots(FlushCause cause);
+  void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
+  void run_roots(FlushCause cause, const std::function<void()>& after_cut);
   bool pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);
   void bind_inputs();

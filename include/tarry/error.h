@@ -34,6 +34,7 @@ enum class ErrorKind : std::uint8_t {
   Memory,    ///< An allocation failed.
   File,      ///< A file is missing or damaged.
   Device,    ///< A device is missing, or refused a call.
+  Compile,   ///< A new kernel is needed, and compiling is not allowed.
   Internal,  ///< A fault in Tarry.
 };
 
