@@ -28,7 +28,7 @@ include(cmake/layers.cmake)
 
 # Each layer may include only those before it.
 tarry_layer(graph)
-tarry_layer(runtime Threads::Threads)
+tarry_layer(runtime Threads::Threads ${CMAKE_DL_LIBS})
 tarry_layer(kernels tarry_llvm PkgConfig::sleef)
 tarry_layer(fusion)
 tarry_layer(streams)

@@ -43,4 +43,7 @@ class Backend {
 /// Throws a device error, which says what was tried, if there is no such device.
 const Backend& backend_for(Device device);
 
+/// For a device's name, or for "cuda:sm_90" and the like, which needs no GPU and gives only plans and source.
+const Backend& backend_for_target(std::string_view target);
+
 }  // namespace tarry

@@ -1,5 +1,7 @@
 #include "runtime/buffer.h"
 
+#include "runtime/cuda/timeline.h"
+
 namespace tarry {
 namespace {
 
@@ -9,6 +11,7 @@ class BorrowedBuffer final : public Buffer {
 
  private:
   void reclaim() noexcept override {
+    if (usage.guests != 0) cuda::clean_up([&] { cuda::Timeline::finish_reading(*this); });
     if (release_) release_();
     delete this;
   }

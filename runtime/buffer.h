@@ -9,6 +9,10 @@
 
 namespace tarry {
 
+namespace cuda {
+class Timeline;
+}
+
 /// Who else can reach a buffer's memory.
 enum class Access : std::uint8_t {
   Private,   ///< Nobody. A kernel may write it once its tensor is dead.
@@ -26,6 +30,13 @@ class Buffer {
   std::atomic<Access> access = Access::Private;
   /// What a back end has derived from the contents, such as a packed weight. Reset when they change.
   std::shared_ptr<void> derived;
+
+  /// The work on a GPU that may still be using it. Only `cuda::Timeline` writes this.
+  struct Usage {
+    cuda::Timeline* home = nullptr;         ///< The last to write it.
+    std::uint64_t written = 0;              ///< When, by that timeline's clock.
+    std::atomic<std::uint64_t> guests = 0;  ///< A bit for each other timeline that has read it since.
+  } usage;
 
   bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
 
@@ -69,7 +80,8 @@ class BufferRef {
   Buffer* buffer_ = nullptr;
 };
 
-/// Wraps memory that belongs to someone else. `release` is called once, with no lock held, when Tarry is done.
+/// Wraps memory that belongs to someone else. `release` is called once, with no lock held, when Tarry is
+/// done.
 BufferRef borrow_buffer(void* data, Access access, std::function<void()> release);
 
 }  // namespace tarry

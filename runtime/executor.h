@@ -32,6 +32,8 @@ class Executor {
 
   /// Announces that the work given next reads a buffer, which any stream may have written.
   virtual void acquire(Buffer& /*buffer*/) {}
+  /// Announces that the work given next overwrites a buffer, which any stream may have used.
+  virtual void claim(Buffer& /*buffer*/) {}
   /// Announces that the work given so far has written a buffer, which any stream may now acquire.
   virtual void publish(Buffer& /*buffer*/) {}
 

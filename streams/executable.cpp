@@ -88,6 +88,7 @@ void Executable::allocate(const Allocation& allocation, Executor& executor, Fram
   if (allocation.kind == Allocation::Kind::Reuse) {
     slot.owned = std::move(frame.slots[allocation.source].owned);
     slot.owned->derived.reset();
+    executor.claim(*slot.owned);
   } else {
     slot.owned = executor.allocate(sizes_[allocation.bytes]);
   }

@@ -8,6 +8,33 @@
 #include "streams/thread_state.h"
 
 namespace tarry {
+namespace {
+
+/// A dense tensor whose new buffer `fill` writes, on this thread's stream.
+Tensor filled(const Shape& shape, DType dtype, Device device, const CallSite& site, const auto& fill) {
+  Storage storage;
+  try {
+    const Queue::Lock lock(*this_thread().queue(device));
+    if (shape.elements() > 0) {
+      storage.buffer = lock.executor().allocate(shape.elements() * size_of(dtype));
+      fill(lock.executor(), *storage.buffer);
+      lock.executor().publish(*storage.buffer);
+    }
+  } catch (const Error& error) {
+    throw error_at(site, error.kind(), error.what());
+  }
+  return from_storage(std::move(storage), shape, dtype, device, site);
+}
+
+Tensor copy_between_gpus(const Tensor& dense, Device device, const CallSite& site) {
+  const Storage& source = storage_of(dense, site);
+  return filled(dense.shape(), dense.dtype(), device, site, [&](Executor& executor, Buffer& to) {
+    executor.acquire(*source.buffer);
+    executor.copy(to, *source.buffer, source.offset, Handle::node(dense)->bytes());
+  });
+}
+
+}  // namespace
 
 Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device device, const CallSite& site) {
   auto* const node = new Node({.dtype = dtype, .shape = shape, .site = site}, device);
@@ -20,18 +47,8 @@ Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device dev
 
 Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dtype, Device device,
                  const CallSite& site) {
-  Storage storage;
-  try {
-    const Queue::Lock lock(*this_thread().queue(device));
-    if (!bytes.empty()) {
-      storage.buffer = lock.executor().allocate(std::ssize(bytes));
-      lock.executor().upload(*storage.buffer, bytes);
-      lock.executor().publish(*storage.buffer);
-    }
-  } catch (const Error& error) {
-    throw error_at(site, error.kind(), error.what());
-  }
-  return from_storage(std::move(storage), shape, dtype, device, site);
+  return filled(shape, dtype, device, site,
+                [&](Executor& executor, Buffer& to) { executor.upload(to, bytes); });
 }
 
 const Storage& storage_of(const Tensor& tensor, const CallSite& site) {
@@ -48,6 +65,7 @@ Tensor transfer(const Tensor& tensor, Device device, const CallSite& site) {
     const std::span bytes(storage_of(dense, site).data(), node.bytes());
     return from_host(bytes, node.shape, node.dtype, device, site);
   }
+  if (device.kind == DeviceKind::Cuda) return copy_between_gpus(record_dense(tensor, site), device, site);
   std::vector<std::byte> bytes(node.bytes());
   tensor.read_into(bytes, node.dtype, site);
   return from_host(bytes, node.shape, node.dtype, device, site);

@@ -24,6 +24,9 @@ struct Device {
 
 TARRY_API std::string to_string(Device device);
 
+/// How many CUDA devices there are: 0 without a usable driver. To learn why there is none, use `cuda:0`.
+TARRY_API int cuda_device_count();
+
 /// Where new tensors go: the device of this thread's innermost `StreamScope`, or else the CPU.
 TARRY_API Device default_device();
 

@@ -15,11 +15,18 @@ class TARRY_API Stream {
  public:
   explicit Stream(Device device = default_device());
 
+  /// A stream whose work runs on the caller's `cudaStream_t` or `CUstream`, in order with the caller's own.
+  /// That must be of the device's primary context, as the CUDA runtime's are, and must outlive every copy of
+  /// the result.
+  static Stream from_cuda(void* cuda_stream, Device device = Device::cuda());
+
   /// The stream that this thread's calls on `device` are recorded into.
   static Stream current(Device device = default_device());
 
   Device device() const;
   std::size_t pending_ops() const;
+  /// The `cudaStream_t` that its work runs on. Throws for a stream on the CPU.
+  void* cuda_stream() const;
 
   /// Computes every tensor recorded here that is still held, and waits for it.
   void synchronize() const;
