@@ -26,6 +26,12 @@ void check_against_oracle(const std::function<Tensors()>& build,
 void check_against_oracle(const std::function<Tensor()>& build,
                           std::source_location where = std::source_location::current());
 
+/// The same tensor, computed.
+inline Tensor stored(Tensor tensor) {
+  eval(tensor);
+  return tensor;
+}
+
 /// The elements in row-major order, whatever the dtype.
 Values values(const Tensor& tensor);
 

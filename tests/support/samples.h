@@ -27,6 +27,12 @@ class Dice {
   std::uint64_t roll();
   std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(roll() % bound); }
   double fraction() { return static_cast<double>(roll() >> 11) * 0x1p-53; }
+  bool one_in(std::int64_t chances) { return below(chances) == 0; }
+  auto pick(const auto& choices) { return std::begin(choices)[below(std::ssize(choices))]; }
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
 
  private:
   std::uint64_t state_;
