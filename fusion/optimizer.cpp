@@ -1,11 +1,33 @@
 #include "fusion/optimizer.h"
 
-#include "graph/fail.h"
+#include "fusion/grouping.h"
+#include "fusion/lowering.h"
+#include "fusion/memory_plan.h"
+#include "fusion/schedule.h"
 
 namespace tarry {
 
-Plan optimize(const Graph& /*graph*/, const Target& /*target*/, bool /*fuse*/) {
-  internal_error("the optimizer is not written yet");
+Plan optimize(const Graph& graph, const Target& target, bool fuse) {
+  using namespace fusion;
+  Dataflow flow(graph);
+  const std::vector<OpForm> forms = choose_forms(flow, target);
+  auto [groups, boundaries] = group_ops(flow, forms, target, fuse);
+
+  Plan plan{.boundaries = std::move(boundaries)};
+  for (; !groups.empty(); groups.pop_back()) {
+    if (groups.back().call != kNoOp) {
+      plan.steps.push_back(lower_call(groups.back().call, flow));
+      continue;
+    }
+    auto [step, axes] = lower(groups.back(), flow, forms);
+    schedule(step.program, axes, target);
+    plan.steps.push_back(std::move(step));
+  }
+  plan_memory(plan.steps, flow, forms);
+
+  for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);
+  plan.sizes = flow.sizes().formulas();
+  return plan;
 }
 
 }  // namespace tarry

@@ -13,7 +13,8 @@ std::string_view describe(Reason reason) {
     case Reason::TooLittleParallelism: return "fused with its reader, it would leave most of the device idle";
     case Reason::SplitReduction: return "a long reduction is split into parts that run in parallel";
     case Reason::OtherProduct: return "its reader is a matrix product, or the epilogue of one";
-    case Reason::ProductNeedsOwnLoops: return "a matrix product fuses only with elementwise work of its shape";
+    case Reason::ProductNeedsOwnLoops:
+      return "a matrix product fuses only with elementwise work of its shape";
     case Reason::WrittenInPlace: return "it is written in place, in memory";
     case Reason::ReadsItsTarget: return "it reads the tensor that it is then written into";
     case Reason::RunsInOrder: return "its steps run in order";

@@ -9,7 +9,8 @@ int Program::argument_of(ValueId id) const {
 
 std::int64_t Program::integer(ValueId id, const std::int64_t* arguments) const {
   const Value& value = values[id];
-  return value.kind == ValueKind::Literal ? static_cast<std::int64_t>(value.bits) : arguments[argument_of(id)];
+  return value.kind == ValueKind::Literal ? static_cast<std::int64_t>(value.bits)
+                                          : arguments[argument_of(id)];
 }
 
 bool Program::is_literal(ValueId id, std::int64_t literal) const {

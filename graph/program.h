@@ -76,8 +76,9 @@ struct Store {
 };
 
 struct Axis {
-  ValueId extent = kNoValue;  ///< A size.
+  ValueId extent = kNoValue;  ///< A literal or a size.
   /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
+  /// Any cut will do, and a share may be empty.
   AxisId part = kNoAxis;
 };
 
@@ -86,13 +87,14 @@ struct Statement {
     Compute,  ///< Value `id`. A fold is computed by its loop instead.
     Loop,     ///< Loop `id`.
     Store,    ///< Store `id`.
-    Keep,     ///< Saves value `id` on chip, for the same step of a later loop over this axis.
+    Keep,     ///< Saves value `id` on chip, for the same step of later loops over the axes `over`.
     Recall,   ///< Value `id`, as it was kept.
     PutTile,  ///< Writes value `id` to an operand tile of the product.
     GetTile,  ///< Value `id`, the product, from its finished tile.
   };
   Kind kind;
   std::int32_t id;
+  AxisSet over{};
 };
 using Block = std::vector<Statement>;
 
@@ -108,14 +110,16 @@ struct Loop {
   std::vector<ValueId> turned{};
 };
 
-/// A matrix product: `left` [row, depth] times `right` [depth, column], for each point of the other axes.
+/// A matrix product: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
+/// Each of these is any number of axes, flattened with the last one fastest.
 struct Product {
   ValueId value = kNoValue;
   ValueId left = kNoValue;
   ValueId right = kNoValue;
-  AxisId row = kNoAxis;  ///< None for a single row.
-  AxisId column = kNoAxis;
-  AxisId depth = kNoAxis;  ///< One of the folded axes. Any others are walked a step at a time.
+  std::vector<AxisId> batch{};
+  std::vector<AxisId> rows{};
+  std::vector<AxisId> columns{};
+  std::vector<AxisId> depth{};
   /// Loop nests that compute the operands. The program's body is the epilogue.
   Block left_tile{};
   Block right_tile{};
@@ -130,12 +134,14 @@ struct Program {
   int constant_count = 0;
   int fault_count = 0;
 
-  std::vector<Axis> axes;     ///< Outer loops first.
+  std::vector<Axis> axes;
   std::vector<Value> values;  ///< Inputs first.
   std::vector<Store> stores;
 
   /// The axes whose steps are independent. Their loops enclose all others.
   AxisSet parallel;
+  /// The axes of scans and scatters, whose steps must run in order.
+  AxisSet serial;
   std::vector<Loop> loops;
   Block body;
   Product product;

@@ -1,6 +1,7 @@
 #include "graph/size.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tarry {
 namespace {
@@ -32,8 +33,10 @@ std::int64_t value_of(const SizeFormulas::Formula& formula, std::span<const std:
 bool SizeFormulas::evaluate(std::span<const std::int64_t> parameters,
                             std::vector<std::int64_t>& values) const {
   values.resize(formulas.size());
-  for (std::size_t id = 0; id < formulas.size(); ++id) values[id] = value_of(formulas[id], parameters, values);
-  return std::ranges::all_of(guards, [&](Guard guard) { return (values[guard.condition] != 0) == guard.outcome; });
+  for (std::size_t id = 0; id < formulas.size(); ++id)
+    values[id] = value_of(formulas[id], parameters, values);
+  return std::ranges::all_of(guards,
+                             [&](Guard guard) { return (values[guard.condition] != 0) == guard.outcome; });
 }
 
 Size SizeTable::intern(const SizeFormulas::Formula& formula) {
@@ -41,20 +44,46 @@ Size SizeTable::intern(const SizeFormulas::Formula& formula) {
   if (is_new) {
     formulas_.formulas.push_back(formula);
     values_.push_back(value_of(formula, parameters_, values_));
+    specialized_.push_back(false);
   }
   return {this, entry->second};
 }
 
+void SizeTable::gather_factors(SizeId id, Factors& factors) const {
+  for (; formulas_.formulas[id].kind == Kind::Multiply; id = static_cast<SizeId>(formulas_.formulas[id].a)) {
+    gather_factors(static_cast<SizeId>(formulas_.formulas[id].b), factors);
+  }
+  if (formulas_.formulas[id].kind == Kind::Constant) {
+    factors.coefficient = calculate(Kind::Multiply, factors.coefficient, values_[id]);
+  } else {
+    factors.symbols.insert(std::ranges::upper_bound(factors.symbols, id), id);
+  }
+}
+
+Size SizeTable::multiply(const Factors& factors) {
+  Size product = constant(factors.coefficient);
+  if (product.is(0)) return product;
+  for (const SizeId symbol : factors.symbols) {
+    product = product.is(1) ? (*this)[symbol] : intern({Kind::Multiply, product.id_, symbol});
+  }
+  return product;
+}
+
+Size SizeTable::product(std::span<const Size> sizes) {
+  Factors factors;
+  for (const Size size : sizes) gather_factors(size.id_, factors);
+  return multiply(factors);
+}
+
 Size SizeTable::combine(Kind kind, Size a, Size b) {
   if (a.is_constant() && b.is_constant()) return constant(calculate(kind, values_[a.id_], values_[b.id_]));
+  if (kind == Kind::Multiply) return product(std::array{a, b});
   if (kind == Kind::Divide) {
-    if (a.is(b)) return constant(1);
-    return a.is(0) || b.is(1) ? a : intern({kind, a.id_, b.id_});
+    const std::optional<Size> exact = a.over(b);
+    return exact ? *exact : intern({kind, a.id_, b.id_});
   }
   if (a.is_constant() || (!b.is_constant() && a.id_ > b.id_)) std::swap(a, b);
   if (kind == Kind::Add && b.is(0)) return a;
-  if (kind == Kind::Multiply && b.is(1)) return a;
-  if (kind == Kind::Multiply && b.is(0)) return b;
   if (kind == Kind::Minimum && a.is(b)) return a;
   return intern({kind, a.id_, b.id_});
 }
@@ -75,7 +104,31 @@ Size Size::constant(std::int64_t value) const { return table_->constant(value); 
 std::int64_t Size::specialize() const {
   const std::int64_t value = table_->values_[id_];
   table_->guard(Kind::Equal, *this, constant(value));
+  table_->specialized_[id_] = true;
   return value;
+}
+
+std::optional<std::int64_t> Size::known() const {
+  SizeTable::Factors factors;
+  table_->gather_factors(id_, factors);
+  const auto is_specialized = [&](SizeId id) { return static_cast<bool>(table_->specialized_[id]); };
+  if (!is_specialized(id_) && !std::ranges::all_of(factors.symbols, is_specialized)) return std::nullopt;
+  return table_->values_[id_];
+}
+
+std::optional<Size> Size::over(Size divisor) const {
+  if (is(0)) return *this;
+  SizeTable::Factors above;
+  SizeTable::Factors below;
+  table_->gather_factors(id_, above);
+  table_->gather_factors(divisor.id_, below);
+  if (below.coefficient <= 0 || above.coefficient % below.coefficient != 0 ||
+      !std::ranges::includes(above.symbols, below.symbols)) {
+    return std::nullopt;
+  }
+  SizeTable::Factors quotient{above.coefficient / below.coefficient, {}};
+  std::ranges::set_difference(above.symbols, below.symbols, std::back_inserter(quotient.symbols));
+  return table_->multiply(quotient);
 }
 
 Size operator+(Size a, Size b) { return a.table_->combine(Kind::Add, a, b); }

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -46,6 +47,10 @@ class Size {
   bool is_constant() const;
   /// The present value, which the plan is then tied to.
   std::int64_t specialize() const;
+  /// The value, if it is a constant or the plan is tied to it already.
+  std::optional<std::int64_t> known() const;
+  /// The quotient, if the divisor's factors are among this one's. Leaves no guard.
+  std::optional<Size> over(Size divisor) const;
 
   friend Size operator+(Size a, Size b);
   friend Size operator*(Size a, Size b);
@@ -68,7 +73,6 @@ class Size {
   friend bool operator<=(Size a, std::int64_t b) { return !(a > b); }
   friend bool operator>=(Size a, std::int64_t b) { return !(a < b); }
   friend bool operator==(Size a, std::int64_t b) { return a == a.constant(b); }
-  bool divides(Size multiple) const { return multiple / *this * *this == multiple; }
 
  private:
   friend class SizeTable;
@@ -79,7 +83,8 @@ class Size {
   SizeId id_ = 0;
 };
 
-/// Owns the sizes of one plan while it is built. Equal formulas share an id.
+/// Owns the sizes of one plan while it is built. Equal formulas share an id, and so do products of the
+/// same factors in any order.
 class SizeTable {
  public:
   explicit SizeTable(std::span<const std::int64_t> parameters) : parameters_(parameters) {}
@@ -89,6 +94,9 @@ class SizeTable {
   Size constant(std::int64_t value) { return intern({Kind::Constant, value, 0}); }
   Size parameter(int position) { return intern({Kind::Parameter, position, 0}); }
 
+  Size operator[](SizeId id) { return {this, id}; }
+  Size product(std::span<const Size> sizes);
+
   const SizeFormulas& formulas() const { return formulas_; }
 
   using Kind = SizeFormulas::Kind;
@@ -97,11 +105,18 @@ class SizeTable {
 
  private:
   friend class Size;
+  struct Factors {
+    std::int64_t coefficient = 1;
+    std::vector<SizeId> symbols;  ///< Sorted.
+  };
+  void gather_factors(SizeId id, Factors& factors) const;
+  Size multiply(const Factors& factors);
   Size intern(const SizeFormulas::Formula& formula);
 
   std::span<const std::int64_t> parameters_;
   SizeFormulas formulas_;
   std::vector<std::int64_t> values_;
+  std::vector<bool> specialized_;
   std::map<SizeFormulas::Formula, SizeId> ids_;
 };
 

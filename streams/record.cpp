@@ -18,7 +18,8 @@ Device common_device(const Op& op, const Operands& operands) {
     const Node& node = Handle::node(*operands[place], op.site);
     if (first == nullptr) first = &node;
     if (node.device != first->device) {
-      fail(op.site, ErrorKind::Device, "operands are on different devices, {} and {}", first->device, node.device);
+      fail(op.site, ErrorKind::Device, "operands are on different devices, {} and {}", first->device,
+           node.device);
     }
   }
   if (first == nullptr) internal_error("an op has no tensor among its operands");
@@ -34,7 +35,8 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);
-    if (operand->pending() && operand->queue != &queue) operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
+    if (operand->pending() && operand->queue != &queue)
+      operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
     if (operand->is(Node::State::Ready) && !operand->storage.buffer) internal_error("an operand is empty");
   }
   Node& recorded = *node;
@@ -57,6 +59,10 @@ bool will_be_dense(Node& node) {
 }  // namespace
 
 Tensor record(const Op& op, const Operands& operands) {
+  if (op.kind == OpKind::Scatter) {
+    const Tensor base = record_dense(*operands[0], op.site);  // It is written in place.
+    return append(op, {&base, operands[1], operands[2]}, common_device(op, operands), nullptr);
+  }
   return append(op, operands, common_device(op, operands), nullptr);
 }
 
@@ -91,8 +97,10 @@ Tensor record_call(const Routine& routine, std::span<const Tensor> operands, con
     return result;
   };
   while (left.size() > kMaxOperands) left.push_back(take_last({.kind = OpKind::Bundle}));
-  return take_last(
-      {.kind = OpKind::Call, .dtype = dtype, .immediate = std::bit_cast<std::uint64_t>(&routine), .shape = shape});
+  return take_last({.kind = OpKind::Call,
+                    .dtype = dtype,
+                    .immediate = std::bit_cast<std::uint64_t>(&routine),
+                    .shape = shape});
 }
 
 }  // namespace tarry

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "fusion/forms.h"
+#include "graph/bit_set.h"
+
+namespace tarry::fusion {
+
+/// An estimate of what computing an op inside its reader would pull in: the op, and the ops behind it back to
+/// values that are in memory anyway.
+struct Cone {
+  /// For one element, in additions. A load counts as one.
+  int cost = 0;
+  /// The tensors of the op's own size that it reads, by their ids modulo 64, and the widest of their
+  /// elements.
+  BitSet<std::uint64_t> sources;
+  int source_width = 0;
+  /// A fold or product that gives it element for element. The op is then bound by that one's rules.
+  OpId follows = kNoOp;
+  bool has_fold = false;
+};
+
+std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>& forms);
+
+}  // namespace tarry::fusion

@@ -1,0 +1,106 @@
+#include "fusion/dataflow.h"
+
+#include <bit>
+
+#include "fusion/symbols.h"
+
+namespace tarry::fusion {
+namespace {
+
+/// Steps up to this are worth a kernel of their own, since shuffles can then stand in for gathers.
+constexpr std::int64_t kSmallStep = 4;
+
+Size step_at(const Graph& graph, int position, SizeTable& sizes) {
+  const std::int64_t step = graph.parameters[position];
+  return is_known_step(step) ? sizes.constant(step) : sizes.parameter(position);
+}
+
+void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Size>& source, int mapped_rank,
+                    SizeTable& sizes, FlowOp& flow) {
+  flow.along = op.map.along;
+  flow.whole = op.map.whole;
+  int position = op.first_parameter + op.shape.rank();
+  for (int dim = 0; dim < mapped_rank; ++dim) {
+    const Size step = step_at(graph, position++, sizes);
+    flow.steps.push_back(step > 0 && step <= kSmallStep ? sizes.constant(step.specialize()) : step);
+  }
+  for (const Size size : source) {
+    flow.starts.push_back(size.is(1) ? sizes.constant(0) : sizes.parameter(position));
+    ++position;
+  }
+  for (const int dim : op.map.whole) {
+    if (op.map.along[dim] == IndexMap::kBroadcast) continue;
+    flow.starts[op.map.along[dim]] =
+        flow.steps[dim].is(-1) ? source[op.map.along[dim]] - 1 : sizes.constant(0);
+  }
+}
+
+}  // namespace
+
+Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
+  const auto shapes = symbolic_shapes(graph, sizes_);
+  for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
+    const GraphOp& op = graph.ops[id];
+    FlowOp flow{.kind = op.kind,
+                .scalar = op.scalar,
+                .dtype = op.dtype,
+                .dims = op.dims,
+                .shape = shapes[id],
+                .output = op.output,
+                .donated = op.donated,
+                .owner = id};
+    for (const OpId operand : op.operands) {
+      if (operand == kNoOp) continue;
+      const auto& stands_for =
+          ops_[operand].kind == OpKind::Bundle ? ops_[operand].operands : std::vector{operand};
+      flow.operands.insert(flow.operands.end(), stands_for.begin(), stands_for.end());
+    }
+    if (has_index_map(op.kind)) {
+      const auto& mapped = op.kind == OpKind::View ? shapes[id] : shapes[op.operands[1]];
+      read_index_map(graph, op, shapes[op.operands[0]], static_cast<int>(mapped.size()), sizes_, flow);
+    }
+    for (int dim = 0; op.strided && dim < flow.rank(); ++dim) {
+      flow.steps.push_back(step_at(graph, op.first_parameter + flow.rank() + dim, sizes_));
+    }
+    if (op.kind == OpKind::Reshape) flow.runs = reshape_runs(graph.ops[op.operands[0]].shape, op.shape);
+    if (op.kind == OpKind::Call) flow.routine = std::bit_cast<const Routine*>(op.immediate);
+    ops_.push_back(std::move(flow));
+  }
+  reorder();
+}
+
+std::vector<Size> Dataflow::domain(const FlowOp& op) const {
+  std::vector<Size> domain = op.shape;
+  for (const int dim : op.dims) {
+    domain[dim] = sizes_.constant(1);
+    for (int place = op.kind == OpKind::Scatter ? 1 : 0; place < std::ssize(op.operands); ++place) {
+      if (const Size size = operand(op, place).shape[dim]; !size.is(1)) domain[dim] = size;
+    }
+  }
+  return domain;
+}
+
+void Dataflow::split(OpId id, int dim, Size parts) {
+  FlowOp partial = ops_[id];
+  partial.shape[dim] = parts;
+  partial.split_dim = dim;
+  partial.output = false;
+
+  FlowOp& total = ops_[id];
+  if (total.kind == OpKind::Contract) total.scalar = ScalarOp::Add;
+  total.kind = OpKind::Reduce;
+  total.dims = DimSet::of(dim);
+  total.operands = {size()};
+  ops_.push_back(std::move(partial));
+}
+
+void Dataflow::reorder() {
+  order_.clear();
+  for (OpId id = 0; id < size() && ops_[id].owner == id; ++id) {
+    const FlowOp& op = ops_[id];
+    if (op.kind == OpKind::Reduce && operand(op, 0).owner == id) order_.push_back(op.operands[0]);
+    if (op.kind != OpKind::Bundle) order_.push_back(id);
+  }
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,193 @@
+#include "fusion/forms.h"
+
+#include <algorithm>
+
+namespace tarry::fusion {
+namespace {
+
+constexpr std::int64_t kTinyExtent = 4;
+constexpr std::int64_t kLeastUnrolledRest = 256;
+/// An element of an update by selection evaluates every piece, so longer chains are written in place.
+constexpr int kLongestSelection = 4;
+constexpr std::size_t kMostFactors = 4;
+
+int last_moving_dim(const FlowOp& op) {
+  int dim = op.rank() - 1;
+  while (dim >= 0 && op.shape[dim].is(1)) --dim;
+  return dim;
+}
+
+DimSet moving_dims(const FlowOp& op) {
+  DimSet dims;
+  for (int dim = 0; dim < op.rank(); ++dim) {
+    if (!op.shape[dim].is(1)) dims.add(dim);
+  }
+  return dims;
+}
+
+/// The operand that a fold mostly reads.
+OpId main_operand(const Dataflow& flow, const FlowOp& op) {
+  return *std::ranges::max_element(op.operands, {}, [&](OpId id) { return moving_dims(flow[id]).size(); });
+}
+
+class FormChooser {
+ public:
+  FormChooser(Dataflow& flow, const Target& target) : flow_(flow), target_(target) {}
+
+  std::vector<OpForm> run() {
+    forms_.resize(flow_.size());
+    selections_.resize(flow_.size());
+    for (const OpId id : flow_.order()) {
+      forms_[id] = {form_of(id), inner_dim_of(flow_[id]), factors_of(flow_[id])};
+      if (forms_[id].form == Form::Fold && flow_[id].kind != OpKind::Scan) split_if_narrow(id);
+    }
+    flow_.reorder();
+    return std::move(forms_);
+  }
+
+ private:
+  Form form_of(OpId id) {
+    const FlowOp& op = flow_[id];
+    switch (op.kind) {
+      case OpKind::Input:
+      case OpKind::Call: return Form::Memory;
+      case OpKind::Map:
+      case OpKind::Gather: return Form::Element;
+      case OpKind::Update: return form_of_update(id);
+      case OpKind::Scatter: return Form::InPlace;
+      case OpKind::Reduce: return is_tiny_reduction(op) ? Form::Element : Form::Fold;
+      case OpKind::Contract: return is_matrix_product(op) ? Form::Product : Form::Fold;
+      case OpKind::Scan: return Form::Fold;
+      default: return Form::Free;
+    }
+  }
+
+  Form form_of_update(OpId id) {
+    const FlowOp& op = flow_[id];
+    const FlowOp& base = flow_.operand(op, 0);
+    const Form base_form = forms_[op.operands[0]].form;
+    const bool in_memory =
+        base.output || base_form == Form::InPlace || (base_form == Form::Memory && !base.is_strided());
+    const bool survives = base.output || (base.kind == OpKind::Input && !base.donated);
+    const int selections = selections_[op.operands[0]] + 1;
+    if (selections > kLongestSelection || (in_memory && (op.output || !survives))) return Form::InPlace;
+    selections_[id] = selections;
+    return Form::Element;
+  }
+
+  bool is_tiny_reduction(const FlowOp& op) const {
+    const FlowOp& operand = flow_.operand(op, 0);
+    const DimSet folded = op.dims & moving_dims(operand);
+    if (folded.size() != 1) return folded.empty();
+    if (!is_worth_unrolling(operand.shape[folded.first()], flow_.elements(operand))) return false;
+    operand.shape[folded.first()].specialize();
+    return true;
+  }
+
+  /// Tiles pay only if each operand is reused along a dimension of the other.
+  bool is_matrix_product(const FlowOp& op) const {
+    const DimSet left = moving_dims(flow_.operand(op, 0));
+    const DimSet right = moving_dims(flow_.operand(op, 1));
+    return is_float(op.dtype) && (left | right).meets(op.dims) && !(left - right - op.dims).empty() &&
+           !(right - left - op.dims).empty();
+  }
+
+  int inner_dim_of(const FlowOp& op) const {
+    if (op.is_strided() || op.kind == OpKind::View) {
+      for (int dim = op.rank() - 1; dim >= 0; --dim) {
+        const bool along_inner = op.is_strided() || op.along[dim] == forms_[op.operands[0]].inner_dim;
+        if (along_inner && !op.shape[dim].is(1) && (op.steps[dim].is(1) || op.steps[dim].is(-1))) return dim;
+      }
+    } else if (op.kind == OpKind::Map && !op.output) {
+      const OpId main = main_operand(flow_, op);
+      if (forms_[main].inner_dim >= 0 && moving_dims(flow_[main]).size() == moving_dims(op).size()) {
+        return forms_[main].inner_dim + op.rank() - flow_[main].rank();
+      }
+    }
+    return last_moving_dim(op);
+  }
+
+  std::vector<std::vector<Size>> factors_of(const FlowOp& op) const {
+    std::vector<std::vector<Size>> factors(op.rank());
+    if (op.kind == OpKind::Reshape) {
+      merge_factors(op, factors);
+    } else if (op.kind == OpKind::View) {
+      for (const int dim : op.whole) {
+        if (op.along[dim] != IndexMap::kBroadcast) factors[dim] = inherited(op.operands[0], op.along[dim]);
+      }
+    } else if (op.kind == OpKind::Map || is_reduction(op.kind)) {
+      // A reduction's are those of its domain.
+      for (const OpId operand : op.operands) {
+        for (int from = 0, dim = op.rank() - flow_[operand].rank(); dim < op.rank(); ++from, ++dim) {
+          if (factors[dim].empty()) factors[dim] = inherited(operand, from);
+        }
+      }
+    }
+    return factors;
+  }
+
+  std::vector<Size> inherited(OpId id, int dim) const {
+    return flow_[id].output || flow_[id].shape[dim].is(1) ? std::vector<Size>() : forms_[id].factors[dim];
+  }
+
+  void merge_factors(const FlowOp& op, std::vector<std::vector<Size>>& factors) const {
+    const FlowOp& source = flow_.operand(op, 0);
+    if (source.kind == OpKind::Input && !source.is_strided()) return;
+    for (const ReshapeRun& run : op.runs) {
+      if (run.to.size() > 1) continue;
+      std::vector<Size>& merged = factors[run.to.first()];
+      for (const int dim : run.from) {
+        std::vector<Size> parts = inherited(op.operands[0], dim);
+        if (parts.empty()) parts = {source.shape[dim]};
+        merged.insert(merged.end(), parts.begin(), parts.end());
+      }
+      if (merged.size() == 1 || merged.size() > kMostFactors) merged.clear();
+    }
+  }
+
+  void split_if_narrow(OpId id) {
+    const FlowOp& op = flow_[id];
+    const std::vector<Size> domain = flow_.domain(op);
+    if (flow_.sizes().product(domain) <= target_.serial_work) return;
+    if (is_enough_tasks(flow_.elements(op), op, flow_, forms_, target_)) return;
+
+    // The outermost dimension that is long enough keeps each part in one stretch of memory.
+    const std::int64_t parts = 2 * target_.parallel_tasks;
+    int chosen = -1;
+    for (const int dim : op.dims) {
+      if (!domain[dim].is(1) && (chosen < 0 || (domain[chosen] < parts && domain[chosen] < domain[dim])))
+        chosen = dim;
+    }
+    if (chosen < 0) return;
+    flow_.split(id, chosen, min(domain[chosen], parts));
+    forms_[id].factors[chosen].clear();
+    OpForm partial = forms_[id];
+    partial.inner_dim = last_moving_dim(flow_[flow_.size() - 1]);
+    forms_.push_back(std::move(partial));
+    for (const int dim : flow_[flow_.size() - 1].dims) forms_[id].factors[dim].clear();
+  }
+
+  Dataflow& flow_;
+  const Target& target_;
+  std::vector<OpForm> forms_;
+  std::vector<int> selections_;
+};
+
+}  // namespace
+
+std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target) {
+  return FormChooser(flow, target).run();
+}
+
+bool is_enough_tasks(Size results, const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms,
+                     const Target& target) {
+  const int inner_dim = forms[main_operand(flow, fold)].inner_dim;
+  const bool results_in_lanes = inner_dim >= 0 && !fold.dims.has(inner_dim);
+  return results >= target.parallel_tasks * (results_in_lanes ? target.lanes_per_task : 1);
+}
+
+bool is_worth_unrolling(Size extent, Size work) {
+  return extent <= kTinyExtent && work / extent >= kLeastUnrolledRest;
+}
+
+}  // namespace tarry::fusion

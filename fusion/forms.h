@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "fusion/dataflow.h"
+
+namespace tarry::fusion {
+
+/// How an op is computed, whichever kernel it ends up in.
+enum class Form : std::uint8_t {
+  Free,     ///< A constant, an iota or a view: index arithmetic at most.
+  Memory,   ///< An input, or the result of a call.
+  Element,  ///< Each element on its own: a map, a gather, an update by selection, a tiny reduction unrolled.
+  Fold,     ///< A loop of its own: a reduction, a scan, or a product with a vector.
+  Product,  ///< A matrix product, in tiles.
+  InPlace,  ///< An update or a scatter that writes into its base.
+};
+
+struct OpForm {
+  Form form = Form::Free;
+  /// The dimension along which its elements are neighbours in memory, or would be if it were stored. -1:
+  /// none.
+  int inner_dim = -1;
+  /// For each dimension, the ones that a reshape merged into it, if any. A loop for each spares a division.
+  std::vector<std::vector<Size>> factors;
+};
+
+/// Decides each op's form, and splits the reductions that would leave the device idle.
+std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target);
+
+/// Whether so many results of a fold keep the device busy, given the lanes that it would run in.
+bool is_enough_tasks(Size results, const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms,
+                     const Target& target);
+
+/// Whether a dimension is short enough, in a large enough op, to be unrolled.
+bool is_worth_unrolling(Size extent, Size work);
+
+}  // namespace tarry::fusion

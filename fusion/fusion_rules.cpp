@@ -1,0 +1,153 @@
+#include "fusion/fusion_rules.h"
+
+#include <algorithm>
+
+namespace tarry::fusion {
+namespace {
+
+// These bound a kernel's compile time and its arguments.
+constexpr std::size_t kMostComputations = 192;
+constexpr std::size_t kMostAxes = 24;
+
+// Costs, in additions.
+constexpr int kCostPerByteMoved = 4;
+constexpr int kCheapToRepeat = 4;
+constexpr int kCheapPrologue = 32;
+
+bool is_full(const Group& group) {
+  return group.computations.size() >= kMostComputations || group.indices.axes().size() >= kMostAxes;
+}
+
+}  // namespace
+
+std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses) const {
+  const FlowOp& op = flow_[id];
+  if (op.operands.empty()) return std::nullopt;
+  // A view of an input adds nothing to a kernel but a load, which storing it would not save.
+  const bool is_load = is_view(op.kind) && flow_.operand(op, 0).operands.empty();
+  if (!is_load && std::ranges::any_of(uses, [&](const Use& use) { return is_full(groups_[use.group]); })) {
+    return Reason::KernelFull;
+  }
+  if (const auto reason = why_not_feed_product(id, uses)) return reason;
+  if (is_view(op.kind)) return std::nullopt;
+  if (op.kind == OpKind::Gather &&
+      std::ranges::any_of(uses, [](const Use& use) { return !use.site.bounds.empty(); })) {
+    return Reason::CheckedIndex;
+  }
+  if (cones_[id].follows != kNoOp) return why_not_once(id, uses);
+  return is_cheaper_stored(id, uses) ? std::optional(Reason::CostlyToRecompute) : std::nullopt;
+}
+
+std::optional<Reason> FusionRules::why_not_host(OpId id, const Use& use) const {
+  const Group& group = groups_[use.group];
+  if (is_full(group)) return Reason::KernelFull;
+  if (use.feeds_product || !group.covers({id, use.site})) return Reason::HeldByUser;
+  if (cones_[id].follows != kNoOp) return why_not_nest(id, use);
+  const AxisSet axes = group.axes_of(use.site);
+  const bool fits = group.parallel.within(axes) && group.order.allows(axes, use.context - axes);
+  return fits ? std::nullopt : std::optional(Reason::LoopOrder);
+}
+
+std::optional<Reason> FusionRules::why_not_feed_product(OpId id, std::span<const Use> uses) const {
+  if (std::ranges::none_of(uses, &Use::feeds_product)) return std::nullopt;
+  const FlowOp& op = flow_[id];
+  const Cone& cone = cones_[id];
+  bool refused = cone.has_fold || cone.cost > kCheapPrologue;
+  if (op.kind == OpKind::View || op.kind == OpKind::Update) refused = false;
+  if (op.kind == OpKind::Reshape) {
+    // Its source must be stored anyway. Stored in this shape, the product can read it as a plain matrix.
+    refused = cone.follows != kNoOp && flow_.operand(op, 0).kind == OpKind::View &&
+              std::ranges::any_of(op.runs, [](const ReshapeRun& run) { return run.from.size() > 1; });
+  }
+  return refused ? std::optional(Reason::OtherProduct) : std::nullopt;
+}
+
+/// A fold is computed once, and so is whatever follows it element for element, or the fold would be stored.
+std::optional<Reason> FusionRules::why_not_once(OpId id, std::span<const Use> uses) const {
+  if (uses.front().group != uses.back().group) return Reason::FoldUsedTwice;
+  if (uses.size() > 1 && forms_[cones_[id].follows].form == Form::Product) return Reason::FoldUsedTwice;
+  const Group& group = groups_[uses.front().group];
+  for (auto use = uses.begin(); use != uses.end(); ++use) {
+    const auto is_apart = [&](const Use& other) {
+      return group.are_disjoint(use->site, other.site) &&
+             group.axes_of(use->site) == group.axes_of(other.site) && use->context == other.context;
+    };
+    if (!std::all_of(uses.begin(), use, is_apart)) return Reason::FoldUsedTwice;
+    if (const auto reason = why_not_nest(id, *use)) return reason;
+  }
+  return std::nullopt;
+}
+
+std::optional<Reason> FusionRules::why_not_nest(OpId id, const Use& use) const {
+  const Group& group = groups_[use.group];
+  const OpId fold = cones_[id].follows;
+  if (group.has_product) return Reason::OtherProduct;
+  if (!use.site.bounds.empty() || !group.is_injective(use.site)) return Reason::FoldReadIrregularly;
+  if (forms_[fold].form == Form::Product) return why_not_anchor(use);
+
+  const AxisSet axes = group.axes_of(use.site);
+  if (!group.order.allows(axes, use.context - axes)) return Reason::LoopOrder;
+  if (flow_[id].kind == OpKind::Scan && !can_scan(flow_[id], use)) return Reason::RunsInOrder;
+  if (!keeps_device_busy(flow_[fold], use)) return Reason::TooLittleParallelism;
+  return std::nullopt;
+}
+
+std::optional<Reason> FusionRules::why_not_anchor(const Use& use) const {
+  const Group& group = groups_[use.group];
+  const AxisSet all = AxisSet::below(static_cast<int>(group.indices.axes().size()));
+  const bool is_epilogue = !group.has_fold && group.parallel == all && group.axes_of(use.site) == all;
+  return is_epilogue ? std::nullopt : std::optional(Reason::ProductNeedsOwnLoops);
+}
+
+bool FusionRules::can_scan(const FlowOp& scan, const Use& use) const {
+  const Group& group = groups_[use.group];
+  const IndexId index = use.site.indices[scan.dims.first()];
+  const auto axis = group.indices.as_counter(index);
+  if (!axis || group.indices.axes()[*axis].part != kNoAxis) return false;
+  const auto moves_with_it = [&](IndexId other) { return group.indices[other].axes.has(*axis); };
+  const AxisSet along = AxisSet::of(*axis);
+  return std::ranges::count_if(use.site.indices, moves_with_it) == 1 &&
+         group.order.allows(group.axes_of(use.site) - along, along);
+}
+
+bool FusionRules::keeps_device_busy(const FlowOp& fold, const Use& use) const {
+  const Group& group = groups_[use.group];
+  const AxisSet axes = group.axes_of(use.site);
+  const AxisSet parallel = group.parallel & axes;
+  if (parallel == axes && parallel == group.parallel) return true;  // No worse than on its own.
+  if (is_enough_tasks(group.indices.volume(parallel), fold, flow_, forms_, target_)) return true;
+  const auto is_small = [&](Size work) { return work <= target_.serial_work; };
+  return is_small(flow_.sizes().product(flow_.domain(fold))) &&
+         (parallel == group.parallel || is_small(group.indices.volume(use.context | group.parallel)));
+}
+
+/// Whether a kernel would compute one element many times.
+bool FusionRules::is_repeated(OpId id, const Use& use) const {
+  const Group& group = groups_[use.group];
+  const AxisSet axes = group.axes_of(use.site);
+  if (!group.is_injective(use.site) && flow_.elements(flow_[id]) < group.indices.volume(axes)) return true;
+  const AxisSet others = use.context - axes;
+  if (use.feeds_product || axes.empty() || others.empty()) return false;
+  // Axes are made from the outside in, so it is computed in an outer loop if its axes came first.
+  return axes.last() > others.first() || !group.order.allows(axes, others);
+}
+
+bool FusionRules::is_cheaper_stored(OpId id, std::span<const Use> uses) const {
+  const Cone& cone = cones_[id];
+  const bool is_cheap = cone.cost <= kCheapToRepeat && !cone.has_fold;
+  std::int64_t kernels = 0;
+  std::int64_t computed = 0;
+  for (auto use = uses.begin(), first = uses.begin(); use != uses.end(); ++use) {
+    if (!is_cheap && is_repeated(id, *use)) return true;
+    if (use->group != first->group) first = use;
+    kernels += use == first ? 1 : 0;
+    computed += groups_[use->group].are_disjoint(first->site, use->site) ? 0 : 1;
+  }
+  const std::int64_t recomputing = (computed - 1) * cone.cost + (kernels - 1) * kCostPerByteMoved *
+                                                                    cone.sources.size() * cone.source_width;
+  // The kernel that stores it need not load it, unless it wants other elements than those it stores.
+  const std::int64_t passes = computed > kernels ? kernels + 1 : kernels;
+  return recomputing > passes * kCostPerByteMoved * size_of(flow_[id].dtype) + computed;
+}
+
+}  // namespace tarry::fusion

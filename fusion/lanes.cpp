@@ -1,0 +1,145 @@
+#include "fusion/lanes.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tarry::fusion {
+namespace {
+
+using Stride = Program::Stride;
+
+// A model device, in additions.
+constexpr double kLanes = 16;
+constexpr double kUnknownExtent = 64;
+constexpr double kShuffledAccess = 4;
+constexpr double kGather = 24;
+constexpr double kScatter = 32;
+constexpr double kFoldAcrossLanes = 12;
+constexpr std::uint64_t kLargestShuffledStride = 4;
+
+class LaneChooser {
+ public:
+  explicit LaneChooser(Program& program) : program_(program) {}
+
+  double run(const Block& nest, AxisSet candidates) {
+    // From the inside out. All the loops over one axis decide together, so that they agree on what is kept.
+    std::vector<AxisId> axes;
+    list_inner_first(nest, axes);
+    double best = cost(nest, nullptr, kNoAxis);
+    for (const AxisId axis : axes) {
+      if (!candidates.has(axis)) continue;
+      chosen_.add(axis);
+      const double with = cost(nest, nullptr, kNoAxis);
+      if (with < best) {
+        best = with;
+      } else {
+        chosen_.remove(axis);
+      }
+    }
+    mark(nest, nullptr);
+    return best;
+  }
+
+ private:
+  void list_inner_first(const Block& block, std::vector<AxisId>& axes) const {
+    for (const Statement& statement : block) {
+      if (statement.kind != Statement::Kind::Loop) continue;
+      const Loop& loop = program_.loops[statement.id];
+      list_inner_first(loop.body, axes);
+      std::erase(axes, loop.axis);
+      axes.push_back(loop.axis);
+    }
+  }
+
+  /// `turn` is the axis along which loads in this block may be turned.
+  double cost(const Block& block, const Loop* around, AxisId lane, AxisId turn = kNoAxis) const {
+    double total = 0;
+    for (const Statement& statement : block) {
+      if (statement.kind == Statement::Kind::Loop) {
+        total += loop_cost(program_.loops[statement.id], around, lane);
+      } else if (statement.kind == Statement::Kind::Store) {
+        const Store& store = program_.stores[statement.id];
+        total += access_cost(store.offset, lane, kScatter);
+      } else if (statement.kind != Statement::Kind::Compute) {
+        total += 1;
+      } else if (const Value& value = program_.values[statement.id]; value.kind == ValueKind::Load) {
+        total +=
+            can_turn(value, lane, turn) ? kShuffledAccess : access_cost(value.operands[0], lane, kGather);
+      } else {
+        total += cost_of(value);
+      }
+    }
+    return total;
+  }
+
+  double loop_cost(const Loop& loop, const Loop* around, AxisId lane) const {
+    const Value& extent = program_.values[program_.axes[loop.axis].extent];
+    const double steps =
+        extent.kind == ValueKind::Literal ? static_cast<double>(extent.bits) : kUnknownExtent;
+    const auto carried = static_cast<double>(loop.carries.size());
+    if (lane != kNoAxis || !chosen_.has(loop.axis))
+      return steps * (1 + carried + cost(loop.body, &loop, lane));
+    const double body = 1 + carried + cost(loop.body, &loop, loop.axis, turn_axis(around, loop));
+    return std::ceil(steps / kLanes) * body + carried * kFoldAcrossLanes;
+  }
+
+  double access_cost(ValueId offset, AxisId lane, double irregular) const {
+    if (lane == kNoAxis) return 1;
+    switch (program_.stride(offset, lane)) {
+      case Stride::None:
+      case Stride::Unit: return 1;
+      case Stride::Reversed: return 2;
+      case Stride::Constant: {
+        const Value& step = program_.values[program_.factor(offset, lane)];
+        const bool is_small = step.kind == ValueKind::Literal && step.bits <= kLargestShuffledStride;
+        return is_small && irregular == kGather ? kShuffledAccess : irregular;
+      }
+      default: return irregular;
+    }
+  }
+
+  /// Tiles need two axes whose steps can be taken in any order.
+  AxisId turn_axis(const Loop* around, const Loop& lanes) const {
+    if (around == nullptr || program_.product) return kNoAxis;
+    return program_.parallel.has(around->axis) && program_.parallel.has(lanes.axis) ? around->axis : kNoAxis;
+  }
+
+  bool can_turn(const Value& load, AxisId lane, AxisId turn) const {
+    const ValueId offset = load.operands[0];
+    return turn != kNoAxis && load.operands[1] == kNoValue && program_.stride(offset, turn) == Stride::Unit &&
+           access_cost(offset, lane, kGather) == kGather &&
+           program_.stride(offset, lane) == Stride::Constant &&
+           std::ranges::all_of(program_.values[offset].terms, [&](const Term& term) {
+             return program_.values[term.variable].kind == ValueKind::Axis;
+           });
+  }
+
+  void mark(const Block& block, Loop* around) {
+    for (const Statement& statement : block) {
+      if (statement.kind != Statement::Kind::Loop) continue;
+      Loop& loop = program_.loops[statement.id];
+      loop.lanes = chosen_.has(loop.axis);
+      if (!loop.lanes) {
+        mark(loop.body, &loop);
+        continue;
+      }
+      for (const Statement& inner : loop.body) {
+        if (inner.kind != Statement::Kind::Compute || program_.values[inner.id].kind != ValueKind::Load)
+          continue;
+        if (can_turn(program_.values[inner.id], loop.axis, turn_axis(around, loop)))
+          around->turned.push_back(inner.id);
+      }
+    }
+  }
+
+  Program& program_;
+  AxisSet chosen_;
+};
+
+}  // namespace
+
+double choose_lanes(Program& program, const Block& nest, AxisSet candidates) {
+  return LaneChooser(program).run(nest, candidates);
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,198 @@
+#include "fusion/loop_nest.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tarry::fusion {
+namespace {
+
+/// A value that costs more than this to compute again is kept, at the price of a store and a load.
+constexpr int kCheapToRecompute = 2;
+
+class NestBuilder {
+ public:
+  NestBuilder(Program& program, std::span<const AxisId> order, const FitsOnChip& fits)
+      : program_(program), order_(order), fits_(fits), scopes_(1), homes_(program.values.size()) {}
+
+  Block build(std::vector<Goal> goals) {
+    fill(0, std::move(goals), {});
+    for (Scope& scope : scopes_) {
+      if (scope.loop >= 0) program_.loops[scope.loop].body = std::move(scope.body);
+    }
+    return std::move(scopes_.front().body);
+  }
+
+ private:
+  using ScopeId = int;
+  static constexpr ScopeId kNowhere = -1;
+
+  struct Scope {
+    ScopeId parent = kNowhere;
+    int loop = -1;
+    AxisSet open{};
+    Block body{};
+  };
+
+  /// Where a value was last available, and where it was computed.
+  struct Home {
+    ScopeId available = kNowhere;
+    ScopeId computed = kNowhere;
+    AxisSet kept_over;
+  };
+
+  /// Every loop made here carries the folds `carries`.
+  void fill(ScopeId scope, std::vector<Goal> goals, const std::vector<ValueId>& carries) {
+    for (std::vector<ValueId> folds; !(folds = ready_folds(scope, goals)).empty();) run_folds(scope, folds);
+    hoist(scope, goals);
+    const std::vector<Goal> here =
+        take(goals, [&](const Goal& goal) { return goal.axes.within(scopes_[scope].open); });
+    for (const AxisId axis : order_) {
+      if (scopes_[scope].open.has(axis)) continue;
+      auto inside = take(goals, [&](const Goal& goal) { return goal.axes.has(axis); });
+      if (!inside.empty()) open_loop(scope, axis, std::move(inside), carries);
+    }
+    for (const Goal& goal : here) {
+      if (goal.statement) scopes_[scope].body.push_back(*goal.statement);
+    }
+  }
+
+  static std::vector<Goal> take(std::vector<Goal>& goals, auto chosen) {
+    std::vector<Goal> taken;
+    std::ranges::copy_if(goals, std::back_inserter(taken), chosen);
+    std::erase_if(goals, chosen);
+    return taken;
+  }
+
+  void open_loop(ScopeId outer, AxisId axis, std::vector<Goal> goals, const std::vector<ValueId>& carries) {
+    const int loop = static_cast<int>(program_.loops.size());
+    program_.loops.push_back({.axis = axis, .carries = carries});
+    scopes_.push_back({outer, loop, scopes_[outer].open | AxisSet::of(axis)});
+    fill(static_cast<ScopeId>(scopes_.size()) - 1, std::move(goals), carries);
+    scopes_[outer].body.push_back({Statement::Kind::Loop, loop});
+  }
+
+  /// Marks what the goals need that is not to be had in the scope yet. Values follow their inputs, so one
+  /// sweep from the last does it.
+  std::vector<bool> missing(ScopeId scope, const std::vector<Goal>& goals) const {
+    std::vector<bool> wanted(homes_.size());
+    for (const Goal& goal : goals) {
+      for (const ValueId id : goal.needs) wanted[id] = true;
+    }
+    for (auto id = static_cast<ValueId>(wanted.size()); id-- > 0;) {
+      if (wanted[id] && is_available(id, scope)) wanted[id] = false;
+      if (!wanted[id] || id == program_.product.value || !recall_over(id, scope).empty()) continue;
+      Value::for_each_input(program_.values[id], [&](ValueId input) { wanted[input] = true; });
+    }
+    return wanted;
+  }
+
+  bool belongs(ValueId id, ScopeId scope) const {
+    return program_.values[id].varies.within(scopes_[scope].open);
+  }
+
+  /// The folds over one set of axes that belong in this scope, and wait for no other that does.
+  std::vector<ValueId> ready_folds(ScopeId scope, const std::vector<Goal>& goals) const {
+    const std::vector<bool> wanted = missing(scope, goals);
+    std::vector<bool> waits(wanted.size());
+    std::vector<ValueId> ready;
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (!wanted[id] || id == program_.product.value || !recall_over(id, scope).empty()) continue;
+      const Value& value = program_.values[id];
+      Value::for_each_input(value, [&](ValueId input) { waits[id] = waits[id] || waits[input]; });
+      if (!value.is_fold() || !belongs(id, scope)) continue;
+      if (!waits[id] && (ready.empty() || program_.values[ready.front()].folds == value.folds))
+        ready.push_back(id);
+      waits[id] = true;
+    }
+    return ready;
+  }
+
+  void run_folds(ScopeId scope, const std::vector<ValueId>& folds) {
+    Goal goal{{}, scopes_[scope].open | program_.values[folds.front()].folds, std::nullopt};
+    for (const ValueId id : folds) {
+      Value::for_each_input(program_.values[id], [&](ValueId input) { goal.needs.push_back(input); });
+    }
+    fill(scope, {goal}, folds);
+    for (const ValueId id : folds) homes_[id] = {scope, scope, {}};
+  }
+
+  /// Computes all that the goals need and that does not change in the loops further in.
+  void hoist(ScopeId scope, const std::vector<Goal>& goals) {
+    const std::vector<bool> wanted = missing(scope, goals);
+    std::vector<AxisSet> recalls(wanted.size());
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (wanted[id]) recalls[id] = recall_over(id, scope);
+    }
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (!wanted[id] || !belongs(id, scope)) continue;
+      if (recalls[id].empty()) {
+        compute(id, scope);
+      } else {
+        recall(id, scope, recalls[id]);
+      }
+    }
+  }
+
+  void compute(ValueId id, ScopeId scope) {
+    const bool is_product = id == program_.product.value;
+    scopes_[scope].body.push_back({is_product ? Statement::Kind::GetTile : Statement::Kind::Compute, id});
+    if (program_.values[id].kind == ValueKind::Scan)
+      program_.loops[scopes_[scope].loop].carries.push_back(id);
+    homes_[id] = {scope, scope, {}};
+  }
+
+  void recall(ValueId id, ScopeId scope, AxisSet over) {
+    Home& home = homes_[id];
+    if (home.kept_over.empty()) scopes_[home.computed].body.push_back({Statement::Kind::Keep, id, over});
+    scopes_[scope].body.push_back({Statement::Kind::Recall, id, over});
+    home.available = scope;
+    home.kept_over = over;
+  }
+
+  bool encloses(ScopeId outer, ScopeId scope) const {
+    while (scope != kNowhere && scope != outer) scope = scopes_[scope].parent;
+    return scope != kNowhere;
+  }
+
+  bool is_available(ValueId id, ScopeId scope) const { return encloses(homes_[id].available, scope); }
+
+  /// The axes to keep a value over, if an earlier loop computed it and recalling it pays.
+  AxisSet recall_over(ValueId id, ScopeId scope) const {
+    const Home& home = homes_[id];
+    if (home.computed == kNowhere || scopes_[home.computed].open != scopes_[scope].open) return {};
+    ScopeId shared = scope;
+    while (!encloses(shared, home.computed)) shared = scopes_[shared].parent;
+    const AxisSet over = scopes_[scope].open - scopes_[shared].open;
+    if (!home.kept_over.empty()) return over == home.kept_over ? over : AxisSet();
+    std::set<ValueId> counted;
+    return recompute_cost(id, scope, counted) > kCheapToRecompute && fits_(over) ? over : AxisSet();
+  }
+
+  /// Exact only as far as the decision needs.
+  int recompute_cost(ValueId id, ScopeId scope, std::set<ValueId>& counted) const {
+    if (is_available(id, scope) || !counted.insert(id).second) return 0;
+    if (!homes_[id].kept_over.empty()) return 1;
+    const Value& value = program_.values[id];
+    int cost = value.folds.empty() ? cost_of(value) : kCheapToRecompute + 1;
+    if (counted.size() > 16) return kCheapToRecompute + 1;
+    Value::for_each_input(value, [&](ValueId input) {
+      if (cost <= kCheapToRecompute) cost += recompute_cost(input, scope, counted);
+    });
+    return cost;
+  }
+
+  Program& program_;
+  std::span<const AxisId> order_;
+  const FitsOnChip& fits_;
+  std::vector<Scope> scopes_;
+  std::vector<Home> homes_;
+};
+
+}  // namespace
+
+Block build_loop_nest(Program& program, std::vector<Goal> goals, std::span<const AxisId> order,
+                      const FitsOnChip& fits) {
+  return NestBuilder(program, order, fits).build(std::move(goals));
+}
+
+}  // namespace tarry::fusion

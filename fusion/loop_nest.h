@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/program.h"
+
+namespace tarry::fusion {
+
+/// Something to be done once for each point of `axes`, and the values that it needs.
+struct Goal {
+  std::vector<ValueId> needs;
+  AxisSet axes;
+  std::optional<Statement> statement;
+};
+
+/// Whether a value for each point of these axes fits on chip.
+using FitsOnChip = std::function<bool(AxisSet)>;
+
+/// Builds the loops that reach the goals, nested as in `order`, and adds them to the program's. Each value
+/// is computed in the outermost loop that it can be. Folds that do not need each other share a loop, and what
+/// a later loop needs again is kept if that is cheaper. Statements come after all that their loop reads.
+Block build_loop_nest(Program& program, std::vector<Goal> goals, std::span<const AxisId> order,
+                      const FitsOnChip& fits);
+
+}  // namespace tarry::fusion
