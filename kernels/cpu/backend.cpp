@@ -1,15 +1,30 @@
 #include "kernels/cpu/backend.h"
 
-#include "graph/fail.h"
+#include <algorithm>
+
+#include "kernels/cpu/emit.h"
+#include "kernels/cpu/nest_kernel.h"
+#include "kernels/cpu/product_kernel.h"
+#include "runtime/cpu_allowance.h"
 
 namespace tarry::cpu {
 namespace {
 
 class CpuBackend final : public Backend {
-  Target target() const override { return {8, 64, 1 << 16, 8192}; }
-  std::string source(const Program& /*program*/) const override { internal_error("not written yet"); }
-  std::unique_ptr<Kernel> prepare(const Program& /*program*/) const override { internal_error("not written yet"); }
+ public:
+  Target target() const override { return target_; }
+  std::string source(const Program& program) const override { return emit(program, instruction_set()).ir; }
+  std::unique_ptr<Kernel> prepare(const Program& program) const override {
+    return program.product ? make_product_kernel(program) : make_nest_kernel(program);
+  }
   std::unique_ptr<Executor> make_executor() const override { return make_host_executor(); }
+
+ private:
+  /// It follows the machine and not `threads()`, so that results do not change with that setting.
+  const Target target_{.parallel_tasks = std::max(8, 2 * cpu_allowance()),
+                       .lanes_per_task = 64,
+                       .serial_work = 1 << 16,
+                       .kept_row = 1 << 16};
 };
 
 }  // namespace

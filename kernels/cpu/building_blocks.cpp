@@ -1,0 +1,156 @@
+#include "kernels/cpu/building_blocks.h"
+
+#include <bit>
+#include <cstddef>
+#include <map>
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include "kernels/cpu/access.h"
+#include "kernels/cpu/jit.h"
+
+namespace tarry::cpu {
+namespace {
+
+#define WORD_OF(Arguments, field) static_cast<int>(offsetof(Arguments, field) / sizeof(std::int64_t))
+
+/// Interleaving each row with the one half way down, once for each bit of the size, transposes a square.
+std::vector<Reg> transposed(std::vector<Reg> rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int stage = 1; stage < size; stage *= 2) {
+    std::vector<Reg> next;
+    for (int row = 0; row < size; ++row) {
+      std::vector<int> picks(size);
+      for (int lane = 0; lane < size; ++lane) picks[lane] = lane % 2 * size + row % 2 * size / 2 + lane / 2;
+      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+void emit_turn(Ir& ir, DType dtype) {
+  const int size = ir.set().vector_bytes / std::max(4, size_of(dtype));
+  const Reg zero = ir.literal(0);
+  const Place to{ir.pointer_word(WORD_OF(TurnWords, to)), dtype, zero};
+  const Place from{ir.pointer_word(WORD_OF(TurnWords, from)), dtype, zero};
+  const Reg to_pitch = ir.word(WORD_OF(TurnWords, to_pitch));
+  const Reg from_pitch = ir.word(WORD_OF(TurnWords, from_pitch));
+  const Reg rows = ir.word(WORD_OF(TurnWords, rows));
+  const Reg columns = ir.word(WORD_OF(TurnWords, columns));
+
+  const auto square = [&](const Reg& row, const Reg& column, bool is_whole) {
+    // At an edge, the lines that do not exist repeat the last one that does.
+    const auto line = [&](const Reg& first, int step, const Reg& end) {
+      return is_whole ? first + step : lesser(first + step, end - 1);
+    };
+    const Reg read_mask = is_whole ? Reg() : lanes_between(zero, rows - row, size);
+    const Reg write_mask = is_whole ? Reg() : lanes_between(zero, columns - column, size);
+    std::vector<Reg> lines;
+    for (int step = 0; step < size; ++step) {
+      const Place source = from + (line(column, step, columns) * from_pitch + row);
+      lines.push_back(load(source, size, read_mask));
+      if (is_whole) prefetch(source + from_pitch * size, 2);
+    }
+    lines = transposed(lines);
+    for (int step = size - 1; step >= 0; --step)
+      store(to + (line(row, step, rows) * to_pitch + column), lines[step], write_mask);
+  };
+  ir.count(zero, columns, size, [&](const Reg& column) {
+    ir.count(zero, rows, size, [&](const Reg& row) {
+      ir.branch((row + size <= rows) & (column + size <= columns), [&] { square(row, column, true); },
+                [&] { square(row, column, false); });
+    });
+  });
+}
+
+void emit_multiply(Ir& ir, DType dtype, const Multipliers& shape, int rows, int vectors) {
+  const Reg zero = ir.literal(0);
+  const Place left{ir.pointer_word(WORD_OF(MultiplyWords, left)), dtype, zero};
+  const Place panel{ir.pointer_word(WORD_OF(MultiplyWords, panel)), dtype, zero};
+  const Place result{ir.pointer_word(WORD_OF(MultiplyWords, result)), dtype, zero};
+  const Place ahead{ir.pointer_word(WORD_OF(MultiplyWords, prefetch)), DType::UInt8, zero};
+
+  std::vector<Variable> sums;
+  while (std::ssize(sums) < rows * vectors)
+    sums.push_back(ir.variable(spread(ir.literal(0, dtype), shape.lanes)));
+  ir.count(zero, ir.word(WORD_OF(MultiplyWords, depth)), 1, [&](const Reg& step) {
+    prefetch(ahead + step * ir.word(WORD_OF(MultiplyWords, prefetch_step)), 2);
+    std::vector<Reg> right;
+    while (std::ssize(right) < vectors)
+      right.push_back(load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes));
+    const Place column = left + step * ir.word(WORD_OF(MultiplyWords, left_depth_step));
+    for (int row = 0; row < rows; ++row) {
+      const Reg factor =
+          spread(load(column + ir.word(WORD_OF(MultiplyWords, left_row_step)) * row), shape.lanes);
+      for (int vector = 0; vector < vectors; ++vector) {
+        const Variable& sum = sums[row * vectors + vector];
+        sum.set(intrinsic("fmuladd", {factor, right[vector], sum.get()}));
+      }
+    }
+  });
+
+  const auto place_of = [&](int sum) {
+    return result +
+           (ir.word(WORD_OF(MultiplyWords, result_pitch)) * (sum / vectors) + sum % vectors * shape.lanes);
+  };
+  ir.branch(ir.word(WORD_OF(MultiplyWords, accumulates)) > 0, [&] {
+    for (int sum = 0; sum < rows * vectors; ++sum)
+      sums[sum].set(sums[sum].get() + load(place_of(sum), shape.lanes));
+  });
+  for (int sum = 0; sum < rows * vectors; ++sum) store(place_of(sum), sums[sum].get());
+}
+
+#undef WORD_OF
+
+/// Builds a thing once for each instruction set and dtype, and keeps its code loaded.
+template <class Thing>
+const Thing& once(const InstructionSet& set, DType dtype, auto build) {
+  static std::mutex mutex;
+  static std::map<std::pair<const InstructionSet*, DType>, std::pair<Thing, std::shared_ptr<const Code>>>
+      built;
+  const std::lock_guard lock(mutex);
+  auto& [thing, code] = built[{&set, dtype}];
+  if (!code) code = build(thing);
+  return thing;
+}
+
+}  // namespace
+
+Entry* turn_function(int element_bytes, const InstructionSet& set) {
+  const auto dtype =
+      static_cast<DType>(static_cast<int>(DType::UInt8) + std::countr_zero<unsigned>(element_bytes));
+  return once<Entry*>(set, dtype, [&](Entry*& entry) {
+    Ir ir(set);
+    ir.function("turn", [&] { emit_turn(ir, dtype); });
+    auto code = compile(set, ir.module());
+    entry = code->function<Entry>("turn");
+    return code;
+  });
+}
+
+const Multipliers& multipliers(DType dtype, const InstructionSet& set) {
+  return once<Multipliers>(set, dtype, [&](Multipliers& all) {
+    const int most_vectors = set.vector_registers / 8;
+    all.lanes = set.vector_bytes / size_of(dtype);
+    all.columns = most_vectors * all.lanes;
+    const auto for_each_tile = [&](auto visit) {
+      for (int rows = 1; rows <= Multipliers::kRows; ++rows) {
+        for (int vectors = 1; vectors <= most_vectors; ++vectors)
+          visit(rows, vectors, fmt::format("multiply_{}x{}", rows, vectors));
+      }
+    };
+    Ir ir(set);
+    for_each_tile([&](int rows, int vectors, const std::string& name) {
+      ir.function(name, [&] { emit_multiply(ir, dtype, all, rows, vectors); });
+    });
+    auto code = compile(set, ir.module());
+    for_each_tile([&](int rows, int vectors, const std::string& name) {
+      all.tiles[rows - 1][vectors - 1] = code->function<Entry>(name);
+    });
+    return code;
+  });
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/words.h"
+
+// Generated functions that all kernels share. Each is compiled on first use, and stays.
+
+namespace tarry::cpu {
+
+/// The words of a transposition: `to[row][column] = from[column][row]`. Pitches count elements.
+struct TurnWords {
+  void* to;
+  std::int64_t to_pitch;
+  const void* from;
+  std::int64_t from_pitch;
+  std::int64_t rows;
+  std::int64_t columns;
+};
+Entry* turn_function(int element_bytes, const InstructionSet& set);
+
+/// The words of a product of a few rows by one panel of columns. Steps and pitches count elements.
+struct MultiplyWords {
+  std::int64_t depth;
+  const void* left;
+  std::int64_t left_row_step;
+  std::int64_t left_depth_step;
+  const void* panel;  ///< [depth][the multipliers' columns]
+  void* result;
+  std::int64_t result_pitch;
+  std::int64_t accumulates;  ///< Whether to add to the result.
+  /// One cache line is fetched at each step of the depth, `prefetch_step` bytes apart.
+  const void* prefetch;
+  std::int64_t prefetch_step;
+};
+
+/// The register tiles for one dtype.
+struct Multipliers {
+  static constexpr int kRows = 6;
+  static constexpr int kMostVectors = 4;
+
+  /// It writes whole vectors.
+  Entry* for_tile(std::int64_t rows, std::int64_t tile_columns) const {
+    return tiles[rows - 1][(tile_columns - 1) / lanes];
+  }
+
+  int lanes;
+  int columns;  ///< Of a panel.
+  std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
+};
+const Multipliers& multipliers(DType dtype, const InstructionSet& set);
+
+template <class Arguments>
+void call(Entry* entry, const Arguments& words) {
+  entry(reinterpret_cast<const std::int64_t*>(&words));
+}
+
+}  // namespace tarry::cpu

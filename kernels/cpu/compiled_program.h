@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/cpu/emit.h"
+#include "kernels/cpu/jit.h"
+
+namespace tarry::cpu {
+
+constexpr std::int64_t divide_up(std::int64_t amount, std::int64_t unit) {
+  return (amount + unit - 1) / unit;
+}
+constexpr std::int64_t round_up(std::int64_t amount, std::int64_t unit) {
+  return divide_up(amount, unit) * unit;
+}
+
+/// Streaming stores are not ordered with others, so a thread must fence them before it says it is done.
+inline void finish_streaming() {
+#ifdef __x86_64__
+  __builtin_ia32_sfence();
+#endif
+}
+
+/// A program's machine code, and what every way of running it needs.
+class CompiledProgram {
+ public:
+  explicit CompiledProgram(const Program& program);
+
+  std::int64_t extent(AxisId axis, const Launch& launch) const {
+    return program.integer(program.axes[axis].extent, launch.arguments);
+  }
+
+  /// A thread's words for a launch, with a box that covers everything.
+  int word_count() const { return words.area(static_cast<int>(areas.size())); }
+  void start_words(const Launch& launch, std::int64_t* thread_words) const;
+
+  /// How many threads it pays to wake for so many additions.
+  static int threads_for(double work);
+
+  const Program& program;
+  const InstructionSet& set;
+  const Words words;
+  std::vector<Area> areas;
+  std::shared_ptr<const Code> code;
+  Entry* body;
+
+ private:
+  std::int64_t streaming_stores(const Launch& launch) const;
+};
+
+/// Memory for each thread of a launch, in pieces that are aligned to cache lines. A little is on the stack.
+class Workspace {
+ public:
+  /// Adds a piece, and tells where in a thread's memory it is.
+  std::int64_t reserve(std::int64_t bytes) {
+    return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, 64));
+  }
+  void allocate(int threads);
+  std::byte* of(int thread) const { return memory_ + thread * thread_bytes_; }
+
+ private:
+  std::int64_t thread_bytes_ = 0;
+  std::byte* memory_ = nullptr;
+  BufferRef pooled_;
+  alignas(64) std::array<std::byte, 16 << 10> local_;
+};
+
+}  // namespace tarry::cpu

@@ -1,0 +1,54 @@
+#include "kernels/cpu/library_math.h"
+
+#include <fmt/format.h>
+
+#include "kernels/cpu/access.h"
+
+namespace tarry::cpu {
+namespace {
+
+/// Where SLEEF's documented range ends, for the functions whose results go on.
+std::optional<double> range_of(ScalarOp op, bool single) {
+  switch (op) {
+    case ScalarOp::Sinh:
+    case ScalarOp::Cosh: return single ? 88 : 709;
+    case ScalarOp::Asinh:
+    case ScalarOp::Acosh: return single ? 1e19 : 1e154;
+    case ScalarOp::Log1p: return single ? 1e37 : 1e306;
+    case ScalarOp::Exp: return single ? std::nullopt : std::optional(709.0);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Reg library_function(ScalarOp op, const std::vector<Reg>& operands) {
+  const Reg& x = operands.front();
+  const bool single = x.dtype == DType::Float32;
+  const int lanes = x.ir->set().vector_bytes / size_of(x.dtype);
+  const std::string name = fmt::format("Sleef_{}{}{}_{}", info(op).name, single ? 'f' : 'd', lanes,
+                                       op == ScalarOp::Hypot ? "u05" : "u10");
+  const Reg result = in_pieces(operands, lanes, [&](const std::vector<Reg>& piece) {
+    return x.ir->call(x.dtype, lanes, name, piece);
+  });
+  const std::optional<double> limit = range_of(op, single);
+  return limit ? from_libm_beyond(*limit, op, x, result) : result;
+}
+
+Reg from_libm_beyond(double limit, ScalarOp op, const Reg& x, const Reg& result) {
+  Ir& ir = *x.ir;
+  const Reg is_beyond = intrinsic("fabs", {x}) > limit;
+  const Variable patched = ir.variable(result);
+  ir.branch(any_lane(is_beyond), [&] {
+    const Variable each = ir.variable(x);
+    ir.count(ir.literal(0), ir.literal(x.lanes), 1, [&](const Reg& lane) {
+      const Place place{{each.slot.name}, x.dtype, lane};
+      store(place, convert(ir.call(DType::Float64, 1, info(op).name, {convert(load(place), DType::Float64)}),
+                           x.dtype));
+    });
+    patched.set(select(is_beyond, each.get(), result));
+  });
+  return patched.get();
+}
+
+}  // namespace tarry::cpu
