@@ -39,7 +39,8 @@ std::int64_t* write_parameters(const Cut::Entry& entry, std::int64_t* out) {
 
 std::uint32_t step_classes(const std::int64_t* steps, int rank) {
   std::uint32_t classes = 0;
-  for (int dim = 0; dim < rank; ++dim) classes = 4 * classes + (is_known_step(steps[dim]) ? steps[dim] + 1 : 3);
+  for (int dim = 0; dim < rank; ++dim)
+    classes = 4 * classes + (is_known_step(steps[dim]) ? steps[dim] + 1 : 3);
   return classes;
 }
 
@@ -171,7 +172,7 @@ void Cut::choose_outputs(bool fuse) {
     }
     if (entry.kind == OpKind::Constant || entry.kind == OpKind::Iota) continue;
 
-    std::int32_t cost = only_forwards(entry.kind)          ? 0
+    std::int32_t cost = only_forwards(entry.kind)           ? 0
                         : entry.kind == OpKind::Map && fuse ? info(node.scalar).cost
                                                             : kNotRecomputable;
     for (const OpId operand : entry.operands) {

@@ -25,7 +25,8 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
   return errors;
 }
 
-Executable::Executable(Plan plan, const Backend& backend) : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
+Executable::Executable(Plan plan, const Backend& backend)
+    : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
   std::vector<std::exception_ptr> errors(kernels_.size());
   parallel_for(std::ssize(kernels_), [&](std::int64_t index, int /*thread*/) {
     const Step& step = plan_.steps[index];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <memory>
 #include <span>
@@ -8,6 +9,7 @@
 
 #include "graph/plan.h"
 #include "kernels/backend.h"
+#include "streams/node.h"
 
 namespace tarry {
 
@@ -26,6 +28,13 @@ struct Frame {
     ErrorKind kind;
     std::string problem;
   };
+
+  /// Gives an input its memory, which the caller keeps alive.
+  void bind(OpId input, const Storage& storage, Executor& executor) {
+    slots[input].word = std::bit_cast<std::int64_t>(storage.data());
+    slots[input].buffer = storage.buffer.get();
+    executor.acquire(*storage.buffer);
+  }
 
   /// For each of the graph's ops, the error that it depends on, if any.
   std::vector<std::shared_ptr<const Error>> errors(const Graph& graph) const;

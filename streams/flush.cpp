@@ -1,7 +1,5 @@
 // The part of Queue that turns pending nodes into computed ones.
 
-#include <bit>
-
 #include "fusion/optimizer.h"
 #include "graph/fail.h"
 #include "runtime/counters.h"
@@ -24,13 +22,21 @@ Node* root_for(Node& node) {
   return shared && view_chain_layout(node, dense_strides(source.shape)) ? &source : &node;
 }
 
+[[noreturn]] void refuse_in_capture(std::span<Node* const> nodes) {
+  const CallSite site = nodes.empty() ? CallSite("", 0) : nodes.front()->site;
+  throw error_at(site, ErrorKind::Value,
+                 "its result is read inside a captured function, where nothing is computed yet");
+}
+
 }  // namespace
 
 void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut) {
+  if (capturing_) refuse_in_capture(nodes);
   do {
     roots_.clear();
     for (Node* node : nodes) {
-      if (node->pending() && node->queue == this && !pending_.settle_view(*node)) roots_.push_back(root_for(*node));
+      if (node->pending() && node->queue == this && !pending_.settle_view(*node))
+        roots_.push_back(root_for(*node));
     }
     if (!roots_.empty()) run_roots(cause, after_cut);
   } while (!roots_.empty());
@@ -75,21 +81,13 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
     executable->fit(cut_.parameters());
     count(&Stats::plans_built);
   }
-  count(&Stats::flushes);
 
-  const auto watchers = observers();
-  const Graph graph = watchers.empty() ? Graph() : cut_.graph();
   frame_.slots.clear();
   frame_.slots.resize(executable->plan().owners.size());
   frame_.failures.clear();
   try {
     bind_inputs();
-    if (watchers.empty()) {
-      executable->run(*executor_, frame_, {});
-    } else {
-      run_observed(*executable, {id_, device_, cause, graph, executable->plan(), executable->sizes(), plan_is_new},
-                   watchers);
-    }
+    execute(*executable, frame_, cause, plan_is_new, [&] { return cut_.graph(); });
   } catch (const Error& error) {
     // The device itself has failed, and the dying inputs are spent.
     for (OpId id = 0; id < std::ssize(cut_.entries()); ++id) {
@@ -100,26 +98,30 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
 }
 
 void Queue::bind_inputs() {
-  Frame::Slot* slot = frame_.slots.data();
-  for (const Cut::Entry& entry : cut_.entries()) {
-    if (entry.kind == OpKind::Constant) slot->word = static_cast<std::int64_t>(entry.node->immediate);
+  for (OpId id = 0; const Cut::Entry& entry : cut_.entries()) {
+    Frame::Slot& slot = frame_.slots[id];
+    if (entry.kind == OpKind::Constant) slot.word = static_cast<std::int64_t>(entry.node->immediate);
     if (entry.kind == OpKind::Input) {
-      Storage& storage = entry.node->storage;
-      slot->word = std::bit_cast<std::int64_t>(storage.data());
-      slot->buffer = storage.buffer.get();
-      executor_->acquire(*slot->buffer);
+      frame_.bind(id, entry.node->storage, *executor_);
       // A dying input's memory is free for reuse as soon as its last reader has run.
-      if (!entry.held && slot->buffer->access == Access::Private) slot->owned = std::move(storage.buffer);
+      if (!entry.held && slot.buffer->access == Access::Private)
+        slot.owned = std::move(entry.node->storage.buffer);
     }
-    ++slot;
+    ++id;
   }
 }
 
-void Queue::run_observed(Executable& executable, const Flush& flush,
-                         std::span<const std::shared_ptr<Observer>> watchers) {
+void Queue::execute(Executable& executable, Frame& frame, FlushCause cause, bool plan_is_new,
+                    const std::function<Graph()>& make_graph) {
+  count(&Stats::flushes);
+  const auto watchers = observers();
+  if (watchers.empty()) return executable.run(*executor_, frame, {});
+
+  const Graph graph = make_graph();
+  const Flush flush{id_, device_, cause, graph, executable.plan(), executable.sizes(), plan_is_new};
   for (const auto& watcher : watchers) watcher->flush_started(flush);
   std::int64_t start = now();
-  executable.run(*executor_, frame_, [&](int step) {
+  executable.run(*executor_, frame, [&](int step) {
     executor_->synchronize();
     const std::int64_t end = now();
     for (const auto& watcher : watchers) watcher->step_ran(flush, step, start, end);
@@ -142,7 +144,8 @@ void Queue::bind_outputs() {
     } else {
       BufferRef& buffer = frame_.slots[id].owned;
       executor_->publish(*buffer);
-      pending_.complete(*entry.node, {std::move(buffer), 0, dense_strides(entry.node->shape)}, /*dense=*/true);
+      pending_.complete(*entry.node, {std::move(buffer), 0, dense_strides(entry.node->shape)},
+                        /*dense=*/true);
     }
   }
   frame_.slots.clear();

@@ -10,7 +10,7 @@
 
 namespace tarry {
 
-enum class FlushCause : std::uint8_t { Read, Eval, Synchronize, OtherStream, OpBound, ByteBound };
+enum class FlushCause : std::uint8_t { Read, Eval, Synchronize, OtherStream, OpBound, ByteBound, Replay };
 
 /// One flush that is about to run. All of it is valid only until the flush is finished.
 struct Flush {

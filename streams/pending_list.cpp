@@ -118,7 +118,8 @@ void PendingList::share(Which which, std::vector<Tensor>& handles) {
   for (Node* node = newest_; node != nullptr; node = node->older) {
     const std::int32_t uses = std::exchange(node->uses, 0);
     const bool chosen = which == Which::Held ? node->references > uses : uses == 0;
-    if (chosen && node->kind != OpKind::Bundle && try_reference(*node)) handles.push_back(Handle::adopt(node));
+    if (chosen && node->kind != OpKind::Bundle && try_reference(*node))
+      handles.push_back(Handle::adopt(node));
     for (Node* operand : node->operands) {
       if (operand != nullptr && operand->pending()) ++operand->uses;
     }
@@ -135,7 +136,8 @@ std::int64_t PendingList::bytes_kept() {
   }
   std::int64_t bytes = 0;
   for (const auto& [node, uses, id] : inputs_.entries()) {
-    if (node->references == uses && node->storage.buffer && node->storage.buffer->unique()) bytes += node->bytes();
+    if (node->references == uses && node->storage.buffer && node->storage.buffer->unique())
+      bytes += node->bytes();
   }
   return bytes;
 }

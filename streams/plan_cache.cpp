@@ -18,7 +18,9 @@ std::string_view as_text(std::span<const std::uint32_t> key) {
 
 }  // namespace
 
-std::size_t PlanCache::Hash::operator()(std::string_view key) const { return XXH3_64bits(key.data(), key.size()); }
+std::size_t PlanCache::Hash::operator()(std::string_view key) const {
+  return XXH3_64bits(key.data(), key.size());
+}
 
 PlanCache::Structure* PlanCache::touch(std::string_view key) {
   if (!recent_.empty() && recent_.front().key == key) return &recent_.front();

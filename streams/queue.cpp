@@ -52,7 +52,8 @@ std::shared_ptr<Queue> Queue::open(Device device) {
   static IdleQueues idle;
   static std::atomic<int> next_id = 0;
   Queue* const recycled = idle.take(device);
-  return {recycled != nullptr ? recycled : new Queue(device, next_id++), [](Queue* queue) { idle.put(queue); }};
+  return {recycled != nullptr ? recycled : new Queue(device, next_id++),
+          [](Queue* queue) { idle.put(queue); }};
 }
 
 std::int64_t Queue::size() {
@@ -71,7 +72,7 @@ void Queue::record(Node& node) {
       if (!operand->pending()) bytes_uncounted_ += operand->bytes();
     }
     pending_.append(node);
-    cause = bound_passed();
+    if (!capturing_) cause = bound_passed();
   }
   if (cause) flush_unused(*cause);
 }
@@ -100,13 +101,24 @@ void Queue::flush_unused(FlushCause cause) {
   pending_.share(PendingList::Which::Unused, handles);
   // Nothing is gained by storing a constant or a view: they keep their sources alive either way.
   const std::size_t unused = handles.size();
-  for (std::size_t end = 0; end < unused; ++end) handles.push_back(Handle::share(&view_source(*Handle::node(handles[end]))));
+  for (std::size_t end = 0; end < unused; ++end)
+    handles.push_back(Handle::share(&view_source(*Handle::node(handles[end]))));
   std::vector<Node*> nodes = nodes_of(handles);
   std::erase_if(nodes, [](const Node* node) { return node->arity == 0 || is_view(node->kind); });
   compute(nodes, cause);
   for (const Tensor& handle : handles) pending_.settle_view(*Handle::node(handle));
   ops_excused_ = pending_.size();
   bytes_referenced_ = bytes_uncounted_ = 0;
+}
+
+void Queue::set_capturing(bool capturing) {
+  const Lock lock(*this);
+  capturing_ = capturing;
+}
+
+void Queue::settle_stand_in(Node& node) {
+  const Lock lock(*this);
+  if (node.pending()) pending_.complete(node, node.storage, node.dense);
 }
 
 void Queue::discard(Node& node) noexcept {

@@ -37,6 +37,11 @@ class Queue {
   /// Flushes every held node, and waits.
   void synchronize();
 
+  /// While it is set, the queue has no bounds, and a flush is an error.
+  void set_capturing(bool capturing);
+  /// Makes an input that was recorded as pending, with its storage, a computed tensor.
+  void settle_stand_in(Node& node);
+
   /// Holds the lock, and gives access to what it guards.
   class Lock {
    public:
@@ -50,6 +55,11 @@ class Queue {
     }
 
     Executor& executor() const { return *queue_.executor_; }
+    /// Runs a plan on a frame that has its inputs. The graph is made only if someone is watching.
+    void execute(Executable& executable, Frame& frame, FlushCause cause, bool plan_is_new,
+                 const std::function<Graph()>& make_graph) const {
+      queue_.execute(executable, frame, cause, plan_is_new, make_graph);
+    }
 
    private:
     Queue& queue_;
@@ -67,7 +77,8 @@ class Queue {
   bool pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);
   void bind_inputs();
-  void run_observed(Executable& executable, const Flush& flush, std::span<const std::shared_ptr<Observer>> watchers);
+  void execute(Executable& executable, Frame& frame, FlushCause cause, bool plan_is_new,
+               const std::function<Graph()>& make_graph);
   void bind_outputs();
 
   const Device device_;
@@ -78,10 +89,12 @@ class Queue {
   std::unique_ptr<Executor> executor_;
   PendingList pending_;
   PlanCache plans_;
+  bool capturing_ = false;
 
   /// Pending ops that the last automatic flush left behind, and that so do not count towards the next.
   std::int64_t ops_excused_ = 0;
-  /// Bytes of the computed operands that were recorded since the last flush, and since the last count of them.
+  /// Bytes of the computed operands that were recorded since the last flush, and since the last count of
+  /// them.
   std::int64_t bytes_referenced_ = 0;
   std::int64_t bytes_uncounted_ = 0;
 

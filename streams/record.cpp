@@ -52,7 +52,8 @@ bool will_be_dense(Node& node) {
   if (source.is(Node::State::Failed)) return true;
   // A view that strides cannot say is stored, and so is dense too.
   const auto layout =
-      view_chain_layout(node, source.pending() ? dense_strides(source.shape) : source.storage.strides);
+      view_chain_layout(node, source.pending() && source.kind != OpKind::Input ? dense_strides(source.shape)
+                                                                               : source.storage.strides);
   return !layout || is_dense(node.shape, layout->strides);
 }
 

@@ -27,8 +27,9 @@ void eval_each(const Tensors& tensors, auto get) {
   std::array<Node*, kFew> few{};
   std::vector<Node*> many(tensors.size() > kFew ? tensors.size() : 0);
   const std::span nodes(many.empty() ? few.data() : many.data(), tensors.size());
-  std::ranges::transform(tensors, nodes.begin(),
-                         [&](const auto& tensor) { return &Handle::node(get(tensor), CallSite("", 0).named("eval")); });
+  std::ranges::transform(tensors, nodes.begin(), [&](const auto& tensor) {
+    return &Handle::node(get(tensor), CallSite("", 0).named("eval"));
+  });
   eval_nodes(nodes);
 }
 
@@ -66,10 +67,11 @@ std::int64_t Tensor::shape(int axis, CallSite site) const {
 void Tensor::read_into(std::span<std::byte> destination, DType dtype, CallSite site) const {
   site = site.named("read_into");
   const Node& node = Handle::node(*this, site);
-  if (dtype != node.dtype) fail(site, ErrorKind::Type, "asked for {}, but the tensor is {}", dtype, node.dtype);
+  if (dtype != node.dtype)
+    fail(site, ErrorKind::Type, "asked for {}, but the tensor is {}", dtype, node.dtype);
   if (std::ssize(destination) != node.bytes()) {
-    fail(site, ErrorKind::Value, "asked for {} of the {} elements of shape {}", destination.size() / size_of(dtype),
-         node.shape.elements(), node.shape);
+    fail(site, ErrorKind::Value, "asked for {} of the {} elements of shape {}",
+         destination.size() / size_of(dtype), node.shape.elements(), node.shape);
   }
   const Tensor dense = record_dense(*this, site);
   const Storage& storage = storage_of(dense, site);

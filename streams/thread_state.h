@@ -19,7 +19,8 @@ struct ThreadState {
 
   /// The queue that calls on `device` are recorded into. It is opened on first use.
   std::shared_ptr<Queue>& queue(Device device) {
-    const std::size_t place = device.kind == DeviceKind::Cpu ? 0 : 1 + static_cast<std::uint16_t>(device.index);
+    const std::size_t place =
+        device.kind == DeviceKind::Cpu ? 0 : 1 + static_cast<std::uint16_t>(device.index);
     return place < queues.size() && queues[place] ? queues[place] : open_queue(device, place);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tarry/capture.h"
 #include "tarry/creation.h"
 #include "tarry/device.h"
 #include "tarry/dlpack.h"
