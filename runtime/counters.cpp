@@ -16,13 +16,7 @@ std::int64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::
 
 Stats stats() {
   Stats copy;
-  for (const auto counter :
-       {&Stats::flushes, &Stats::plans_built, &Stats::kernels_launched, &Stats::kernels_compiled,
-        &Stats::kernels_loaded, &Stats::compile_nanoseconds, &Stats::bytes_moved, &Stats::copies_forced,
-        &Stats::allocations, &Stats::system_allocations, &Stats::bytes_live, &Stats::bytes_peak,
-        &Stats::bytes_pooled}) {
-    copy.*counter = counted(counter);
-  }
+  for (const auto& [name, counter] : kCounters) copy.*counter = counted(counter);
   return copy;
 }
 

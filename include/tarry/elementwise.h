@@ -2,31 +2,13 @@
 
 #include <optional>
 
+#include "tarry/op_tables.h"
 #include "tarry/tensor.h"
 
 // Ops on single elements, with the array API's names, broadcasting, promotion and special cases. Those that
-// need floats take integers and bools as float32. The C++, Python and C interfaces are made from these
-// tables.
+// need floats take integers and bools as float32.
 
 // clang-format off
-/// `Tensor name(x)`.
-#define TARRY_UNARY_OPS(X) \
-  X(abs) X(acos) X(acosh) X(asin) X(asinh) X(atan) \
-  X(atanh) X(bitwise_invert) X(cbrt) X(ceil) X(conj) X(cos) \
-  X(cosh) X(erf) X(exp) X(exp10) X(exp2) X(expm1) \
-  X(floor) X(isfinite) X(isinf) X(isnan) X(log) X(log10) \
-  X(log1p) X(log2) X(logical_not) X(negative) X(positive) X(real) \
-  X(reciprocal) X(round) X(rsqrt) X(sign) X(signbit) X(sin) \
-  X(sinh) X(sqrt) X(square) X(tan) X(tanh) X(trunc)
-
-/// `Tensor name(a, b)`, where one of the two may be a plain number.
-#define TARRY_BINARY_OPS(X) \
-  X(add) X(atan2) X(bitwise_and) X(bitwise_left_shift) X(bitwise_or) X(bitwise_right_shift) \
-  X(bitwise_xor) X(copysign) X(divide) X(equal) X(floor_divide) X(greater) \
-  X(greater_equal) X(hypot) X(less) X(less_equal) X(logaddexp) X(logical_and) \
-  X(logical_or) X(logical_xor) X(maximum) X(minimum) X(multiply) X(nextafter) \
-  X(not_equal) X(pow) X(remainder) X(subtract)
-
 /// The operators that have an assigning form too, and their ops.
 #define TARRY_ARITHMETIC_OPERATORS(X) \
   X(+, add) X(-, subtract) X(*, multiply) X(/, divide) X(%, remainder) X(&, bitwise_and) X(|, bitwise_or) \

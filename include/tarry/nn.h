@@ -2,17 +2,12 @@
 
 #include <optional>
 
+#include "tarry/op_tables.h"
 #include "tarry/random.h"
 #include "tarry/tensor.h"
 
 // The layers of neural networks, with PyTorch's layouts. An undefined tensor (`{}`) leaves a weight, bias or
 // mask out. On 16-bit floats each computes in float32 and rounds once.
-
-// clang-format off
-/// `Tensor nn::name(x)`. `gelu` uses erf, and `gelu_tanh` the tanh approximation.
-#define TARRY_ACTIVATIONS(X) \
-  X(gelu) X(gelu_tanh) X(hard_swish) X(mish) X(relu) X(selu) X(sigmoid) X(silu) X(softplus)
-// clang-format on
 
 namespace tarry::nn {
 
@@ -86,14 +81,6 @@ TARRY_API Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bia
 /// `x` is `[batch, in, height, width]` and `weight` is `[out, in / groups, height, width]`.
 TARRY_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvOptions& options = {}, CallSite site = CallSite());
-
-// clang-format off
-/// `Tensor nn::name(x, window, options)`, over the last axis or two. An average counts the padding as zeros.
-#define TARRY_POOLS(X) X(avg_pool1d) X(avg_pool2d) X(max_pool1d) X(max_pool2d)
-/// `Tensor nn::name(x, size)`: pools the last axis or two down to `size`.
-#define TARRY_ADAPTIVE_POOLS(X) \
-  X(adaptive_avg_pool1d) X(adaptive_avg_pool2d) X(adaptive_max_pool1d) X(adaptive_max_pool2d)
-// clang-format on
 
 struct PoolOptions {
   std::optional<Extent> stride{};  ///< By default the window.

@@ -2,16 +2,8 @@
 
 #include <optional>
 
+#include "tarry/op_tables.h"
 #include "tarry/tensor.h"
-
-// clang-format off
-/// `Tensor name(x, axes, keepdims)`. The C++, Python and C interfaces are made from this table.
-///
-/// Sums and products of integers are 64 bits wide, and their mean is float32. `argmax` and `argmin` give the
-/// first extreme or NaN, counted in row-major order over the reduced axes.
-#define TARRY_REDUCTIONS(X) \
-  X(all) X(any) X(argmax) X(argmin) X(count_nonzero) X(logsumexp) X(max) X(mean) X(min) X(nansum) X(prod) X(sum)
-// clang-format on
 
 namespace tarry {
 

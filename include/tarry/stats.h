@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+#include <utility>
 
 #include "tarry/export.h"
 
@@ -21,6 +23,23 @@ struct Stats {
   std::int64_t bytes_live = 0;
   std::int64_t bytes_peak = 0;
   std::int64_t bytes_pooled = 0;  ///< Free, and kept for reuse.
+};
+
+/// Each counter, by name.
+inline constexpr std::pair<std::string_view, std::int64_t Stats::*> kCounters[] = {
+    {"flushes", &Stats::flushes},
+    {"plans_built", &Stats::plans_built},
+    {"kernels_launched", &Stats::kernels_launched},
+    {"kernels_compiled", &Stats::kernels_compiled},
+    {"kernels_loaded", &Stats::kernels_loaded},
+    {"compile_nanoseconds", &Stats::compile_nanoseconds},
+    {"bytes_moved", &Stats::bytes_moved},
+    {"copies_forced", &Stats::copies_forced},
+    {"allocations", &Stats::allocations},
+    {"system_allocations", &Stats::system_allocations},
+    {"bytes_live", &Stats::bytes_live},
+    {"bytes_peak", &Stats::bytes_peak},
+    {"bytes_pooled", &Stats::bytes_pooled},
 };
 
 TARRY_API Stats stats();
