@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "fusion/value_builder.h"
+
 namespace tarry::fusion {
 namespace {
 
 std::vector<OpId> results_of(const Step& step) {
-  if (step.routine != nullptr) return {step.buffers.back()};
+  if (!step.is_one_program()) return {step.buffers.back()};
   std::vector<OpId> results;
   for (const Store& store : step.program.stores) {
     const OpId op = step.buffers[store.buffer];
@@ -98,10 +100,7 @@ class MemoryPlanner {
     const auto add_access = [&](int slot, ValueId offset) {
       Size steps = sizes.constant(1);
       for (const AxisId axis : program.values[offset].varies) {
-        const Value& extent = program.values[program.axes[axis].extent];
-        steps =
-            steps * (extent.kind == ValueKind::Size ? sizes[step.sizes[extent.slot]]
-                                                    : sizes.constant(static_cast<std::int64_t>(extent.bits)));
+        steps = steps * size_in(step, program.axes[axis].extent, sizes);
       }
       accesses[slot] = accesses[slot] + steps;
     };
@@ -114,7 +113,7 @@ class MemoryPlanner {
     for (std::size_t slot = 0; slot < accesses.size(); ++slot) {
       const FlowOp& op = flow_[step.buffers[slot]];
       const Size whole = flow_.elements(op);
-      bytes = bytes + (step.routine != nullptr ? whole : min(accesses[slot], whole)) * size_of(op.dtype);
+      bytes = bytes + (step.is_one_program() ? min(accesses[slot], whole) : whole) * size_of(op.dtype);
     }
     return bytes;
   }

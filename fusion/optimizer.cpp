@@ -4,6 +4,7 @@
 #include "fusion/lowering.h"
 #include "fusion/memory_plan.h"
 #include "fusion/schedule.h"
+#include "fusion/staging.h"
 
 namespace tarry {
 
@@ -23,6 +24,7 @@ Plan optimize(const Graph& graph, const Target& target, bool fuse) {
     schedule(step.program, axes, target);
     plan.steps.push_back(std::move(step));
   }
+  if (fuse && target.runs_stages) chain_stages(plan, flow, forms, target);
   plan_memory(plan.steps, flow, forms);
 
   for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);

@@ -15,6 +15,12 @@ int slot_in(std::vector<std::int32_t>& slots, std::int32_t wanted) {
 
 }  // namespace
 
+Size size_in(const Step& step, ValueId id, SizeTable& sizes) {
+  const Value& value = step.program.values[id];
+  return value.kind == ValueKind::Size ? sizes[step.sizes[value.slot]]
+                                       : sizes.constant(static_cast<std::int64_t>(value.bits));
+}
+
 ScalarOp canonical(ScalarOp op, DType dtype) {
   if (dtype != DType::Bool) return op;
   if (op == ScalarOp::Add || op == ScalarOp::Maximum) return ScalarOp::Or;

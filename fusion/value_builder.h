@@ -31,6 +31,9 @@ class ValueBuilder {
   std::map<Value, ValueId> ids_;
 };
 
+/// The size that a literal or a size value of a step stands for.
+Size size_in(const Step& step, ValueId id, SizeTable& sizes);
+
 /// The op that means the same on `dtype`, and that the back ends know for it.
 ScalarOp canonical(ScalarOp op, DType dtype);
 

@@ -20,6 +20,8 @@ struct Target {
   std::int64_t serial_work;
   /// The longest row that stays on chip between the passes over it.
   std::int64_t kept_row;
+  /// Whether it can run a step of several stages.
+  bool runs_stages = false;
 };
 
 /// Why a value goes through memory, and so ends a kernel.
@@ -63,12 +65,30 @@ struct Allocation {
 
 class Routine;
 
+/// One of several programs that take turns on a few rows at a time, so that what each passes to the next is
+/// never in memory whole. Attention is three: a product, a softmax and a product.
+struct Stage {
+  // In `arguments`, for the buffers that are passed on. They are dense, with one row after another.
+  static constexpr int kFromPrevious = -1;
+  static constexpr int kToNext = -2;
+
+  Program program;
+  /// Parallel axes that count the rows when flattened. A product's are its batch and then its rows.
+  std::vector<AxisId> row_axes;
+  /// For each of the program's arguments, which of the step's it is.
+  std::vector<int> arguments{};
+  /// Which of the step's arguments is the bytes in a row of what it passes on.
+  int row_bytes = -1;
+  int first_fault = 0;
+};
+
 /// One kernel launch.
 struct Step {
+  /// If a routine or stages run instead, this only lists the arguments, and the last buffer is the result.
   Program program;
-  /// If set, it runs instead. The program then only lists the buffers, and the sizes are their shapes.
+  std::vector<Stage> stages;
   const Routine* routine = nullptr;
-  std::vector<int> ranks;
+  std::vector<int> ranks;  ///< Of a routine's buffers. The sizes are their shapes.
 
   std::vector<OpId> ops;  ///< All that it computes, stored or not.
 
@@ -81,6 +101,8 @@ struct Step {
   std::vector<Allocation> allocations;
   std::vector<OpId> releases;  ///< Buffers that nothing reads after this step.
   SizeId bytes_moved = 0;
+
+  bool is_one_program() const { return routine == nullptr && stages.empty(); }
 };
 
 /// How to run every graph of one structure whose parameters pass the guards.

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include <pthread.h>
 
@@ -163,6 +164,20 @@ class Workers {
 constinit Workers workers;
 
 }  // namespace
+
+void parallel_for_or_throw(std::int64_t count, const std::function<void(std::int64_t task)>& body) {
+  std::vector<std::exception_ptr> errors(count);
+  parallel_for(count, [&](std::int64_t task, int /*thread*/) {
+    try {
+      body(task);
+    } catch (...) {
+      errors[task] = std::current_exception();
+    }
+  });
+  for (const auto& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
 
 void run_tasks(std::int64_t count, int thread_limit, TaskFunction function, const void* context) {
   if (count == 0) return;

@@ -27,18 +27,12 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
 
 Executable::Executable(Plan plan, const Backend& backend)
     : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
-  std::vector<std::exception_ptr> errors(kernels_.size());
-  parallel_for(std::ssize(kernels_), [&](std::int64_t index, int /*thread*/) {
+  parallel_for_or_throw(std::ssize(kernels_), [&](std::int64_t index) {
     const Step& step = plan_.steps[index];
-    try {
-      kernels_[index] = step.routine != nullptr ? prepare_routine(step) : backend.prepare(step.program);
-    } catch (...) {
-      errors[index] = std::current_exception();
-    }
+    kernels_[index] = step.is_one_program()     ? backend.prepare(step.program)
+                      : step.routine != nullptr ? prepare_routine(step)
+                                                : backend.prepare_stages(step);
   });
-  for (const auto& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
   for (const Step& step : plan_.steps) {
     fault_count_ += step.program.fault_count;
     arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/emit.h"
-#include "kernels/cpu/nest_kernel.h"
-#include "kernels/cpu/product_kernel.h"
+#include "kernels/cpu/kernel.h"
 #include "runtime/cpu_allowance.h"
 
 namespace tarry::cpu {
@@ -14,9 +13,8 @@ class CpuBackend final : public Backend {
  public:
   Target target() const override { return target_; }
   std::string source(const Program& program) const override { return emit(program, instruction_set()).ir; }
-  std::unique_ptr<Kernel> prepare(const Program& program) const override {
-    return program.product ? make_product_kernel(program) : make_nest_kernel(program);
-  }
+  std::unique_ptr<Kernel> prepare(const Program& program) const override { return make_kernel(program); }
+  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override { return make_staged_kernel(step); }
   std::unique_ptr<Executor> make_executor() const override { return make_host_executor(); }
 
  private:
@@ -24,7 +22,8 @@ class CpuBackend final : public Backend {
   const Target target_{.parallel_tasks = std::max(8, 2 * cpu_allowance()),
                        .lanes_per_task = 64,
                        .serial_work = 1 << 16,
-                       .kept_row = 1 << 16};
+                       .kept_row = 1 << 16,
+                       .runs_stages = true};
 };
 
 }  // namespace

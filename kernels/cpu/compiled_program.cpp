@@ -32,6 +32,12 @@ CompiledProgram::CompiledProgram(const Program& program)
   body = code->function<Entry>("body");
 }
 
+std::int64_t CompiledProgram::points(AxisList axes, const Launch& launch) const {
+  std::int64_t count = 1;
+  for (const AxisId axis : axes) count *= extent(axis, launch);
+  return count;
+}
+
 void CompiledProgram::start_words(const Launch& launch, std::int64_t* thread_words) const {
   std::copy_n(launch.arguments, program.argument_count(), thread_words);
   thread_words[words.faults()] = std::bit_cast<std::int64_t>(launch.faults);
@@ -49,7 +55,8 @@ std::int64_t CompiledProgram::streaming_stores(const Launch& launch) const {
     const Store& store = program.stores[id];
     std::int64_t bytes = size_of(program.buffers[store.buffer]);
     for (const AxisId axis : store.axes) bytes *= extent(axis, launch);
-    if (bytes < streaming_bytes() || store.combine != kAssign) continue;
+    if (bytes < streaming_bytes() || store.combine != kAssign || launch.buffers[store.buffer] == nullptr)
+      continue;
     // Memory that is overwritten in place is in the cache already.
     const std::span buffers(launch.buffers, program.buffers.size());
     if (std::ranges::count(buffers, buffers[store.buffer]) == 1) chosen |= std::uint64_t{1} << id;

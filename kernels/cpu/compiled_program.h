@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "kernels/backend.h"
@@ -25,6 +28,14 @@ inline void finish_streaming() {
 #endif
 }
 
+/// A run of the points of some axes, flattened with the last one fastest.
+struct Span {
+  std::int64_t from;
+  std::int64_t to;
+  std::int64_t size() const { return to - from; }
+};
+using AxisList = std::span<const AxisId>;
+
 /// A program's machine code, and what every way of running it needs.
 class CompiledProgram {
  public:
@@ -32,6 +43,26 @@ class CompiledProgram {
 
   std::int64_t extent(AxisId axis, const Launch& launch) const {
     return program.integer(program.axes[axis].extent, launch.arguments);
+  }
+
+  std::int64_t points(AxisList axes, const Launch& launch) const;
+
+  /// A span is a few boxes: the end of one row, whole rows, and the start of another. This puts each in the
+  /// words, and calls `visit`.
+  void for_each_box(AxisList axes, Span span, const Launch& launch, std::int64_t* thread_words,
+                    const auto& visit) const {
+    if (axes.empty()) return visit();
+    const std::int64_t row = points(axes.subspan(1), launch);
+    while (span.from < span.to) {
+      const auto [index, start] = row == 1 ? std::ldiv_t{span.from, 0} : std::div(span.from, row);
+      const std::int64_t rows = row == 1     ? span.size()
+                                : start == 0 ? std::max<std::int64_t>(1, span.size() / row)
+                                             : 1;
+      thread_words[words.from(axes.front())] = index;
+      thread_words[words.to(axes.front())] = index + rows;
+      for_each_box(axes.subspan(1), {start, std::min(row, start + span.size())}, launch, thread_words, visit);
+      span.from = (index + rows) * row;
+    }
   }
 
   /// A thread's words for a launch, with a box that covers everything.
@@ -55,6 +86,8 @@ class CompiledProgram {
 /// Memory for each thread of a launch, in pieces that are aligned to cache lines. A little is on the stack.
 class Workspace {
  public:
+  Workspace() {}  // NOLINT(modernize-use-equals-default): that would zero the local memory.
+
   /// Adds a piece, and tells where in a thread's memory it is.
   std::int64_t reserve(std::int64_t bytes) {
     return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, 64));

@@ -1,10 +1,8 @@
-#include "kernels/cpu/nest_kernel.h"
-
 #include <algorithm>
 #include <bit>
 
 #include "kernels/cpu/building_blocks.h"
-#include "kernels/cpu/compiled_program.h"
+#include "kernels/cpu/kernel.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
@@ -17,7 +15,7 @@ constexpr std::int64_t kTurnedSide = 256;
 /// What a step costs outside lanes, against an element in them.
 constexpr int kScalarCost = 12;
 
-class NestKernel final : public Kernel {
+class NestKernel final : public ProgramKernel {
  public:
   explicit NestKernel(const Program& program)
       : compiled_(program), box_(program.axes.size()), area_places_(compiled_.areas.size()) {
@@ -33,12 +31,25 @@ class NestKernel final : public Kernel {
     const std::int64_t tasks = cut_boxes(launch, threads == 1 ? 1 : threads * kTasksPerThread);
 
     Workspace workspace;
-    workspace.reserve(compiled_.word_count() * std::int64_t{sizeof(std::int64_t)});
-    for (std::size_t area = 0; area < area_places_.size(); ++area)
-      area_places_[area] = workspace.reserve(bytes_of(compiled_.areas[area]));
+    reserve(workspace);
     workspace.allocate(threads);
     parallel_for(tasks, threads,
                  [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); });
+  }
+
+  double prepare_rows(const Launch& launch, AxisList row_axes, std::int64_t most_rows,
+                      Workspace& workspace) override {
+    const double total = work(launch);
+    for (const AxisId axis : row_axes) box_[axis] = std::min(box_[axis], most_rows);
+    reserve(workspace);
+    return total;
+  }
+
+  void run_rows(const Launch& launch, AxisList row_axes, Span rows, std::byte* memory,
+                bool /*is_first*/) const override {
+    std::int64_t* const words = start_words(launch, memory);
+    compiled_.for_each_box(row_axes, rows, launch, words, [&] { compiled_.body(words); });
+    if (words[compiled_.words.streaming()] != 0) finish_streaming();
   }
 
  private:
@@ -98,14 +109,25 @@ class NestKernel final : public Kernel {
     return bytes;
   }
 
-  void run(const Launch& launch, std::int64_t task, std::byte* memory) const {
-    const Words& at = compiled_.words;
-    auto* const words = reinterpret_cast<std::int64_t*>(memory);
+  void reserve(Workspace& workspace) {
+    words_place_ = workspace.reserve(compiled_.word_count() * std::int64_t{sizeof(std::int64_t)});
+    for (std::size_t area = 0; area < area_places_.size(); ++area)
+      area_places_[area] = workspace.reserve(bytes_of(compiled_.areas[area]));
+  }
+
+  std::int64_t* start_words(const Launch& launch, std::byte* memory) const {
+    auto* const words = reinterpret_cast<std::int64_t*>(memory + words_place_);
     compiled_.start_words(launch, words);
     for (int area = 0; area < std::ssize(area_places_); ++area) {
-      words[at.area(area)] = std::bit_cast<std::int64_t>(memory + area_places_[area]);
-      words[at.area(area) + 1] = std::bit_cast<std::int64_t>(turners_[area]);
+      words[compiled_.words.area(area)] = std::bit_cast<std::int64_t>(memory + area_places_[area]);
+      words[compiled_.words.area(area) + 1] = std::bit_cast<std::int64_t>(turners_[area]);
     }
+    return words;
+  }
+
+  void run(const Launch& launch, std::int64_t task, std::byte* memory) const {
+    const Words& at = compiled_.words;
+    std::int64_t* const words = start_words(launch, memory);
     for (auto axis = parallel_.rbegin(); axis != parallel_.rend(); ++axis) {
       const std::int64_t extent = words[at.to(*axis)];
       if (box_[*axis] == extent) continue;
@@ -127,12 +149,13 @@ class NestKernel final : public Kernel {
 
   // Of the present launch.
   std::vector<std::int64_t> box_;
+  std::int64_t words_place_ = 0;
   std::vector<std::int64_t> area_places_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_nest_kernel(const Program& program) {
+std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program) {
   return std::make_unique<NestKernel>(program);
 }
 

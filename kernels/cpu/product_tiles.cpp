@@ -7,9 +7,6 @@
 namespace tarry::cpu {
 namespace {
 
-/// Keeps the rows of a tile out of each other's cache sets.
-constexpr std::int64_t kPadding = 16;
-
 bool runs_along_depth(const Program& program, const Block& nest) {
   AxisId innermost = kNoAxis;
   for (const Block* block = &nest; block->back().kind == Statement::Kind::Loop;) {
@@ -32,12 +29,6 @@ ProductCode::ProductCode(const Program& program)
       right_along_depth(runs_along_depth(program, program.product.right_tile)),
       turn(right_along_depth ? turn_function(element_bytes, set) : nullptr) {}
 
-std::int64_t side_of(const CompiledProgram& compiled, std::span<const AxisId> axes, const Launch& launch) {
-  std::int64_t size = 1;
-  for (const AxisId axis : axes) size *= compiled.extent(axis, launch);
-  return size;
-}
-
 ProductTiles::ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words,
                            std::int64_t batch)
     : code_(code), product_(code.program.product), launch_(launch), words_(words) {
@@ -57,7 +48,7 @@ std::optional<Matrix> ProductTiles::plain_right() const {
   return plain(product_.right, product_.depth, product_.columns);
 }
 
-std::optional<Matrix> ProductTiles::plain(ValueId operand, Axes rows, Axes columns) const {
+std::optional<Matrix> ProductTiles::plain(ValueId operand, AxisList rows, AxisList columns) const {
   const Program& program = code_.program;
   const Value& load = program.values[operand];
   if (load.kind != ValueKind::Load || load.operands[1] != kNoValue || rows.size() > 1 || columns.size() > 1)
@@ -81,25 +72,9 @@ std::optional<Matrix> ProductTiles::plain(ValueId operand, Axes rows, Axes colum
   return matrix;
 }
 
-/// A run of flattened axes is a few boxes: the end of one row, whole rows, and the start of another.
-void ProductTiles::for_each_box(Axes axes, Span span, const auto& visit) const {
-  if (axes.empty()) return visit();
-  const Axes inner = axes.subspan(1);
-  const std::int64_t row = side_of(code_, inner, launch_);
-  while (span.from < span.to) {
-    const std::int64_t index = span.from / row;
-    const std::int64_t start = span.from % row;
-    const std::int64_t rows = start == 0 ? std::max<std::int64_t>(1, span.size() / row) : 1;
-    words_[code_.words.from(axes.front())] = index;
-    words_[code_.words.to(axes.front())] = index + rows;
-    for_each_box(inner, {start, std::min(row, start + span.size())}, visit);
-    span.from = (index + rows) * row;
-  }
-}
-
-void ProductTiles::run(Entry* nest, const Matrix& tile, Axes row_axes, Span rows, Axes column_axes,
+void ProductTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
                        Span columns) const {
-  const auto set_steps = [&](Axes axes, std::int64_t step) {
+  const auto set_steps = [&](AxisList axes, std::int64_t step) {
     for (auto axis = axes.rbegin(); axis != axes.rend(); step *= code_.extent(*axis++, launch_)) {
       words_[code_.words.tile_step(*axis)] = step;
     }
@@ -108,7 +83,9 @@ void ProductTiles::run(Entry* nest, const Matrix& tile, Axes row_axes, Span rows
   set_steps(column_axes, tile.column_step);
   const std::int64_t first = rows.from * tile.row_step + columns.from * tile.column_step;
   words_[code_.words.tile()] = std::bit_cast<std::int64_t>(tile.data) - first * code_.element_bytes;
-  for_each_box(row_axes, rows, [&] { for_each_box(column_axes, columns, [&] { nest(words_); }); });
+  code_.for_each_box(row_axes, rows, launch_, words_, [&] {
+    code_.for_each_box(column_axes, columns, launch_, words_, [&] { nest(words_); });
+  });
 }
 
 Matrix ProductTiles::pack_left(Span rows, Span depth, std::byte* memory) const {

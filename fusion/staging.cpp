@@ -1,0 +1,212 @@
+#include "fusion/staging.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "fusion/value_builder.h"
+
+namespace tarry::fusion {
+namespace {
+
+using AxisList = std::vector<AxisId>;
+
+/// Each task then has a few register tiles' worth of rows.
+constexpr std::int64_t kRowsPerTask = 12;
+
+struct Link {
+  int step;
+  AxisList row_axes;
+  Size row_length{};  ///< Of its result, if that is passed on.
+};
+
+class Stager {
+ public:
+  Stager(Plan& plan, const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target)
+      : plan_(plan), steps_(plan.steps), flow_(flow), forms_(forms), target_(target), readers_(flow.size()) {
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      const Step& step = steps_[index];
+      for (int slot = 0; slot < std::ssize(step.buffers); ++slot) {
+        const OpId op = step.buffers[slot];
+        if (std::ranges::count(step.program.stores, slot, &Store::buffer) == 0) {
+          readers_[op].push_back(index);
+        } else if (forms[op].form == Form::InPlace) {
+          readers_[flow[op].operands[0]].push_back(index);
+        }
+      }
+    }
+  }
+
+  void run() {
+    std::vector<bool> absorbed(steps_.size());
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (absorbed[index] || !steps_[index].program.product) continue;
+      std::vector<Link> chain{{index, product_rows(steps_[index])}};
+      if (!can_be_stage(steps_[index]) || !fills_device(steps_[index], chain.front().row_axes)) continue;
+      while (const std::optional<Link> next = follow(chain.back())) {
+        if (absorbed[next->step]) break;
+        chain.push_back(*next);
+      }
+      if (chain.size() == 1) continue;
+      for (const Link& link : chain) absorbed[link.step] = true;
+      join(chain);
+    }
+    std::erase_if(steps_, [](const Step& step) { return step.buffers.empty(); });
+    std::erase_if(plan_.boundaries,
+                  [&](const Boundary& boundary) { return std::ranges::count(passed_, boundary.op) > 0; });
+  }
+
+ private:
+  static AxisList product_rows(const Step& step) {
+    AxisList axes = step.program.product.batch;
+    axes.insert(axes.end(), step.program.product.rows.begin(), step.program.product.rows.end());
+    return axes;
+  }
+
+  static OpId result_of(const Step& step) { return step.buffers[step.program.stores.front().buffer]; }
+
+  Size extent(const Step& step, AxisId axis) const {
+    return size_in(step, step.program.axes[axis].extent, flow_.sizes());
+  }
+
+  Size points(const Step& step, const AxisList& axes) const {
+    Size count = flow_.sizes().constant(1);
+    for (const AxisId axis : axes) count = count * extent(step, axis);
+    return count;
+  }
+
+  bool can_be_stage(const Step& step) const {
+    if (!step.is_one_program() || step.program.stores.size() != 1) return false;
+    if (forms_[result_of(step)].form == Form::InPlace || flow_[result_of(step)].split_dim >= 0) return false;
+    // The right operand is read again for every few rows, which pays only if it is the smaller matrix.
+    const Product& product = step.program.product;
+    return !product ||
+           (!product.rows.empty() && min(points(step, product.columns), points(step, product.depth)) * 2 <=
+                                         points(step, product.rows));
+  }
+
+  bool fills_device(const Step& step, const AxisList& row_axes) const {
+    const Product& product = step.program.product;
+    return points(step, row_axes) >= kRowsPerTask * target_.parallel_tasks &&
+           points(step, product.depth) < points(step, product.columns);
+  }
+
+  /// The axes that take `offset` from row to row of a dense tensor, through all of them, outermost first.
+  /// The rest of an access that is in range must then stay inside its row.
+  std::optional<AxisList> row_axes_of(const Step& step, ValueId offset, OpId tensor, Size row_length) const {
+    const Program& program = step.program;
+    AxisList axes;
+    for (Size span = row_length; !span.is(flow_.elements(flow_[tensor]));
+         span = span * extent(step, axes.front())) {
+      const auto steps_by_span = [&](AxisId axis) {
+        const Program::Stride stride = program.stride(offset, axis);
+        return stride != Program::Stride::None && stride != Program::Stride::Irregular &&
+               size_in(step, program.factor(offset, axis), flow_.sizes()).is(span);
+      };
+      AxisSet found;
+      for (const AxisId axis : program.parallel) {
+        if (steps_by_span(axis)) found.add(axis);
+      }
+      if (found.size() != 1) return std::nullopt;
+      axes.insert(axes.begin(), found.first());
+    }
+    return axes;
+  }
+
+  /// The step that alone reads the link's result, if each of its rows needs only the same row of that.
+  std::optional<Link> follow(Link& link) const {
+    const Step& writer = steps_[link.step];
+    const OpId tensor = result_of(writer);
+    if (flow_[tensor].output || readers_[tensor].size() != 1 ||
+        !can_be_stage(steps_[readers_[tensor].front()]))
+      return {};
+    const std::optional<Size> length = flow_.elements(flow_[tensor]).over(points(writer, link.row_axes));
+    if (!length ||
+        row_axes_of(writer, writer.program.stores.front().offset, tensor, *length) != link.row_axes)
+      return {};
+
+    const Step& reader = steps_[readers_[tensor].front()];
+    std::optional<AxisList> axes;
+    if (reader.program.product) axes = product_rows(reader);
+    for (const Value& value : reader.program.values) {
+      if (value.kind != ValueKind::Load || reader.buffers[value.slot] != tensor) continue;
+      const auto read_along = row_axes_of(reader, value.operands[0], tensor, *length);
+      if (!read_along || value.operands[1] != kNoValue || (axes && axes != read_along)) return {};
+      axes = read_along;
+    }
+    link.row_length = *length;
+    return axes ? std::optional(Link{readers_[tensor].front(), *axes}) : std::nullopt;
+  }
+
+  /// The joined step takes the place of the last, by when all their inputs are there.
+  void join(const std::vector<Link>& chain) {
+    std::vector<OpId> passed;
+    for (const Link& link : chain) passed.push_back(result_of(steps_[link.step]));
+    const OpId result = passed.back();
+    passed.pop_back();
+
+    Step joined;
+    const auto append = [](auto& all, const auto& more) { all.insert(all.end(), more.begin(), more.end()); };
+    for (const Link& link : chain) {
+      const Step& step = steps_[link.step];
+      std::ranges::copy_if(step.buffers, std::back_inserter(joined.buffers), [&](OpId op) {
+        return op != result && std::ranges::count(passed, op) + std::ranges::count(joined.buffers, op) == 0;
+      });
+      append(joined.sizes, step.sizes);
+      if (&link != &chain.back())
+        joined.sizes.push_back((link.row_length * size_of(flow_[result_of(step)].dtype)).id());
+      append(joined.constants, step.constants);
+      append(joined.faults, step.faults);
+      append(joined.ops, step.ops);
+    }
+    joined.buffers.push_back(result);
+    std::ranges::sort(joined.ops);
+    joined.ops.erase(std::ranges::unique(joined.ops).begin(), joined.ops.end());
+    for (const OpId op : joined.buffers) joined.program.buffers.push_back(flow_[op].dtype);
+    joined.program.size_count = static_cast<int>(joined.sizes.size());
+    joined.program.constant_count = static_cast<int>(joined.constants.size());
+    joined.program.fault_count = static_cast<int>(joined.faults.size());
+
+    add_stages(chain, joined);
+    steps_[chain.back().step] = std::move(joined);
+    append(passed_, passed);
+  }
+
+  void add_stages(const std::vector<Link>& chain, Step& joined) {
+    int size = static_cast<int>(joined.buffers.size());
+    int constant = size + joined.program.size_count;
+    int fault = 0;
+    for (const Link& link : chain) {
+      Step step = std::exchange(steps_[link.step], {});
+      const OpId written = result_of(step);
+      Stage stage{.program = std::move(step.program), .row_axes = link.row_axes, .first_fault = fault};
+      for (const OpId op : step.buffers) {
+        const auto slot = std::ranges::find(joined.buffers, op) - joined.buffers.begin();
+        const int passed = op == written ? Stage::kToNext : Stage::kFromPrevious;
+        stage.arguments.push_back(slot < std::ssize(joined.buffers) ? static_cast<int>(slot) : passed);
+      }
+      for (int count = 0; count < stage.program.size_count; ++count) stage.arguments.push_back(size++);
+      for (int count = 0; count < stage.program.constant_count; ++count)
+        stage.arguments.push_back(constant++);
+      if (&link != &chain.back()) stage.row_bytes = size++;
+      fault += stage.program.fault_count;
+      joined.stages.push_back(std::move(stage));
+    }
+  }
+
+  Plan& plan_;
+  std::vector<Step>& steps_;
+  const Dataflow& flow_;
+  const std::vector<OpForm>& forms_;
+  const Target& target_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<OpId> passed_;
+};
+
+}  // namespace
+
+void chain_stages(Plan& plan, const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target) {
+  Stager(plan, flow, forms, target).run();
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/cpu/product_tiles.h"
+
+namespace tarry::cpu {
+
+/// One side of a product, cut into equal blocks.
+struct Side {
+  Side(std::int64_t size, std::int64_t most, std::int64_t unit) : size(size), unit(unit) {
+    cut(divide_up(size, std::max(most, unit)));
+  }
+
+  void cut(std::int64_t pieces) { block = round_up(divide_up(size, pieces), unit); }
+  std::int64_t blocks() const { return divide_up(size, block); }
+  Span operator[](std::int64_t index) const { return {index * block, std::min(size, (index + 1) * block)}; }
+
+  std::int64_t size;
+  std::int64_t unit;
+  std::int64_t block = 0;
+};
+
+/// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
+/// summed in a thread's own memory, and the epilogue then reads it from there.
+class ProductBlocks {
+ public:
+  ProductBlocks(const ProductCode& code, const Launch& launch, std::int64_t most_rows);
+
+  double work() const;
+  /// Call it once the blocks are final.
+  void reserve(Workspace& workspace);
+  ProductTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
+
+  // The whole right operand of one batch, as panels in the order of their use.
+  std::int64_t packed_bytes() const { return bytes(panels() * width_ * depth.size); }
+  std::int64_t packed_pieces() const { return panels() * depth.blocks(); }
+  void pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
+
+  /// `packed` may be null, and each panel is then packed as it is needed.
+  void compute(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* packed,
+               std::byte* memory) const;
+
+  const std::int64_t batches;
+  const Side depth;
+  Side rows;
+  Side columns;
+
+ private:
+  /// Where the next panel will come from: a run of cache lines for each of the first few register tiles.
+  struct Ahead {
+    const std::byte* data;
+    std::int64_t step;
+    std::int64_t next_run;
+  };
+
+  std::int64_t bytes(std::int64_t elements) const { return elements * code_.element_bytes; }
+  std::int64_t panels() const { return divide_up(columns.size, width_); }
+  std::int64_t result_pitch() const { return columns.block + code_.multipliers.lanes; }
+  std::int64_t packed_offset(Span steps, std::int64_t column) const {
+    return bytes(steps.from * panels() * width_ + column * steps.size());
+  }
+  void multiply(MultiplyWords words, std::int64_t height, std::int64_t width, std::int64_t next_run) const;
+
+  const ProductCode& code_;
+  const std::int64_t width_;
+  std::int64_t words_place_ = 0;
+  std::int64_t left_place_ = 0;
+  std::int64_t panel_place_ = 0;
+  std::int64_t spare_place_ = 0;
+  std::int64_t result_place_ = 0;
+};
+
+}  // namespace tarry::cpu
