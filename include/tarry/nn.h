@@ -100,7 +100,7 @@ TARRY_ADAPTIVE_POOLS(TARRY_DECLARE)
 enum class Reduction : std::uint8_t { Mean, Sum, None };
 struct LossOptions {
   Reduction reduction = Reduction::Mean;
-  std::optional<std::int64_t> ignore_index{};  ///< Targets with this class count for nothing.
+  std::optional<std::int64_t> ignore_index = -100;  ///< Targets with this class count for nothing.
   double label_smoothing = 0;
 };
 /// Classes are on the last axis of `logits`. `targets` holds class indices and lacks that axis, or holds

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "graph/dtype_traits.h"
+#include "ops/gradients/tape.h"
+#include "ops/primitives.h"
+#include "tarry/creation.h"
+#include "tarry/elementwise.h"
+#include "tarry/reductions.h"
+#include "tarry/shaping.h"
+
+// What composites are written with. All of it is for use inside a `Call`.
+
+namespace tarry {
+
+inline constexpr double kInfinity = __builtin_inf();
+
+/// The dtype of a result that must be a float.
+constexpr DType floating(DType dtype) { return is_float(dtype) ? dtype : DType::Float32; }
+/// The dtype that such a result is computed in.
+constexpr DType working(DType dtype) { return dtype == DType::Float64 ? dtype : DType::Float32; }
+inline Tensor widen(const Tensor& x) { return primitive::cast(x, working(x.dtype())); }
+/// Rounds what was computed from `widen(x)`.
+inline Tensor narrow(const Tensor& result, const Tensor& x) {
+  return primitive::cast(result, floating(x.dtype()));
+}
+
+/// The dtype that two operands promote to.
+DType common_dtype(const Operand& a, const Operand& b);
+/// An operand as a tensor of `dtype`. A number goes to `device`.
+Tensor to_tensor(const Operand& operand, DType dtype, Device device);
+
+inline constexpr std::int64_t kNewDim = -1;
+/// A view whose dimension `i` is dimension `dims[i]` of `x`, or new and of size 1. Those left out have
+/// size 1.
+Tensor arrange(const Tensor& x, const Shape& dims);
+Tensor drop_dims(const Tensor& x, DimSet dims);
+/// `x` with `before` and `after` dimensions of size 1 around its own.
+Tensor add_dims(const Tensor& x, int before, int after);
+/// `count` steps from `start` along `dim`, all in range.
+Tensor range_of(const Tensor& x, int dim, std::int64_t start, std::int64_t count, std::int64_t step = 1);
+/// Dimension `dim` as two, of sizes `outer` and `inner`.
+Tensor split_dim(const Tensor& x, int dim, std::int64_t outer, std::int64_t inner);
+
+/// Each element's index along `dim`, in a shape that broadcasts to that of `x`.
+Tensor positions(const Tensor& x, int dim);
+std::int64_t count_over(const Shape& shape, DimSet dims);
+/// The mean over `dims`, which stay, in the working dtype.
+Tensor mean_over(const Tensor& x, DimSet dims);
+
+/// How the two dimensions of some windows lie along the one that they came from.
+struct Overlap {
+  std::int64_t length;
+  std::int64_t start;
+  std::int64_t outer_step;
+  std::int64_t inner_step;
+};
+/// Adds dimensions `dim` and `dim + 1` of `windows` back into one.
+Tensor overlap_add(const Tensor& windows, int dim, const Overlap& overlap);
+
+/// The shape that `take` gives.
+Shape shape_of_take(const Shape& source, const Shape& indices, int dim);
+/// The inverse of `take`: combines `values`, which broadcast to its shape, into `base`.
+Tensor put(ScalarOp combine, const Tensor& base, const Tensor& indices, const Tensor& values, int dim);
+
+/// `matmul`, before it rounds the sums to `dtype`.
+Tensor wide_matmul(const Tensor& a, const Tensor& b, DType dtype);
+
+/// Binds `x` to its new version. Where gradients are off, a leaf stays a leaf.
+Tensor& rebind(Tensor& x, Tensor version);
+
+}  // namespace tarry

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/gradients/tape.h"
+#include "ops/selection.h"
+#include "streams/record.h"
+
+// One gradient rule for each primitive. Each function attaches its rule to `result`, with only the tensors
+// that the rule reads, since what the tape holds is stored.
+
+namespace tarry {
+
+void note_map(Tensor& result, const Op& op, const Operands& operands);
+void note_view(Tensor& result, const Tensor& x, const Selection& selection);
+void note_reshape(Tensor& result, const Tensor& x);
+void note_update(Tensor& result, const Tensor& base, const Tensor& value, const Selection& region);
+void note_gather(Tensor& result, const Tensor& source, const Tensor& indices, int dim);
+void note_scatter(Tensor& result, ScalarOp combine, const Tensor& base, const Tensor& indices,
+                  const Tensor& values, int dim);
+void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims);
+void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim);
+void note_contract(Tensor& result, const Tensor& a, const Tensor& b);
+
+}  // namespace tarry

@@ -1,0 +1,61 @@
+#include "ops/gradients/tape.h"
+
+#include <memory>
+
+namespace tarry {
+namespace {
+
+constinit thread_local bool enabled = true;
+
+Leaf* leaf_of(const Tensor& x) {
+  Derivation* const derivation = Derivation::of(x);
+  return derivation != nullptr && derivation->is_leaf() ? static_cast<Leaf*>(derivation) : nullptr;
+}
+
+}  // namespace
+
+bool grad_enabled() { return enabled; }
+void set_grad_enabled(bool enable) { enabled = enable; }
+
+Tensor detach(const Tensor& x, CallSite site) {
+  return Handle::share(&Handle::node(x, site.named("detach")));
+}
+
+void attach(Tensor& result, List<const Tensor*> inputs, Rule rule, Keep keep) {
+  auto derivation = std::make_unique<Derivation>();
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    if (inputs[input] == nullptr || !inputs[input]->requires_grad()) continue;
+    Derivation* const source = Derivation::of(*inputs[input]);
+    derivation->edges.push_back({source, input, inputs[input]->dtype(), inputs[input]->shape()});
+    source->retain();
+    derivation->depth = std::max(derivation->depth, source->depth + 1);
+  }
+  derivation->rule = std::move(rule);
+  if (keep == Keep::Result) derivation->result = detach(result);
+  derivation->site = Call::site();
+  Handle::set_tape(result, derivation.release());
+}
+
+Tensor& Tensor::set_requires_grad(bool required, CallSite site) & {
+  const Call call(site, "requires_grad", *this);
+  if (required && !is_float(dtype())) reject(ErrorKind::Type, "only floats have gradients, not {}", dtype());
+  if (required != requires_grad()) Handle::set_tape(*this, required ? new Leaf : nullptr);
+  return *this;
+}
+
+Tensor Tensor::grad() const {
+  Leaf* const leaf = leaf_of(*this);
+  if (leaf == nullptr) return {};
+  const std::lock_guard lock(leaf->mutex);
+  return leaf->sum;
+}
+
+void Tensor::zero_grad() const {
+  Leaf* const leaf = leaf_of(*this);
+  if (leaf == nullptr) return;
+  Tensor old;  // Dropped after the lock.
+  const std::lock_guard lock(leaf->mutex);
+  std::swap(old, leaf->sum);
+}
+
+}  // namespace tarry

@@ -1,0 +1,118 @@
+// Gathers and scatters.
+
+#include "tarry/indexing.h"
+
+#include "ops/composing.h"
+
+namespace tarry {
+namespace {
+
+void require_same_rank(const Tensor& x, const Tensor& indices) {
+  require_integer(indices, "the indices");
+  if (indices.ndim() != x.ndim()) {
+    reject(ErrorKind::Value, "indices of shape {} need the rank of shape {}", indices.shape(), x.shape());
+  }
+}
+
+ScalarOp combiner(ScatterMode mode) {
+  switch (mode) {
+    case ScatterMode::Assign: return kAssign;
+    case ScatterMode::Add: return ScalarOp::Add;
+    case ScatterMode::Multiply: return ScalarOp::Multiply;
+    case ScatterMode::Min: return ScalarOp::Minimum;
+    case ScatterMode::Max: return ScalarOp::Maximum;
+  }
+  reject(ErrorKind::Value, "there is no scatter mode {}", static_cast<int>(mode));
+}
+
+}  // namespace
+
+Shape shape_of_take(const Shape& source, const Shape& indices, int dim) {
+  check_rank(source.rank() - 1 + indices.rank());
+  Shape shape = source;
+  shape.erase(dim);
+  for (const std::int64_t size : indices) shape.insert(dim++, size);
+  return shape;
+}
+
+Tensor put(ScalarOp combine, const Tensor& base, const Tensor& indices, const Tensor& values, int dim) {
+  const Tensor each = broadcast_to(values, shape_of_take(base.shape(), indices.shape(), dim));
+  const Tensor merged =
+      indices.ndim() == 0 ? expand_dims(each, dim) : flatten(each, dim, dim + indices.ndim() - 1);
+  return primitive::scatter(combine, base, add_dims(flatten(indices), dim, base.ndim() - 1 - dim), merged,
+                            dim);
+}
+
+Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis, CallSite site) {
+  const Call call(site, "take", x, indices);
+  if (!axis) return take(flatten(x), indices, 0);
+  require_integer(indices, "the indices");
+  const int dim = dim_of(*axis, x.shape());
+  if (indices.ndim() == 0) return drop_dims(take(x, flatten(indices), dim), DimSet::of(dim));
+  // The gradient of a gather over the indices' leading axes would hold a copy of `x` for each of their steps.
+  if (indices.ndim() > 1) {
+    return primitive::reshape(take(x, flatten(indices), dim), shape_of_take(x.shape(), indices.shape(), dim));
+  }
+  return primitive::gather(x, add_dims(indices, dim, x.ndim() - 1 - dim), dim);
+}
+
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, CallSite site) {
+  const Call call(site, "take_along_axis", x, indices);
+  require_same_rank(x, indices);
+  return primitive::gather(x, indices, dim_of(axis, x.shape()));
+}
+
+Tensor scatter(const Tensor& x, const Tensor& indices, const Operand& values, int axis, ScatterMode mode,
+               CallSite site) {
+  const Call call(site, "scatter", x, indices);
+  require_same_rank(x, indices);
+  const int dim = dim_of(axis, x.shape());
+  Shape written = x.shape();
+  written[dim] = indices.shape()[dim];
+  require_broadcasts_to(indices.shape(), written);
+  return primitive::scatter(combiner(mode), x, indices,
+                            broadcast_to(to_tensor(values, x.dtype(), x.device()), written), dim);
+}
+
+Tensor index_add(const Tensor& x, const Tensor& indices, const Operand& values, int axis, CallSite site) {
+  const Call call(site, "index_add", x, indices);
+  require_integer(indices, "the indices");
+  return put(ScalarOp::Add, x, indices, to_tensor(values, x.dtype(), x.device()), dim_of(axis, x.shape()));
+}
+
+Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t min_length, CallSite site) {
+  const Call call(site, "bincount", x);
+  require_rank(x, 1);
+  require_integer(x, "the values");
+  require_at_least(min_length, 0, "the least length");
+  std::int64_t length = min_length;
+  if (x.size() > 0) {
+    const auto extremes = astype(stack({min(x), max(x)}), DType::Int64).to_vector<std::int64_t>(Call::site());
+    require_at_least(std::min(extremes[0], extremes[1]), 0, "each value");
+    length = std::max(length, add_sizes(extremes[1], 1));
+  }
+  if (!weights.defined()) return index_add(zeros({length}, DType::Int64, x.device()), x, 1);
+  return index_add(zeros({length}, floating(weights.dtype()), x.device()), x, weights);
+}
+
+std::vector<Tensor> nonzero(const Tensor& x, CallSite site) {
+  const Call call(site, "nonzero", x);
+  require_min_rank(x, 1);
+  const Tensor mask = flatten(astype(x, DType::Bool));
+  const Tensor seen = cumulative_sum(mask);
+  const std::int64_t count = x.size() > 0 ? seen[-1].item<std::int64_t>(Call::site()) : 0;
+  // The zeros all go to one spare place at the end.
+  const Tensor places =
+      scatter(zeros({count + 1}, DType::Int64, x.device()), where(mask, seen - 1, count), positions(mask, 0));
+  Tensor rest = range_of(places, 0, 0, count);
+  std::vector<Tensor> indices(x.ndim());
+  for (int dim = x.ndim() - 1; dim > 0; --dim) {
+    const Tensor outer = floor_divide(rest, x.shape()[dim]);
+    indices[dim] = rest - outer * x.shape()[dim];
+    rest = outer;
+  }
+  indices[0] = rest;
+  return indices;
+}
+
+}  // namespace tarry

@@ -1,0 +1,252 @@
+// The ops of tarry/shaping.h that join, split, repeat and pad.
+
+#include "ops/composing.h"
+#include "tarry/indexing.h"
+
+namespace tarry {
+namespace {
+
+void require_some(List<Tensor> tensors) {
+  if (tensors.empty()) reject(ErrorKind::Value, "needs at least one tensor");
+}
+
+Tensor join(List<Tensor> tensors, int axis) {
+  const Tensor& first = tensors[0];
+  const int dim = dim_of(axis, first.shape());
+  Shape shape = first.shape();
+  DType dtype = first.dtype();
+  std::vector<std::int64_t> starts{0};
+  std::vector<const Tensor*> inputs;
+  for (const Tensor& x : tensors) {
+    if (x.ndim() == shape.rank()) shape[dim] = x.shape()[dim];
+    if (x.shape() != shape) {
+      reject(ErrorKind::Value, "shapes {} and {} differ outside axis {}", first.shape(), x.shape(), axis);
+    }
+    dtype = promote(dtype, x.dtype());
+    starts.push_back(add_sizes(starts.back(), shape[dim]));
+    inputs.push_back(&x);
+  }
+  shape[dim] = starts.back();
+  Tensor result = zeros(shape, dtype, first.device());
+  for (std::size_t part = 0; part < tensors.size(); ++part) {
+    const Selection region = Selection::along(shape, dim, starts[part], starts[part + 1] - starts[part]);
+    result = primitive::update(result, primitive::cast(detach(tensors[part]), dtype), region);
+  }
+  // The updates' own rules would clear each part of the gradient in turn.
+  return with_gradient(result, inputs, [dim, starts = std::move(starts)](const Flow& flow) {
+    return range_of(flow.grad, dim, starts[flow.input], starts[flow.input + 1] - starts[flow.input]);
+  });
+}
+
+Tensor join_each(List<Tensor> tensors, int axis, const auto& prepare) {
+  require_some(tensors);
+  std::vector<Tensor> prepared;
+  for (const Tensor& x : tensors) prepared.push_back(prepare(x));
+  return join(prepared, axis);
+}
+
+Tensor at_least(const Tensor& x, int rank) { return add_dims(x, std::max(0, rank - x.ndim()), 0); }
+
+/// Repeats `x` along a new dimension `place`, and merges that with its neighbour `dim`.
+Tensor repeat_beside(const Tensor& x, int dim, int place, std::int64_t times) {
+  require_at_least(times, 0, "the number of repeats");
+  if (times == 1) return unchanged(x);
+  Selection copies(x.shape());
+  copies.keep(0, place).broadcast(times).keep(place, x.ndim());
+  return flatten(primitive::view(x, copies), dim, dim + 1);
+}
+
+Tensor repeat_each(const Tensor& x, int dim, const Tensor& repeats) {
+  require_integer(repeats, "the numbers of repeats");
+  const Tensor counts = broadcast_to(astype(repeats, DType::Int64), {x.shape()[dim]});
+  if (counts.size() == 0) return unchanged(x);
+  const Tensor ends = cumulative_sum(counts);
+  const auto least_and_total =
+      stack({minimum(min(counts), min(ends)), ends[-1]}).to_vector<std::int64_t>(Call::site());
+  require_at_least(least_and_total[0], 0, "the number of repeats");
+  const std::int64_t total = least_and_total[1];
+  // An element's source is the number of runs that have ended before it.
+  const Tensor ended =
+      scatter(zeros({add_sizes(total, 1)}, DType::Int64, x.device()), ends, 1, 0, ScatterMode::Add);
+  return take(x, range_of(cumulative_sum(ended), 0, 0, total), dim);
+}
+
+Tensor pad_from_inside(const Tensor& x, int dim, PadWidth width, std::int64_t padded, PadMode mode) {
+  const std::int64_t last = x.shape()[dim] - 1;
+  const Tensor place = primitive::iota(padded, x.device()) - width.before;
+  if (mode == PadMode::Edge) return take(x, clip(place, 0, std::max<std::int64_t>(last, 0)), dim);
+  return take(x, last - abs(abs(place) % (2 * last) - last), dim);
+}
+
+}  // namespace
+
+Tensor concat(List<Tensor> tensors, std::optional<int> axis, CallSite site) {
+  const Call call(site, "concat", tensors);
+  require_some(tensors);
+  return axis ? join(tensors, *axis) : join_each(tensors, 0, [](const Tensor& x) { return flatten(x); });
+}
+
+Tensor stack(List<Tensor> tensors, int axis, CallSite site) {
+  const Call call(site, "stack", tensors);
+  return join_each(tensors, axis, [&](const Tensor& x) {
+    if (x.shape() != tensors[0].shape())
+      reject(ErrorKind::Value, "shapes {} and {} differ", tensors[0].shape(), x.shape());
+    return expand_dims(x, axis);
+  });
+}
+
+Tensor hstack(List<Tensor> tensors, CallSite site) {
+  const Call call(site, "hstack", tensors);
+  require_some(tensors);
+  return join_each(tensors, tensors[0].ndim() > 1 ? 1 : 0, [](const Tensor& x) { return at_least(x, 1); });
+}
+
+Tensor vstack(List<Tensor> tensors, CallSite site) {
+  const Call call(site, "vstack", tensors);
+  return join_each(tensors, 0, [](const Tensor& x) { return at_least(x, 2); });
+}
+
+Tensor dstack(List<Tensor> tensors, CallSite site) {
+  const Call call(site, "dstack", tensors);
+  return join_each(tensors, 2,
+                   [](const Tensor& x) { return x.ndim() > 2 ? x : add_dims(x, 2 - x.ndim(), 1); });
+}
+
+std::vector<Tensor> split(const Tensor& x, const Sections& sections, int axis, CallSite site) {
+  const Call call(site, "split", x);
+  const int dim = dim_of(axis, x.shape());
+  const std::int64_t length = x.shape()[dim];
+  std::vector<Tensor> parts;
+  if (const auto count = sections.count) {
+    require_at_least(*count, 1, "the number of sections");
+    if (length % *count != 0) {
+      reject(ErrorKind::Value, "axis {} of shape {} does not split into {} equal sections", axis, x.shape(),
+             *count);
+    }
+    const std::int64_t size = length / *count;
+    for (std::int64_t part = 0; part < *count; ++part) parts.push_back(range_of(x, dim, part * size, size));
+    return parts;
+  }
+  std::int64_t start = 0;
+  for (const std::int64_t cut : sections.cuts) parts.push_back(slice(x, dim, std::exchange(start, cut), cut));
+  parts.push_back(slice(x, dim, start, length));
+  return parts;
+}
+
+std::vector<Tensor> hsplit(const Tensor& x, const Sections& sections, CallSite site) {
+  const Call call(site, "hsplit", x);
+  return split(x, sections, x.ndim() > 1 ? 1 : 0);
+}
+
+std::vector<Tensor> vsplit(const Tensor& x, const Sections& sections, CallSite site) {
+  const Call call(site, "vsplit", x);
+  require_min_rank(x, 2);
+  return split(x, sections, 0);
+}
+
+std::vector<Tensor> dsplit(const Tensor& x, const Sections& sections, CallSite site) {
+  return split(x, sections, 2, site.named("dsplit"));
+}
+
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, int axis, CallSite site) {
+  const Call call(site, "chunk", x);
+  require_at_least(chunks, 1, "the number of chunks");
+  const std::int64_t length = x.shape()[dim_of(axis, x.shape())];
+  if (length == 0) return split(x, chunks, axis);
+  const std::int64_t size = (length - 1) / chunks + 1;
+  std::vector<std::int64_t> cuts;
+  for (std::int64_t cut = size; cut < length; cut += size) cuts.push_back(cut);
+  return split(x, std::move(cuts), axis);
+}
+
+std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "unstack", x);
+  const int dim = dim_of(axis, x.shape());
+  Selection layer(x.shape());
+  layer.keep(0, dim).keep(dim + 1, x.ndim());
+  std::vector<Tensor> layers;
+  for (std::int64_t index = 0; index < x.shape()[dim]; ++index)
+    layers.push_back(primitive::view(x, layer.pick(dim, index)));
+  return layers;
+}
+
+Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes, CallSite site) {
+  const Call call(site, "roll", x);
+  if (!axes.list()) return reshape(roll(flatten(x), shifts, 0), x.shape());
+  const Shape& list = *axes.list();
+  if (shifts.rank() != 1 && shifts.rank() != list.rank())
+    reject(ErrorKind::Value, "shifts {} do not match axes {}", shifts, list);
+  Tensor result = unchanged(x);
+  for (int place = 0; place < list.rank(); ++place) {
+    const int dim = dim_of(list[place], x.shape());
+    const std::int64_t length = x.shape()[dim];
+    if (length == 0) continue;
+    const std::int64_t shift = (shifts[shifts.rank() == 1 ? 0 : place] % length + length) % length;
+    result =
+        join({range_of(result, dim, length - shift, shift), range_of(result, dim, 0, length - shift)}, dim);
+  }
+  return result;
+}
+
+Tensor tile(const Tensor& x, const Shape& repetitions, CallSite site) {
+  const Call call(site, "tile", x);
+  Tensor result = at_least(x, repetitions.rank());
+  for (int dim = result.ndim() - repetitions.rank(); const std::int64_t times : repetitions) {
+    result = repeat_beside(result, dim, dim, times);
+    ++dim;
+  }
+  return result;
+}
+
+Tensor repeat_dim(const Tensor& x, int axis, std::int64_t times, CallSite site) {
+  const Call call(site, "repeat_dim", x);
+  const int dim = dim_of(axis, x.shape());
+  return repeat_beside(x, dim, dim, times);
+}
+
+Tensor repeat(const Tensor& x, const Operand& repeats, std::optional<int> axis, CallSite site) {
+  const Call call(site, "repeat", x);
+  if (!axis) return repeat(flatten(x), repeats, 0);
+  const int dim = dim_of(*axis, x.shape());
+  if (repeats.tensor() != nullptr) return repeat_each(x, dim, detach(*repeats.tensor(), Call::site()));
+  if (is_float(repeats.number().dtype())) reject(ErrorKind::Type, "the number of repeats must be an integer");
+  return repeat_beside(x, dim, dim + 1, repeats.number().to_int64());
+}
+
+Tensor pad(const Tensor& x, List<PadWidth> widths, PadMode mode, Scalar value, CallSite site) {
+  const Call call(site, "pad", x);
+  if (std::ssize(widths) > x.ndim())
+    reject(ErrorKind::Value, "{} widths are too many for shape {}", widths.size(), x.shape());
+  const int first = x.ndim() - static_cast<int>(widths.size());
+  Tensor result = unchanged(x);
+  Selection inside(x.shape());
+  inside.keep(0, first);
+  for (int dim = first; dim < x.ndim(); ++dim) {
+    const PadWidth width = widths[dim - first];
+    require_at_least(std::min(width.before, width.after), 0, "a width");
+    if (width.before == 0 && width.after == 0) {
+      inside.keep(dim);
+      continue;
+    }
+    inside.source[dim] = add_sizes(x.shape()[dim], add_sizes(width.before, width.after));
+    inside.range(dim, width.before, x.shape()[dim]);
+    if (mode != PadMode::Constant) result = pad_from_inside(result, dim, width, inside.source[dim], mode);
+  }
+  return mode == PadMode::Constant ? primitive::surround(x, inside, value) : result;
+}
+
+Tensor trim_zeros(const Tensor& x, std::string_view ends, CallSite site) {
+  const Call call(site, "trim_zeros", x);
+  require_rank(x, 1);
+  if (ends != "f" && ends != "b" && ends != "fb" && ends != "bf") {
+    reject(ErrorKind::Value, "the ends must be f, b or fb, not {}", ends);
+  }
+  if (x.size() == 0) return unchanged(x);
+  const Tensor kept = astype(x, DType::Bool);
+  const Tensor place = positions(x, 0);
+  const auto bounds = stack({min(where(kept, place, x.size())), max(where(kept, place + 1, 0))})
+                          .to_vector<std::int64_t>(Call::site());
+  return slice(x, 0, ends == "b" ? 0 : bounds[0], ends == "f" ? x.size() : bounds[1]);
+}
+
+}  // namespace tarry

@@ -1,0 +1,102 @@
+// Softmax, and the loss that is built on it.
+
+#include "ops/nn/softmax.h"
+
+#include "ops/composing.h"
+#include "tarry/dtype_info.h"
+#include "tarry/nn.h"
+
+namespace tarry::nn {
+namespace {
+
+Tensor peak_of(const Tensor& x, int dim) {
+  return primitive::reduce(ScalarOp::Maximum, x, DimSet::of(dim), x.dtype());
+}
+
+Tensor wide_log_softmax(const Tensor& x, int dim) {
+  const Tensor values = widen(detach(x));
+  const Tensor shifted = values - peak_of(values, dim);
+  const auto rule = [dim](const Flow& flow) {
+    return flow.grad - exp(flow.result) * sum(flow.grad, dim, true);
+  };
+  return with_gradient(shifted - log(sum(exp(shifted), dim, true)), {&x}, rule, Keep::Result);
+}
+
+/// Minus the log-probability of each row's class. The last axis stays, at size 1.
+Tensor class_loss(const Tensor& logits, const Tensor& classes) {
+  const int dim = logits.ndim() - 1;
+  const Tensor values = widen(detach(logits));
+  const Tensor peak = peak_of(values, dim);
+  // A negative class is an error, so it must not count from the end.
+  const Tensor chosen =
+      primitive::gather(values, where(classes < 0, classes - logits.shape(dim), classes), dim);
+  const Tensor loss = log(sum(exp(values - peak), dim, true)) - (chosen - peak);
+  return with_gradient(loss, {&logits}, [=](const Flow& flow) {
+    return (wide_softmax(logits, dim, MaskedRows::Zero) - (positions(logits, dim) == classes)) * flow.grad;
+  });
+}
+
+}  // namespace
+
+Tensor wide_softmax(const Tensor& x, int dim, MaskedRows masked) {
+  const Tensor values = widen(detach(x));
+  // A row that has any finite value sums to 1 or more, so these bounds touch only the others.
+  const auto at_least = [&](const Tensor& row, double least) {
+    return masked == MaskedRows::Zero ? maximum(row, least) : row;
+  };
+  const Tensor weights = exp(values - at_least(peak_of(values, dim), finfo(values.dtype()).min));
+  const auto rule = [dim](const Flow& flow) {
+    return flow.result * (flow.grad - sum(flow.grad * flow.result, dim, true));
+  };
+  return with_gradient(weights * (1 / at_least(sum(weights, dim, true), 1)), {&x}, rule, Keep::Result);
+}
+
+Tensor softmax(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "softmax", x);
+  return narrow(wide_softmax(x, dim_of(axis, x.shape()), MaskedRows::NaN), x);
+}
+
+Tensor log_softmax(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "log_softmax", x);
+  return narrow(wide_log_softmax(x, dim_of(axis, x.shape())), x);
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const LossOptions& options, CallSite site) {
+  const Call call(site, "cross_entropy", logits, targets);
+  require_min_rank(logits, 1, "the logits");
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1))
+    reject(ErrorKind::Value, "the label smoothing must be in [0, 1], not {}", smoothing);
+  const int dim = logits.ndim() - 1;
+  const bool soft = is_float(targets.dtype());
+  Shape expected = logits.shape();
+  if (!soft) expected.erase(dim);
+  if (targets.shape() != expected) {
+    reject(ErrorKind::Value, "logits of shape {} need {} targets of shape {}, not {}", logits.shape(),
+           targets.dtype(), expected, targets.shape());
+  }
+
+  Tensor loss;
+  Tensor counted;
+  if (soft) {
+    const Tensor logs = wide_log_softmax(logits, dim);
+    // A class of probability 0 counts for nothing, even if it is masked out.
+    loss = -sum(where((targets == 0) & isinf(logs), 0, logs) * astype(targets, logs.dtype()), dim, true);
+  } else {
+    Tensor classes = add_dims(astype(targets, DType::Int64), 0, 1);
+    if (options.ignore_index) {
+      counted = classes != *options.ignore_index;
+      classes = where(counted, classes, 0);
+    }
+    loss = class_loss(logits, classes);
+  }
+  if (smoothing > 0)
+    loss = loss * (1 - smoothing) - mean(wide_log_softmax(logits, dim), dim, true) * smoothing;
+  if (counted.defined()) loss = where(counted, loss, 0);
+
+  if (options.reduction == Reduction::None) return narrow(squeeze(loss, dim), logits);
+  if (options.reduction == Reduction::Sum) return narrow(sum(loss), logits);
+  return narrow(counted.defined() ? sum(loss) / sum(counted) : mean(loss), logits);
+}
+
+}  // namespace tarry::nn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tarry/tensor.h"
+
+namespace tarry::nn {
+
+/// What a softmax gives for a row that is minus infinity throughout.
+enum class MaskedRows : bool { NaN, Zero };
+
+/// The softmax along `dim`, in the working dtype.
+Tensor wide_softmax(const Tensor& x, int dim, MaskedRows masked);
+
+}  // namespace tarry::nn

@@ -1,0 +1,222 @@
+#include "tarry/reductions.h"
+
+#include <cmath>
+
+#include "ops/composing.h"
+
+namespace tarry {
+namespace {
+
+using enum ScalarOp;
+
+DType sum_dtype(DType dtype) {
+  return is_float(dtype) ? dtype : is_unsigned(dtype) ? DType::UInt64 : DType::Int64;
+}
+
+Tensor fold_as(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype) {
+  return primitive::cast(primitive::reduce(fold, x, dims, dtype), dtype);
+}
+
+Tensor extreme(ScalarOp fold, const Tensor& x, DimSet dims) {
+  if (count_over(x.shape(), dims) == 0)
+    reject(ErrorKind::Value, "an axis to reduce is empty in shape {}", x.shape());
+  return fold_as(fold, x, dims, x.dtype());
+}
+
+Tensor place_of_extreme(ScalarOp fold, const Tensor& tracked, DimSet dims) {
+  const Tensor x = detach(tracked);
+  Tensor found = x == extreme(fold, x, dims);
+  if (is_float(x.dtype())) found = found | isnan(x);
+  Tensor place;
+  for (const int dim : dims)
+    place = place.defined() ? place * x.shape()[dim] + positions(x, dim) : positions(x, dim);
+  if (!place.defined()) return zeros_like(x, DType::Int64);
+  return primitive::reduce(Minimum, where(found, place, count_over(x.shape(), dims)), dims, DType::Int64);
+}
+
+/// `pow(x, 1 / p)`, with a gradient of 0 at 0, where a norm or a deviation has its kink.
+Tensor root(const Tensor& x, double p) {
+  const auto rule = [x, p](const Flow& flow) {
+    const Tensor zero = x == 0;
+    return where(zero, 0, flow.grad * flow.result / (where(zero, 1, x) * p));
+  };
+  return with_gradient(p == 2 ? sqrt(x) : pow(x, 1 / p), {&x}, rule, Keep::Result);
+}
+
+Tensor variance(const Tensor& x, DimSet dims, double correction) {
+  // float32 would round the spread away from large integers.
+  const Tensor wide = is_integer(x.dtype()) && size_of(x.dtype()) > 2 ? astype(x, DType::Float64) : widen(x);
+  const Tensor squares = primitive::reduce(Add, square(wide - mean_over(wide, dims)), dims, wide.dtype());
+  const double freedom = static_cast<double>(count_over(x.shape(), dims)) - correction;
+  return squares / (freedom > 0 ? freedom : std::nan(""));
+}
+
+Tensor vector_norm(const Tensor& x, double p, DimSet dims) {
+  const auto fold = [&](ScalarOp by, const Tensor& terms) {
+    return primitive::reduce(by, terms, dims, x.dtype());
+  };
+  if (p == 0) return fold(Add, abs(sign(x)));
+  if (p == 1) return fold(Add, abs(x));
+  if (p == 2) return root(fold(Add, square(x)), p);
+  if (p == kInfinity) return count_over(x.shape(), dims) == 0 ? fold(Add, x) : fold(Maximum, abs(x));
+  if (p == -kInfinity) return fold(Minimum, abs(x));
+  const Tensor zero = x == 0;
+  return root(fold(Add, where(zero, std::pow(0.0, p), pow(where(zero, 1, abs(x)), p))), p);
+}
+
+/// Runs a reduction that keeps its dimensions, and drops them if asked to.
+Tensor over(const Tensor& x, const Axes& axes, bool keepdims, const auto& reduction) {
+  const DimSet dims = dim_set(axes, x.shape());
+  Tensor result = reduction(x, dims);
+  return keepdims ? std::move(result) : drop_dims(result, dims);
+}
+
+Tensor running(ScalarOp fold, const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+               bool include_initial) {
+  if (!axis && x.ndim() > 1) reject(ErrorKind::Value, "needs an axis for shape {}", x.shape());
+  const Tensor terms = astype(axis ? x : flatten(x), dtype.value_or(x.dtype()));
+  const int dim = dim_of(axis.value_or(0), terms.shape());
+  const DType result_dtype = dtype.value_or(sum_dtype(x.dtype()));
+  Tensor result = primitive::cast(primitive::scan(fold, terms, dim, result_dtype), result_dtype);
+  if (!include_initial) return result;
+  Shape longer = result.shape();
+  const std::int64_t count = longer[dim]++;
+  return primitive::surround(result, Selection::along(longer, dim, 1, count),
+                             identity_of(fold, result_dtype));
+}
+
+/// The bodies of the ops in the table.
+namespace define {
+
+Tensor all(const Tensor& x, DimSet dims) {
+  return fold_as(Minimum, astype(x, DType::Bool), dims, DType::Bool);
+}
+Tensor any(const Tensor& x, DimSet dims) {
+  return fold_as(Maximum, astype(x, DType::Bool), dims, DType::Bool);
+}
+Tensor count_nonzero(const Tensor& x, DimSet dims) {
+  return fold_as(Add, astype(x, DType::Bool), dims, DType::Int64);
+}
+Tensor max(const Tensor& x, DimSet dims) { return extreme(Maximum, x, dims); }
+Tensor min(const Tensor& x, DimSet dims) { return extreme(Minimum, x, dims); }
+Tensor argmax(const Tensor& x, DimSet dims) { return place_of_extreme(Maximum, x, dims); }
+Tensor argmin(const Tensor& x, DimSet dims) { return place_of_extreme(Minimum, x, dims); }
+Tensor sum(const Tensor& x, DimSet dims) { return fold_as(Add, x, dims, sum_dtype(x.dtype())); }
+Tensor prod(const Tensor& x, DimSet dims) { return fold_as(Multiply, x, dims, sum_dtype(x.dtype())); }
+Tensor mean(const Tensor& x, DimSet dims) { return narrow(mean_over(x, dims), x); }
+Tensor nansum(const Tensor& x, DimSet dims) {
+  return sum(is_float(x.dtype()) ? where(isnan(x), 0, x) : x, dims);
+}
+
+Tensor logsumexp(const Tensor& x, DimSet dims) {
+  const Tensor values = widen(detach(x));
+  const Tensor peak = primitive::reduce(Maximum, values, dims, values.dtype());
+  const Tensor shift = where(isinf(peak), 0, peak);
+  const Tensor result = log(sum(exp(values - shift), dims)) + shift;
+  const auto rule = [x](const Flow& flow) { return flow.grad * exp(widen(x) - flow.result); };
+  return narrow(with_gradient(result, {&x}, rule, Keep::Result), x);
+}
+
+}  // namespace define
+}  // namespace
+
+#define TARRY_DEFINE(name)                                                       \
+  Tensor name(const Tensor& x, const Axes& axes, bool keepdims, CallSite site) { \
+    const Call call(site, #name, x);                                             \
+    return over(x, axes, keepdims, define::name);                                \
+  }
+TARRY_REDUCTIONS(TARRY_DEFINE)
+#undef TARRY_DEFINE
+
+Tensor sum(const Tensor& x, const Axes& axes, bool keepdims, DType dtype, CallSite site) {
+  const Call call(site, "sum", x);
+  return over(astype(x, dtype), axes, keepdims,
+              [&](const Tensor& terms, DimSet dims) { return fold_as(Add, terms, dims, dtype); });
+}
+
+Tensor prod(const Tensor& x, const Axes& axes, bool keepdims, DType dtype, CallSite site) {
+  const Call call(site, "prod", x);
+  return over(astype(x, dtype), axes, keepdims,
+              [&](const Tensor& terms, DimSet dims) { return fold_as(Multiply, terms, dims, dtype); });
+}
+
+Tensor var(const Tensor& x, const Axes& axes, double correction, bool keepdims, CallSite site) {
+  const Call call(site, "var", x);
+  return over(x, axes, keepdims,
+              [&](const Tensor&, DimSet dims) { return narrow(variance(x, dims, correction), x); });
+}
+
+Tensor stddev(const Tensor& x, const Axes& axes, double correction, bool keepdims, CallSite site) {
+  const Call call(site, "std", x);
+  return over(x, axes, keepdims,
+              [&](const Tensor&, DimSet dims) { return narrow(root(variance(x, dims, correction), 2), x); });
+}
+
+Tensor norm(const Tensor& x, double p, const Axes& axes, bool keepdims, CallSite site) {
+  const Call call(site, "norm", x);
+  return over(x, axes, keepdims,
+              [&](const Tensor&, DimSet dims) { return narrow(vector_norm(widen(x), p, dims), x); });
+}
+
+Tensor sum_to_shape(const Tensor& x, const Shape& shape, CallSite site) {
+  const Call call(site, "sum_to_shape", x);
+  check_shape(shape);
+  const auto refuse = [&] { reject(ErrorKind::Value, "shape {} cannot be summed to {}", x.shape(), shape); };
+  if (x.ndim() < shape.rank()) refuse();
+  DimSet dims = DimSet::below(x.ndim() - shape.rank());
+  Tensor runs = x;
+  for (int dim = dims.size(); const std::int64_t target : shape) {
+    const std::int64_t size = runs.shape()[dim];
+    if (size != target) {
+      if (target == 0 || size % target != 0) refuse();
+      runs = split_dim(runs, dim, target, size / target);
+      dims.add(++dim);
+    }
+    ++dim;
+  }
+  return drop_dims(define::sum(runs, dims), dims);
+}
+
+Tensor cumulative_sum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+                      bool include_initial, CallSite site) {
+  const Call call(site, "cumulative_sum", x);
+  return running(Add, x, axis, dtype, include_initial);
+}
+
+Tensor cumulative_prod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+                       bool include_initial, CallSite site) {
+  const Call call(site, "cumulative_prod", x);
+  return running(Multiply, x, axis, dtype, include_initial);
+}
+
+Tensor cummax(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "cummax", x);
+  return running(Maximum, x, axis, x.dtype(), false);
+}
+
+Tensor cummin(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "cummin", x);
+  return running(Minimum, x, axis, x.dtype(), false);
+}
+
+Tensor diff(const Tensor& x, int axis, std::int64_t n, const Tensor& prepend, const Tensor& append,
+            CallSite site) {
+  const Call call(site, "diff", x);
+  const int dim = dim_of(axis, x.shape());
+  require_at_least(n, 0, "n");
+  Shape layer = x.shape();
+  layer[dim] = 1;
+  std::vector<Tensor> parts;
+  for (const Tensor* part : {&prepend, &x, &append}) {
+    if (part->defined()) parts.push_back(part->ndim() == 0 ? broadcast_to(*part, layer) : *part);
+  }
+  Tensor result = parts.size() > 1 ? concat(parts, dim) : unchanged(x);
+  for (std::int64_t count = result.shape()[dim] - 1; n > 0 && count >= 0; --n, --count) {
+    const Tensor later = range_of(result, dim, 1, count);
+    const Tensor earlier = range_of(result, dim, 0, count);
+    result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
+  }
+  return result;
+}
+
+}  // namespace tarry
