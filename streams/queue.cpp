@@ -57,14 +57,14 @@ std::shared_ptr<Queue> Queue::open(Device device) {
 }
 
 std::int64_t Queue::size() {
-  const Lock lock(*this);
+  const Lock lock(*this, /*brief=*/true);
   return pending_.size();
 }
 
 void Queue::record(Node& node) {
   std::optional<FlushCause> cause;
   {
-    const Lock lock(*this);
+    const Lock lock(*this, /*brief=*/true);
     node.queue = this;
     for (Node* operand : node.operands) {
       if (operand == nullptr) continue;
@@ -122,7 +122,7 @@ void Queue::settle_stand_in(Node& node) {
 }
 
 void Queue::discard(Node& node) noexcept {
-  const Lock lock(*this);
+  const Lock lock(*this, /*brief=*/true);
   pending_.discard(node);
 }
 

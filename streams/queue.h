@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "runtime/waiting.h"
 #include "streams/cut.h"
 #include "streams/observer.h"
 #include "streams/pending_list.h"
@@ -45,12 +46,18 @@ class Queue {
   /// Holds the lock, and gives access to what it guards.
   class Lock {
    public:
-    explicit Lock(Queue& queue) : queue_(queue) { queue_.mutex_.lock(); }
+    /// A `brief` holder runs no kernel and waits for no device, so the host hears of it only if it must queue.
+    explicit Lock(Queue& queue, bool brief = false) : queue_(queue) {
+      if (brief && queue_.mutex_.try_lock()) return;
+      wait_.begin();
+      queue_.mutex_.lock();
+    }
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
     ~Lock() {
       Node* const borrowed = queue_.pending_.take_borrowed();
       queue_.mutex_.unlock();
+      wait_.end();
       if (borrowed != nullptr) PendingList::destroy_borrowed(borrowed);
     }
 
@@ -63,6 +70,7 @@ class Queue {
 
    private:
     Queue& queue_;
+    Wait wait_;
   };
 
  private:

@@ -47,7 +47,7 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
 
 bool will_be_dense(Node& node) {
   if (!node.pending()) return node.dense;
-  const Queue::Lock lock(*node.queue);
+  const Queue::Lock lock(*node.queue, /*brief=*/true);
   const Node& source = view_source(node);
   if (source.is(Node::State::Failed)) return true;
   // A view that strides cannot say is stored, and so is dense too.

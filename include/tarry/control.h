@@ -50,4 +50,14 @@ TARRY_API bool cache_read_only();
 TARRY_API void set_compile_allowed(bool allowed);
 TARRY_API bool compile_allowed();
 
+/// For a host with a global lock, such as an interpreter. `begin` is called before a thread computes or waits
+/// for a stream. If it returns a token, `end` gets that once the thread has let go of the stream. Neither is
+/// called with a stream's lock held, nor by a call that only records.
+struct WaitHooks {
+  void* (*begin)() noexcept;
+  void (*end)(void* token) noexcept;
+};
+/// `hooks` is null, or lasts as long as the process.
+TARRY_API void set_wait_hooks(const WaitHooks* hooks);
+
 }  // namespace tarry
