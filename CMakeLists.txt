@@ -3,6 +3,7 @@ project(tarry VERSION 0.1.0 DESCRIPTION "A tensor runtime that records, fuses an
 
 option(TARRY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TARRY_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TARRY_PYTHON "Build the Python module, if Python_EXECUTABLE has nanobind" ${PROJECT_IS_TOP_LEVEL})
 set(TARRY_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -44,6 +45,9 @@ target_compile_features(tarry PUBLIC cxx_std_20)
 target_link_options(tarry PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions)
 set_target_properties(tarry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+if(TARRY_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
 if(NOT SKBUILD)
   include(cmake/package.cmake)
 endif()

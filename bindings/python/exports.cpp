@@ -1,0 +1,225 @@
+// Python's data from tensors: numbers, lists, the buffer protocol, DLPack and pickles.
+
+#include <cstring>
+#include <memory>
+
+#include <nanobind/stl/pair.h>
+
+#include "casters.h"
+#include "protocols.h"
+#include "slots.h"
+#include "tarry/creation.h"
+#include "tarry/format.h"
+#include "tarry/gradients.h"
+#include "tarry/memory.h"
+
+namespace tarry::python {
+namespace {
+
+nb::object only_element(PyObject* self) { return checked(to_python(Tensor(handle_of(self)).item(here()))); }
+
+template <PyObject* (*kConvert)(PyObject*)>
+PyObject* as_number(PyObject* self) {
+  return guarded([&] { return kConvert(only_element(self).ptr()); });
+}
+
+PyObject* as_index(PyObject* self) {
+  return guarded([&] {
+    const Tensor& x = handle_of(self);
+    if (x.ndim() == 0 && is_integer(x.dtype())) return only_element(self).release().ptr();
+    refuse(PyExc_TypeError, here().named("index"),
+           fmt::format("expected an integer of rank 0, not {} of shape {}", x.dtype(), x.shape()));
+  });
+}
+
+int as_bool(PyObject* self) {
+  const auto body = [&] {
+    if (handle_of(self).size() == 1) return PyObject_IsTrue(only_element(self).ptr());
+    refuse(PyExc_ValueError, here().named("bool"),
+           fmt::format("shape {} is neither true nor false; use any or all", handle_of(self).shape()));
+  };
+  return guarded(body, -1);
+}
+
+/// The elements in row-major order in main memory.
+nb::object dense_bytes(const Tensor& x, const CallSite& site) {
+  const std::int64_t size = x.size() * size_of(x.dtype());
+  nb::object bytes = checked(PyBytes_FromStringAndSize(nullptr, size));
+  x.read_into(std::as_writable_bytes(std::span(PyBytes_AS_STRING(bytes.ptr()), size)), x.dtype(), site);
+  return bytes;
+}
+
+/// Moves `next` past the elements that it takes.
+nb::object nested_lists(std::span<const std::int64_t> sizes, DType dtype, const char*& next) {
+  if (sizes.empty()) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, std::exchange(next, next + size_of(dtype)), size_of(dtype));
+    return checked(to_python(Scalar::from_bits(bits, dtype)));
+  }
+  nb::object list = checked(PyList_New(sizes[0]));
+  for (std::int64_t place = 0; place < sizes[0]; ++place) {
+    PyList_SET_ITEM(list.ptr(), place, nested_lists(sizes.subspan(1), dtype, next).release().ptr());
+  }
+  return list;
+}
+
+Named<"typing.Any"> to_list(const Tensor& x) {
+  const nb::object bytes = dense_bytes(x, here().named("tolist"));
+  const char* next = PyBytes_AS_STRING(bytes.ptr());
+  return {nested_lists({x.shape().begin(), x.shape().end()}, x.dtype(), next)};
+}
+
+bool asks_for(int flags, int feature) { return (flags & feature) == feature; }
+
+/// The buffer is read-only, since ops that were recorded earlier may not have read the memory yet.
+void fill_buffer(PyObject* self, Py_buffer& view, int flags) {
+  const CallSite site = here().named("memoryview");
+  const Tensor x = handle_of(self);
+  const char* const format = kBufferFormats[static_cast<int>(x.dtype())];
+  if (asks_for(flags, PyBUF_WRITABLE)) refuse(PyExc_BufferError, site, "a tensor's memory is read-only");
+  if (format == nullptr || x.device() != Device::cpu()) {
+    refuse(PyExc_BufferError, site, fmt::format("a buffer cannot hold {} on {}", x.dtype(), x.device()));
+  }
+  const bool by_columns = asks_for(flags, PyBUF_F_CONTIGUOUS);
+  const bool dense = !asks_for(flags, PyBUF_STRIDES) || asks_for(flags, PyBUF_C_CONTIGUOUS) ||
+                     asks_for(flags, PyBUF_ANY_CONTIGUOUS);
+  auto memory = std::make_unique<ExportedMemory>(export_memory(dense ? contiguous(x, site) : x, site));
+  for (std::int64_t& stride : memory->strides) stride *= size_of(x.dtype());
+
+  static char nothing = 0;
+  view.buf = memory->data != nullptr ? memory->data : &nothing;
+  view.itemsize = size_of(x.dtype());
+  view.len = x.size() * view.itemsize;
+  view.readonly = 1;
+  view.ndim = asks_for(flags, PyBUF_ND) ? x.ndim() : 1;
+  view.format = asks_for(flags, PyBUF_FORMAT) ? const_cast<char*>(format) : nullptr;
+  view.shape = asks_for(flags, PyBUF_ND) ? memory->shape.begin() : nullptr;
+  view.strides = asks_for(flags, PyBUF_STRIDES) ? memory->strides.begin() : nullptr;
+  view.suboffsets = nullptr;
+  if (by_columns && PyBuffer_IsContiguous(&view, 'F') == 0) {
+    refuse(PyExc_BufferError, site, "the tensor is not in column-major order");
+  }
+  view.internal = memory.release();
+  view.obj = Py_NewRef(self);
+}
+
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  view->obj = nullptr;
+  return guarded([&] { return fill_buffer(self, *view, flags), 0; }, -1);
+}
+
+void release_buffer(PyObject*, Py_buffer* view) { delete static_cast<ExportedMemory*>(view->internal); }
+
+/// NumPy calls this only for what the buffer protocol refuses.
+Named<"typing.Any"> to_numpy(const Tensor& x, nb::handle dtype, std::optional<bool> copied) {
+  const CallSite site = here().named("numpy");
+  if (copied == false && x.device() != Device::cpu()) {
+    refuse(PyExc_ValueError, site, fmt::format("a tensor on {} can only be copied", x.device()));
+  }
+  const bool disguised = x.dtype() == DType::BFloat16;
+  Tensor host = x.to_device(Device::cpu(), site);
+  if (disguised) host = bitcast(host, DType::UInt16, site);
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  nb::object array = numpy.attr("asarray")(checked(PyMemoryView_FromObject(nb::cast(host).ptr())));
+  if (disguised) array = array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  return {copied == true ? numpy.attr("array")(array, dtype) : numpy.attr("asarray")(array, dtype)};
+}
+
+template <class Managed>
+nb::object capsule_of(Managed* managed) {
+  constexpr const char* kName = CapsuleNames<Managed>::kFresh;
+  PyObject* const capsule = PyCapsule_New(managed, kName, [](PyObject* self) {
+    if (PyCapsule_IsValid(self, kName) == 0) return;
+    const nb::error_scope pending_error;
+    release_dlpack(static_cast<Managed*>(PyCapsule_GetPointer(self, kName)));
+  });
+  if (capsule == nullptr) release_dlpack(managed);
+  return checked(capsule);
+}
+
+using IntegerPair = std::pair<int, int>;
+
+/// It waits for the tensor, which is then safe on whichever stream the consumer names.
+nb::object to_capsule(const Tensor& x, nb::handle /*stream*/, std::optional<IntegerPair> max_version,
+                      std::optional<IntegerPair> wanted_device, std::optional<bool> copied) {
+  const CallSite site = here().named("to_dlpack");
+  const Device device =
+      wanted_device ? from_dlpack_device({wanted_device->first, wanted_device->second}, site) : x.device();
+  if (device != x.device() && copied == false) {
+    refuse(PyExc_BufferError, site,
+           fmt::format("a tensor on {} can only be copied to {}", x.device(), device));
+  }
+  const Tensor placed = x.to_device(device, site);
+  if (max_version && max_version->first >= 1) return capsule_of(to_dlpack(placed, copied, site));
+  return capsule_of(to_legacy_dlpack(placed, copied, site));
+}
+
+constexpr int kPickleVersion = 1;
+
+Tensor unpickle(int version, const nb::bytes& data, const Shape& shape, DType dtype, Device device,
+                bool requires_grad) {
+  const CallSite site = here().named("unpickle");
+  if (version != kPickleVersion) {
+    refuse(PyExc_ValueError, site, fmt::format("format {} is from a later release of Tarry", version));
+  }
+  return from_bytes({static_cast<const std::byte*>(data.data()), data.size()}, shape, dtype, device,
+                    requires_grad, site);
+}
+
+nb::tuple pickle(const Tensor& x) {
+  return nb::make_tuple(nb::module_::import_("tarry").attr("_unpickle"),
+                        nb::make_tuple(kPickleVersion, dense_bytes(x, here().named("pickle")), x.shape(),
+                                       to_string(x.dtype()), to_string(x.device()), x.requires_grad()));
+}
+
+/// Values are immutable, so only the gradient needs parting from the original's.
+Tensor deep_copy(const Tensor& x, nb::handle /*memo*/) {
+  const CallSite site = here().named("deepcopy");
+  Tensor result = copy(detach(x, site), site);
+  if (x.requires_grad()) result.set_requires_grad(true, site);
+  return result;
+}
+
+}  // namespace
+
+void add_export_slots(Slots& slots) {
+  slots.insert(slots.end(),
+               {slot(Py_nb_float, &as_number<PyNumber_Float>), slot(Py_nb_int, &as_number<PyNumber_Long>),
+                slot(Py_nb_index, as_index), slot(Py_nb_bool, as_bool), slot(Py_bf_getbuffer, get_buffer),
+                slot(Py_bf_releasebuffer, release_buffer)});
+}
+
+void define_exports(nb::module_& module) {
+  define_method("item", [](const Tensor& x) { return x.item(here()); }, "The only element, at any rank.");
+  define_method("tolist", to_list, "The elements as nested lists, or at rank 0 as a number.");
+  define_method("__format__", [](nb::handle self, const nb::str& format) {
+    const bool as_element = nb::len(format) > 0 && nb::cast<Tensor>(self).size() == 1;
+    const nb::object shown = as_element ? only_element(self.ptr()) : nb::str(self);
+    return nb::borrow<nb::str>(checked(PyObject_Format(shown.ptr(), format.ptr())));
+  });
+
+  define_method("__array__", to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none());
+  define_method(
+      "numpy", [](const Tensor& x) { return to_numpy(x, nb::none(), std::nullopt); },
+      "A read-only NumPy array over the tensor's memory, or over a copy of what is on a GPU.");
+  define_method("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(),
+                "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none());
+  define_method("__dlpack_device__", [](const Tensor& x) {
+    const DLPackDevice device = to_dlpack_device(x.device());
+    return IntegerPair(device.type, device.id);
+  });
+
+  // A pickle names its function, and only CPython's own kind of function can be pickled by name.
+  static nb::handle rebuild = nb::cpp_function(unpickle).release();
+  static PyMethodDef functions[] = {
+      {"_unpickle", [](PyObject*, PyObject* state) { return PyObject_CallObject(rebuild.ptr(), state); },
+       METH_VARARGS},
+      {},
+  };
+  define_functions(module, functions);
+  define_method("__reduce__", pickle);
+  define_method("__copy__", [](const Tensor& x) { return x; });
+  define_method("__deepcopy__", deep_copy);
+}
+
+}  // namespace tarry::python

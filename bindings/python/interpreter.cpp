@@ -1,0 +1,105 @@
+// How the library and the interpreter share threads and errors.
+//
+// The library calls a hook before it computes or waits for a stream's lock, and another once it has let go of
+// that lock. The GIL is released between the two. So no thread waits for a stream with the GIL held, none
+// waits for the GIL with a stream's lock held, and a call that only records never touches the GIL.
+
+#include <cerrno>
+#include <cstring>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "bindings.h"
+#include "tarry/control.h"
+
+namespace tarry::python {
+namespace {
+
+void* release_gil() noexcept {
+  return nb::is_alive() && PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr;
+}
+
+/// An exiting Python ends a daemon thread that asks for the GIL by unwinding it, which through a destructor
+/// would abort the process. Such a thread sleeps instead.
+void take_gil(auto take) noexcept {
+  try {
+    take();
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
+void restore_gil(void* thread) noexcept {
+  if (thread != nullptr) take_gil([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(thread)); });
+}
+
+PyObject* exception_type(const Error& error) {
+  const auto reports = [&](int code) { return std::strstr(error.what(), std::strerror(code)) != nullptr; };
+  switch (error.kind()) {
+    case ErrorKind::Value: return PyExc_ValueError;
+    case ErrorKind::Type: return PyExc_TypeError;
+    case ErrorKind::Index: return PyExc_IndexError;
+    case ErrorKind::Memory: return PyExc_MemoryError;
+    case ErrorKind::File:
+      return reports(ENOENT)   ? PyExc_FileNotFoundError
+             : reports(EACCES) ? PyExc_PermissionError
+                               : PyExc_OSError;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+/// A message may quote a damaged file, and so need not be UTF-8.
+void set_error(PyObject* type, std::string_view message) noexcept {
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  if (text.is_valid()) PyErr_SetObject(type, text.ptr());
+}
+
+}  // namespace
+
+WithoutGil::WithoutGil() noexcept : thread_(release_gil()) {}
+WithoutGil::~WithoutGil() { restore_gil(thread_); }
+
+void clean_up_with_gil(void (*clean_up)(void*), void* argument) noexcept {
+  if (Py_IsInitialized() == 0) return;
+  take_gil([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    clean_up(argument);
+    PyGILState_Release(state);
+  });
+}
+
+void refuse(PyObject* type, const CallSite& site, std::string_view problem) {
+  set_error(type, fmt::format("{}: {} (at {}:{})", site.op != nullptr ? site.op : "tarry", problem, site.file,
+                              site.line));
+  throw nb::python_error();
+}
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    set_error(exception_type(error), error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    set_error(PyExc_RuntimeError, error.what());
+  }
+}
+
+void join_interpreter() {
+  static constexpr WaitHooks kHooks{release_gil, restore_gil};
+  set_wait_hooks(&kHooks);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error&) {
+      set_python_error();
+    }
+  });
+}
+
+}  // namespace tarry::python

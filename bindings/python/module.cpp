@@ -1,0 +1,57 @@
+#include "casters.h"
+
+namespace tarry::python {
+
+void join_interpreter();
+void define_tensor(nb::module_& module);
+void define_dtypes(nb::module_& module);
+void define_devices(nb::module_& module);
+void define_imports(nb::module_& module);
+void define_exports(nb::module_& module);
+void define_creation(nb::module_& module);
+void define_elementwise(nb::module_& module);
+void define_shaping(nb::module_& module);
+void define_indexing(nb::module_& module);
+void define_reductions(nb::module_& module);
+void define_random(nb::module_& module);
+void define_nn(nb::module_& module);
+void define_gradients(nb::module_& module);
+void define_streams(nb::module_& module);
+void define_settings(nb::module_& module);
+void define_files(nb::module_& module);
+void define_namespace(nb::module_& module);
+
+nb::handle define_named_tuple(nb::module_& module, const char* name, const char* fields) {
+  nb::object type =
+      nb::module_::import_("collections").attr("namedtuple")(name, fields, "module"_a = "tarry");
+  module.attr(name) = type;
+  return type.release();
+}
+
+}  // namespace tarry::python
+
+NB_MODULE(tarry, module) {
+  using namespace tarry::python;
+  module.doc() = "A tensor runtime that records, fuses and JIT-compiles. It is a Python array API namespace.";
+  module.attr("__version__") = TARRY_VERSION;
+  nb::set_leak_warnings(false);  // The dtypes, and so the types, last as long as the process.
+  join_interpreter();
+
+  define_tensor(module);
+  define_dtypes(module);
+  define_devices(module);
+  define_imports(module);
+  define_exports(module);
+  define_creation(module);
+  define_elementwise(module);
+  define_shaping(module);
+  define_indexing(module);
+  define_reductions(module);
+  define_random(module);
+  define_nn(module);
+  define_gradients(module);
+  define_streams(module);
+  define_settings(module);
+  define_files(module);
+  define_namespace(module);
+}

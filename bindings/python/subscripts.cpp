@@ -1,0 +1,127 @@
+// `x[...]`, `x[...] = value`, and a tensor as the sequence of its rows.
+
+#include <array>
+
+#include "conversions.h"
+#include "slots.h"
+#include "tarry/creation.h"
+#include "tarry/indexing.h"
+
+namespace tarry::python {
+namespace {
+
+/// Without an `overflow` error to raise, an integer past 64 bits is clamped.
+std::int64_t integer(PyObject* object, PyObject* overflow) {
+  const Py_ssize_t value = PyNumber_AsSsize_t(object, overflow);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return value;
+}
+
+std::optional<std::int64_t> bound(PyObject* object) {
+  if (object == Py_None) return std::nullopt;
+  return std::max(integer(object, nullptr), -PY_SSIZE_T_MAX);
+}
+
+Index index_from(PyObject* object, PyObject* indexed, const CallSite& site) {
+  if (PyLong_CheckExact(object)) return integer(object, PyExc_IndexError);
+  if (PySlice_Check(object)) {
+    const auto* const range = reinterpret_cast<PySliceObject*>(object);
+    return Slice{bound(range->start), bound(range->stop), bound(range->step).value_or(1)};
+  }
+  if (object == Py_None) return new_axis;
+  if (object == Py_Ellipsis) return ellipsis;
+  if (is_tensor(object)) return handle_of(object);
+
+  const auto number = number_from(object);
+  if (number && is_integer(number->dtype())) return integer(object, PyExc_IndexError);
+  Tensor indices = import_array(object, {.device = handle_of(indexed).device()}, site);
+  if (!indices.defined() && PyIndex_Check(object) != 0) return integer(object, PyExc_IndexError);
+  if (!indices.defined() || (number && is_float(number->dtype()))) {
+    refuse(PyExc_IndexError, site.named("slice"),
+           std::string("an index is an integer, a slice, None, ... or an array, not ") +
+               Py_TYPE(object)->tp_name);
+  }
+  const bool untyped = PyList_Check(object) && indices.size() == 0;
+  return untyped ? astype(indices, DType::Int64, site) : indices;
+}
+
+auto with_subscript(PyObject* indexed, PyObject* key, const CallSite& site, auto use) {
+  const bool several = PyTuple_Check(key);
+  const std::size_t count = several ? PyTuple_GET_SIZE(key) : 1;
+  std::array<Index, 4> few;
+  std::vector<Index> many(count > few.size() ? count : 0);
+  const std::span indices(many.empty() ? few.data() : many.data(), count);
+  for (std::size_t place = 0; place < count; ++place) {
+    indices[place] = index_from(several ? PyTuple_GET_ITEM(key, place) : key, indexed, site);
+  }
+  return use(Subscript(std::span<const Index>(indices), site));
+}
+
+PyObject* read(PyObject* self, PyObject* key) {
+  return guarded([&] {
+    const CallSite site = here();
+    return wrap(with_subscript(self, key, site, [&](const Subscript& subscript) {
+      return slice(Tensor(handle_of(self)), subscript, site);
+    }));
+  });
+}
+
+/// Whether only the interpreter's stack holds it.
+bool is_temporary(PyObject* object) {
+#if PY_VERSION_HEX >= 0x030E0000
+  return PyUnstable_Object_IsUniqueReferencedTemporary(object) != 0;
+#else
+  return Py_REFCNT(object) == 1;
+#endif
+}
+
+int write(PyObject* self, PyObject* key, PyObject* value) {
+  const auto body = [&] {
+    const CallSite site = here().named("slice_assign");
+    if (value == nullptr) refuse(PyExc_TypeError, site, "a tensor's elements cannot be deleted");
+    if (is_temporary(self)) {
+      refuse(
+          PyExc_ValueError, site,
+          "this write would be lost, since views do not alias and nothing holds the tensor that it changes; "
+          "write x[i, j] = v instead of x[i][j] = v");
+    }
+    const DType dtype = handle_of(self).dtype();
+    TensorOrNumber written;
+    if (PyList_Check(value) || PyTuple_Check(value)) {
+      written.tensor = import_array(value, {dtype, handle_of(self).device()}, site);
+    } else if (!written.load(value, is_float(dtype))) {
+      refuse_type(site, "a tensor or a number", value);
+    }
+    with_subscript(self, key, site, [&](const Subscript& subscript) {
+      Tensor version = handle_of(self);
+      slice_assign(version, subscript, written.operand(), site);
+      handle_of(self) = std::move(version);
+    });
+    return 0;
+  };
+  return guarded(body, -1);
+}
+
+Py_ssize_t length(PyObject* self) {
+  const auto body = [&]() -> Py_ssize_t {
+    if (handle_of(self).ndim() == 0)
+      refuse(PyExc_TypeError, here().named("len"), "a tensor of rank 0 has no rows");
+    return handle_of(self).shape()[0];
+  };
+  return guarded(body, Py_ssize_t{-1});
+}
+
+PyObject* row(PyObject* self, Py_ssize_t place) {
+  return guarded([&] { return wrap(slice(Tensor(handle_of(self)), std::int64_t{place}, here())); });
+}
+
+PyObject* rows(PyObject* self) { return length(self) < 0 ? nullptr : PySeqIter_New(self); }
+
+}  // namespace
+
+void add_subscript_slots(Slots& slots) {
+  slots.insert(slots.end(), {slot(Py_mp_subscript, read), slot(Py_mp_ass_subscript, write),
+                             slot(Py_sq_length, length), slot(Py_sq_item, row), slot(Py_tp_iter, rows)});
+}
+
+}  // namespace tarry::python
