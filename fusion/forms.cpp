@@ -10,6 +10,11 @@ constexpr std::int64_t kLeastUnrolledRest = 256;
 /// An element of an update by selection evaluates every piece, so longer chains are written in place.
 constexpr int kLongestSelection = 4;
 constexpr std::size_t kMostFactors = 4;
+constexpr std::int64_t kLargestBlock = 128;
+constexpr std::int64_t kWidestStrip = 256;
+/// With fewer, the partial results would be a good part of the traffic.
+constexpr std::int64_t kLeastStreamedRows = 256;
+constexpr int kSearchDepth = 16;
 
 int last_moving_dim(const FlowOp& op) {
   int dim = op.rank() - 1;
@@ -39,7 +44,9 @@ class FormChooser {
     selections_.resize(flow_.size());
     for (const OpId id : flow_.order()) {
       forms_[id] = {form_of(id), inner_dim_of(flow_[id]), factors_of(flow_[id])};
-      if (forms_[id].form == Form::Fold && flow_[id].kind != OpKind::Scan) split_if_narrow(id);
+      if (forms_[id].form != Form::Fold || flow_[id].kind == OpKind::Scan) continue;
+      fix_block_extent(flow_[id]);
+      split_if_narrow(id);
     }
     flow_.reorder();
     return std::move(forms_);
@@ -145,11 +152,42 @@ class FormChooser {
     }
   }
 
+  /// Whether an operand has an element in memory for each of `work`, and is not broadcast from fewer.
+  bool is_whole(OpId id, Size work) const {
+    for (int depth = 0; depth < kSearchDepth && flow_[id].kind == OpKind::Map; ++depth)
+      id = main_operand(flow_, flow_[id]);
+    return flow_.elements(flow_[id]).is(work);
+  }
+
+  /// The short inner extent of a dot product or of a fold over blocks is mostly a fixed property of a model,
+  /// and a loop that knows it is much quicker.
+  void fix_block_extent(const FlowOp& op) const {
+    const FlowOp& main = flow_[main_operand(flow_, op)];
+    const int inner = forms_[main_operand(flow_, op)].inner_dim;
+    const DimSet folded = op.dims & moving_dims(main);
+    if (inner < 0 || !folded.has(inner) || (op.kind != OpKind::Contract && folded.size() == 1)) return;
+    if (main.shape[inner] > kLargestBlock) return;
+    for (std::int64_t extent = kLargestBlock; extent >= 16; extent /= 2) {
+      if (main.shape[inner] != extent) continue;
+      main.shape[inner].specialize();
+      for (const int dim : folded) {
+        if (main.shape[dim] == 2) main.shape[dim].specialize();
+      }
+    }
+  }
+
   void split_if_narrow(OpId id) {
     const FlowOp& op = flow_[id];
     const std::vector<Size> domain = flow_.domain(op);
-    if (flow_.sizes().product(domain) <= target_.serial_work) return;
-    if (is_enough_tasks(flow_.elements(op), op, flow_, forms_, target_)) return;
+    const Size work = flow_.sizes().product(domain);
+    if (work <= target_.serial_work) return;
+    const bool columns = folds_columns(op, flow_, forms_);
+    // Parts can each be read row after row, where whole columns would be read in narrow strips.
+    const bool is_streamed = columns && domain[forms_[main_operand(flow_, op)].inner_dim] > kWidestStrip &&
+                             work >= target_.streamed_work &&
+                             work / flow_.elements(op) >= kLeastStreamedRows &&
+                             is_whole(main_operand(flow_, op), work);
+    if (!is_streamed && is_enough_tasks(flow_.elements(op), columns, target_)) return;
 
     // The outermost dimension that is long enough keeps each part in one stretch of memory.
     const std::int64_t parts = 2 * target_.parallel_tasks;
@@ -179,11 +217,13 @@ std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target) {
   return FormChooser(flow, target).run();
 }
 
-bool is_enough_tasks(Size results, const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms,
-                     const Target& target) {
+bool folds_columns(const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms) {
   const int inner_dim = forms[main_operand(flow, fold)].inner_dim;
-  const bool results_in_lanes = inner_dim >= 0 && !fold.dims.has(inner_dim);
-  return results >= target.parallel_tasks * (results_in_lanes ? target.lanes_per_task : 1);
+  return inner_dim >= 0 && !fold.dims.has(inner_dim);
+}
+
+bool is_enough_tasks(Size results, bool folds_columns, const Target& target) {
+  return results >= target.parallel_tasks * (folds_columns ? target.lanes_per_task : 1);
 }
 
 bool is_worth_unrolling(Size extent, Size work) {

@@ -115,7 +115,11 @@ bool FusionRules::keeps_device_busy(const FlowOp& fold, const Use& use) const {
   const AxisSet axes = group.axes_of(use.site);
   const AxisSet parallel = group.parallel & axes;
   if (parallel == axes && parallel == group.parallel) return true;  // No worse than on its own.
-  if (is_enough_tasks(group.indices.volume(parallel), fold, flow_, forms_, target_)) return true;
+  const bool columns = folds_columns(fold, flow_, forms_);
+  // Its loops would have to be the outer ones, and all the kernel's memory would be read in strips.
+  if (columns && axes != use.context && group.indices.volume(use.context) >= target_.streamed_work)
+    return false;
+  if (is_enough_tasks(group.indices.volume(parallel), columns, target_)) return true;
   const auto is_small = [&](Size work) { return work <= target_.serial_work; };
   return is_small(flow_.sizes().product(flow_.domain(fold))) &&
          (parallel == group.parallel || is_small(group.indices.volume(use.context | group.parallel)));

@@ -11,8 +11,8 @@ constexpr int kCheapToRecompute = 2;
 
 class NestBuilder {
  public:
-  NestBuilder(Program& program, std::span<const AxisId> order, const FitsOnChip& fits)
-      : program_(program), order_(order), fits_(fits), scopes_(1), homes_(program.values.size()) {}
+  NestBuilder(Program& program, std::span<const AxisId> order, const Keeping& keeping)
+      : program_(program), order_(order), keeping_(keeping), scopes_(1), homes_(program.values.size()) {}
 
   Block build(std::vector<Goal> goals) {
     fill(0, std::move(goals), {});
@@ -64,11 +64,35 @@ class NestBuilder {
   }
 
   void open_loop(ScopeId outer, AxisId axis, std::vector<Goal> goals, const std::vector<ValueId>& carries) {
+    if (keeping_.preloads && outer != 0) preload(outer, axis, goals);
     const int loop = static_cast<int>(program_.loops.size());
     program_.loops.push_back({.axis = axis, .carries = carries});
     scopes_.push_back({outer, loop, scopes_[outer].open | AxisSet::of(axis)});
     fill(static_cast<ScopeId>(scopes_.size()) - 1, std::move(goals), carries);
     scopes_[outer].body.push_back({Statement::Kind::Loop, loop});
+  }
+
+  void preload(ScopeId scope, AxisId before, const std::vector<Goal>& goals) {
+    const std::vector<bool> wanted = missing(scope, goals);
+    const AxisSet open = scopes_[scope].open;
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      const Value& value = program_.values[id];
+      const AxisSet row = value.varies - open;
+      if (!wanted[id] || value.kind != ValueKind::Load || row.size() != 1 || row.has(before) ||
+          !open.within(value.varies) || row.meets(program_.parallel) || homes_[id].computed != kNowhere ||
+          !is_plain(value.operands[0]) || value.operands[1] != kNoValue) {
+        continue;
+      }
+      fill(scope, {{{id}, value.varies, Statement{Statement::Kind::Keep, id, row}}}, {});
+      homes_[id].kept_over = row;
+    }
+  }
+
+  bool is_plain(ValueId index) const {
+    const auto is_counter = [&](const Term& term) {
+      return program_.values[term.variable].kind == ValueKind::Axis;
+    };
+    return std::ranges::all_of(program_.values[index].terms, is_counter);
   }
 
   /// Marks what the goals need that is not to be had in the scope yet. Values follow their inputs, so one
@@ -159,13 +183,15 @@ class NestBuilder {
   /// The axes to keep a value over, if an earlier loop computed it and recalling it pays.
   AxisSet recall_over(ValueId id, ScopeId scope) const {
     const Home& home = homes_[id];
-    if (home.computed == kNowhere || scopes_[home.computed].open != scopes_[scope].open) return {};
+    if (home.computed == kNowhere) return {};
     ScopeId shared = scope;
     while (!encloses(shared, home.computed)) shared = scopes_[shared].parent;
-    const AxisSet over = scopes_[scope].open - scopes_[shared].open;
+    const AxisSet over = scopes_[home.computed].open - scopes_[shared].open;
+    if (over == home.kept_over && keeping_.preloads) return over;
+    if (scopes_[home.computed].open != scopes_[scope].open) return {};
     if (!home.kept_over.empty()) return over == home.kept_over ? over : AxisSet();
     std::set<ValueId> counted;
-    return recompute_cost(id, scope, counted) > kCheapToRecompute && fits_(over) ? over : AxisSet();
+    return recompute_cost(id, scope, counted) > kCheapToRecompute && keeping_.fits(over) ? over : AxisSet();
   }
 
   /// Exact only as far as the decision needs.
@@ -183,7 +209,7 @@ class NestBuilder {
 
   Program& program_;
   std::span<const AxisId> order_;
-  const FitsOnChip& fits_;
+  const Keeping& keeping_;
   std::vector<Scope> scopes_;
   std::vector<Home> homes_;
 };
@@ -191,8 +217,8 @@ class NestBuilder {
 }  // namespace
 
 Block build_loop_nest(Program& program, std::vector<Goal> goals, std::span<const AxisId> order,
-                      const FitsOnChip& fits) {
-  return NestBuilder(program, order, fits).build(std::move(goals));
+                      const Keeping& keeping) {
+  return NestBuilder(program, order, keeping).build(std::move(goals));
 }
 
 }  // namespace tarry::fusion

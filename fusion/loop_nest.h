@@ -16,13 +16,17 @@ struct Goal {
   std::optional<Statement> statement;
 };
 
-/// Whether a value for each point of these axes fits on chip.
-using FitsOnChip = std::function<bool(AxisSet)>;
+struct Keeping {
+  /// Whether a value for each point of these axes fits on chip.
+  std::function<bool(AxisSet)> fits;
+  /// Whether to load, before a loop, the rows that all its steps read.
+  bool preloads = false;
+};
 
 /// Builds the loops that reach the goals, nested as in `order`, and adds them to the program's. Each value
 /// is computed in the outermost loop that it can be. Folds that do not need each other share a loop, and what
 /// a later loop needs again is kept if that is cheaper. Statements come after all that their loop reads.
 Block build_loop_nest(Program& program, std::vector<Goal> goals, std::span<const AxisId> order,
-                      const FitsOnChip& fits);
+                      const Keeping& keeping);
 
 }  // namespace tarry::fusion

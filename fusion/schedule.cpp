@@ -14,6 +14,9 @@ using Order = std::vector<AxisId>;
 
 /// Another order must beat the first by this much, since the first is the one that memory is laid out in.
 constexpr double kWorthReordering = 0.9;
+constexpr std::int64_t kLeastPreloadedLanes = 16;
+constexpr std::int64_t kLongestPreloadedRow = 128;
+constexpr std::int64_t kLeastPreloadUses = 8;
 
 AxisSet set_of(const Order& order) {
   AxisSet axes;
@@ -41,28 +44,46 @@ std::vector<Goal> store_goals(const Program& program) {
   return goals;
 }
 
-/// Builds the nest in the cheapest of the orders. `lanes_for` tells which axes an order may run in lanes.
-Block best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
-                const FitsOnChip& fits, auto lanes_for) {
+struct Nest {
+  Block block;
+  std::vector<Loop> loops;  ///< The program's, and its own.
+  double cost = std::numeric_limits<double>::infinity();
+
+  Block install(Program& program) && {
+    program.loops = std::move(loops);
+    return std::move(block);
+  }
+};
+
+/// Tries each of the orders. `lanes_for` tells which axes an order may run in lanes.
+Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
+               const Keeping& keeping, auto lanes_for) {
   const std::vector<Loop> loops_before = program.loops;
-  std::vector<Loop> best_loops;
-  Block best;
-  double least = std::numeric_limits<double>::infinity();
+  Nest best;
   for (auto order = orders.begin(); order != orders.end(); ++order) {
     if (std::find(orders.begin(), order, *order) != order) continue;
+    Block block = build_loop_nest(program, goals, *order, keeping);
+    const double cost = choose_lanes(program, block, lanes_for(*order));
+    if (order == orders.begin() || cost < best.cost * kWorthReordering)
+      best = {std::move(block), program.loops, cost};
     program.loops = loops_before;
-    Block nest = build_loop_nest(program, goals, *order, fits);
-    const double cost = choose_lanes(program, nest, lanes_for(*order));
-    if (order != orders.begin() && cost >= least * kWorthReordering) continue;
-    least = cost;
-    best = std::move(nest);
-    best_loops = std::move(program.loops);
   }
-  program.loops = std::move(best_loops);
   return best;
 }
 
-void schedule_nest(Program& program, const MergedAxes& axes, const FitsOnChip& fits) {
+/// Preloading spares a fold across lanes for each short row, at the price of gathering the rows once. The
+/// cost model does not know sizes, so they are checked here.
+bool preloading_pays(const Nest& nest, const Program& program, const MergedAxes& axes) {
+  return std::ranges::all_of(nest.loops, [&](const Loop& loop) {
+    const Size extent = axes.loops[loop.axis].extent;
+    if (loop.lanes) return extent >= kLeastPreloadedLanes;
+    if (program.parallel.has(loop.axis)) return true;
+    const bool keeps = std::ranges::count(loop.body, Statement::Kind::Keep, &Statement::kind) > 0;
+    return keeps ? extent <= kLongestPreloadedRow : extent >= kLeastPreloadUses;
+  });
+}
+
+void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keeping, const Target& target) {
   Order natural(program.axes.size());
   std::iota(natural.begin(), natural.end(), 0);
   std::vector<Order> orders{axes.order.arrange(natural)};
@@ -76,8 +97,16 @@ void schedule_nest(Program& program, const MergedAxes& axes, const FitsOnChip& f
   for (const Axis& axis : program.axes) {
     if (axis.part != kNoAxis) candidates.remove(axis.part);
   }
-  program.body =
-      best_nest(program, store_goals(program), orders, fits, [&](const Order&) { return candidates; });
+  const auto best = [&](const Keeping& how) {
+    return best_nest(program, store_goals(program), orders, how, [&](const Order&) { return candidates; });
+  };
+  Nest nest = best(keeping);
+  if (target.keeps_across_loops && (set_of(natural) - program.parallel).size() > 1) {
+    Nest preloading = best({keeping.fits, /*preloads=*/true});
+    if (preloading.cost < nest.cost * kWorthReordering && preloading_pays(preloading, program, axes))
+      nest = std::move(preloading);
+  }
+  program.body = std::move(nest).install(program);
 }
 
 /// Columns are the axes that only the right operand has, and include the one along which the result is
@@ -105,7 +134,7 @@ void sort_product_axes(Program& program) {
   for (const AxisId axis : program.values[product.value].folds) product.depth.push_back(axis);
 }
 
-void schedule_product(Program& program, const FitsOnChip& fits) {
+void schedule_product(Program& program, const Keeping& keeping) {
   sort_product_axes(program);
   Product& product = program.product;
   const auto innermost = [&](const Order& order) {
@@ -115,26 +144,27 @@ void schedule_product(Program& program, const FitsOnChip& fits) {
   const auto tile = [&](ValueId operand, const Order& first, const Order& second) {
     const std::vector orders{joined({product.batch, first, second}), joined({product.batch, second, first})};
     const Goal goal{{operand}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand}};
-    return best_nest(program, {goal}, orders, fits, innermost);
+    return best_nest(program, {goal}, orders, keeping, innermost).install(program);
   };
   product.left_tile = tile(product.left, product.rows, product.depth);
   product.right_tile = tile(product.right, product.depth, product.columns);
   program.body = best_nest(program, store_goals(program),
-                           {joined({product.batch, product.rows, product.columns})}, fits, innermost);
+                           {joined({product.batch, product.rows, product.columns})}, keeping, innermost)
+                     .install(program);
 }
 
 }  // namespace
 
 void schedule(Program& program, const MergedAxes& axes, const Target& target) {
-  const FitsOnChip fits = [&](AxisSet over) {
+  const Keeping keeping{[&](AxisSet over) {
     Size points = axes.loops[over.first()].extent;
     for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
     return points <= target.kept_row;
-  };
+  }};
   if (program.product) {
-    schedule_product(program, fits);
+    schedule_product(program, keeping);
   } else {
-    schedule_nest(program, axes, fits);
+    schedule_nest(program, axes, keeping, target);
   }
 }
 

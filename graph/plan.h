@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,10 @@ struct Target {
   std::int64_t serial_work;
   /// The longest row that stays on chip between the passes over it.
   std::int64_t kept_row;
+  /// From this many elements on, memory is best read in its own order and not in strips of columns.
+  std::int64_t streamed_work = std::numeric_limits<std::int64_t>::max();
+  /// Whether a value can be kept for loops further in than the one that computed it.
+  bool keeps_across_loops = false;
   /// Whether it can run a step of several stages.
   bool runs_stages = false;
 };

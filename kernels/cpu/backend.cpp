@@ -23,6 +23,8 @@ class CpuBackend final : public Backend {
                        .lanes_per_task = 64,
                        .serial_work = 1 << 16,
                        .kept_row = 1 << 16,
+                       .streamed_work = 1 << 19,
+                       .keeps_across_loops = true,
                        .runs_stages = true};
 };
 

@@ -9,9 +9,6 @@
 
 namespace tarry::cpu {
 
-/// The most steps that a lane loop takes at once. Boxes cut along one should be multiples of it.
-inline constexpr std::int64_t kWidestLanes = 128;
-
 struct Emitted {
   /// It defines `body`, and for a product `left` and `right` too.
   std::string ir;

@@ -13,6 +13,8 @@
 namespace tarry::cpu {
 namespace {
 
+constexpr std::int64_t kMostUnrolledSteps = 4;
+
 int bits_of(DType dtype) { return dtype == DType::Bool ? 1 : bit_width(dtype); }
 bool is_machine_float(DType dtype) { return is_float(dtype) && !is_16_bit_float(dtype); }
 bool is_literal(const Reg& x) { return !x.name.starts_with('%'); }
@@ -57,17 +59,30 @@ void Variable::set(const Reg& value) const {
   slot.ir->emit(fmt::format("store {}, ptr {}", typed(spread(value, slot.lanes)), slot.name));
 }
 
-Reg operator+(const Reg& a, const Reg& b) { return binary({"fadd", "add", "add"}, a, b); }
-Reg operator-(const Reg& a, const Reg& b) { return binary({"fsub", "sub", "sub"}, a, b); }
-Reg operator*(const Reg& a, const Reg& b) { return binary({"fmul", "mul", "mul"}, a, b); }
+Reg operator+(const Reg& a, const Reg& b) {
+  return a.known && b.known ? a.like(std::plus<std::uint64_t>()(*a.known, *b.known))
+                            : binary({"fadd", "add", "add"}, a, b);
+}
+Reg operator-(const Reg& a, const Reg& b) {
+  return a.known && b.known ? a.like(std::minus<std::uint64_t>()(*a.known, *b.known))
+                            : binary({"fsub", "sub", "sub"}, a, b);
+}
+Reg operator*(const Reg& a, const Reg& b) {
+  return a.known && b.known ? a.like(std::multiplies<std::uint64_t>()(*a.known, *b.known))
+                            : binary({"fmul", "mul", "mul"}, a, b);
+}
 Reg operator/(const Reg& a, const Reg& b) { return binary({"fdiv", "sdiv", "udiv"}, a, b); }
 Reg operator%(const Reg& a, const Reg& b) { return binary({"frem", "srem", "urem"}, a, b); }
-Reg operator&(const Reg& a, const Reg& b) { return binary({"", "and", "and"}, a, b); }
+Reg operator&(const Reg& a, const Reg& b) {
+  return a.known && b.known ? a.like(std::bit_and<std::uint64_t>()(*a.known, *b.known))
+                            : binary({"", "and", "and"}, a, b);
+}
 Reg operator|(const Reg& a, const Reg& b) { return binary({"", "or", "or"}, a, b); }
 Reg operator^(const Reg& a, const Reg& b) { return binary({"", "xor", "xor"}, a, b); }
 Reg operator<<(const Reg& a, const Reg& b) { return binary({"", "shl", "shl"}, a, b); }
 Reg operator>>(const Reg& a, const Reg& b) { return binary({"", "ashr", "lshr"}, a, b); }
 Reg operator<(const Reg& a, const Reg& b) {
+  if (a.known && b.known) return a.ir->literal(*a.known < *b.known, DType::Bool);
   return binary({"fcmp olt", "icmp slt", "icmp ult"}, a, b, DType::Bool);
 }
 Reg operator<=(const Reg& a, const Reg& b) {
@@ -85,6 +100,7 @@ Reg operator-(const Reg& x) {
 }
 
 Reg select(const Reg& condition, const Reg& yes, const Reg& no) {
+  if (condition.known && yes.lanes == no.lanes) return *condition.known != 0 ? yes : no;
   std::vector operands{condition, yes, no};
   spread_alike(operands);
   return yes.ir->emit(
@@ -177,7 +193,8 @@ std::string suffix_of(const Reg& x) {
 
 std::string Ir::module() const {
   return fmt::format(
-      "{0}{1}\nattributes #0 = {{ nounwind \"min-legal-vector-width\"=\"{2}\" \"prefer-vector-width\"=\"{2}\" "
+      "{0}{1}\nattributes #0 = {{ nounwind \"min-legal-vector-width\"=\"{2}\" "
+      "\"prefer-vector-width\"=\"{2}\" "
       "}}\n",
       functions_, fmt::join(declarations_, "\n"), 8 * set_.vector_bytes);
 }
@@ -237,6 +254,7 @@ Reg Ir::call(DType dtype, int lanes, std::string_view function, const std::vecto
 
 Reg Ir::literal(Scalar number, DType dtype) {
   const std::uint64_t bits = number.bits_as(dtype);
+  if (dtype == DType::Int64 || dtype == DType::Bool) return {this, fmt::to_string(bits), dtype, 1, bits};
   if (!is_machine_float(dtype)) return {this, fmt::to_string(bits), dtype};
   // LLVM spells a float as the bits of the double that equals it.
   return {this,
@@ -296,6 +314,10 @@ void Ir::repeat(const std::function<Reg()>& condition, const std::function<void(
 
 void Ir::count(const Reg& from, const Reg& to, std::int64_t step,
                const std::function<void(const Reg&)>& body) {
+  if (from.known && to.known && *to.known - *from.known <= kMostUnrolledSteps * step) {
+    for (std::int64_t now = *from.known; now < *to.known; now += step) body(literal(now));
+    return;
+  }
   const Variable counter = variable(from);
   repeat([&] { return counter.get() < to; },
          [&] {

@@ -22,6 +22,8 @@ struct Reg {
   std::string name{};
   DType dtype = DType::Int64;
   int lanes = 1;
+  /// Of an int64 or a bool that is known now. Arithmetic on these is done here, so short loops can vanish.
+  std::optional<std::int64_t> known{};
 
   explicit operator bool() const { return ir != nullptr; }
   /// A scalar of this one's dtype.
@@ -120,6 +122,7 @@ class Ir {
   void branch(const Reg& condition, const std::function<void()>& yes, const std::function<void()>& no = {});
   /// Runs `body` while `condition`, which is emitted before the loop and at its end, holds.
   void repeat(const std::function<Reg()>& condition, const std::function<void()>& body);
+  /// A loop of a few known steps is unrolled.
   void count(const Reg& from, const Reg& to, std::int64_t step, const std::function<void(const Reg&)>& body);
 
  private:

@@ -8,7 +8,6 @@ namespace {
 // A block of the left operand, one of the result, and a panel share the second-level cache.
 constexpr std::int64_t kBlockDepthBytes = 1536;
 constexpr std::int64_t kBlockResultBytes = 192 << 10;
-constexpr std::int64_t kCacheLine = 64;
 
 /// Addresses that are only prefetched may lie outside any object.
 template <class T>

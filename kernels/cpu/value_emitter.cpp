@@ -12,7 +12,6 @@ namespace {
 
 using Stride = Program::Stride;
 
-constexpr int kCacheLine = 64;
 constexpr std::uint64_t kLargestShuffledStep = 4;
 
 Reg both(const Reg& a, const Reg& b) { return a && b ? a & b : a ? a : b; }
@@ -29,6 +28,12 @@ ValueEmitter::ValueEmitter(Ir& ir, const Program& program)
     const Value& value = program.values[id];
     if (value.kind == ValueKind::Literal) set(id, ir.literal(value.bits, value.dtype));
     if (value.kind == ValueKind::Size || value.kind == ValueKind::Constant) set(id, argument(id));
+  }
+  const Words words(program);
+  for (AxisId axis = 0; axis < std::ssize(program.axes); ++axis) {
+    const bool is_cut = program.parallel.has(axis) || program.product;
+    ranges.push_back(is_cut ? Range{ir.word(words.from(axis)), ir.word(words.to(axis))}
+                            : Range{ir.literal(0), get(program.axes[axis].extent)});
   }
 }
 
@@ -53,6 +58,17 @@ void ValueEmitter::compute(ValueId id) {
     }
     default: return;  // Arguments are read on entry, and counters by their loops.
   }
+}
+
+void ValueEmitter::prefetch_ahead(ValueId id, AxisId axis, std::int64_t steps) {
+  const Value& value = program_.values[id];
+  const ValueId offset = value.operands[0];
+  if (lanes.mask || lane_stride(offset) != Stride::Unit || program_.stride(offset, axis) != Stride::Constant)
+    return;
+  const Place ahead{buffers_[value.slot], value.dtype,
+                    registers_[offset] + get(program_.factor(offset, axis)) * steps};
+  for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(value.dtype))
+    prefetch(ahead + lane, 2);
 }
 
 bool ValueEmitter::steps_through_lanes(ValueId id) const {

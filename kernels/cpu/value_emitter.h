@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <map>
 #include <vector>
 
 #include "graph/program.h"
@@ -17,6 +15,11 @@ struct Lanes {
   Reg mask{};  ///< Unset if all are in range.
 };
 
+struct Range {
+  Reg from;
+  Reg to;
+};
+
 /// Emits a program's values and stores at the present point of its loops. A value that does not change along
 /// the lanes stays a scalar, and so does an index that only steps through them.
 class ValueEmitter {
@@ -24,6 +27,8 @@ class ValueEmitter {
   ValueEmitter(Ir& ir, const Program& program);
 
   void compute(ValueId id);
+  /// After a load in lanes: fetches what it will read so many steps of `axis` later.
+  void prefetch_ahead(ValueId id, AxisId axis, std::int64_t steps);
   /// `may_stream` is unset for a store that never streams.
   void write(const Store& store, const Reg& may_stream);
 
@@ -39,6 +44,7 @@ class ValueEmitter {
   Lanes lanes;
   /// By axis. That of the lanes is the first lane's.
   std::vector<Reg> counters;
+  std::vector<Range> ranges;
 
  private:
   Reg argument(ValueId id);

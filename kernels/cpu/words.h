@@ -7,6 +7,10 @@
 
 namespace tarry::cpu {
 
+inline constexpr std::int64_t kCacheLine = 64;
+/// The most steps that a lane loop takes at once.
+inline constexpr std::int64_t kWidestLanes = 128;
+
 /// Every generated function takes one array of words.
 using Entry = void(const std::int64_t* words);
 
