@@ -221,7 +221,7 @@ Tensor bitcast(const Tensor& x, DType dtype, CallSite site) {
 
 Tensor copy(const Tensor& x, CallSite site) {
   const Call call(site, "copy", x);
-  return primitive::map(ScalarOp::Cast, x, x.dtype());
+  return with_gradient(record_copy(x, Call::site()), {&x}, pass_gradient);
 }
 
 Tensor contiguous(const Tensor& x, CallSite site) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "ops/composing.h"
+#include "streams/recording.h"
 #include "tarry/dtype_info.h"
 
 namespace tarry::random {
@@ -15,10 +16,16 @@ namespace {
 Tensor draw(const Shape& shape, const Options& options) {
   check_shape(shape);
   const Device device = options.device.value_or(default_device());
-  const Generator::Range range =
-      (options.generator ? *options.generator : Generator::global()).reserve(shape.elements());
+  const Generator& generator = options.generator ? *options.generator : Generator::global();
+  const Generator::Range range = generator.reserve(shape.elements());
   const Tensor key = primitive::constant({}, range.key, DType::UInt64, device);
   const Tensor first = primitive::constant({}, range.counter, DType::UInt64, device);
+  if (Recording::in_progress()) {
+    Recording::redraw_at_replay({key, first}, [generator, count = shape.elements()] {
+      const Generator::Range next = generator.reserve(count);
+      return std::vector{next.key, next.counter};
+    });
+  }
 
   const Tensor counters =
       astype(primitive::reshape(primitive::iota(shape.elements(), device), shape), DType::UInt64) + first;
