@@ -1,0 +1,98 @@
+// Every op against the oracle, fused and unfused, on strided, empty and rank-0 inputs.
+
+#include "tests/ops/support.h"
+
+namespace tarry::testing {
+namespace {
+
+bool takes(const Usage& usage, DType dtype) {
+  if (usage.name.starts_with("bitwise") && is_float(dtype)) return false;
+  if (usage.takes == Usage::Takes::Floats) return is_float(dtype);
+  return usage.takes == Usage::Takes::Anything || dtype != DType::Bool;
+}
+
+enum class Form : std::uint8_t { Strided, Empty, RankZero };
+
+/// Strided inputs are transposed, and run backwards in steps of two.
+Tensors inputs_for(const Usage& usage, DType dtype, Form form) {
+  Tensors inputs;
+  for (Shape shape : usage.shapes) {
+    Spread spread = usage.spread;
+    spread.seed = inputs.size();
+    if (form == Form::Empty) std::ranges::replace(shape, usage.shapes[0][0], std::int64_t{0});
+    if (form == Form::RankZero) shape = {};
+    if (form != Form::Strided || shape.rank() == 0) {
+      inputs.push_back(sample(shape, dtype, spread));
+      continue;
+    }
+    shape[0] *= 2;
+    std::ranges::reverse(shape);
+    inputs.push_back(stored(reverse_axes(sample(shape, dtype, spread))[Slice{.step = -2}]));
+  }
+  return inputs;
+}
+
+void check(const Usage& usage, DType dtype, Form form) {
+  if (!takes(usage, dtype)) return;
+  INFO(usage.name << " on " << to_string(dtype) << " in form " << static_cast<int>(form));
+  const Tensors inputs = inputs_for(usage, dtype, form);
+  check_against_oracle([&] { return usage.call(inputs); });
+}
+
+/// Each op gets a float and another dtype, and the dtypes take turns, which keeps the number of kernels down.
+void check_each(const std::vector<Usage>& usages, Form form) {
+  for (std::size_t turn = static_cast<std::size_t>(form); const Usage& usage : usages) {
+    check(usage, kFloatDTypes[++turn % 4], form);
+    if (form == Form::Strided || usage.name.starts_with("bitwise")) check(usage, kAllDTypes[turn % 9], form);
+  }
+}
+
+TEST_CASE("elementwise ops agree with the oracle") {
+  check_each(elementwise_usages(), GENERATE(Form::Strided, Form::Empty, Form::RankZero));
+}
+
+TEST_CASE("the other ops agree with the oracle") {
+  check_each(structured_usages(), GENERATE(Form::Strided, Form::Empty));
+}
+
+TEST_CASE("every op takes every dtype that makes sense for it") {
+  for (const auto& usages : {elementwise_usages(), structured_usages()}) {
+    for (const Usage& usage : usages) {
+      for (const DType dtype : kAllDTypes) {
+        INFO(usage.name << " on " << to_string(dtype));
+        if (takes(usage, dtype)) CHECK_NOTHROW(usage.call(inputs_for(usage, dtype, Form::Strided)));
+      }
+    }
+  }
+}
+
+TEST_CASE("composites agree with the oracle on each dtype's hard cases", "[large]") {
+  for (const DType dtype : kAllDTypes) {
+    INFO(to_string(dtype));
+    const Tensor b = special_values(dtype);
+    const Tensor a = stored(expand_dims(b, 1));
+    check_against_oracle([&] {
+      Tensors results{sign(b),     signbit(b), isinf(b),  isfinite(b),
+                      nn::relu(b), clip(a, b), argmax(b), cummax(b)};
+      if (dtype != DType::Bool) results.insert(results.end(), {floor_divide(a, b), a % b});
+      if (is_float(dtype)) results.push_back(nextafter(a, b));
+      return results;
+    });
+  }
+}
+
+TEST_CASE("ops on rank 0 agree with the oracle") {
+  const Tensor x = sample({});
+  check_against_oracle([&] {
+    Tensors results{flatten(x),    flip(x),           roll(x, {1}),       tile(x, {2}),       repeat(x, 2),
+                    stack({x, x}), hstack({x, x}),    dstack({x, x}),     x[new_axis],        var(x),
+                    norm(x),       cumulative_sum(x), tensordot(x, x, 0), einsum(",", {x, x})};
+#define TARRY_RESULT(name) results.push_back(name(x));
+    TARRY_REDUCTIONS(TARRY_RESULT)
+#undef TARRY_RESULT
+    return results;
+  });
+}
+
+}  // namespace
+}  // namespace tarry::testing
