@@ -1,7 +1,6 @@
 #include "kernels/cpu/instruction_set.h"
 
 #include <atomic>
-#include <vector>
 
 #include "graph/fail.h"
 #include "kernels/cpu/llvm.h"
@@ -12,7 +11,6 @@ namespace {
 
 using Family = InstructionSet::Family;
 
-/// The host's own first.
 std::vector<InstructionSet> find_supported() {
   const std::string cpu = take_message(LLVMGetHostCPUName());
   const std::string features = take_message(LLVMGetHostCPUFeatures());
@@ -34,7 +32,7 @@ std::vector<InstructionSet> find_supported() {
 }
 
 const InstructionSet& named(std::string_view name) {
-  static const std::vector<InstructionSet> supported = find_supported();
+  const std::vector<InstructionSet>& supported = instruction_sets();
   if (name.empty() || name == "native") return supported.front();
   std::string choices = "native";
   for (const InstructionSet& set : supported) {
@@ -51,6 +49,11 @@ std::atomic<const InstructionSet*>& chosen() {
 }
 
 }  // namespace
+
+const std::vector<InstructionSet>& instruction_sets() {
+  static const std::vector<InstructionSet> supported = find_supported();
+  return supported;
+}
 
 const InstructionSet& instruction_set() { return *chosen(); }
 void set_instruction_set(std::string_view name) { chosen() = &named(name); }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tarry::cpu {
 
@@ -21,6 +22,9 @@ struct InstructionSet {
   /// The 32-bit elements in a register.
   int lanes() const { return vector_bytes / 4; }
 };
+
+/// All that this processor offers, its own first.
+const std::vector<InstructionSet>& instruction_sets();
 
 /// The host's, or the lesser one that `TARRY_CPU` names. It is never destroyed.
 const InstructionSet& instruction_set();

@@ -1,0 +1,448 @@
+#include "tests/random/recipes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/ranges.h>
+
+#include "tarry/format.h"
+#include "tarry/tarry.h"
+#include "tests/support/fences.h"
+#include "tests/support/oracle.h"
+
+namespace tarry::testing {
+namespace {
+
+/// What the oracle gets through in a moment: the elements of a tensor, and the terms of a product.
+constexpr std::int64_t kMostElements = 150'000;
+constexpr std::int64_t kMostTerms = 3'000'000;
+
+std::string text_of(const Expression& expression) { return expression.text; }
+std::string text_of(const Shape& shape) {
+  return fmt::format("{{{}}}", fmt::join(shape.begin(), shape.end(), ", "));
+}
+std::string text_of(DType dtype) { return fmt::format("{}", dtype); }
+std::string text_of(const char* text) { return fmt::format("\"{}\"", text); }
+std::string text_of(const auto& value) {
+  if constexpr (std::is_enum_v<std::decay_t<decltype(value)>>) {
+    return std::to_string(static_cast<int>(value));
+  } else {
+    return fmt::format("{}", value);
+  }
+}
+
+const Tensor& argument(const Expression& expression) { return expression.tensor; }
+const auto& argument(const auto& value) { return value; }
+
+Expression call(const char* name, const auto& function, const auto&... arguments) {
+  const std::vector<std::string> texts{text_of(arguments)...};
+  return {function(argument(arguments)...), fmt::format("{}({})", name, fmt::join(texts, ", "))};
+}
+
+/// Calls a function on expressions and plain values. The braces fix the order in which their dice are rolled.
+#define CALL(function, ...)                                                                    \
+  std::apply(                                                                                  \
+      [](const auto&... all) {                                                                 \
+        return call(#function, [](const auto&... each) { return function(each...); }, all...); \
+      },                                                                                       \
+      std::tuple{__VA_ARGS__})
+
+// Calls whose arguments do not print, in forms whose arguments do.
+Tensor join(const Tensor& a, const Tensor& b, int axis) { return concat({a, b}, axis); }
+Tensor pad_last(const Tensor& x, int before, int after, PadMode mode) {
+  return pad(x, {{before, after}}, mode, 1);
+}
+Tensor largest(const Tensor& x, std::int64_t k, int axis) { return topk(x, k, axis).values; }
+Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) { return einsum(equation, {a, b}); }
+Tensor gradient_of(const Tensor& y, const Tensor& x, const Tensor& seed) {
+  return gradients(y, {x}, seed, true)[0];
+}
+Tensor trainable(Tensor x) { return x.set_requires_grad(); }
+Tensor uniform(const Shape& shape, int seed) {
+  return random::uniform(-2, 2, shape, {.generator = random::Generator(seed)});
+}
+Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, bool causal) {
+  return nn::attention(query, key, value, {.causal = causal});
+}
+Tensor convolve(const Tensor& x, const Tensor& weight, int stride, int padding, int dilation) {
+  return nn::conv2d(x, weight, {}, {.stride = stride, .padding = padding, .dilation = dilation});
+}
+Tensor assigned(Tensor x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step,
+                const Tensor& value) {
+  std::vector<Index> subscript(axis, Slice{});
+  subscript.emplace_back(Slice{start, stop, step});
+  slice_assign(x, subscript, value);
+  return x;
+}
+
+enum class Data : std::uint8_t { Whole, Fractions, Special };
+Tensor data(const Shape& shape, DType dtype, Data kind, int seed) {
+  Tensor plain = sample(shape, dtype, {-3, 3, static_cast<std::uint64_t>(seed), kind == Data::Whole});
+  if (kind != Data::Special) return plain;
+  Dice dice(seed);
+  auto bits = bits_of(plain);
+  const auto specials = bits_of(special_values(dtype));
+  for (std::uint64_t& element : bits) {
+    if (dice.one_in(2 + shape.elements() / 24)) element = specials[dice.below(std::ssize(specials))];
+  }
+  return from_bits(bits, shape, dtype);
+}
+Tensor indices(const Shape& shape, DType dtype, std::int64_t low, std::int64_t high, int seed) {
+  return sample(shape, dtype,
+                {static_cast<double>(low), static_cast<double>(high), static_cast<std::uint64_t>(seed)});
+}
+
+class Cook : private Ingredients {
+ public:
+  explicit Cook(Ingredients ingredients) : Ingredients(std::move(ingredients)) {}
+
+  Expression input() {
+    Shape sizes;
+    for (int rank = dice.pick({0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5}); rank > 0; --rank) {
+      sizes.insert(below(sizes.rank() + 1), size_within(kMostElements / sizes.elements()));
+    }
+    return fresh(sizes, any_dtype());
+  }
+  Expression stand_in() { return fresh(shape(), dtype()); }
+
+  Expression gradient() {
+    if (!x.tensor.requires_grad()) return x;
+    const Expression by =
+        other.tensor.requires_grad() && dice.one_in(3) ? other : leaves[below(std::ssize(leaves))];
+    return CALL(gradient_of, x, by, CALL(data, shape(), dtype(), Data::Whole, below(100)));
+  }
+
+  Expression generated() {
+    const Expression made = dice.one_in(2)   ? CALL(reshape, CALL(arange, x.tensor.size()), shape())
+                            : dice.one_in(2) ? CALL(uniform, shape(), below(100))
+                                             : CALL(full, shape(), below(5), dtype());
+    return CALL(add, x, made);
+  }
+
+  Expression unary() {
+    using Function = Tensor (*)(const Tensor&, CallSite);
+#define ROW(name) {#name, name},
+    using namespace nn;
+    static constexpr std::pair<const char*, Function> kAll[] = {TARRY_UNARY_OPS(ROW) TARRY_ACTIVATIONS(ROW)};
+    static constexpr std::pair<const char*, Function> kCommon[] = {ROW(negative) ROW(abs) ROW(exp) ROW(tanh)
+                                                                       ROW(relu) ROW(square)};
+    const auto [name, function] = dice.one_in(2) ? dice.pick(kAll) : dice.pick(kCommon);
+    return {function(x.tensor, CallSite()), fmt::format("{}({})", name, x.text)};
+  }
+
+  Expression binary() {
+    using Function = Tensor (*)(const Operand&, const Operand&, CallSite);
+    static constexpr std::pair<const char*, Function> kAll[] = {TARRY_BINARY_OPS(ROW)};
+    static constexpr std::pair<const char*, Function> kCommon[] = {ROW(add) ROW(subtract) ROW(multiply)
+                                                                       ROW(maximum)};
+#undef ROW
+    const auto [name, function] =
+        dice.one_in(is_float(dtype()) ? 3 : 2) ? dice.pick(kAll) : dice.pick(kCommon);
+    const auto with = [&, name = name, function = function](const auto& y) {
+      const auto apply = [&](const auto& a, const auto& b) { return function(a, b, CallSite()); };
+      return dice.one_in(2) ? call(name, apply, x, y) : call(name, apply, y, x);
+    };
+    if (!dice.one_in(4)) return with(partner(shape()));
+    return is_float(dtype()) ? with(dice.pick({0.0, 1.0, -1.0, 0.5, 2.0, 1.0 / 3})) : with(below(6));
+  }
+
+  Expression ternary() {
+    if (dice.one_in(4)) return CALL(fma, x, partner(shape()), partner(shape()));
+    return CALL(where, CALL(less, partner(shape()), 1), x, partner(shape()));
+  }
+
+  Expression cast() {
+    return dice.one_in(6) ? CALL(bitcast, x, dice.pick(kAllDTypes)) : CALL(astype, x, any_dtype());
+  }
+
+  Expression permuted() {
+    Shape order;
+    for (int dim = 0; dim < rank(); ++dim) order.insert(below(dim + 1), dim);
+    return CALL(permute_dims, x, order);
+  }
+
+  Expression sliced() {
+    const auto [along, start, stop, step] = range();
+    return dice.one_in(4) ? CALL(flip, x, along) : CALL(slice, x, along, start, stop, step);
+  }
+
+  /// Deals the prime factors out to new dimensions, or only splits or merges neighbours.
+  Expression reshaped() {
+    Shape sizes = shape();
+    if (const int dim = axis(); dice.one_in(2) && dim + 1 < rank()) {
+      sizes[dim + 1] *= sizes[dim];
+      sizes.erase(dim);
+    } else if (dice.one_in(2) && rank() > 0) {
+      sizes.insert(dim, std::gcd(sizes[dim], dice.pick<std::int64_t>({1, 2, 3, 4, 5, 16, 77})));
+      sizes[dim + 1] /= sizes[dim];
+    } else {
+      sizes = Shape::filled(1 + below(3), 1);
+      for (std::int64_t left = x.tensor.size(), factor = 2; left > 1; ++factor) {
+        for (; left % factor == 0; left /= factor) sizes[below(sizes.rank())] *= factor;
+      }
+    }
+    return CALL(reshape, x, sizes);
+  }
+
+  Expression broadcast() {
+    const int dim = below(rank() + 1);
+    Shape sizes = shape();
+    sizes.insert(dim, size_within(kMostElements / x.tensor.size()));
+    return CALL(broadcast_to, CALL(expand_dims, x, dim), sizes);
+  }
+
+  Expression rearranged() {
+    switch (below(8)) {
+      case 0: return CALL(roll, x, Shape{below(9) - 4}, axis());
+      case 1: return CALL(repeat, x, 2 + below(2), axis());
+      case 2: return CALL(repeat_dim, x, axis(), 2 + below(2));
+      case 3: return CALL(unfold, x, axis(), 1 + below(4), 1 + below(3));
+      case 4: return CALL(fold, x, axis(), 0, 1 + below(3));
+      case 5: return CALL(diagonal, x, below(3) - 1);
+      case 6: return CALL(tril, x, below(3) - 1);
+      default: return CALL(pad_last, x, below(4), below(4), static_cast<PadMode>(below(3)));
+    }
+  }
+
+  Expression joined() {
+    const int along = axis();
+    Shape sizes = shape();
+    if (dice.one_in(2)) sizes[along] = 1 + below(5);
+    const Expression y = exactly(sizes);
+    return dice.one_in(2) ? CALL(join, x, y, along) : CALL(join, y, x, along);
+  }
+
+  /// The value is often read from the target, which is where writing in place goes wrong.
+  Expression updated() {
+    const auto [along, start, stop, step] = range();
+    const Expression old = CALL(slice, x, along, start, stop, step);
+    const std::int64_t length = old.tensor.shape(along);
+    const Expression value = dice.one_in(2) ? partner(old.tensor.shape())
+                             : dice.one_in(2)
+                                 ? CALL(add, old, 1)
+                                 : CALL(slice, dice.one_in(2) ? x : CALL(flip, x, axis()), along, 0, length);
+    return CALL(assigned, x, along, start, stop, step, value);
+  }
+
+  Expression gathered() {
+    const int along = axis();
+    if (dice.one_in(2)) return CALL(take, x, indices_along(along, {size_within(64)}), along);
+    if (dice.one_in(4))
+      return CALL(take_along_axis, x, CALL(argmax, exactly(shape(), DType::Int32), along, true), along);
+    Shape sizes = thinned(shape());
+    sizes[along] = size_within(64);
+    return CALL(take_along_axis, x, indices_along(along, sizes), along);
+  }
+
+  Expression scattered() {
+    const int along = axis();
+    Shape sizes = shape();
+    if (dice.one_in(2)) sizes[along] = size_within(kMostElements / x.tensor.size() + 1);
+    if (dice.one_in(3))
+      return CALL(index_add, x, indices_along(along, {sizes[along]}), partner(sizes), along);
+    return CALL(scatter, x, indices_along(along, sizes), partner(sizes), along,
+                static_cast<ScatterMode>(below(5)));
+  }
+
+  Expression reduced() { return reduction(x, some_axes(), dice.one_in(2)); }
+
+  /// Uses a reduction beside its own operand, as norms do.
+  Expression centred() {
+    const Shape axes = dice.one_in(2) ? Shape{-1} : some_axes();
+    switch (below(7)) {
+      case 0: return CALL(nn::softmax, x, axis());
+      case 1: return CALL(nn::log_softmax, x, axis());
+      case 2: return dice.one_in(2) ? CALL(nn::layer_norm, x) : CALL(nn::rms_norm, x);
+      case 3: return CALL(var, x, axes);
+      case 4: return CALL(add, reduction(partner(shape()), axes, false), x);
+      default: return CALL(subtract, x, reduction(x, axes, true));
+    }
+  }
+
+  Expression scanned() {
+    switch (below(6)) {
+      case 0: return CALL(cummax, x, axis());
+      case 1: return CALL(cummin, x, axis());
+      case 2: return CALL(cumulative_prod, x, axis());
+      default: return CALL(cumulative_sum, x, axis());
+    }
+  }
+
+  Expression sorted() {
+    if (dice.one_in(3)) return CALL(largest, x, 1 + below(3), axis());
+    return dice.one_in(2) ? CALL(sort, x, axis(), dice.one_in(2)) : CALL(argsort, x, axis(), dice.one_in(2));
+  }
+
+  Expression product() {
+    if (rank() == 0) return x;
+    const std::int64_t depth = shape().back();
+    const std::int64_t width = size_within(std::min(kMostTerms / x.tensor.size(), kMostElements / depth));
+    switch (below(9)) {
+      case 0: return CALL(vecdot, x, exactly(shape()), axis());
+      case 1: return CALL(matmul, x, exactly({depth}));
+      case 2: return CALL(matmul, exactly({width, shape()[std::max(rank() - 2, 0)]}), x);
+      case 3: return CALL(nn::linear, x, exactly({width, depth}), fresh({width}, dtype()));
+      case 4:
+        return CALL(einsum_of, dice.pick({"...ij,...kj->...ik", "...ij,...ij->...j", "i...j,k...j->ik"}),
+                    small_rows(x), small_rows(x));
+      case 5: return CALL(matmul, x, CALL(matrix_transpose, exactly(with_rows(width))));
+      default: return CALL(matmul, x, exactly({depth, width}));
+    }
+  }
+
+  Expression attended() {
+    if (rank() < 2) return x;
+    const Shape keys = with_rows(
+        size_within(std::min(kMostTerms / 8 / x.tensor.size(), kMostElements / with_rows(1).elements())));
+    const Expression key = exactly(keys);
+    const Expression value = fresh(keys, dtype());
+    if (rank() > 2 && dice.one_in(2)) return CALL(attend, x, key, value, dice.one_in(2));
+    return CALL(matmul, CALL(nn::softmax, CALL(multiply, CALL(matmul, x, CALL(matrix_transpose, key)), 0.25)),
+                value);
+  }
+
+  Expression windowed() {
+    Shape image = shape();
+    while (image.rank() < 4) image.insert(0, 1);
+    if (x.tensor.size() > kMostTerms / 200) return x;
+    const Expression pixels = CALL(reshape, x, image);
+    if (dice.one_in(3))
+      return dice.one_in(2) ? CALL(nn::max_pool2d, pixels, 2) : CALL(nn::avg_pool2d, pixels, 2);
+    const Shape filter{size_within(20), image[1], 1 + below(3), 1 + below(3)};
+    return CALL(convolve, pixels, exactly(filter), 1 + below(2), below(3), 1 + below(2));
+  }
+
+ private:
+  const Shape& shape() const { return x.tensor.shape(); }
+  DType dtype() const { return x.tensor.dtype(); }
+  int rank() const { return shape().rank(); }
+  int below(std::int64_t bound) { return static_cast<int>(dice.below(std::max<std::int64_t>(bound, 1))); }
+  int axis() { return below(rank()); }
+  DType any_dtype() { return dice.one_in(2) ? DType::Float32 : dice.pick(kAllDTypes); }
+
+  std::int64_t size_within(std::int64_t most) {
+    int place = std::max(below(4), below(4));
+    while (place > 0 && script.sizes[place] > most) --place;
+    return std::clamp<std::int64_t>(most, 1, script.sizes[place]);
+  }
+
+  Shape some_axes() {
+    Shape axes;
+    const int first = axis();
+    for (int dim = 0; dim < rank(); ++dim) {
+      if (dim == first || dice.one_in(4)) axes.push_back(dim);
+    }
+    return axes;
+  }
+
+  std::tuple<int, std::int64_t, std::int64_t, std::int64_t> range() {
+    const int along = axis();
+    const std::int64_t size = x.tensor.shape(along);
+    const std::int64_t low = dice.one_in(2) ? 0 : below(size);
+    const std::int64_t high = dice.one_in(2) ? size : low + 1 + below(size - low);
+    const std::int64_t step = dice.pick({1, 1, 1, 2, 3});
+    if (dice.one_in(5)) return {along, high - 1, low - 1 - size, -step};
+    return {along, low, high, step};
+  }
+
+  /// `sizes`, with some made 1.
+  Shape thinned(Shape sizes) {
+    for (std::int64_t& size : sizes) size = dice.one_in(4) ? 1 : size;
+    return sizes;
+  }
+
+  Shape with_rows(std::int64_t rows) const {
+    Shape sizes = shape();
+    if (rank() < 2) sizes.insert(0, 1);
+    sizes[sizes.rank() - 2] = rows;
+    return sizes;
+  }
+
+  Expression small_rows(const Expression& whole) {
+    return CALL(slice, CALL(slice, whole, 0, 0, 17), -2, below(2), 18);
+  }
+
+  Expression fresh(const Shape& sizes, DType type) {
+    const Data kind = dice.one_in(10) ? Data::Special : static_cast<Data>(below(2));
+    Expression made = CALL(data, sizes, type, kind, below(1000));
+    if (dice.one_in(3)) made = CALL(fenced, made, !dice.one_in(4));
+    if (!script.differentiable || !is_float(type)) return made;
+    return leaves.emplace_back(CALL(trainable, made));
+  }
+
+  /// A tensor of this shape: made from the other operand if that can be done, and else new.
+  Expression exactly(const Shape& sizes, std::optional<DType> type = {}) {
+    const Shape& has = other.tensor.shape();
+    if (type.value_or(other.tensor.dtype()) == other.tensor.dtype() && !dice.one_in(5)) {
+      if (has.rank() > 1 && other.tensor.mT().shape() == sizes && (has != sizes || dice.one_in(2))) {
+        return CALL(matrix_transpose, other);
+      }
+      if (has == sizes) return other;
+      if (has.elements() == sizes.elements()) return CALL(reshape, other, sizes);
+    }
+    return fresh(sizes, type.value_or(dice.one_in(8) ? any_dtype() : dtype()));
+  }
+
+  /// A tensor that broadcasts to this shape.
+  Expression partner(const Shape& sizes) {
+    const Shape& has = other.tensor.shape();
+    bool fits = has.rank() <= sizes.rank();
+    for (int dim = 1; fits && dim <= has.rank(); ++dim) {
+      fits = has[has.rank() - dim] == 1 || has[has.rank() - dim] == sizes[sizes.rank() - dim];
+    }
+    if (fits && !dice.one_in(3)) return other;
+    return exactly(dice.one_in(2) ? sizes : thinned(sizes));
+  }
+
+  /// Now and then one may be out of range.
+  Expression indices_along(int along, const Shape& sizes) {
+    const std::int64_t size = x.tensor.shape(along);
+    const DType type = dice.pick({DType::Int64, DType::Int64, DType::Int32, DType::Int8, DType::UInt16});
+    return CALL(indices, sizes, type, -size, dice.one_in(25) ? size + 1 : size - 1, below(1000));
+  }
+
+  Expression reduction(const Expression& of, const Shape& axes, bool keepdims) {
+    using Function = Tensor (*)(const Tensor&, const Axes&, bool, CallSite);
+#define ROW(name) {#name, name},
+    static constexpr std::pair<const char*, Function> kAll[] = {TARRY_REDUCTIONS(ROW)};
+    static constexpr std::pair<const char*, Function> kCommon[] = {ROW(sum) ROW(sum) ROW(max) ROW(mean)};
+#undef ROW
+    const auto [name, function] = dice.one_in(3) ? dice.pick(kAll) : dice.pick(kCommon);
+    return {function(of.tensor, axes, keepdims, CallSite()),
+            fmt::format("{}({}, {}, {})", name, of.text, text_of(axes), keepdims)};
+  }
+};
+
+struct Recipe {
+  Expression (Cook::*record)();
+  int weight;
+};
+constexpr Recipe kRecipes[] = {
+    {&Cook::input, 1},      {&Cook::stand_in, 0}, {&Cook::gradient, 0}, {&Cook::generated, 2},
+    {&Cook::unary, 9},      {&Cook::binary, 18},  {&Cook::ternary, 3},  {&Cook::cast, 5},
+    {&Cook::permuted, 7},   {&Cook::sliced, 6},   {&Cook::reshaped, 7}, {&Cook::broadcast, 3},
+    {&Cook::rearranged, 5}, {&Cook::joined, 3},   {&Cook::updated, 5},  {&Cook::gathered, 3},
+    {&Cook::scattered, 3},  {&Cook::reduced, 5},  {&Cook::centred, 7},  {&Cook::scanned, 3},
+    {&Cook::sorted, 1},     {&Cook::product, 8},  {&Cook::attended, 2}, {&Cook::windowed, 2}};
+
+}  // namespace
+
+int random_recipe(Dice& dice) {
+  std::vector<int> lots;
+  for (int recipe = 0; recipe < std::ssize(kRecipes); ++recipe)
+    lots.insert(lots.end(), kRecipes[recipe].weight, recipe);
+  return lots[dice.below(std::ssize(lots))];
+}
+
+Expression record_line(int recipe, Ingredients ingredients) {
+  Expression unchanged = ingredients.x;
+  try {
+    Expression result = (Cook(std::move(ingredients)).*kRecipes[recipe].record)();
+    if (result.tensor.size() > 0 && result.tensor.size() <= 2 * kMostElements) return result;
+  } catch (const Error& error) {
+    if (error.kind() > ErrorKind::Index) throw;
+  }
+  return unchanged;
+}
+
+}  // namespace tarry::testing
