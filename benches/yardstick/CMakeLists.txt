@@ -1,0 +1,7 @@
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  add_executable(tarry_limits limits.cpp)
+  target_compile_options(tarry_limits PRIVATE -O3 -march=native -ffp-contract=fast)
+  target_link_libraries(tarry_limits PRIVATE OpenMP::OpenMP_CXX)
+  set_target_properties(tarry_limits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
