@@ -35,6 +35,7 @@ tarry_layer(fusion)
 tarry_layer(streams)
 tarry_layer(ops)
 tarry_layer(io nlohmann_json::nlohmann_json PkgConfig::libzip)
+tarry_layer(inspect nlohmann_json::nlohmann_json)
 
 add_library(tarry SHARED)
 add_library(tarry::tarry ALIAS tarry)

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "kernels/disk_cache.h"
 #include "runtime/counters.h"
@@ -16,6 +17,8 @@ namespace {
 
 /// Plans keep their own modules alive beyond this.
 constexpr std::size_t kModulesKept = 4096;
+
+constinit thread_local ModuleSource furthest_source = ModuleSource::Memory;
 
 struct Entry {
   std::mutex building;
@@ -57,6 +60,7 @@ std::shared_ptr<const Module> build(const Compiler& compiler, const std::string&
                                     const Digest& digest) {
   if (const auto binary = read_cached(digest)) {
     count(&Stats::kernels_loaded);
+    furthest_source = std::max(furthest_source, ModuleSource::Disk);
     log(LogLevel::Debug, "loaded a kernel of {} bytes from the cache", binary->size());
     return compiler.load(*binary);
   }
@@ -69,6 +73,7 @@ std::shared_ptr<const Module> build(const Compiler& compiler, const std::string&
   const std::string binary = compiler.compile(source);
   auto module = compiler.load(binary);
   count(&Stats::kernels_compiled);
+  furthest_source = ModuleSource::Compiler;
   const std::int64_t nanoseconds = now() - start;
   count(&Stats::compile_nanoseconds, nanoseconds);
   log(LogLevel::Info, "compiled a kernel of {} bytes in {} us", binary.size(), nanoseconds / 1000);
@@ -86,5 +91,7 @@ std::shared_ptr<const Module> cached_module(const Compiler& compiler, const std:
   if (!entry->module) entry->module = build(compiler, source, digest);
   return entry->module;
 }
+
+ModuleSource take_module_source() { return std::exchange(furthest_source, ModuleSource::Memory); }
 
 }  // namespace tarry

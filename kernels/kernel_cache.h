@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -25,5 +26,9 @@ class Compiler {
 /// The module for this source: from memory, else from the disk cache, else compiled and kept in both.
 /// Threads that ask for one source at once compile it once. The compiler must never be destroyed.
 std::shared_ptr<const Module> cached_module(const Compiler& compiler, const std::string& source);
+
+enum class ModuleSource : std::uint8_t { Memory, Disk, Compiler };
+/// The furthest that this thread has gone for a module since it last asked.
+ModuleSource take_module_source();
 
 }  // namespace tarry

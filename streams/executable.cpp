@@ -27,11 +27,16 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
 
 Executable::Executable(Plan plan, const Backend& backend)
     : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
+  static std::atomic<std::int64_t> next_id = 0;
+  origin = {.id = next_id++, .start = now(), .steps = std::vector<Preparation>(kernels_.size())};
   parallel_for_or_throw(std::ssize(kernels_), [&](std::int64_t index) {
     const Step& step = plan_.steps[index];
+    const std::int64_t start = now();
+    take_module_source();
     kernels_[index] = step.is_one_program()     ? backend.prepare(step.program)
                       : step.routine != nullptr ? prepare_routine(step)
                                                 : backend.prepare_stages(step);
+    origin.steps[index] = {start, now(), take_module_source()};
   });
   for (const Step& step : plan_.steps) {
     fault_count_ += step.program.fault_count;

@@ -10,6 +10,7 @@
 #include "graph/plan.h"
 #include "kernels/backend.h"
 #include "streams/node.h"
+#include "streams/observer.h"
 
 namespace tarry {
 
@@ -59,6 +60,8 @@ class Executable {
   /// Runs the steps at the sizes last fitted. The frame has the inputs and constants, and gets the outputs
   /// and the failures. `after_step` may be empty.
   void run(Executor& executor, Frame& frame, const std::function<void(int step)>& after_step);
+
+  PlanOrigin origin;
 
  private:
   void allocate(const Allocation& allocation, Executor& executor, Frame& frame) const;

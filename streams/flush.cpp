@@ -42,6 +42,19 @@ void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::f
   } while (!roots_.empty());
 }
 
+Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
+  const Lock lock(*this);
+  roots_.clear();
+  for (Node* node : nodes) {
+    if (!node->pending() || node->queue != this) continue;
+    const Node& source = view_source(*node);
+    const bool is_alias = !source.pending() && view_chain_layout(*node, source.storage.strides);
+    if (!is_alias) roots_.push_back(root_for(*node));
+  }
+  cut_.collect(roots_, fuse);
+  return cut_.graph();
+}
+
 void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) {
   const bool fuse = fusion_enabled();
   cut_.collect(roots_, fuse);
@@ -71,6 +84,8 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
   Executable* executable = plans_.find(cut_.key(), cut_.parameters());
   const bool plan_is_new = executable == nullptr;
   if (plan_is_new) {
+    const std::int64_t start = now();
+    const Plan* const rejected = plans_.latest(cut_.key());
     Plan plan = optimize(cut_.graph(), backend_.target(), fuse);
     log(LogLevel::Debug, "planned {} ops as {} kernels", cut_.entries().size(), plan.steps.size());
     try {
@@ -78,6 +93,8 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
     } catch (const Error& error) {
       throw error_at(roots_.front()->site, error.kind(), error.what());
     }
+    executable->origin.start = start;
+    executable->origin.rejected = rejected;
     executable->fit(cut_.parameters());
     count(&Stats::plans_built);
   }
@@ -114,11 +131,24 @@ void Queue::bind_inputs() {
 void Queue::execute(Executable& executable, Frame& frame, FlushCause cause, bool plan_is_new,
                     const std::function<Graph()>& make_graph) {
   count(&Stats::flushes);
-  const auto watchers = observers();
-  if (watchers.empty()) return executable.run(*executor_, frame, {});
+  if (!is_watched()) return executable.run(*executor_, frame, {});
 
+  const std::int64_t arrival = now();
+  const auto watchers = observers();
   const Graph graph = make_graph();
-  const Flush flush{id_, device_, cause, graph, executable.plan(), executable.sizes(), plan_is_new};
+  const Flush flush{.stream = id_,
+                    .device = device_,
+                    .cause = cause,
+                    .site = FlushSite::current(),
+                    .recording_start = std::exchange(recording_start_, 0),
+                    .start = plan_is_new ? executable.origin.start : arrival,
+                    .graph = graph,
+                    .plan = executable.plan(),
+                    .sizes = executable.sizes(),
+                    .plan_is_new = plan_is_new,
+                    .origin = executable.origin,
+                    .executor = *executor_,
+                    .frame = frame};
   for (const auto& watcher : watchers) watcher->flush_started(flush);
   std::int64_t start = now();
   executable.run(*executor_, frame, [&](int step) {

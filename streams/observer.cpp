@@ -1,6 +1,5 @@
 #include "streams/observer.h"
 
-#include <atomic>
 #include <mutex>
 
 #include "runtime/fork.h"
@@ -20,8 +19,6 @@ Registry& registry() {
   return all;
 }
 
-constinit std::atomic<bool> any_observer = false;
-
 }  // namespace
 
 void add_observer(std::shared_ptr<Observer> observer) {
@@ -37,7 +34,6 @@ void remove_observer(const Observer& observer) {
 }
 
 std::vector<std::shared_ptr<Observer>> observers() {
-  if (!any_observer) return {};
   const std::lock_guard lock(registry().mutex);
   return registry().observers;
 }

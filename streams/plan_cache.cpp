@@ -42,6 +42,11 @@ Executable* PlanCache::find(std::span<const std::uint32_t> key, std::span<const 
   return nullptr;
 }
 
+const Plan* PlanCache::latest(std::span<const std::uint32_t> key) {
+  const Structure* const structure = touch(as_text(key));
+  return structure != nullptr ? &structure->variants.front()->plan() : nullptr;
+}
+
 Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<Executable> executable) {
   if (touch(as_text(key)) == nullptr) {
     std::list<Structure> added(1);

@@ -18,6 +18,9 @@ class PlanCache {
   /// An executable of this structure whose guards hold, fitted to the parameters. Null if there is none.
   Executable* find(std::span<const std::uint32_t> key, std::span<const std::int64_t> parameters);
 
+  /// The plan of this structure that was used last, whatever its guards. Null if there is none.
+  const Plan* latest(std::span<const std::uint32_t> key);
+
   /// What it returns is valid until the next call.
   Executable& add(std::span<const std::uint32_t> key, std::unique_ptr<Executable> executable);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/counters.h"
 #include "runtime/fork.h"
 #include "tarry/settings.h"
 
@@ -34,6 +35,9 @@ struct IdleQueues {
   std::size_t made = 0;
 };
 
+/// Every queue, the newest first.
+constinit std::atomic<Queue*> newest_queue = nullptr;
+
 std::vector<Node*> nodes_of(const std::vector<Tensor>& handles) {
   std::vector<Node*> nodes;
   nodes.reserve(handles.size());
@@ -46,6 +50,15 @@ std::vector<Node*> nodes_of(const std::vector<Tensor>& handles) {
 Queue::Queue(Device device, int id)
     : device_(device), id_(id), backend_(backend_for(device)), executor_(backend_.make_executor()) {
   hold_across_fork(mutex_, LockRank::Queue);
+  while (!newest_queue.compare_exchange_weak(older_, this)) {
+  }
+}
+
+std::vector<Queue*> Queue::all() {
+  std::vector<Queue*> queues;
+  for (Queue* queue = newest_queue; queue != nullptr; queue = queue->older_) queues.push_back(queue);
+  std::ranges::sort(queues, {}, &Queue::id);
+  return queues;
 }
 
 std::shared_ptr<Queue> Queue::open(Device device) {
@@ -72,9 +85,12 @@ void Queue::record(Node& node) {
       if (!operand->pending()) bytes_uncounted_ += operand->bytes();
     }
     pending_.append(node);
+    if (is_watched() && recording_start_ == 0) recording_start_ = now();
     if (!capturing_) cause = bound_passed();
   }
-  if (cause) flush_unused(*cause);
+  if (!cause) return;
+  const FlushSite asking(node.site);
+  flush_unused(*cause);
 }
 
 std::optional<FlushCause> Queue::bound_passed() {
@@ -131,6 +147,15 @@ void Queue::flush(std::span<Node* const> nodes, FlushCause cause, const std::fun
   compute(nodes, cause, after_cut);
   if (pending_.size() == 0) bytes_referenced_ = bytes_uncounted_ = 0;
   if (cause == FlushCause::Eval) executor_->synchronize();
+}
+
+Graph Queue::preview_held(bool fuse) {
+  std::vector<Tensor> handles;
+  {
+    const Lock lock(*this);
+    pending_.share(PendingList::Which::Held, handles);
+  }
+  return preview(nodes_of(handles), fuse);
 }
 
 void Queue::synchronize() {

@@ -22,7 +22,9 @@ namespace tarry {
 class Queue {
  public:
   static std::shared_ptr<Queue> open(Device device);
+  static std::vector<Queue*> all();
 
+  int id() const { return id_; }
   Device device() const { return device_; }
   std::int64_t size();
 
@@ -37,6 +39,9 @@ class Queue {
   void flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
   /// Flushes every held node, and waits.
   void synchronize();
+  /// The graphs that `flush` and `synchronize` would run. They change nothing.
+  Graph preview(std::span<Node* const> nodes, bool fuse);
+  Graph preview_held(bool fuse);
 
   /// While it is set, the queue has no bounds, and a flush is an error.
   void set_capturing(bool capturing);
@@ -92,12 +97,15 @@ class Queue {
   const Device device_;
   const int id_;
   const Backend& backend_;
+  Queue* older_ = nullptr;
 
   std::mutex mutex_;
   std::unique_ptr<Executor> executor_;
   PendingList pending_;
   PlanCache plans_;
   bool capturing_ = false;
+  /// When the first op since the last flush was recorded, if anyone was watching.
+  std::int64_t recording_start_ = 0;
 
   /// Pending ops that the last automatic flush left behind, and that so do not count towards the next.
   std::int64_t ops_excused_ = 0;

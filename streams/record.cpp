@@ -27,16 +27,20 @@ Device common_device(const Op& op, const Operands& operands) {
 }
 
 Tensor append(const Op& op, const Operands& operands, Device device, const IndexMap* map) {
-  Queue& queue = *this_thread().queue(device);
+  ThreadState& thread = this_thread();
+  Queue& queue = *thread.queue(device);
   if (op.shape.elements() == 0) return from_storage({}, op.shape, op.dtype, device, op.site);
 
   auto node = std::make_unique<Node>(op, device);
+  node->site.scope = thread.scope;
   if (map != nullptr) node->map = std::make_unique<IndexMap>(*map);
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);
-    if (operand->pending() && operand->queue != &queue)
+    if (operand->pending() && operand->queue != &queue) {
+      const FlushSite asking(op.site);
       operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
+    }
     if (operand->is(Node::State::Ready) && !operand->storage.buffer) internal_error("an operand is empty");
   }
   Node& recorded = *node;

@@ -53,7 +53,10 @@ Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dty
 
 const Storage& storage_of(const Tensor& tensor, const CallSite& site) {
   Node* const node = &Handle::node(tensor, site);
-  if (node->pending()) node->queue->flush({&node, 1}, FlushCause::Read);
+  if (node->pending()) {
+    const FlushSite asking(site);
+    node->queue->flush({&node, 1}, FlushCause::Read);
+  }
   if (node->error) throw Error(*node->error);
   return node->storage;
 }

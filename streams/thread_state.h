@@ -25,6 +25,7 @@ struct ThreadState {
   }
 
   Device default_device;
+  std::uint32_t scope = 0;  ///< Of the innermost `NameScope`.
   std::vector<std::shared_ptr<Queue>> queues;
 
   struct SpareNode {

@@ -14,6 +14,7 @@ struct CallSite {
   const char* file;
   const char* op = nullptr;  ///< The outermost named call.
   std::uint32_t line;
+  std::uint32_t scope = 0;  ///< The `NameScope` around the call. Recording sets it.
 
   /// `file` must outlive every tensor recorded with this site.
   explicit constexpr CallSite(const char* file = __builtin_FILE(), std::uint32_t line = __builtin_LINE())

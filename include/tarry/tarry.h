@@ -8,6 +8,7 @@
 #include "tarry/dtype_info.h"
 #include "tarry/elementwise.h"
 #include "tarry/error.h"
+#include "tarry/explain.h"
 #include "tarry/format.h"
 #include "tarry/gradients.h"
 #include "tarry/indexing.h"

@@ -1,0 +1,53 @@
+#include "tarry/explain.h"
+
+#include <algorithm>
+
+#include "inspect/analysis.h"
+#include "streams/queue.h"
+#include "streams/thread_state.h"
+#include "tarry/settings.h"
+
+namespace tarry {
+namespace {
+
+/// `preview(queue, fuse)` gives a queue's graph.
+Report explain_queues(std::span<Queue* const> queues, std::string_view target, const auto& preview) {
+  if (!target.empty()) backend_for_target(target);  // A bad one is an error even if nothing is pending.
+  const bool fuse = fusion_enabled();
+  inspect::SourcePool sources;
+  std::vector<inspect::Analysis> graphs;
+  for (Queue* queue : queues) {
+    Graph graph = preview(*queue, fuse);
+    if (graph.ops.empty()) continue;
+    std::string name = target.empty() ? to_string(queue->device()) : std::string(target);
+    graphs.push_back(inspect::analyse(std::move(graph), queue->id(), std::move(name), fuse, sources));
+  }
+  return Report(std::move(graphs));
+}
+
+Graph preview_held(Queue& queue, bool fuse) { return queue.preview_held(fuse); }
+
+}  // namespace
+
+Report::Report(std::vector<inspect::Analysis> graphs)
+    : graphs_(std::make_shared<const std::vector<inspect::Analysis>>(std::move(graphs))) {}
+
+Report explain(std::span<const Tensor> tensors, std::string_view target) {
+  std::vector<Node*> nodes;
+  std::vector<Queue*> queues;
+  for (const Tensor& tensor : tensors) {
+    Node* const node = nodes.emplace_back(&Handle::node(tensor, CallSite("", 0).named("explain")));
+    if (node->pending() && std::ranges::count(queues, node->queue) == 0) queues.push_back(node->queue);
+  }
+  return explain_queues(queues, target, [&](Queue& queue, bool fuse) { return queue.preview(nodes, fuse); });
+}
+
+Report explain(const Stream& stream, std::string_view target) {
+  const StreamScope scope(stream);
+  Queue* const queue = this_thread().queue(stream.device()).get();
+  return explain_queues({&queue, 1}, target, preview_held);
+}
+
+Report explain(std::string_view target) { return explain_queues(Queue::all(), target, preview_held); }
+
+}  // namespace tarry
