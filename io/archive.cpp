@@ -19,6 +19,7 @@ constexpr Format kFormats[] = {
     {kShardIndexExtension, read_shards, write_shards, true},
     {".npy", read_npy, write_npy, false},
     {".npz", read_npz, write_npz, false},
+    {".gguf", read_gguf, nullptr, true},
 };
 
 const Format& format_of(const FileUse& use) {
@@ -48,12 +49,15 @@ std::string weights_in(const FileUse& use) {
 
 }  // namespace
 
-bool Archive::contains(const std::string& name) const { return tensors.contains(name); }
+bool Archive::contains(const std::string& name) const {
+  return tensors.contains(name) || quantized.contains(name);
+}
 
 const Tensor& Archive::at(const std::string& name, CallSite site) const {
   const auto found = tensors.lower_bound(name);
   if (found != tensors.end() && found->first == name) return found->second;
   const FileUse use{path, site.named("at")};
+  if (quantized.contains(name)) use.fail("tensor {} is quantised, and so is in `quantized`", quote(name));
   if (tensors.empty()) use.fail("there is no tensor {}, nor any other", quote(name));
   use.fail("there is no tensor {} among its {}; a near name is {}", quote(name), tensors.size(),
            quote((found != tensors.end() ? found : std::prev(found))->first));
@@ -71,6 +75,7 @@ Archive load(const std::string& path, const LoadOptions& options, CallSite site)
 void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options, CallSite site) {
   const FileUse use{path, site.named("save")};
   const Format& format = format_of(use);
+  if (format.write == nullptr) fail(use.site, ErrorKind::Value, "{} files are only read", format.extension);
   if (!options.metadata.empty() && !format.has_metadata) {
     fail(use.site, ErrorKind::Value, "a {} file cannot hold metadata", format.extension);
   }

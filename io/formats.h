@@ -19,4 +19,6 @@ void write_npy(const FileUse& use, const NamedTensors& tensors, const SaveOption
 void read_npz(const InputFile& file, Archive& archive);
 void write_npz(const FileUse& use, const NamedTensors& tensors, const SaveOptions& options);
 
+void read_gguf(const InputFile& file, Archive& archive);
+
 }  // namespace tarry

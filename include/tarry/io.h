@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "tarry/quantized.h"
 #include "tarry/tensor.h"
 
 namespace tarry {
@@ -20,8 +21,10 @@ using MetadataValue = std::variant<std::string, bool, std::int64_t, double, std:
 struct TARRY_API Archive {
   std::string path;
   NamedTensors tensors;
+  std::map<std::string, QuantizedTensor> quantized;  ///< The Q8_0 and Q4_0 tensors of a GGUF file.
   std::map<std::string, MetadataValue> metadata;
 
+  /// In either map.
   bool contains(const std::string& name) const;
   /// Throws an error that names the file if there is no such tensor.
   const Tensor& at(const std::string& name, CallSite site = CallSite()) const;

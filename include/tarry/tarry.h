@@ -1,7 +1,10 @@
 #pragma once
 
+#include "tarry/async.h"
 #include "tarry/capture.h"
+#include "tarry/control.h"
 #include "tarry/creation.h"
+#include "tarry/custom.h"
 #include "tarry/device.h"
 #include "tarry/dlpack.h"
 #include "tarry/dtype.h"
@@ -16,6 +19,7 @@
 #include "tarry/memory.h"
 #include "tarry/nn.h"
 #include "tarry/products.h"
+#include "tarry/quantized.h"
 #include "tarry/random.h"
 #include "tarry/reductions.h"
 #include "tarry/scalar.h"

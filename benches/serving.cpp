@@ -1,0 +1,123 @@
+// What a server needs of a language model beyond speed: no compiles after a warm-up, little host work, the
+// same answers from many threads, flat memory, and no CPU use while idle. It takes the examples' arguments.
+
+#include <ctime>
+#include <fstream>
+#include <thread>
+
+#include <unistd.h>
+
+#include "common/program.h"
+#include "common/timing.h"
+#include "gpt2/gpt2.h"
+#include "llama/llama.h"
+
+namespace {
+
+using namespace examples;
+using Ids = std::vector<std::int64_t>;
+
+constexpr std::int64_t kLongestPrompt = 512;
+constexpr std::int64_t kSteps = 1000;
+
+Ids prompt_of(std::int64_t length) {
+  Ids ids;
+  while (std::ssize(ids) < length) ids.push_back((std::ssize(ids) * 37 + length) % 200);
+  return ids;
+}
+
+std::int64_t new_kernels() { return tarry::stats().kernels_compiled + tarry::stats().kernels_loaded; }
+
+void report_compiles(const LanguageModel& model, KvCache& cache) {
+  const double seconds = seconds_for([&] { warm_up(model, cache, kLongestPrompt); });
+  fmt::print("warm-up: {} kernels in {:.1f} s\n", new_kernels(), seconds);
+  const std::int64_t kernels = new_kernels();
+  generate(model, cache, prompt_of(3), kSteps);
+  for (std::int64_t length = 1; length <= kLongestPrompt; ++length)
+    generate(model, cache, prompt_of(length), 2);
+  fmt::print("{} steps and prompts of 1 to {} tokens: {} new kernels, {} copies of the cache\n", kSteps,
+             kLongestPrompt, new_kernels() - kernels, tarry::stats().copies_forced);
+}
+
+void report_step(const LanguageModel& model, KvCache& cache) {
+  Tensor token = tarry::asarray({generate(model, cache, prompt_of(32), 1).tokens[0]});
+  std::vector<double> recording;
+  std::vector<double> whole;
+  std::size_t ops = 0;
+  const std::int64_t launched = tarry::stats().kernels_launched;
+  while (whole.size() < 100) {
+    recording.push_back(seconds_for([&] { token = argmax(model.forward(token, cache), -1); }));
+    ops = tarry::Stream::current().pending_ops();
+    whole.push_back(recording.back() + seconds_for([&] { eval(token); }));
+  }
+  fmt::print("a step: {} ops, {} kernels, {:.0f} us, of which recording is {:.0f} us\n", ops,
+             (tarry::stats().kernels_launched - launched) / 100, 1e6 * median(whole),
+             1e6 * median(recording));
+}
+
+void report_threads(const LanguageModel& model) {
+  constexpr int kThreads = 8;
+  const auto serve = [&, device = tarry::default_device()](int request) {
+    const tarry::StreamScope scope{tarry::Stream(device)};
+    KvCache cache = model.make_cache(128);
+    return generate(model, cache, prompt_of(1 + 9 * request), /*count=*/32).tokens;
+  };
+  std::vector<Ids> answers(kThreads);
+  std::vector<std::jthread> threads(kThreads);
+  for (int request = 0; request < kThreads; ++request) {
+    threads[request] = std::jthread([&, request] { answers[request] = serve(request); });
+  }
+  threads.clear();
+  int same = 0;
+  for (int request = 0; request < kThreads; ++request) same += serve(request) == answers[request] ? 1 : 0;
+  fmt::print("{} threads, each with a stream: {} give the answer that one thread gives\n", kThreads, same);
+}
+
+double resident_megabytes() {
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return 1e-6 * pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+void report_memory(const LanguageModel& model, int requests) {
+  for (int request = 1; request <= requests; ++request) {
+    // Mostly short, and now and then of any length.
+    const std::int64_t length = 1 + request * 7919L % (request % 50 == 0 ? kLongestPrompt : 16);
+    KvCache cache = model.make_cache(length + 2);
+    generate(model, cache, prompt_of(length), 1 + request % 3);
+    if (request != requests / 10 && request != requests / 2 && request != requests) continue;
+    const tarry::Stats now = tarry::stats();
+    fmt::print("after {} requests: {:.1f} MB live or pooled, {:.1f} MB resident\n", request,
+               1e-6 * static_cast<double>(now.bytes_live + now.bytes_pooled), resident_megabytes());
+  }
+}
+
+void report_idle() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const std::clock_t start = std::clock();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  fmt::print("an idle second: {:.2f} ms of CPU time\n",
+             1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+}
+
+void report(const LanguageModel& model, const Arguments& arguments) {
+  KvCache cache = model.make_cache(kSteps + 2);
+  if (arguments.repeats > 0) {
+    report_compiles(model, cache);
+    report_threads(model);
+    report_memory(model, /*requests=*/arguments.repeats);
+  }
+  report_step(model, cache);
+  report_idle();
+}
+
+}  // namespace
+
+// With --repeat N it runs the long checks too, and serves N requests.
+int main(int argc, char** argv) {
+  return run_program(argc, argv, Task::Generate, [](const Arguments& arguments) {
+    if (Checkpoint(arguments.checkpoint, {}).has_setting("n_embd"))
+      return report(Gpt2(arguments.checkpoint), arguments);
+    report(Llama(arguments.checkpoint, arguments.int8_activations), arguments);
+  });
+}

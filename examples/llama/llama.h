@@ -1,0 +1,46 @@
+#pragma once
+
+#include "common/generation.h"
+#include "common/layers.h"
+
+namespace examples {
+
+/// A Llama, such as HuggingFaceTB/SmolLM2-135M-Instruct, from its folder or from a GGUF file.
+class Llama final : public LanguageModel {
+ public:
+  /// With `int8_activations`, products with quantised weights round their other side to Q8_0, as llama.cpp
+  /// does.
+  explicit Llama(const CheckpointOptions& options, bool int8_activations = false);
+
+  std::int64_t context() const override { return context_; }
+  KvCache make_cache(std::int64_t capacity) const override {
+    return {std::ssize(blocks_), key_heads_, capacity, features_};
+  }
+
+  Tensor forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted) const override;
+
+ private:
+  struct Block {
+    Tensor norm1;
+    Matrix query, key, value, mix;
+    Tensor norm2;
+    Matrix gate, up, down;
+  };
+
+  std::int64_t context_;
+  std::int64_t heads_;
+  std::int64_t key_heads_;
+  std::int64_t features_;
+  double eps_;
+  bool int8_activations_;
+  /// The shape of a head's features, with an axis of 2 for those that turn together.
+  Shape pairs_;
+  int pair_axis_;
+  /// By position. The sines have the signs that a rotation gives them.
+  Tensor cosines_, sines_;
+  Matrix words_, output_;
+  Tensor norm_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace examples

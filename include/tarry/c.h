@@ -1,0 +1,270 @@
+#pragma once
+
+// Tarry for C, and for any language that can call it. Each function is the C++ one of the same name.
+//
+// - A function that can fail returns a status, and then leaves its outputs as they were.
+// - Outputs come first. One for a handle points at NULL, or at a handle that is then released and replaced,
+// so
+//   `tarry_add(&x, x, y)` leaks nothing. Inputs are never taken over.
+// - Freeing NULL does nothing, and NULL leaves out a weight, bias, mask or generator.
+// - New tensors go to the device of the stream that the thread has entered, or else to the CPU.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tarry/export.h"
+#include "tarry/op_tables.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Errors
+
+typedef enum tarry_status {
+  TARRY_OK,
+  TARRY_ERROR_VALUE,
+  TARRY_ERROR_TYPE,
+  TARRY_ERROR_INDEX,
+  TARRY_ERROR_MEMORY,
+  TARRY_ERROR_FILE,
+  TARRY_ERROR_DEVICE,
+  TARRY_ERROR_COMPILE,
+  TARRY_ERROR_INTERNAL,
+} tarry_status;
+
+#define TARRY_CALL TARRY_API tarry_status
+
+/// What this thread's last failure was. It is valid until the next one.
+TARRY_API const char* tarry_last_error(void);
+
+// Plain values
+
+typedef int32_t tarry_dtype;
+enum {
+  TARRY_BOOL,
+  TARRY_INT8,
+  TARRY_INT16,
+  TARRY_INT32,
+  TARRY_INT64,
+  TARRY_UINT8,
+  TARRY_UINT16,
+  TARRY_UINT32,
+  TARRY_UINT64,
+  TARRY_FLOAT16,
+  TARRY_BFLOAT16,
+  TARRY_FLOAT32,
+  TARRY_FLOAT64,
+};
+
+/// -1 for the CPU, or the index of a CUDA device.
+typedef int32_t tarry_device;
+enum { TARRY_CPU = -1 };
+
+/// A shape, strides or a list of axes.
+typedef struct tarry_shape {
+  int32_t rank;
+  int64_t sizes[8];
+} tarry_shape;
+#define TARRY_SHAPE(...) ((tarry_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
+#define TARRY_ALL_AXES ((tarry_shape){-1, {0}})
+
+typedef struct tarry_memory {
+  void* data;
+  tarry_dtype dtype;
+  tarry_device device;
+  tarry_shape shape;
+  tarry_shape strides;  ///< In elements. Rank 0 for row-major order.
+  bool constant;
+} tarry_memory;
+
+// Tensors
+
+typedef struct tarry_tensor tarry_tensor;
+/// An input, and an output.
+typedef const tarry_tensor* tarry_in;
+typedef tarry_tensor** tarry_out;
+
+TARRY_API void tarry_free(tarry_tensor* x);
+/// Another handle to the same value.
+TARRY_CALL tarry_share(tarry_out out, tarry_in x);
+/// A plain number, for a binary op, `where` or `slice_assign`. It takes the dtype of the tensor beside it.
+TARRY_CALL tarry_float(tarry_out out, double value);
+TARRY_CALL tarry_integer(tarry_out out, int64_t value);
+
+/// Copies `bytes` bytes of host data, in row-major order.
+TARRY_CALL tarry_from_bytes(tarry_out out, const void* data, size_t bytes, tarry_shape shape,
+                            tarry_dtype dtype);
+/// `release`, which may be NULL, is called once, even if this fails.
+TARRY_CALL tarry_borrow(tarry_out out, const tarry_memory* memory, void (*release)(void* user), void* user);
+TARRY_CALL tarry_full(tarry_out out, tarry_shape shape, double value, tarry_dtype dtype);
+TARRY_CALL tarry_arange(tarry_out out, int64_t start, int64_t stop, int64_t step, tarry_dtype dtype);
+
+/// Computes nothing. Any of the outputs may be NULL.
+TARRY_CALL tarry_describe(tarry_shape* shape, tarry_dtype* dtype, tarry_device* device, tarry_in x);
+/// Computes `x` and copies it out. `bytes` and `dtype` must be its own.
+TARRY_CALL tarry_read(void* data, size_t bytes, tarry_dtype dtype, tarry_in x);
+/// The memory is valid for as long as the handle `x` has this value.
+TARRY_CALL tarry_export_memory(tarry_memory* memory, tarry_in x);
+TARRY_CALL tarry_eval(const tarry_in* tensors, size_t count);
+
+struct DLManagedTensorVersioned;
+/// Takes `managed` over, even if it fails.
+TARRY_CALL tarry_from_dlpack(tarry_out out, struct DLManagedTensorVersioned* managed);
+TARRY_CALL tarry_to_dlpack(struct DLManagedTensorVersioned** out, tarry_in x);
+
+// Ops
+
+#define TARRY_DECLARE(name) TARRY_CALL tarry_##name(tarry_out out, tarry_in x);
+TARRY_UNARY_OPS(TARRY_DECLARE)
+TARRY_ACTIVATIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+#define TARRY_DECLARE(name) TARRY_CALL tarry_##name(tarry_out out, tarry_in a, tarry_in b);
+TARRY_BINARY_OPS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+#define TARRY_DECLARE(name) \
+  TARRY_CALL tarry_##name(tarry_out out, tarry_in x, tarry_shape axes, bool keepdims);
+TARRY_REDUCTIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+// A window, stride, padding or dilation has one size for each spatial axis, or one for them all.
+#define TARRY_DECLARE(name)                                                                  \
+  TARRY_CALL tarry_##name(tarry_out out, tarry_in x, tarry_shape window, tarry_shape stride, \
+                          tarry_shape padding);
+TARRY_POOLS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+#define TARRY_DECLARE(name) TARRY_CALL tarry_##name(tarry_out out, tarry_in x, tarry_shape size);
+TARRY_ADAPTIVE_POOLS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+TARRY_CALL tarry_where(tarry_out out, tarry_in condition, tarry_in a, tarry_in b);
+TARRY_CALL tarry_astype(tarry_out out, tarry_in x, tarry_dtype dtype);
+TARRY_CALL tarry_bitcast(tarry_out out, tarry_in x, tarry_dtype dtype);
+TARRY_CALL tarry_contiguous(tarry_out out, tarry_in x);
+TARRY_CALL tarry_to_device(tarry_out out, tarry_in x, tarry_device device);
+
+TARRY_CALL tarry_reshape(tarry_out out, tarry_in x, tarry_shape shape);
+TARRY_CALL tarry_broadcast_to(tarry_out out, tarry_in x, tarry_shape shape);
+TARRY_CALL tarry_permute_dims(tarry_out out, tarry_in x, tarry_shape order);
+TARRY_CALL tarry_flip(tarry_out out, tarry_in x, tarry_shape axes);
+TARRY_CALL tarry_unfold(tarry_out out, tarry_in x, int axis, int64_t size, int64_t step);
+TARRY_CALL tarry_concat(tarry_out out, const tarry_in* tensors, size_t count, int axis);
+TARRY_CALL tarry_slice(tarry_out out, tarry_in x, int axis, int64_t start, int64_t stop, int64_t step);
+/// Rebinds `x` to a version that has `value` from `start` to `stop` along `axis`.
+TARRY_CALL tarry_slice_assign(tarry_tensor* x, int axis, int64_t start, int64_t stop, tarry_in value);
+TARRY_CALL tarry_take(tarry_out out, tarry_in x, tarry_in indices, int axis);
+TARRY_CALL tarry_take_along_axis(tarry_out out, tarry_in x, tarry_in indices, int axis);
+TARRY_CALL tarry_scatter(tarry_out out, tarry_in x, tarry_in indices, tarry_in values, int axis);
+TARRY_CALL tarry_index_add(tarry_out out, tarry_in x, tarry_in indices, tarry_in values, int axis);
+
+TARRY_CALL tarry_cumulative_sum(tarry_out out, tarry_in x, int axis);
+TARRY_CALL tarry_argsort(tarry_out out, tarry_in x, int axis, bool descending);
+TARRY_CALL tarry_topk(tarry_out values, tarry_out indices, tarry_in x, int64_t k, int axis);
+TARRY_CALL tarry_matmul(tarry_out out, tarry_in a, tarry_in b);
+TARRY_CALL tarry_einsum(tarry_out out, const char* equation, const tarry_in* operands, size_t count);
+
+TARRY_CALL tarry_softmax(tarry_out out, tarry_in x, int axis);
+TARRY_CALL tarry_log_softmax(tarry_out out, tarry_in x, int axis);
+TARRY_CALL tarry_layer_norm(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, double eps);
+TARRY_CALL tarry_rms_norm(tarry_out out, tarry_in x, tarry_in weight, double eps);
+TARRY_CALL tarry_rope(tarry_out out, tarry_in x, int64_t first_position, double base, bool neighbours);
+TARRY_CALL tarry_attention(tarry_out out, tarry_in query, tarry_in key, tarry_in value, tarry_in mask,
+                           bool causal);
+TARRY_CALL tarry_conv2d(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride,
+                        tarry_shape padding, tarry_shape dilation, int64_t groups);
+
+// Quantised tensors. Of the ops, only these take them.
+
+typedef int32_t tarry_block_format;
+enum { TARRY_Q8_0, TARRY_Q4_0 };
+TARRY_CALL tarry_from_blocks(tarry_out out, tarry_in bytes, tarry_block_format format);
+TARRY_CALL tarry_quantize(tarry_out out, tarry_in x, tarry_block_format format);
+TARRY_CALL tarry_dequantize(tarry_out out, tarry_in x);
+/// `weight` may be quantised, and then `x` too.
+TARRY_CALL tarry_linear(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias);
+TARRY_CALL tarry_embedding(tarry_out out, tarry_in indices, tarry_in table);
+
+// Random values
+
+typedef struct tarry_generator tarry_generator;
+TARRY_CALL tarry_generator_new(tarry_generator** out, uint64_t seed);
+TARRY_API void tarry_generator_free(tarry_generator* generator);
+TARRY_CALL tarry_uniform(tarry_out out, double low, double high, tarry_shape shape,
+                         const tarry_generator* generator);
+TARRY_CALL tarry_normal(tarry_out out, double mean, double stddev, tarry_shape shape,
+                        const tarry_generator* generator);
+TARRY_CALL tarry_categorical(tarry_out out, tarry_in logits, int axis, const tarry_generator* generator);
+
+// Files
+
+typedef struct tarry_archive tarry_archive;
+TARRY_CALL tarry_load(tarry_archive** out, const char* path);
+/// Its tensors outlive it, and its strings do not.
+TARRY_API void tarry_archive_free(tarry_archive* archive);
+/// NULL past the last tensor.
+TARRY_API const char* tarry_archive_name(const tarry_archive* archive, size_t index);
+TARRY_CALL tarry_archive_tensor(tarry_out out, const tarry_archive* archive, const char* name);
+TARRY_CALL tarry_archive_number(double* out, const tarry_archive* archive, const char* key);
+TARRY_CALL tarry_archive_text(const char** out, const tarry_archive* archive, const char* key);
+TARRY_CALL tarry_save(const char* path, const char* const* names, const tarry_in* tensors, size_t count);
+
+// Streams
+
+typedef struct tarry_stream tarry_stream;
+TARRY_CALL tarry_stream_new(tarry_stream** out, tarry_device device);
+/// Over the caller's `CUstream`.
+TARRY_CALL tarry_stream_from_cuda(tarry_stream** out, void* cuda_stream, tarry_device device);
+TARRY_API void tarry_stream_free(tarry_stream* stream);
+/// This thread records on `stream` until it leaves it. These nest.
+TARRY_CALL tarry_stream_enter(const tarry_stream* stream);
+TARRY_CALL tarry_stream_leave(void);
+TARRY_CALL tarry_stream_synchronize(const tarry_stream* stream);
+
+typedef struct tarry_evaluation tarry_evaluation;
+TARRY_CALL tarry_eval_async(tarry_evaluation** out, const tarry_in* tensors, size_t count);
+TARRY_CALL tarry_evaluation_ready(bool* ready, const tarry_evaluation* evaluation);
+TARRY_CALL tarry_evaluation_wait(const tarry_evaluation* evaluation);
+TARRY_API void tarry_evaluation_free(tarry_evaluation* evaluation);
+
+// The caller's own ops
+
+/// Returns NULL, or what went wrong. `cuda_stream` is NULL on the CPU.
+typedef const char* (*tarry_custom_function)(const tarry_memory* result, const tarry_memory* operands,
+                                             size_t count, void* cuda_stream, void* user);
+/// It lasts until the process ends.
+typedef struct tarry_custom_op tarry_custom_op;
+TARRY_CALL tarry_custom_op_new(const tarry_custom_op** out, const char* name, tarry_custom_function cpu,
+                               tarry_custom_function cuda, void* user);
+TARRY_CALL tarry_custom(tarry_out out, const tarry_custom_op* op, const tarry_in* operands, size_t count,
+                        tarry_shape shape, tarry_dtype dtype);
+
+// Control
+
+/// A member of `tarry::Stats`, such as "kernels_compiled".
+TARRY_CALL tarry_counter(int64_t* out, const char* name);
+TARRY_CALL tarry_set_fusion(bool enabled);
+TARRY_CALL tarry_set_threads(int count);
+TARRY_CALL tarry_set_cache_dir(const char* path);
+TARRY_CALL tarry_set_cache_read_only(bool read_only);
+TARRY_CALL tarry_set_compile_allowed(bool allowed);
+/// Negative for none.
+TARRY_CALL tarry_set_memory_limit(int64_t bytes);
+TARRY_CALL tarry_trim_memory(void);
+/// Two NULLs for the system's.
+TARRY_CALL tarry_set_allocator(void* (*allocate)(size_t bytes, size_t alignment, void* user),
+                               void (*release)(void* data, size_t bytes, void* user), void* user);
+
+typedef int32_t tarry_log_level;
+enum { TARRY_LOG_DEBUG, TARRY_LOG_INFO, TARRY_LOG_WARNING };
+TARRY_CALL tarry_set_log_callback(void (*callback)(tarry_log_level level, const char* message, void* user),
+                                  tarry_log_level least, void* user);
+
+#undef TARRY_CALL
+
+#ifdef __cplusplus
+}
+#endif
