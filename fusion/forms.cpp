@@ -35,6 +35,10 @@ OpId main_operand(const Dataflow& flow, const FlowOp& op) {
   return *std::ranges::max_element(op.operands, {}, [&](OpId id) { return moving_dims(flow[id]).size(); });
 }
 
+std::int64_t results_per_task(bool folds_columns, const Target& target) {
+  return folds_columns ? target.lanes_per_task : 1;
+}
+
 class FormChooser {
  public:
   FormChooser(Dataflow& flow, const Target& target) : flow_(flow), target_(target) {}
@@ -95,8 +99,14 @@ class FormChooser {
   bool is_matrix_product(const FlowOp& op) const {
     const DimSet left = moving_dims(flow_.operand(op, 0));
     const DimSet right = moving_dims(flow_.operand(op, 1));
-    return is_float(op.dtype) && (left | right).meets(op.dims) && !(left - right - op.dims).empty() &&
-           !(right - left - op.dims).empty();
+    const DimSet rows = left - right - op.dims;
+    const DimSet columns = right - left - op.dims;
+    if (!is_float(op.dtype) || !(left | right).meets(op.dims) || rows.empty() || columns.empty())
+      return false;
+    if (target_.least_tiled_results == 0) return true;
+    Size results = flow_.sizes().constant(1);
+    for (const int dim : rows | columns) results = results * op.shape[dim];
+    return results >= target_.least_tiled_results;
   }
 
   int inner_dim_of(const FlowOp& op) const {
@@ -181,13 +191,13 @@ class FormChooser {
     const std::vector<Size> domain = flow_.domain(op);
     const Size work = flow_.sizes().product(domain);
     if (work <= target_.serial_work) return;
+    const Size results = flow_.elements(op);
     const bool columns = folds_columns(op, flow_, forms_);
     // Parts can each be read row after row, where whole columns would be read in narrow strips.
     const bool is_streamed = columns && domain[forms_[main_operand(flow_, op)].inner_dim] > kWidestStrip &&
-                             work >= target_.streamed_work &&
-                             work / flow_.elements(op) >= kLeastStreamedRows &&
+                             work >= target_.streamed_work && work / results >= kLeastStreamedRows &&
                              is_whole(main_operand(flow_, op), work);
-    if (!is_streamed && is_enough_tasks(flow_.elements(op), columns, target_)) return;
+    if (!is_streamed && is_enough_tasks(results, work, columns, target_)) return;
 
     // The outermost dimension that is long enough keeps each part in one stretch of memory.
     const std::int64_t parts = 2 * target_.parallel_tasks;
@@ -197,7 +207,12 @@ class FormChooser {
         chosen = dim;
     }
     if (chosen < 0) return;
-    flow_.split(id, chosen, min(domain[chosen], parts));
+    Size shares = min(domain[chosen], parts);
+    if (target_.least_task_work > 0) {
+      const Size tasks = (results - 1) / results_per_task(columns, target_) + 1;
+      shares = min(shares, work / target_.least_task_work / tasks + 1);
+    }
+    flow_.split(id, chosen, shares);
     forms_[id].factors[chosen].clear();
     OpForm partial = forms_[id];
     partial.inner_dim = last_moving_dim(flow_[flow_.size() - 1]);
@@ -222,8 +237,11 @@ bool folds_columns(const FlowOp& fold, const Dataflow& flow, const std::vector<O
   return inner_dim >= 0 && !fold.dims.has(inner_dim);
 }
 
-bool is_enough_tasks(Size results, bool folds_columns, const Target& target) {
-  return results >= target.parallel_tasks * (folds_columns ? target.lanes_per_task : 1);
+bool is_enough_tasks(Size results, Size work, bool folds_columns, const Target& target) {
+  const std::int64_t together = results_per_task(folds_columns, target);
+  if (target.least_task_work == 0) return results >= target.parallel_tasks * together;
+  // With twice as many tasks, each would have too little.
+  return results >= min(work / (2 * target.least_task_work), target.parallel_tasks) * together;
 }
 
 bool is_worth_unrolling(Size extent, Size work) {

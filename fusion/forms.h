@@ -31,8 +31,8 @@ std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target);
 /// Whether a fold goes down the columns of what it reads, so that its results are neighbours in memory.
 bool folds_columns(const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms);
 
-/// Whether so many results of a fold keep the device busy.
-bool is_enough_tasks(Size results, bool folds_columns, const Target& target);
+/// Whether so many results of a fold keep the device busy with this much work.
+bool is_enough_tasks(Size results, Size work, bool folds_columns, const Target& target);
 
 /// Whether a dimension is short enough, in a large enough op, to be unrolled.
 bool is_worth_unrolling(Size extent, Size work);

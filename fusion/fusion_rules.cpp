@@ -119,10 +119,12 @@ bool FusionRules::keeps_device_busy(const FlowOp& fold, const Use& use) const {
   // Its loops would have to be the outer ones, and all the kernel's memory would be read in strips.
   if (columns && axes != use.context && group.indices.volume(use.context) >= target_.streamed_work)
     return false;
-  if (is_enough_tasks(group.indices.volume(parallel), columns, target_)) return true;
-  const auto is_small = [&](Size work) { return work <= target_.serial_work; };
-  return is_small(flow_.sizes().product(flow_.domain(fold))) &&
-         (parallel == group.parallel || is_small(group.indices.volume(use.context | group.parallel)));
+  const Size results = group.indices.volume(parallel);
+  const auto is_spread = [&](Size work) {
+    return is_enough_tasks(results, work, columns, target_) || work <= target_.serial_work;
+  };
+  return is_spread(flow_.sizes().product(flow_.domain(fold))) &&
+         (parallel == group.parallel || is_spread(group.indices.volume(use.context | group.parallel)));
 }
 
 /// Whether a kernel would compute one element many times.

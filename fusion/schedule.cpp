@@ -153,17 +153,31 @@ void schedule_product(Program& program, const Keeping& keeping) {
                      .install(program);
 }
 
+/// The axes that something is kept over, in a loop that does not run in lanes.
+AxisSet kept_outside_lanes(const Program& program) {
+  AxisSet axes;
+  for (const Loop& loop : program.loops) {
+    for (const Statement& statement : loop.body) axes |= loop.lanes ? AxisSet() : statement.over;
+  }
+  return axes;
+}
+
 }  // namespace
 
 void schedule(Program& program, const MergedAxes& axes, const Target& target) {
+  AxisSet refused;
   const Keeping keeping{[&](AxisSet over) {
+    if (target.keeps_only_lanes && (over.size() > 1 || over.meets(refused))) return false;
     Size points = axes.loops[over.first()].extent;
     for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
     return points <= target.kept_row;
   }};
-  if (program.product) {
-    schedule_product(program, keeping);
-  } else {
+  if (program.product) return schedule_product(program, keeping);
+  schedule_nest(program, axes, keeping, target);
+  // Which loops run in lanes is known only once they are built.
+  while (target.keeps_only_lanes && !kept_outside_lanes(program).empty()) {
+    refused |= kept_outside_lanes(program);
+    program.loops.clear();
     schedule_nest(program, axes, keeping, target);
   }
 }

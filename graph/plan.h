@@ -27,6 +27,12 @@ struct Target {
   bool keeps_across_loops = false;
   /// Whether it can run a step of several stages.
   bool runs_stages = false;
+  /// Rows are kept in the registers of the lanes that compute them, so only over one axis that runs in lanes.
+  bool keeps_only_lanes = false;
+  /// If set, work is not spread over more tasks than have this many elements each: the launch would cost more.
+  std::int64_t least_task_work = 0;
+  /// A product whose matrices of results are smaller than this would leave its tiles mostly empty.
+  std::int64_t least_tiled_results = 0;
 };
 
 /// Why a value goes through memory, and so ends a kernel.

@@ -1,6 +1,6 @@
 #include "kernels/sort.h"
 
-#include "graph/fail.h"
+#include "kernels/cuda/sort.h"
 
 namespace tarry {
 namespace {
@@ -13,7 +13,7 @@ class Sort final : public Routine {
            const DenseTensor& result) const override {
     switch (executor.device().kind) {
       case DeviceKind::Cpu: return sort_on_host(operands[0], result, descending_);
-      case DeviceKind::Cuda: throw Error(ErrorKind::Device, "there is no sort for this device");
+      case DeviceKind::Cuda: return cuda::sort_on_device(executor, operands[0], result, descending_);
     }
   }
 

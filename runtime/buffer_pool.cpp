@@ -81,10 +81,10 @@ BufferPool::BufferPool() {
   }
 }
 
-BufferRef BufferPool::allocate(std::int64_t bytes) {
+BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred) {
   if (bytes < 0 || bytes > kLargestBuffer) out_of_memory(bytes);
   const int size_class = size_class_of(bytes);
-  Block* block = take_free(size_class);
+  Block* block = take_free(size_class, preferred);
   if (block == nullptr) block = make_block(size_class);
   if (block == nullptr) out_of_memory(bytes);
   count(&Stats::allocations);
@@ -92,11 +92,14 @@ BufferRef BufferPool::allocate(std::int64_t bytes) {
   return BufferRef(block);
 }
 
-BufferPool::Block* BufferPool::take_free(int size_class) {
+BufferPool::Block* BufferPool::take_free(int size_class, const std::byte* preferred) {
   const std::lock_guard lock(mutex_);
-  Block* const block = free_[size_class];
+  Block** link = &free_[size_class];
+  while (preferred != nullptr && *link != nullptr && (*link)->data != preferred) link = &(*link)->next_free;
+  if (*link == nullptr) link = &free_[size_class];
+  Block* const block = *link;
   if (block == nullptr) return nullptr;
-  free_[size_class] = block->next_free;
+  *link = block->next_free;
   free_bytes_ -= bytes_of(size_class);
   used_bytes_ += bytes_of(size_class);
   peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);

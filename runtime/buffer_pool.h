@@ -16,7 +16,8 @@ class BufferPool {
   BufferPool& operator=(const BufferPool&) = delete;
 
   /// Throws a memory error if the system or the memory limit leaves none, even after every pool is trimmed.
-  BufferRef allocate(std::int64_t bytes);
+  /// The buffer at `preferred` is taken if it is free and of this size.
+  BufferRef allocate(std::int64_t bytes, const std::byte* preferred = nullptr);
 
   /// Gives every free buffer back to the system.
   void trim();
@@ -35,7 +36,7 @@ class BufferPool {
   virtual std::byte* obtain(std::int64_t bytes) = 0;
   virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
 
-  Block* take_free(int size_class);
+  Block* take_free(int size_class, const std::byte* preferred);
   Block* make_block(int size_class);
   void put_free(Block* block) noexcept;
 

@@ -15,6 +15,12 @@ struct Fault {
   std::int64_t bound;
 };
 
+/// What an executor remembers of the runs of one captured function.
+class ReplayMemo {
+ public:
+  virtual ~ReplayMemo() = default;
+};
+
 /// A device's side of one stream. Work that is given to it runs in order, and perhaps later.
 /// Only the holder of the stream's lock calls it.
 class Executor {
@@ -41,6 +47,9 @@ class Executor {
   virtual Fault* begin_checks(int count) = 0;
   /// Those faults, once the kernels have run.
   virtual std::span<const Fault> finish_checks() = 0;
+
+  /// Calls `give`, whose work is likely the same as when `memo` was last here, but for some addresses.
+  virtual void replay(std::unique_ptr<ReplayMemo>& /*memo*/, const std::function<void()>& give) { give(); }
 
   /// Waits for all the work given so far.
   virtual void synchronize() = 0;

@@ -159,7 +159,10 @@ std::vector<Tensor> Recording::run(std::span<const Tensor> arguments, bool is_fi
   {
     const Queue::Lock lock(*this_thread().queue(device_));
     bind(frame, arguments, lock.executor());
-    lock.execute(runner->executable, frame, FlushCause::Replay, is_first, [&] { return graph_; });
+    const auto give = [&] {
+      lock.execute(runner->executable, frame, FlushCause::Replay, is_first, [&] { return graph_; });
+    };
+    lock.executor().replay(runner->memo, std::cref(give));
     for (const OpId id : outputs_) {
       if (frame.slots[id].owned) lock.executor().publish(*frame.slots[id].owned);
     }

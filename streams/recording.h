@@ -36,6 +36,7 @@ class Recording {
   struct Runner {
     Executable executable;
     Frame frame{};
+    std::unique_ptr<ReplayMemo> memo{};
   };
   /// A result is an op of the graph, one of the arguments, or the same tensor every time.
   struct Result {

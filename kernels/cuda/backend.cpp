@@ -1,24 +1,54 @@
 #include "kernels/cuda/backend.h"
 
 #include "graph/fail.h"
-#include "runtime/cuda/executor.h"
+#include "kernels/cuda/loop_kernel.h"
+#include "kernels/cuda/loop_source.h"
+#include "kernels/cuda/product_kernel.h"
 #include "runtime/cuda/per_device.h"
 
 namespace tarry::cuda {
 namespace {
 
+/// An H100's.
+constexpr int kAssumedMultiprocessors = 132;
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Gpu* gpu) : gpu_(gpu) {}
 
-  Target target() const override { return {8, 64, 1 << 16, 8192}; }
-  std::string source(const Program& /*program*/) const override { internal_error("not written yet"); }
-  std::unique_ptr<Kernel> prepare(const Program& /*program*/) const override {
-    internal_error("not written yet");
+  Target target() const override {
+    // A task is a block. Two to a multiprocessor keep it busy, and one is worth launching for what it
+    // reads in a few microseconds.
+    constexpr std::int64_t kBlockWork = 16384;
+    return {.parallel_tasks = 2 * (gpu_ != nullptr ? gpu_->multiprocessors : kAssumedMultiprocessors),
+            .lanes_per_task = kWarp,
+            .serial_work = 2 * kBlockWork,
+            .kept_row = kLargestBlock * kKeptItems,
+            .keeps_only_lanes = true,
+            .least_task_work = kBlockWork,
+            .least_tiled_results = kTileThreads};
   }
-  std::unique_ptr<Executor> make_executor() const override { return std::make_unique<StreamExecutor>(*gpu_); }
+
+  std::string source(const Program& program) const override {
+    return program.product ? tiled_product_source(program, TileSide::Small, IndexWidth::Narrow)
+                           : loop_source(program, Mapping(program), IndexWidth::Narrow);
+  }
+
+  std::unique_ptr<Kernel> prepare(const Program& program) const override {
+    if (program.product) return std::make_unique<ProductKernel>(device(), program);
+    return std::make_unique<LoopKernel>(device(), program);
+  }
+
+  std::unique_ptr<Executor> make_executor() const override {
+    return std::make_unique<StreamExecutor>(device());
+  }
 
  private:
+  const Gpu& device() const {
+    if (gpu_ == nullptr) throw Error(ErrorKind::Device, "an architecture is no device, and runs nothing");
+    return *gpu_;
+  }
+
   const Gpu* gpu_;
 };
 

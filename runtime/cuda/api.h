@@ -10,6 +10,9 @@
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
 struct CUmod_st;
 struct CUstream_st;
 struct _nvrtcProgram;
@@ -22,10 +25,24 @@ using Address = unsigned long long;
 using ContextHandle = CUctx_st*;
 using EventHandle = CUevent_st*;
 using FunctionHandle = CUfunc_st*;
+using GraphHandle = CUgraph_st*;
+using ExecutableGraphHandle = CUgraphExec_st*;
+using NodeHandle = CUgraphNode_st*;
 using ModuleHandle = CUmod_st*;
 using StreamHandle = CUstream_st*;
 using ProgramHandle = _nvrtcProgram*;
 using BlasHandle = cublasLtContext*;
+
+struct KernelNode {
+  FunctionHandle function;
+  unsigned blocks[3];
+  unsigned threads[3];
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra = nullptr;
+  void* kernel = nullptr;
+  ContextHandle context = nullptr;
+};
 
 struct MatmulDescription;
 struct MatmulPreference;
@@ -111,6 +128,13 @@ inline constexpr std::uintptr_t kPerThreadStream = 2;
   X(cuModuleLoadData, , ModuleHandle*, const void*)                                                         \
   X(cuModuleUnload, , ModuleHandle)                                                                         \
   X(cuModuleGetFunction, , FunctionHandle*, ModuleHandle, const char*)                                      \
+  X(cuGraphCreate, , GraphHandle*, unsigned)                                                                \
+  X(cuGraphDestroy, , GraphHandle)                                                                          \
+  X(cuGraphAddKernelNode, _v2, NodeHandle*, GraphHandle, const NodeHandle*, std::size_t, const KernelNode*) \
+  X(cuGraphInstantiateWithFlags, , ExecutableGraphHandle*, GraphHandle, unsigned long long)                 \
+  X(cuGraphExecDestroy, , ExecutableGraphHandle)                                                            \
+  X(cuGraphExecKernelNodeSetParams, _v2, ExecutableGraphHandle, NodeHandle, const KernelNode*)              \
+  X(cuGraphLaunch, , ExecutableGraphHandle, StreamHandle)                                                   \
   X(cuLaunchKernel, , FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     StreamHandle, void**, void**)
 

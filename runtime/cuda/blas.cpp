@@ -125,6 +125,11 @@ OwnedLayout layout_of(const Matrices& matrices, std::int64_t batches, std::int64
 
 bool has_blas() { return blas() != nullptr; }
 
+bool has_blas_layout(const Matrices& matrices, std::int64_t rows, std::int64_t columns) {
+  return matrices.batch_stride >= 0 &&
+         (is_column_major(matrices, rows) || is_column_major(transposed(matrices), columns));
+}
+
 /// How cuBLASLt does one shape of product, if it can.
 class BlasCaller::Choice {
  public:

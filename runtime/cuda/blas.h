@@ -23,6 +23,9 @@ struct Matrices {
   friend bool operator==(const Matrices&, const Matrices&) = default;
 };
 
+/// Whether the matrices are row-major or column-major, with lines that neither overlap nor run backwards.
+bool has_blas_layout(const Matrices& matrices, std::int64_t rows, std::int64_t columns);
+
 /// `result` [rows, columns] = `left` [rows, depth] times `right` [depth, columns], summed in at least 32
 /// bits.
 struct Gemm {

@@ -10,6 +10,8 @@
 namespace tarry::cuda {
 namespace {
 
+/// Before 12.1, a kernel's parameters could take only 4 KB.
+constexpr int kOldestVersion = 12010;
 /// The errors after which every call fails.
 constexpr std::array kStickyErrors{226, 700, 702, 714, 715, 716, 717, 718, 719, 721, 810, 911};
 
@@ -24,9 +26,9 @@ Driver::Driver()
   int version = 0;
   cuDriverGetVersion(&version);
   major_version = version / 1000;
-  if (major_version < 12) {
-    throw Error(ErrorKind::Device,
-                fmt::format("{} is for CUDA {}, and Tarry needs 12 or later", path(), major_version));
+  if (version < kOldestVersion) {
+    throw Error(ErrorKind::Device, fmt::format("{} is for CUDA {}.{}, and Tarry needs 12.1 or later", path(),
+                                               major_version, version % 1000 / 10));
   }
   cuDeviceGetCount(&device_count);
 }

@@ -1,9 +1,9 @@
 #include "runtime/cuda/executor.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "graph/fail.h"
+#include "runtime/cuda/replay.h"
 #include "runtime/environment.h"
 
 namespace tarry::cuda {
@@ -14,8 +14,9 @@ StreamExecutor::StreamExecutor(const Gpu& gpu)
       pool_(*new DevicePool(gpu)) {}
 
 StreamExecutor::Scope::Scope(const StreamExecutor& executor)
-    : ContextScope(executor.gpu()), stream(executor.stream()) {
+    : ContextScope(executor.gpu()), stream(executor.timeline_.stream()) {
   if (executor.timeline_.is_borrowed()) refuse_capture(stream);
+  if (executor.replay_ != nullptr) executor.replay_->submit(stream);
 }
 
 void StreamExecutor::borrow_stream(StreamHandle stream) {
@@ -39,20 +40,32 @@ void StreamExecutor::return_stream() noexcept {
 }
 
 void StreamExecutor::launch(FunctionHandle function, const Geometry& geometry, void** parameters) const {
-  const auto& [blocks, threads, shared_bytes] = geometry;
-  // The driver checks the exact limits, but would not see what a narrowing had cut off.
-  for (const std::int64_t count : {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z}) {
-    if (count < 1 || count > std::numeric_limits<std::int32_t>::max()) {
-      throw Error(ErrorKind::Value, fmt::format("a GPU cannot launch {} blocks or threads in a row", count));
-    }
+  launch_on(Scope(*this).stream, describe_launch(function, geometry, parameters));
+}
+
+void StreamExecutor::launch(const WordLaunch& launch) {
+  if (replay_ != nullptr) return replay_->collect(launch);
+  launch_on(Scope(*this).stream, describe_launch(launch, pointers_));
+}
+
+void StreamExecutor::replay(std::unique_ptr<ReplayMemo>& memo, const std::function<void()>& give) {
+  if (!pooled_) return give();
+  if (!memo) memo = std::make_unique<GraphReplay>(gpu());
+  replay_ = static_cast<GraphReplay*>(memo.get());
+  try {
+    give();
+    const Scope sends_the_rest(*this);
+  } catch (...) {
+    std::exchange(replay_, nullptr)->finish();
+    throw;
   }
-  const Scope scope(*this);
-  driver().cuLaunchKernel(function, blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
-                          shared_bytes, scope.stream, parameters, nullptr);
+  std::exchange(replay_, nullptr)->finish();
 }
 
 BufferRef StreamExecutor::allocate(std::int64_t bytes) {
-  BufferRef buffer = pooled_ ? pool_.allocate(bytes) : pool_.allocate_unpooled(bytes);
+  BufferRef buffer = replay_ != nullptr ? replay_->allocate(pool_, bytes)
+                     : pooled_          ? pool_.allocate(bytes)
+                                        : pool_.allocate_unpooled(bytes);
   timeline_.claim(*buffer);
   return buffer;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/staging.h"
 #include "runtime/cuda/timeline.h"
@@ -7,16 +8,7 @@
 
 namespace tarry::cuda {
 
-struct Geometry {
-  struct Extent {
-    std::int64_t x = 1;
-    std::int64_t y = 1;
-    std::int64_t z = 1;
-  };
-  Extent blocks{};
-  Extent threads{};
-  int shared_bytes = 0;  ///< Beyond what the kernel declares.
-};
+class GraphReplay;
 
 /// Gives work to one CUDA stream.
 class StreamExecutor final : public Executor {
@@ -34,7 +26,8 @@ class StreamExecutor final : public Executor {
   };
 
   const Gpu& gpu() const { return timeline_.gpu(); }
-  StreamHandle stream() const { return timeline_.stream(); }
+  /// With all the work given so far on it.
+  StreamHandle stream() const { return Scope(*this).stream; }
 
   /// Works on the caller's stream from here on. Throws if that is not a stream of this device.
   void borrow_stream(StreamHandle stream);
@@ -43,6 +36,7 @@ class StreamExecutor final : public Executor {
 
   /// `parameters` point at the values.
   void launch(FunctionHandle function, const Geometry& geometry, void** parameters) const;
+  void launch(const WordLaunch& launch);
 
   Device device() const override { return gpu().device; }
   BufferRef allocate(std::int64_t bytes) override;
@@ -54,6 +48,7 @@ class StreamExecutor final : public Executor {
   void publish(Buffer& buffer) override { timeline_.publish(buffer); }
   Fault* begin_checks(int count) override;
   std::span<const Fault> finish_checks() override;
+  void replay(std::unique_ptr<ReplayMemo>& memo, const std::function<void()>& give) override;
   void synchronize() override;
 
  private:
@@ -61,6 +56,8 @@ class StreamExecutor final : public Executor {
   Timeline& timeline_;
   DevicePool& pool_;
   Staging staging_;
+  GraphReplay* replay_ = nullptr;  ///< While it is collecting the launches.
+  std::vector<void*> pointers_;
   /// In pinned memory, which kernels write only when an index is bad: a good run moves nothing.
   std::span<Fault> fault_room_;
   std::span<Fault> faults_;

@@ -5,13 +5,13 @@
 
 namespace tarry::cuda {
 
-/// The one `Object` of a device, made from `arguments` on first use and never destroyed.
-template <class Object, class... Arguments>
-const Object& per_device(int index, const Arguments&... arguments) {
+/// The one `Object` of a device, or of a device and a variant, made from `arguments` on first use and never destroyed.
+template <class Object, class Key, class... Arguments>
+const Object& per_device(const Key& device, const Arguments&... arguments) {
   static std::mutex mutex;
-  static std::map<int, Object> objects;
+  static std::map<Key, Object> objects;
   const std::lock_guard lock(mutex);
-  return objects.try_emplace(index, arguments...).first->second;
+  return objects.try_emplace(device, arguments...).first->second;
 }
 
 }  // namespace tarry::cuda

@@ -45,12 +45,18 @@ struct Spelling<Result(Parameters...)> {
   struct Spelling<theirs> {   \
     using Type = ours;        \
   };
+RENAMED(CUDA_KERNEL_NODE_PARAMS, KernelNode)
 RENAMED(cublasLtMatmulDescOpaque_t, MatmulDescription)
 RENAMED(cublasLtMatmulPreferenceOpaque_t, MatmulPreference)
 RENAMED(cublasLtMatrixLayoutOpaque_t, MatrixLayout)
 RENAMED(cublasLtMatmulAlgo_t, MatmulAlgorithm)
 RENAMED(cublasLtMatmulHeuristicResult_t, MatmulHeuristic)
 
+static_assert(sizeof(KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS));
+static_assert(offsetof(KernelNode, blocks) == offsetof(CUDA_KERNEL_NODE_PARAMS, gridDimX));
+static_assert(offsetof(KernelNode, threads) == offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
+static_assert(offsetof(KernelNode, shared_bytes) == offsetof(CUDA_KERNEL_NODE_PARAMS, sharedMemBytes));
+static_assert(offsetof(KernelNode, parameters) == offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
 static_assert(sizeof(MatmulAlgorithm) == sizeof(cublasLtMatmulAlgo_t));
 static_assert(sizeof(MatmulHeuristic) == sizeof(cublasLtMatmulHeuristicResult_t));
 static_assert(offsetof(MatmulHeuristic, algorithm) == offsetof(cublasLtMatmulHeuristicResult_t, algo));

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "runtime/cuda/api.h"
+#include "tests/cuda/simulator/host_compiler.h"
 #include "tests/cuda/simulator/machine.h"
-#include "tests/cuda/simulator/threads.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 namespace simulator {
@@ -22,28 +22,6 @@ Device& device_at(Machine& machine, int index) {
 }
 
 Event& event_of(EventHandle handle) { return *reinterpret_cast<Event*>(handle); }
-
-void check_limits(const Function& function, Dimensions grid, Dimensions block) {
-  require(grid.count() > 0 && block.count() > 0, kInvalidValue, "an empty launch");
-  require(grid.x < 1U << 31 && grid.y <= 65535 && grid.z <= 65535, kInvalidValue, "the grid is too large");
-  require(block.count() <= 1024 && block.z <= 64, kInvalidValue, "the block is too large");
-  require(block.count() <= function.max_threads, kInvalidValue,
-          "the block is over the kernel's launch bounds");
-}
-
-/// The values are taken at the call, in the sizes that the kernel declares.
-std::vector<std::uint64_t> copy_parameters(const Entry& entry, void** values) {
-  constexpr std::size_t kParameterBytes = 4096;  // The limit before CUDA 12.1.
-  std::vector<std::uint64_t> words;
-  std::size_t bytes = 0;
-  for (const unsigned char* size = entry.parameter_sizes; *size != 0; ++size) {
-    require(*size <= sizeof(std::uint64_t), kInvalidValue, "the simulator takes only scalar parameters");
-    std::memcpy(&words.emplace_back(), *values++, *size);
-    bytes = (bytes + *size - 1) / *size * *size + *size;
-  }
-  require(bytes <= kParameterBytes, kInvalidValue, "the parameters are too large");
-  return words;
-}
 
 }  // namespace
 
@@ -243,26 +221,6 @@ int cuModuleGetFunction(FunctionHandle* handle, ModuleHandle module, const char*
     const auto found = std::ranges::find(functions, name, &Function::name);
     require(found != functions.end(), kNotFound, "the module has no such kernel");
     *handle = reinterpret_cast<FunctionHandle>(&*found);
-  });
-}
-
-int cuLaunchKernel(FunctionHandle handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared_bytes, StreamHandle stream_handle,
-                   void** parameters, void** extra) {
-  return serve(__func__, [&](Machine& machine) {
-    Function& function = *reinterpret_cast<Function*>(handle);
-    Stream& stream = machine.stream(stream_handle);
-    const Dimensions grid{grid_x, grid_y, grid_z};
-    const Dimensions block{block_x, block_y, block_z};
-    require(function.module->device == stream.device, kInvalidHandle, "the kernel is of another context");
-    require(shared_bytes == 0 && extra == nullptr, kInvalidValue, "a launch option that is not simulated");
-    check_limits(function, grid, block);
-    compile_new_modules();
-    require(function.entry != nullptr, kInvalidImage, "the kernel did not compile");
-    stream.submit(
-        [=, &function, device = stream.device, words = copy_parameters(*function.entry, parameters)] {
-          run_kernel(function, device, grid, block, words);
-        });
   });
 }
 

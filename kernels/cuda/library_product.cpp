@@ -1,0 +1,271 @@
+#include "kernels/cuda/library_product.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "graph/dtype_traits.h"
+#include "graph/op.h"
+#include "kernels/cuda/loop_kernel.h"
+#include "runtime/counters.h"
+
+namespace tarry::cuda {
+namespace {
+
+using Kind = Statement::Kind;
+using Axes = std::vector<AxisId>;
+
+/// The value that a float32 was widened from, or else itself.
+ValueId before_widening(const Program& program, ValueId id) {
+  const Value& value = program.values[id];
+  const bool widens = value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
+                      is_16_bit_float(program.values[value.operands[0]].dtype) &&
+                      value.dtype == DType::Float32;
+  return widens ? value.operands[0] : id;
+}
+
+/// A buffer, and an offset into it.
+struct Place {
+  int buffer;
+  ValueId offset;
+};
+
+/// The one stride that walks all these axes in turn, if there is one.
+std::optional<std::int64_t> stride_along(const Program& program, ValueId offset, const Axes& axes,
+                                         const std::int64_t* arguments) {
+  std::optional<std::int64_t> innermost;
+  std::int64_t expected = 0;
+  for (const AxisId axis : axes | std::views::reverse) {
+    if (program.stride(offset, axis) == Program::Stride::Irregular) return std::nullopt;
+    const ValueId factor = program.factor(offset, axis);
+    const std::int64_t stride = factor == kNoValue ? 0 : program.integer(factor, arguments);
+    if (innermost && stride != expected) return std::nullopt;
+    if (!innermost) innermost = stride;
+    expected = stride * program.integer(program.axes[axis].extent, arguments);
+  }
+  return innermost.value_or(0);
+}
+
+/// One of a product's loop nests as a program of its own, which has a dense buffer where the nest has a tile.
+/// The buffer comes after the product's, and its strides after the product's sizes.
+class Stage {
+ public:
+  /// `value` is what goes into the buffer, or the product, which comes out of it.
+  Stage(const Gpu& gpu, const Program& whole, const Block& nest, ValueId value)
+      : whole_(whole), program_(whole) {
+    program_.product = {};
+    program_.body = nest;
+    program_.parallel = {};
+    for_each_statement(whole, nest, [&](const Statement& statement) {
+      if (statement.kind != Kind::Loop) return;
+      innermost_ = statement.id;
+      axes_.push_back(whole.loops[statement.id].axis);
+      program_.parallel.add(axes_.back());
+    });
+    program_.loops[innermost_].lanes = true;
+    program_.buffers.push_back(whole.values[value].dtype);
+    place_ = {static_cast<int>(whole.buffers.size()), add_offset()};
+    replace_tile(value);
+    kernel_.emplace(gpu, program_);
+  }
+
+  const Program& program() const { return program_; }
+  Place place() const { return place_; }
+  const std::int64_t* arguments() const { return arguments_.data(); }
+
+  /// Allocates the buffer, and fills in the arguments.
+  BufferRef bind(Executor& executor, const std::int64_t* given) {
+    const std::int64_t* const sizes = given + whole_.buffers.size();
+    const std::int64_t* const constants = sizes + whole_.size_count;
+    BufferRef buffer = executor.allocate(points_of(whole_, axes_, given) * size_of(program_.buffers.back()));
+    arguments_.assign(given, sizes);
+    arguments_.push_back(std::bit_cast<std::int64_t>(buffer->data));
+    arguments_.insert(arguments_.end(), sizes, constants);
+    std::int64_t stride = 1;
+    for (const AxisId axis : axes_ | std::views::drop(1) | std::views::reverse) {
+      arguments_.push_back(stride *= whole_.integer(whole_.axes[axis].extent, given));
+    }
+    arguments_.insert(arguments_.end(), constants, constants + whole_.constant_count);
+    return buffer;
+  }
+
+  void run(Executor& executor, Fault* faults) {
+    kernel_->launch(executor, {arguments_.data(), nullptr, faults});
+    count(&Stats::kernels_launched);
+  }
+
+ private:
+  ValueId add(Value value) {
+    program_.values.push_back(std::move(value));
+    return static_cast<ValueId>(program_.values.size()) - 1;
+  }
+
+  ValueId add_offset() {
+    Value offset{
+        .kind = ValueKind::Affine, .operands = {add({}), kNoValue, kNoValue}, .varies = program_.parallel};
+    for (const AxisId axis : axes_ | std::views::reverse) {
+      const ValueId stride = axis == axes_.back()
+                                 ? add({.bits = 1})
+                                 : add({.kind = ValueKind::Size, .slot = program_.size_count++});
+      offset.terms.push_back(
+          {stride, add({.kind = ValueKind::Axis, .slot = axis, .varies = AxisSet::of(axis)})});
+    }
+    return add(offset);
+  }
+
+  void replace_tile(ValueId value) {
+    Block& body = program_.loops[innermost_].body;
+    body.insert(body.begin(), {Kind::Compute, place_.offset});
+    for (Statement& statement : body) {
+      if (statement.kind == Kind::PutTile) {
+        program_.stores = {{place_.buffer, place_.offset, value, program_.parallel, kAssign}};
+        statement = {Kind::Store, 0};
+      } else if (statement.kind == Kind::GetTile) {
+        program_.values[value] = {.kind = ValueKind::Load,
+                                  .dtype = program_.buffers.back(),
+                                  .slot = place_.buffer,
+                                  .operands = {place_.offset, kNoValue, kNoValue},
+                                  .varies = program_.parallel};
+        statement.kind = Kind::Compute;
+      }
+    }
+  }
+
+  const Program& whole_;
+  Program program_;
+  Axes axes_;
+  int innermost_ = 0;
+  Place place_{};
+  std::optional<LoopKernel> kernel_;
+  std::vector<std::int64_t> arguments_;
+};
+
+std::optional<Place> plain_load(const Value& value) {
+  if (value.kind != ValueKind::Load || value.operands[1] != kNoValue) return std::nullopt;
+  return Place{value.slot, value.operands[0]};
+}
+
+/// The store, if all that the epilogue does is to store the product as it is or in the operands' dtype.
+std::optional<Place> plain_store(const Program& program, DType operand_dtype) {
+  const Store& store = program.stores.front();
+  const Value& stored = program.values[store.value];
+  const bool is_rounded = stored.kind == ValueKind::Apply && stored.op == ScalarOp::Cast &&
+                          stored.operands[0] == program.product.value && stored.dtype == operand_dtype;
+  const bool is_plain = program.stores.size() == 1 && store.combine == kAssign &&
+                        (store.value == program.product.value || is_rounded);
+  return is_plain ? std::optional(Place{store.buffer, store.offset}) : std::nullopt;
+}
+
+}  // namespace
+
+std::int64_t points_of(const Program& program, const Axes& axes, const std::int64_t* arguments) {
+  std::int64_t points = 1;
+  for (const AxisId axis : axes) points *= program.integer(program.axes[axis].extent, arguments);
+  return points;
+}
+
+/// An operand or the result: in the program's own buffer if that will do, and else in a stage's.
+class LibraryProduct::Side {
+ public:
+  Side(const Gpu& gpu, const Program& program, const Block& nest, ValueId value, const Axes& rows,
+       const Axes& columns, std::optional<Place> own)
+      : gpu_(gpu), program_(program), nest_(nest), value_(value), rows_(rows), columns_(columns), own_(own) {}
+
+  DType dtype() const { return program_.values[value_].dtype; }
+
+  std::optional<Matrices> in_place(const std::int64_t* arguments) const {
+    return own_ ? matrices(program_, *own_, arguments) : std::nullopt;
+  }
+
+  bool would_grow() const {
+    bool grows = program_.product.depth.size() > 1;
+    for_each_statement(program_, nest_, [&](const Statement& statement) {
+      if (statement.kind != Kind::Compute) return;
+      const Value& value = program_.values[statement.id];
+      grows |= value.kind == ValueKind::Load && size_of(value.dtype) < size_of(dtype());
+    });
+    return grows;
+  }
+
+  /// In a new buffer, which `holder` keeps.
+  Matrices staged(Executor& executor, const std::int64_t* arguments, BufferRef& holder) {
+    if (!stage_) stage_.emplace(gpu_, program_, nest_, value_);
+    holder = stage_->bind(executor, arguments);
+    return matrices(stage_->program(), stage_->place(), stage_->arguments()).value();
+  }
+
+  void run_stage(Executor& executor, Fault* faults) { stage_->run(executor, faults); }
+
+ private:
+  std::optional<Matrices> matrices(const Program& program, Place place, const std::int64_t* arguments) const {
+    const Value& offset = program.values[place.offset];
+    const auto is_counter = [&](const Term& term) {
+      return program.values[term.variable].kind == ValueKind::Axis;
+    };
+    const auto row_stride = stride_along(program, place.offset, rows_, arguments);
+    const auto column_stride = stride_along(program, place.offset, columns_, arguments);
+    const auto batch_stride = stride_along(program, place.offset, program_.product.batch, arguments);
+    if (!row_stride || !column_stride || !batch_stride || !std::ranges::all_of(offset.terms, is_counter))
+      return std::nullopt;
+    const DType dtype = program.buffers[place.buffer];
+    const Address address =
+        arguments[place.buffer] + program.integer(offset.operands[0], arguments) * size_of(dtype);
+    const Matrices found{address, dtype, *row_stride, *column_stride, *batch_stride};
+    const bool fits =
+        has_blas_layout(found, points_of(program, rows_, arguments), points_of(program, columns_, arguments));
+    return fits ? std::optional(found) : std::nullopt;
+  }
+
+  const Gpu& gpu_;
+  const Program& program_;
+  const Block& nest_;
+  const ValueId value_;
+  const Axes& rows_;
+  const Axes& columns_;
+  const std::optional<Place> own_;
+  std::optional<Stage> stage_;
+};
+
+LibraryProduct::LibraryProduct(const Gpu& gpu, const Program& program) : program_(program) {
+  const Product& product = program.product;
+  const ValueId left = before_widening(program, product.left);
+  const ValueId right = before_widening(program, product.right);
+  left_ = std::make_unique<Side>(gpu, program, product.left_tile, left, product.rows, product.depth,
+                                 plain_load(program.values[left]));
+  right_ = std::make_unique<Side>(gpu, program, product.right_tile, right, product.depth, product.columns,
+                                  plain_load(program.values[right]));
+  result_ = std::make_unique<Side>(gpu, program, program.body, product.value, product.rows, product.columns,
+                                   plain_store(program, left_->dtype()));
+}
+
+LibraryProduct::~LibraryProduct() = default;
+
+bool LibraryProduct::run(Executor& executor, const Launch& launch) {
+  const Product& product = program_.product;
+  if (left_->dtype() != right_->dtype() || product.rows.empty() || product.columns.empty()) return false;
+  auto left = left_->in_place(launch.arguments);
+  auto right = right_->in_place(launch.arguments);
+  auto result = result_->in_place(launch.arguments);
+  if ((!left && left_->would_grow()) || (!right && right_->would_grow())) return false;
+
+  BufferRef left_buffer;
+  BufferRef right_buffer;
+  BufferRef result_buffer;
+  if (!left) left = left_->staged(executor, launch.arguments, left_buffer);
+  if (!right) right = right_->staged(executor, launch.arguments, right_buffer);
+  if (!result) result = result_->staged(executor, launch.arguments, result_buffer);
+  if (left_buffer) left_->run_stage(executor, launch.faults);
+  if (right_buffer) right_->run_stage(executor, launch.faults);
+  const auto points = [&](const Axes& axes) { return points_of(program_, axes, launch.arguments); };
+  const Gemm gemm{points(product.batch),
+                  points(product.rows),
+                  points(product.columns),
+                  points(product.depth),
+                  *left,
+                  *right,
+                  *result};
+  if (!blas_.run(StreamExecutor::of(executor), gemm)) return false;
+  if (result_buffer) result_->run_stage(executor, launch.faults);
+  return true;
+}
+
+}  // namespace tarry::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "kernels/backend.h"
+#include "runtime/cuda/blas.h"
+
+namespace tarry::cuda {
+
+/// The product of the extents, at one launch.
+std::int64_t points_of(const Program& program, const std::vector<AxisId>& axes,
+                       const std::int64_t* arguments);
+
+/// Runs a program's matrix product through cuBLASLt, which takes only plain matrices. An operand that is not
+/// one is first written out by a kernel of its own, and so is the epilogue afterwards. An operand that would
+/// grow by that, such as quantised weights or the windows of a convolution, is never written out.
+class LibraryProduct {
+ public:
+  LibraryProduct(const Gpu& gpu, const Program& program);
+  ~LibraryProduct();
+
+  /// False, with no result written, if this is not a product for the library.
+  bool run(Executor& executor, const Launch& launch);
+
+ private:
+  class Side;
+  const Program& program_;
+  std::unique_ptr<Side> left_;
+  std::unique_ptr<Side> right_;
+  std::unique_ptr<Side> result_;
+  BlasCaller blas_;
+};
+
+}  // namespace tarry::cuda

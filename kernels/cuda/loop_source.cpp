@@ -1,0 +1,430 @@
+#include "kernels/cuda/loop_source.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "graph/fail.h"
+#include "graph/op.h"
+#include "kernels/cuda/arithmetic.h"
+#include "kernels/cuda/helpers.h"
+#include "kernels/cuda/source_text.h"
+#include "kernels/cuda/speller.h"
+
+namespace tarry::cuda {
+namespace {
+
+using Kind = Statement::Kind;
+using Team = Mapping::Team;
+
+/// A float sum starts afresh after this many steps of a loop, so that a long one neither stalls nor drifts.
+constexpr int kStepsInBlock = 128;
+/// Loads that are started before any is used. More would only spill registers.
+constexpr int kEarlyLoads = 6;
+
+/// The steps of a loop: from `begin` to `end`, `stride` at a time.
+struct Range {
+  std::string begin;
+  std::string end;
+  std::string stride;
+};
+
+class LoopWriter {
+ public:
+  LoopWriter(const Program& program, const Mapping& mapping)
+      : program_(program), mapping_(mapping), spell_(program) {}
+
+  std::string write() {
+    out_.add(spell_.signature(kLargestBlock, "Index tasks, Index stretches, int team_size, bool aligned"));
+    find_task();
+    for_each_statement(program_, program_.body, [&](const Statement& statement) {
+      if (statement.kind == Kind::Keep)
+        out_.line("{} kept{}[kItems];", spell_.type(statement.id), statement.id);
+    });
+    block(program_.body);
+    line("}}");
+    return out_.text();
+  }
+
+ private:
+  // Statements on items are held back, so that a run of them shares one loop.
+
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    flush();
+    out_.line(format, std::forward<Arguments>(arguments)...);
+  }
+
+  void declare_array(std::string_view type, const std::string& name) {
+    arrays_[type].push_back(name + "[kItems]");
+  }
+
+  /// A statement that is done for each item if `each`, and else once.
+  void statement(bool each, const std::string& text) {
+    if (each) return item_lines_.push_back(text);
+    line("{}", text);
+  }
+
+  void flush() {
+    for (const auto& [type, names] : std::exchange(arrays_, {}))
+      out_.line("{} {};", type, fmt::join(names, ", "));
+    if (item_lines_.size() == 1) out_.add("EACH_ITEM " + item_lines_.front());
+    if (item_lines_.size() > 1) {
+      out_.add("EACH_ITEM {");
+      for (const std::string& text : item_lines_) out_.add(text);
+      out_.add("}");
+    }
+    item_lines_.clear();
+  }
+
+  // The parallel axes.
+
+  void find_task() {
+    if (mapping_.turn != kNoAxis) {
+      line("Index task = blockIdx.x;");
+    } else {
+      line("Index task = Index(blockIdx.x) * {};", mapping_.team == Team::Column
+                                                       ? "(blockDim.y / team_size) + threadIdx.y / team_size"
+                                                       : "blockDim.y + threadIdx.y");
+      line("if (task >= tasks) return;");
+    }
+    for (const AxisId axis : mapping_.grid | std::views::reverse) {
+      const auto counter = [&](const std::string& count) {
+        return axis == mapping_.grid.front() ? "task" : fmt::format("peel(task, {})", count);
+      };
+      const std::string extent = spell_.extent(axis);
+      if (axis == mapping_.grid_lane) {
+        line("const Index start = {} * Index(blockDim.x * kItems);", counter("stretches"));
+      } else if (axis == mapping_.turn) {
+        line("const Index top = {} * 32, rows = {} - top;", counter(fmt::format("({} + 31) / 32", extent)),
+             extent);
+        line("const Index i{} = top + least(threadIdx.y, rows - 1);", axis);
+      } else {
+        line("const Index i{} = {};", axis, counter(extent));
+      }
+    }
+    // A thread below the last row has no items, but must still help to read the tile.
+    if (mapping_.grid_lane != kNoAxis) {
+      line("const Lanes at(start, {}, aligned);",
+           fmt::format(fmt::runtime(mapping_.turn != kNoAxis ? "threadIdx.y < rows ? {} : 0" : "{}"),
+                       spell_.extent(mapping_.grid_lane)));
+    }
+    if (mapping_.team == Team::None) return;
+    line("__shared__ u64 scratch[{}];", mapping_.team == Team::Row ? kLargestBlock / kWarp : kLargestBlock);
+    line("const Team team({}, scratch);",
+         mapping_.team == Team::Row ? "1, blockDim.x" : "blockDim.x, team_size");
+  }
+
+  // Blocks.
+
+  void block(const Block& statements) {
+    for (const Statement& next : with_loads_first(statements)) {
+      switch (next.kind) {
+        case Kind::Compute: compute(next.id); break;
+        case Kind::Loop: loop(next.id); break;
+        case Kind::Store: store(program_.stores[next.id]); break;
+        case Kind::Keep: statement(true, fmt::format("kept{}[k] = {};", next.id, spell_(next.id))); break;
+        case Kind::Recall: define(next.id, fmt::format("kept{}[k]", next.id)); break;
+        default: internal_error("a tile outside a product");
+      }
+    }
+  }
+
+  /// The compiler moves no load across the branches in a stream's access, so they are put side by side here:
+  /// first the indices that the block starts with, then the loads that need no more than those.
+  Block with_loads_first(const Block& statements) const {
+    std::array<Block, 3> stages;
+    std::set<ValueId> late;
+    bool open = true;
+    for (const Statement& next : statements) {
+      open &= next.kind != Kind::Loop && next.kind != Kind::Store;
+      int stage = 2;
+      if (open && next.kind == Kind::Compute) {
+        const Value& value = program_.values[next.id];
+        bool ready = std::ssize(stages[1]) < kEarlyLoads;
+        Value::for_each_input(value, [&](ValueId input) { ready &= !late.contains(input); });
+        if (ready && value.kind == ValueKind::Load) stage = 1;
+        if (ready && (spell_.is_given(next.id) || spell_.type(next.id) == "Index")) stage = 0;
+      }
+      if (stage > 0) late.insert(next.id);
+      stages[stage].push_back(next);
+    }
+    for (const int stage : {1, 2})
+      stages[0].insert(stages[0].end(), stages[stage].begin(), stages[stage].end());
+    return stages[0];
+  }
+
+  void define(ValueId id, const std::string& expression) {
+    // One that is the same for all items needs none of those held back, and goes before them.
+    if (!spell_.is_array(id)) return out_.line("const {} v{} = {};", spell_.type(id), id, expression);
+    declare_array(spell_.type(id), fmt::format("v{}", id));
+    statement(true, fmt::format("{} = {};", spell_(id), expression));
+  }
+
+  void compute(ValueId id) {
+    const Value& value = program_.values[id];
+    if (spell_.is_given(id)) return;
+    if (value.kind == ValueKind::Scan) return scan(id);
+    if (value.kind == ValueKind::Load && value.operands[1] == kNoValue) {
+      if (std::ranges::count(mapping_.turned, id) > 0) return turned_load(id);
+      if (mapping_.is_stream(value.operands[0], value.slot, spell_.lane)) {
+        declare_array(spell_.type(id), fmt::format("v{}", id));
+        if (whole_packs_) return line("load_whole(v{}, b{}, v{});", id, value.slot, value.operands[0]);
+        return line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
+      }
+    }
+    define(id, spell_.expression(id));
+  }
+
+  void turned_load(ValueId id) {
+    const Value& load = program_.values[id];
+    const Value& offset = program_.values[load.operands[0]];
+    std::string corner = spell_(offset.operands[0]);
+    for (const auto& [factor, counter] : offset.terms) {
+      const AxisId axis = program_.values[counter].slot;
+      corner += fmt::format(" + {} * {}",
+                            axis == mapping_.turn ? "top"
+                            : axis == spell_.lane ? "start"
+                                                  : spell_(counter),
+                            spell_(factor));
+    }
+    declare_array(spell_.type(id), fmt::format("v{}", id));
+    line("__shared__ {} tile{}[8 * kItems][33];", spell_.type(id), id);
+    line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, {4} - start, at);", id, load.slot, corner,
+         spell_(program_.factor(load.operands[0], spell_.lane)), spell_.extent(spell_.lane));
+  }
+
+  void store(const Store& store) {
+    const bool is_redundant = mapping_.team != Team::None && !divided_;
+    if (is_redundant) line("if (team.leads()) {{");
+    if (store.combine == kAssign && mapping_.is_stream(store.offset, store.buffer, spell_.lane)) {
+      std::string items = fmt::format("v{}", store.value);
+      if (spell_.is_given(store.value) || !spell_.is_array(store.value) ||
+          spell_.type(store.value) == "Index") {
+        items = fmt::format("stored{}", &store - program_.stores.data());
+        declare_array(type_name(program_.buffers[store.buffer]), items);
+        statement(true, fmt::format("{}[k] = {};", items, spell_(store.value)));
+      }
+      line("store(b{}, v{}, {}, at);", store.buffer, store.offset, items);
+    } else {
+      flush();  // Every item is read before any is overwritten.
+      statement(spell_.lane != kNoAxis,
+                (spell_.lane != kNoAxis ? "if (at.has(k)) " : "") + spell_.store(store));
+    }
+    if (is_redundant) line("}}");
+  }
+
+  // Folds and scans.
+
+  std::string identity(ValueId id) const {
+    const Value& fold = program_.values[id];
+    return literal(identity_of(fold.op, fold.dtype).bits_as(fold.dtype), fold.dtype);
+  }
+
+  std::string combiner(ValueId id) const {
+    const Value& fold = program_.values[id];
+    return fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", type_name(fold.dtype),
+                       combine(fold.op, fold.dtype, "a", "b"));
+  }
+
+  /// Makes `name` the place where the fold's steps now go.
+  void start_total(ValueId id, const std::string& name) {
+    const bool each = spell_.is_array(id);
+    if (each) declare_array(spell_.type(id), name);
+    totals_[id].push_back(each ? name + "[k]" : name);
+    statement(each, each ? fmt::format("{}[k] = {};", name, identity(id))
+                         : fmt::format("{} {} = {};", spell_.type(id), name, identity(id)));
+  }
+
+  std::string added_to_total(ValueId id, const std::string& step) {
+    const Value& fold = program_.values[id];
+    const std::string& total = totals_[id].back();
+    return fmt::format("{} = {};", total, combine(fold.op, fold.dtype, total, step));
+  }
+
+  void fold_step(ValueId id) {
+    const Value& fold = program_.values[id];
+    const std::string first = spell_.as_data(fold.operands[0]);
+    const std::string& total = totals_[id].back();
+    const std::string text =
+        fold.kind == ValueKind::Reduce
+            ? added_to_total(id, first)
+            : fmt::format("{} = {};", total,
+                          apply(ScalarOp::Fma, fold.dtype, fold.dtype,
+                                std::array{first, spell_.as_data(fold.operands[1]), total}));
+    const bool across_items = spell_.lane != kNoAxis && fold.folds.has(spell_.lane);
+    statement(across_items || spell_.is_array(id), across_items ? "if (at.has(k)) " + text : text);
+  }
+
+  void scan(ValueId id) {
+    const Value& value = program_.values[id];
+    const std::string step = spell_.as_data(value.operands[0]);
+    if (spell_.lane != kNoAxis && value.folds.has(spell_.lane)) {
+      define(id, fmt::format("at.has(k) ? {} : {}", step, identity(id)));
+      return line("scan(v{}, {}, team, {});", id, totals_[id].back(), combiner(id));
+    }
+    statement(spell_.is_array(id), added_to_total(id, step));
+    define(id, totals_[id].back());
+  }
+
+  // Loops.
+
+  void loop(int id) {
+    const Loop& loop = program_.loops[id];
+    if (program_.parallel.has(loop.axis)) {
+      if (loop.axis == mapping_.grid_lane) spell_.lane = loop.axis;
+      return block(loop.body);
+    }
+    std::vector<ValueId> started;
+    for (const ValueId carried : loop.carries) {
+      if (!totals_[carried].empty()) continue;
+      start_total(carried,
+                  fmt::format("{}{}", program_.values[carried].is_fold() ? "v" : "running", carried) +
+                      (program_.values[carried].is_fold() ? "" : fmt::format("_{}", id)));
+      started.push_back(carried);
+    }
+
+    const bool divides = mapping_.lanes[id] || (mapping_.team == Team::Column && !divided_);
+    if (divides) partial_.insert(loop.carries.begin(), loop.carries.end());
+    divided_ |= divides;
+    steps_in_blocks(id, range_of(id, divides), divides);
+    divided_ &= !divides;
+
+    for (const ValueId carried : started) {
+      totals_[carried].clear();
+      if (partial_.erase(carried) == 0 || !program_.values[carried].is_fold()) continue;
+      statement(spell_.is_array(carried),
+                fmt::format("{0} = reduce({0}, team, {1});", spell_(carried), combiner(carried)));
+    }
+  }
+
+  Range range_of(int id, bool divides) {
+    const AxisId axis = program_.loops[id].axis;
+    const AxisId part = program_.axes[axis].part;
+    const char* const stride = mapping_.lanes[id] ? "Index(blockDim.x * kItems)"
+                               : divides          ? "team.size"
+                                                  : "1";
+    if (part == kNoAxis) return {"0", spell_.extent(axis), stride};
+    line("const Index begin{0} = share(i{1}, {2}, {3}), end{0} = share(i{1} + 1, {2}, {3});", id, part,
+         spell_.extent(part), spell_.extent(axis));
+    return {fmt::format("begin{}", id), fmt::format("end{}", id), stride};
+  }
+
+  bool is_one_step(int id) const { return mapping_.lanes[id] && mapping_.kept.has(program_.loops[id].axis); }
+
+  void steps_in_blocks(int id, const Range& range, bool divides) {
+    const Loop& loop = program_.loops[id];
+    std::vector<ValueId> sums = loop.carries;
+    std::erase_if(sums, [&](ValueId carried) {
+      const Value& fold = program_.values[carried];
+      return !fold.is_fold() || fold.op != ScalarOp::Add || !is_float(fold.dtype);
+    });
+    const Value& extent = program_.values[program_.axes[loop.axis].extent];
+    const bool is_short =
+        is_one_step(id) || (extent.kind == ValueKind::Literal && extent.bits <= kStepsInBlock);
+    if (sums.empty() || is_short) return steps(id, range, divides);
+
+    const std::string length = fmt::format("{} * {}", kStepsInBlock, range.stride);
+    line("for (Index from{0} = {1}; from{0} < {2}; from{0} += {3}) {{", id, range.begin, range.end, length);
+    line("const Index to{0} = least({1}, from{0} + {2});", id, range.end, length);
+    for (const ValueId sum : sums) start_total(sum, fmt::format("block{}_{}", sum, id));
+    steps(id, {fmt::format("from{}", id), fmt::format("to{}", id), range.stride}, divides);
+    for (const ValueId sum : sums) {
+      const std::string block_total = totals_[sum].back();
+      totals_[sum].pop_back();
+      statement(spell_.is_array(sum), added_to_total(sum, block_total));
+    }
+    line("}}");
+  }
+
+  void steps(int id, const Range& range, bool divides) {
+    const Loop& loop = program_.loops[id];
+    if (mapping_.lanes[id]) {
+      if (is_one_step(id)) {
+        line("{{");
+      } else {
+        line("#pragma unroll 1");
+        line("for (Index start = {}; start < {}; start += {}) {{", range.begin, range.end, range.stride);
+      }
+      line("const Lanes at({}, {}, aligned);", is_one_step(id) ? range.begin : "start", range.end);
+      spell_.lane = loop.axis;
+      body(loop);
+      spell_.lane = kNoAxis;
+      return;
+    }
+    const auto counted = [&](int unroll) {
+      line("#pragma unroll {}", unroll);
+      line("for (Index i{0} = {1}{2}; i{0} < {3}; i{0} += {4}) {{", loop.axis, range.begin,
+           divides ? " + team.member" : "", range.end, range.stride);
+      body(loop);
+    };
+    if (!only_waits_for_memory(loop)) return counted(1);
+    if (spell_.lane == kNoAxis || !reads_streams(loop)) return counted(4);
+    // With no branch in it, the loads of several steps are in flight at once.
+    line("if (at.packed && at.has(kItems - 1)) {{");
+    whole_packs_ = true;
+    counted(4);
+    whole_packs_ = false;
+    line("}} else {{");
+    counted(1);
+    line("}}");
+  }
+
+  /// The statements, the folds' steps, and the closing brace.
+  void body(const Loop& loop) {
+    block(loop.body);
+    for (const ValueId carried : loop.carries) {
+      const auto carries_too = [&](const Statement& inner) {
+        return inner.kind == Kind::Loop && std::ranges::count(program_.loops[inner.id].carries, carried) > 0;
+      };
+      if (program_.values[carried].is_fold() && std::ranges::none_of(loop.body, carries_too))
+        fold_step(carried);
+    }
+    line("}}");
+  }
+
+  bool only_waits_for_memory(const Loop& loop) const {
+    constexpr int kFewAdditions = 12;
+    int cost = 0;
+    for (const Statement& inner : loop.body) {
+      if (inner.kind != Kind::Compute) return false;
+      cost += cost_of(program_.values[inner.id]);
+    }
+    return cost * mapping_.items <= kFewAdditions * 8;
+  }
+
+  bool reads_streams(const Loop& loop) const {
+    return std::ranges::any_of(loop.body, [&](const Statement& inner) {
+      const Value& value = program_.values[inner.id];
+      return value.kind == ValueKind::Load && mapping_.is_stream(value.operands[0], value.slot, spell_.lane);
+    });
+  }
+
+  const Program& program_;
+  const Mapping& mapping_;
+  Speller spell_;
+  SourceText out_;
+  std::map<std::string_view, std::vector<std::string>> arrays_;
+  std::vector<std::string> item_lines_;
+
+  /// For each fold that is under way, its total and then those of the blocks inside.
+  std::map<ValueId, std::vector<std::string>> totals_;
+  /// The folds of which each member of the team has only a part so far.
+  std::set<ValueId> partial_;
+  bool divided_ = false;  ///< Inside a loop that the team divides.
+  bool whole_packs_ = false;
+};
+
+}  // namespace
+
+std::string loop_source(const Program& program, const Mapping& mapping, IndexWidth width) {
+  const std::string settings =
+      fmt::format("{}constexpr int kItems = {}, kPack = {};\nconstexpr bool kInRuns = {};\n",
+                  index_types(width), mapping.items, mapping.pack, mapping.scans_in_lanes);
+  return with_helpers(settings, LoopWriter(program, mapping).write());
+}
+
+}  // namespace tarry::cuda

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/cuda/index_width.h"
+#include "kernels/cuda/mapping.h"
+
+namespace tarry::cuda {
+
+/// The kernel for a program with no matrix product. After the program's own parameters it takes the spread's
+/// tasks, stretches and column team, and whether the streams are aligned.
+std::string loop_source(const Program& program, const Mapping& mapping, IndexWidth width);
+
+}  // namespace tarry::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "kernels/cuda/launcher.h"
+#include "kernels/cuda/library_product.h"
+#include "kernels/cuda/tiled_product.h"
+
+namespace tarry::cuda {
+
+/// Runs a program with a matrix product: through cuBLASLt if it is large and that can, and else in tiles.
+class ProductKernel final : public Kernel {
+ public:
+  ProductKernel(const Gpu& gpu, const Program& program);
+  void launch(Executor& executor, const Launch& launch) override;
+
+ private:
+  Launcher& tiled(TileSide side, IndexWidth width);
+
+  const Gpu& gpu_;
+  const Program& program_;
+  const std::vector<bool> indices_;
+  LibraryProduct library_;
+  std::map<std::pair<TileSide, IndexWidth>, Launcher> tiled_;
+
+  SizeWatch sizes_;
+  Launcher* chosen_ = nullptr;
+  std::int64_t blocks_ = 0;
+};
+
+}  // namespace tarry::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/routine.h"
+
+namespace tarry::cuda {
+
+/// The sort of kernels/sort.h, in a GPU's memory.
+void sort_on_device(Executor& executor, const DenseTensor& rows, const DenseTensor& order, bool descending);
+
+}  // namespace tarry::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/program.h"
+#include "kernels/cuda/index_width.h"
+
+namespace tarry::cuda {
+
+/// What generated kernels are called.
+inline constexpr const char* kKernelName = "kernel";
+
+/// Spells a program's values in CUDA C++: `b`, `s` and `c` with a slot are its buffers, sizes and constants,
+/// `i` with an axis is a counter, and `v` with an id is any other value.
+///
+/// Inside a loop that runs in lanes, each thread has several steps of it, its items. A value that differs
+/// between them is an array, and `k` is the item.
+class Speller {
+ public:
+  explicit Speller(const Program& program) : program_(program), indices_(find_indices(program)) {}
+
+  /// The axis of the lane loop that is being spelled.
+  AxisId lane = kNoAxis;
+  bool is_array(ValueId id) const { return lane != kNoAxis && program_.values[id].varies.has(lane); }
+
+  /// Whether it has a name without being computed.
+  bool is_given(ValueId id) const;
+  std::string_view type(ValueId id) const;
+  /// With its item, if it has several.
+  std::string operator()(ValueId id) const;
+  /// As its dtype, where it may be a narrow index.
+  std::string as_data(ValueId id) const;
+  std::string extent(AxisId axis) const { return (*this)(program_.axes[axis].extent); }
+
+  /// What a value is, from its inputs. Folds and scans are their loop's business.
+  std::string expression(ValueId id) const;
+  /// The statement that stores one element.
+  std::string store(const Store& store) const;
+
+  /// The line that opens the kernel. Its parameters are the program's, the faults, and then `more`.
+  std::string signature(int max_threads, std::string_view more) const;
+
+ private:
+  std::string affine(ValueId id) const;
+  std::string load(ValueId id) const;
+
+  const Program& program_;
+  std::vector<bool> indices_;
+};
+
+/// Defines `Index`, and `Count`, which is its unsigned twin.
+std::string index_types(IndexWidth width);
+
+}  // namespace tarry::cuda
