@@ -26,6 +26,10 @@ class TARRY_API Recordings {
   std::vector<Tensor> call(const Function& function, std::span<const Tensor> tensors,
                            std::span<const std::uint64_t> others);
 
+  /// What the function gets for an argument: the next stand-in for a tensor, and a number as it is.
+  static const Tensor& stand_in(const Tensor& /*argument*/, auto& next) { return *next++; }
+  static const auto& stand_in(const auto& number, auto& /*next*/) { return number; }
+
  private:
   struct State;
   std::unique_ptr<State> state_;
@@ -61,16 +65,9 @@ auto capture(Function function) {
     (sort(arguments), ...);
 
     const auto flattened = [&](std::span<const Tensor> stand_ins) -> std::vector<Tensor> {
-      auto next = stand_ins.begin();
-      [[maybe_unused]] const auto replaced =
-          [&]<class Argument>(const Argument& argument) -> const Argument& {
-        if constexpr (std::same_as<Argument, Tensor>) {
-          return *next++;
-        } else {
-          return argument;
-        }
-      };
-      Result result = std::apply(function, std::tuple<const Arguments&...>{replaced(arguments)...});
+      [[maybe_unused]] auto next = stand_ins.begin();
+      Result result =
+          std::apply(function, std::tuple<const Arguments&...>{Recordings::stand_in(arguments, next)...});
       if constexpr (std::same_as<Result, Tensor> || std::same_as<Result, std::vector<Tensor>>) {
         return {std::move(result)};
       } else {

@@ -69,7 +69,7 @@ TEST_CASE("comparing sizes leaves guards that admit exactly the sizes that compa
   SizeTable table(parameters);
   const Size area = table.parameter(0) * table.parameter(1);
   REQUIRE((area < 100));
-  REQUIRE(table.constant(2).divides(table.parameter(1)));
+  REQUIRE((table.parameter(1) >= 4));
 
   std::vector<std::int64_t> sizes;
   const auto holds = [&](std::int64_t a, std::int64_t b) {
