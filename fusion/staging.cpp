@@ -13,6 +13,7 @@ using AxisList = std::vector<AxisId>;
 
 /// Each task then has a few register tiles' worth of rows.
 constexpr std::int64_t kRowsPerTask = 12;
+constexpr int kMostSweptFolds = 2;
 
 struct Link {
   int step;
@@ -47,6 +48,7 @@ class Stager {
         if (absorbed[next->step]) break;
         chain.push_back(*next);
       }
+      if (target_.widest_swept_product > 0) chain.resize(starts_with_sweep(chain) ? 3 : 1);
       if (chain.size() == 1) continue;
       for (const Link& link : chain) absorbed[link.step] = true;
       join(chain);
@@ -136,6 +138,52 @@ class Stager {
     }
     link.row_length = *length;
     return axes ? std::optional(Link{readers_[tensor].front(), *axes}) : std::nullopt;
+  }
+
+  /// Whether the first three steps can go through the first one's result together, a tile at a time.
+  bool starts_with_sweep(const std::vector<Link>& chain) const {
+    if (chain.size() < 3) return false;
+    const Step& first = steps_[chain[0].step];
+    const Step& middle = steps_[chain[1].step];
+    const Step& last = steps_[chain[2].step];
+    const auto is_float32_product = [](const Step& step) {
+      return step.program.product && step.program.values[step.program.product.value].dtype == DType::Float32;
+    };
+    const std::int64_t widest = target_.widest_swept_product;
+    if (!is_float32_product(first) || !is_float32_product(last) || middle.program.product) return false;
+    if (!points(first, first.program.product.rows).is(points(last, last.program.product.rows)) ||
+        points(first, first.program.product.depth) > widest ||
+        points(last, last.program.product.columns) > widest) {
+      return false;
+    }
+
+    // Each fold takes a sweep of its own, which computes the first product again.
+    const auto folds = std::ranges::count_if(middle.program.values, &Value::is_fold);
+    if (folds == 0 || folds > kMostSweptFolds || !middle.program.serial.empty()) return false;
+    AxisList along;
+    for (AxisId axis = 0; axis < std::ssize(middle.program.axes); ++axis) {
+      if (std::ranges::count(chain[1].row_axes, axis) == 0) along.push_back(axis);
+    }
+    const Size length = chain[0].row_length;
+    return walks_rows(first, result_of(first), first.program.product.columns, length) &&
+           walks_rows(middle, result_of(first), along, length) &&
+           walks_rows(middle, result_of(middle), along, length) && chain[1].row_length.is(length) &&
+           walks_rows(last, result_of(middle), last.program.product.depth, length);
+  }
+
+  /// Whether `axes` are one, which takes each of the step's accesses to the tensor along a whole row in
+  /// order.
+  bool walks_rows(const Step& step, OpId tensor, const AxisList& axes, Size length) const {
+    if (axes.size() != 1 || !extent(step, axes.front()).is(length)) return false;
+    const auto walks = [&](int buffer, ValueId offset) {
+      return step.buffers[buffer] != tensor ||
+             step.program.stride(offset, axes.front()) == Program::Stride::Unit;
+    };
+    const Store& store = step.program.stores.front();
+    return walks(store.buffer, store.offset) &&
+           std::ranges::all_of(step.program.values, [&](const Value& value) {
+             return value.kind != ValueKind::Load || walks(value.slot, value.operands[0]);
+           });
   }
 
   /// The joined step takes the place of the last, by when all their inputs are there.

@@ -27,9 +27,13 @@ struct Target {
   bool keeps_across_loops = false;
   /// Whether it can run a step of several stages.
   bool runs_stages = false;
+  /// If set, stages pass on tiles in registers and not rows in memory. The only chain is then a float32
+  /// product no deeper than this, folds along its rows, and a product no wider than this.
+  std::int64_t widest_swept_product = 0;
   /// Rows are kept in the registers of the lanes that compute them, so only over one axis that runs in lanes.
   bool keeps_only_lanes = false;
-  /// If set, work is not spread over more tasks than have this many elements each: the launch would cost more.
+  /// If set, work is not spread over more tasks than have this many elements each: the launch would cost
+  /// more.
   std::int64_t least_task_work = 0;
   /// A product whose matrices of results are smaller than this would leave its tiles mostly empty.
   std::int64_t least_tiled_results = 0;

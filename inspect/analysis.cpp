@@ -29,11 +29,7 @@ std::vector<OpId> buffers_read(const Step& step) {
 }
 
 std::string source_of(const Step& step, const Backend& backend) {
-  if (step.is_one_program()) return backend.source(step.program);
-  std::string source;
-  for (const Stage& stage : step.stages)
-    source += (source.empty() ? "" : "\n") + backend.source(stage.program);
-  return source;
+  return step.is_one_program() ? backend.source(step.program) : backend.source_of_stages(step);
 }
 
 /// The points that an op visits for each element of its result.

@@ -8,6 +8,12 @@
 
 namespace tarry {
 
+std::string Backend::source_of_stages(const Step& step) const {
+  std::string text;
+  for (const Stage& stage : step.stages) text += (text.empty() ? "" : "\n") + source(stage.program);
+  return text;
+}
+
 const Backend& backend_for(Device device) {
   if (device == Device::cpu()) return cpu::backend();
   if (device.kind == DeviceKind::Cuda) return cuda::backend(device.index);

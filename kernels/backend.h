@@ -37,7 +37,8 @@ class Backend {
   virtual std::string source(const Program& program) const = 0;
   /// Compiles the program, or finds it in the kernel cache. The program must outlive the kernel.
   virtual std::unique_ptr<Kernel> prepare(const Program& program) const = 0;
-  /// The same for a step of stages. It is called only if the target runs those.
+  /// The same two for a step of stages. They are called only if the target runs those.
+  virtual std::string source_of_stages(const Step& step) const;
   virtual std::unique_ptr<Kernel> prepare_stages(const Step& /*step*/) const { return nullptr; }
   virtual std::unique_ptr<Executor> make_executor() const = 0;
 };
