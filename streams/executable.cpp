@@ -112,7 +112,7 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
     *buffer++ = frame.slots[op].buffer;
   }
   for (const SizeId size : step.sizes) *argument++ = sizes_[size];
-  for (const OpId op : step.constants) *argument++ = frame.slots[op].word;
+  for (const OpId op : step.constants) *argument++ = static_cast<std::int64_t>(frame.slots[op].constant);
   kernels_[index]->launch(executor, {arguments_.data(), buffers_.data(), faults});
 }
 

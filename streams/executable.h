@@ -17,7 +17,8 @@ namespace tarry {
 /// The memory and the constants of one run of a plan, by op.
 struct Frame {
   struct Slot {
-    std::int64_t word = 0;  ///< An address, or a constant's bits.
+    std::int64_t word = 0;       ///< The address of its first element.
+    std::uint64_t constant = 0;  ///< A constant that is stored has both.
     Buffer* buffer = nullptr;
     BufferRef owned;  ///< Unless a live tensor keeps the buffer.
   };

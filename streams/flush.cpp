@@ -117,7 +117,7 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
 void Queue::bind_inputs() {
   for (OpId id = 0; const Cut::Entry& entry : cut_.entries()) {
     Frame::Slot& slot = frame_.slots[id];
-    if (entry.kind == OpKind::Constant) slot.word = static_cast<std::int64_t>(entry.node->immediate);
+    if (entry.kind == OpKind::Constant) slot.constant = entry.node->immediate;
     if (entry.kind == OpKind::Input) {
       frame_.bind(id, entry.node->storage, *executor_);
       // A dying input's memory is free for reuse as soon as its last reader has run.

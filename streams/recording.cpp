@@ -151,8 +151,7 @@ std::vector<Tensor> Recording::run(std::span<const Tensor> arguments, bool is_fi
     for (const auto& [constants, redraw] : draws_) {
       const std::vector<std::uint64_t> bits = redraw();
       for (std::size_t place = 0; place < constants.size(); ++place) {
-        if (constants[place] != kNoOp)
-          frame.slots[constants[place]].word = static_cast<std::int64_t>(bits[place]);
+        if (constants[place] != kNoOp) frame.slots[constants[place]].constant = bits[place];
       }
     }
   }
@@ -183,8 +182,7 @@ std::unique_ptr<Recording::Runner> Recording::take_runner() {
   std::unique_ptr<Runner> runner(new Runner{{plan_, backend_for(device_)}});
   runner->executable.fit(graph_.parameters);
   runner->frame.slots.resize(plan_.owners.size());
-  for (const OpId id : constants_)
-    runner->frame.slots[id].word = static_cast<std::int64_t>(graph_.ops[id].immediate);
+  for (const OpId id : constants_) runner->frame.slots[id].constant = graph_.ops[id].immediate;
   return runner;
 }
 
