@@ -5,7 +5,6 @@
 #include <map>
 
 #include "fusion/optimizer.h"
-#include "inspect/names.h"
 #include "kernels/backend.h"
 
 namespace tarry::inspect {
@@ -60,22 +59,6 @@ std::int64_t elements_written(const Graph& graph, const GraphOp& op) {
   return (writes_region(op) ? graph.ops[op.operands[op.arity - 1]] : op).shape.elements();
 }
 
-/// A number for each kernel, the same for those that repeat each other.
-std::vector<int> signatures_of(const Analysis& analysis) {
-  std::map<std::vector<std::int64_t>, int> known;
-  std::vector<int> signatures;
-  for (const KernelFacts& kernel : analysis.kernels) {
-    std::vector<std::int64_t> words{std::bit_cast<std::int64_t>(kernel.source.get())};
-    for (const OpId id : kernel.ops) {
-      const GraphOp& op = analysis[id];
-      words.insert(words.end(), {std::bit_cast<std::int64_t>(op.site.file), op.site.line});
-      words.insert(words.end(), op.shape.begin(), op.shape.end());
-    }
-    signatures.push_back(known.try_emplace(std::move(words), known.size()).first->second);
-  }
-  return signatures;
-}
-
 }  // namespace
 
 Source SourcePool::share(std::string text) {
@@ -86,6 +69,8 @@ Source SourcePool::share(std::string text) {
 
 void read_plan(Analysis& analysis, const Plan& plan, std::span<const std::int64_t> sizes,
                const Backend& backend, SourcePool& sources) {
+  analysis.kernels.clear();
+  analysis.boundaries.clear();
   // What becomes of each op's own buffer, and of the one for its partial results.
   std::map<std::pair<OpId, bool>, BoundaryFacts> journeys;
   const auto journey = [&](OpId buffer) -> BoundaryFacts& {
@@ -116,15 +101,12 @@ void read_plan(Analysis& analysis, const Plan& plan, std::span<const std::int64_
   }
 }
 
-Analysis analyse(Graph graph, int stream, std::string target, bool fuse, SourcePool& sources) {
-  const Backend& backend = backend_for_target(target);
-  const Plan plan = optimize(graph, backend.target(), fuse);
+void plan_kernels(Analysis& analysis, SourcePool& sources) {
+  const Backend& backend = backend_for_target(analysis.target);
+  const Plan plan = optimize(analysis.graph, backend.target(), analysis.fused);
   std::vector<std::int64_t> sizes;
-  plan.sizes.evaluate(graph.parameters, sizes);
-  Analysis analysis{
-      .stream = stream, .target = std::move(target), .fused = fuse, .graph = lasting(std::move(graph))};
+  plan.sizes.evaluate(analysis.graph.parameters, sizes);
   read_plan(analysis, plan, sizes, backend, sources);
-  return analysis;
 }
 
 std::int64_t bytes_of(const GraphOp& op) { return op.shape.elements() * size_of(op.dtype); }
@@ -164,8 +146,22 @@ Work work_of(const Graph& graph, const KernelFacts& kernel) {
   return work;
 }
 
+int Signatures::of(const Analysis& analysis, const KernelFacts& kernel) {
+  std::vector<std::int64_t> words;
+  for (const OpId id : kernel.ops) {
+    const GraphOp& op = analysis[id];
+    words.insert(words.end(),
+                 {std::bit_cast<std::int64_t>(op.site.file), op.site.line, static_cast<int>(op.kind),
+                  static_cast<int>(op.scalar), static_cast<int>(op.dtype)});
+    words.insert(words.end(), op.shape.begin(), op.shape.end());
+  }
+  return known_.try_emplace(std::move(words), known_.size()).first->second;
+}
+
 std::vector<Repeat> find_repeats(const Analysis& analysis) {
-  const std::vector<int> signatures = signatures_of(analysis);
+  Signatures numbering;
+  std::vector<int> signatures;
+  for (const KernelFacts& kernel : analysis.kernels) signatures.push_back(numbering.of(analysis, kernel));
   const int size = static_cast<int>(signatures.size());
   std::vector<Repeat> repeats;
   for (int first = 0; first < size;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -50,7 +51,10 @@ struct BoundaryFacts {
 /// made from these, and a trace stores them.
 struct Analysis {
   int stream = 0;
-  int flush = -1;  ///< Its number in a profile, if it was run.
+  // If it was run.
+  int flush = -1;
+  std::string cause;
+
   std::string target;
   bool fused = true;
   Graph graph;  ///< Its sites are lasting.
@@ -64,8 +68,8 @@ struct Analysis {
 void read_plan(Analysis& analysis, const Plan& plan, std::span<const std::int64_t> sizes,
                const Backend& backend, SourcePool& sources);
 
-/// Plans a graph for a target, as a flush would.
-Analysis analyse(Graph graph, int stream, std::string target, bool fuse, SourcePool& sources);
+/// The same, by planning the graph for the target as a flush would.
+void plan_kernels(Analysis& analysis, SourcePool& sources);
 
 std::int64_t bytes_of(const GraphOp& op);
 /// The written and read bytes that fusing across the boundary would save.
@@ -77,7 +81,16 @@ struct Work {
 };
 Work work_of(const Graph& graph, const KernelFacts& kernel);
 
-/// Kernels that come again and again with the same code, lines and shapes, as a model's layers do.
+/// Numbers kernels from 0, with one number for those that have the same ops, lines and shapes.
+class Signatures {
+ public:
+  int of(const Analysis& analysis, const KernelFacts& kernel);
+
+ private:
+  std::map<std::vector<std::int64_t>, int> known_;
+};
+
+/// Kernels whose signatures come again and again, as a model's layers do.
 struct Repeat {
   int first;
   int period;

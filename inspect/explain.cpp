@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "inspect/analysis.h"
+#include "inspect/names.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
 #include "tarry/settings.h"
@@ -19,8 +20,11 @@ Report explain_queues(std::span<Queue* const> queues, std::string_view target, c
   for (Queue* queue : queues) {
     Graph graph = preview(*queue, fuse);
     if (graph.ops.empty()) continue;
-    std::string name = target.empty() ? to_string(queue->device()) : std::string(target);
-    graphs.push_back(inspect::analyse(std::move(graph), queue->id(), std::move(name), fuse, sources));
+    graphs.push_back({.stream = queue->id(),
+                      .target = target.empty() ? to_string(queue->device()) : std::string(target),
+                      .fused = fuse,
+                      .graph = inspect::lasting(std::move(graph))});
+    plan_kernels(graphs.back(), sources);
   }
   return Report(std::move(graphs));
 }
@@ -29,8 +33,9 @@ Graph preview_held(Queue& queue, bool fuse) { return queue.preview_held(fuse); }
 
 }  // namespace
 
-Report::Report(std::vector<inspect::Analysis> graphs)
-    : graphs_(std::make_shared<const std::vector<inspect::Analysis>>(std::move(graphs))) {}
+Report::Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines)
+    : graphs_(std::make_shared<const std::vector<inspect::Analysis>>(std::move(graphs))),
+      lines_(std::move(lines)) {}
 
 Report explain(std::span<const Tensor> tensors, std::string_view target) {
   std::vector<Node*> nodes;

@@ -1,8 +1,9 @@
+#include "inspect/report_text.h"
+
 #include <algorithm>
 
 #include <fmt/format.h>
 
-#include "inspect/names.h"
 #include "inspect/wording.h"
 #include "tarry/explain.h"
 
@@ -13,37 +14,8 @@ using namespace inspect;
 
 std::vector<std::string> row_of(const Analysis& analysis, OpId id, std::string role, std::string expression) {
   const CallSite& site = analysis[id].site;
-  return {std::move(role),
-          fmt::format("%{}", id),
-          std::move(expression),
-          type_of(analysis[id]),
-          printable(site.op),
-          place_of(site),
-          printable(scope_path(site.scope))};
-}
-
-std::string kernel_text(const Analysis& analysis, int index) {
-  const KernelFacts& kernel = analysis.kernels[index];
-  std::vector<std::vector<std::string>> rows;
-  for (const OpId id : kernel.reads) {
-    const GraphOp& op = analysis[id];
-    rows.push_back(row_of(analysis, id, "read", op.strided ? "strided input" : primitive_of(op)));
-  }
-  for (const OpId id : kernel.ops) {
-    const bool is_written = std::ranges::count(kernel.writes, id) > 0;
-    if (!is_written && analysis[id].kind == OpKind::Constant) continue;
-    rows.push_back(row_of(analysis, id, is_written ? "write" : "", expression_of(analysis.graph, id)));
-  }
-  std::string text = fmt::format("\nkernel {}: {} ({})\n{}", index, title_of(analysis.graph, kernel),
-                                 figures_of(analysis, kernel), table(rows, "<><<<<<", "  "));
-  for (const OpId id : kernel.copies) {
-    text += fmt::format("  copy: %{} first copies all {} of %{}, whose old value is still needed\n", id,
-                        quantity(static_cast<double>(bytes_of(analysis[id])), "B"), analysis[id].operands[0]);
-  }
-  for (const BoundaryFacts& boundary : analysis.boundaries) {
-    if (boundary.writer == index) text += fmt::format("  boundary: {}\n", sentence_of(analysis, boundary));
-  }
-  return text;
+  return {std::move(role),    fmt::format("%{}", id), std::move(expression), type_of(analysis[id]),
+          printable(site.op), place_of(site),         scope_of(site)};
 }
 
 std::string sources_text(const Analysis& analysis) {
@@ -69,6 +41,7 @@ std::string sources_text(const Analysis& analysis) {
 
 std::string graph_text(const Analysis& analysis, const TextOptions& options) {
   std::string text = summary_of(analysis) + '\n';
+  if (!analysis.cause.empty()) text += fmt::format("it ran because {}\n", analysis.cause);
   const std::vector<Repeat> repeats = options.fold ? find_repeats(analysis) : std::vector<Repeat>();
   auto repeat = repeats.begin();
   for (int index = 0; index < std::ssize(analysis.kernels);) {
@@ -82,6 +55,30 @@ std::string graph_text(const Analysis& analysis, const TextOptions& options) {
 }
 
 }  // namespace
+
+std::string inspect::kernel_text(const Analysis& analysis, int index) {
+  const KernelFacts& kernel = analysis.kernels[index];
+  Table rows;
+  for (const OpId id : kernel.reads) {
+    const GraphOp& op = analysis[id];
+    rows.push_back(row_of(analysis, id, "read", op.strided ? "strided input" : primitive_of(op)));
+  }
+  for (const OpId id : kernel.ops) {
+    const bool is_written = std::ranges::count(kernel.writes, id) > 0;
+    if (!is_written && analysis[id].kind == OpKind::Constant) continue;
+    rows.push_back(row_of(analysis, id, is_written ? "write" : "", expression_of(analysis.graph, id)));
+  }
+  std::string text = fmt::format("\nkernel {}: {} ({})\n{}", index, title_of(analysis.graph, kernel),
+                                 figures_of(analysis, kernel), table(rows, "<><<<<<", "  "));
+  for (const OpId id : kernel.copies) {
+    text += fmt::format("  copy: %{} first copies all {} of %{}, whose old value is still needed\n", id,
+                        quantity(static_cast<double>(bytes_of(analysis[id])), "B"), analysis[id].operands[0]);
+  }
+  for (const BoundaryFacts& boundary : analysis.boundaries) {
+    if (boundary.writer == index) text += fmt::format("  boundary: {}\n", sentence_of(analysis, boundary));
+  }
+  return text;
+}
 
 std::string Report::text(const TextOptions& options) const {
   if (graphs_->empty()) return "nothing to compute\n";

@@ -41,7 +41,10 @@ std::string printable(std::string_view text) {
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with("sh") ? "es" : "s");
+  return fmt::format("{} {}{}", count, noun,
+                     count == 1                                     ? ""
+                     : noun.ends_with('h') && !noun.ends_with("ph") ? "es"
+                                                                    : "s");
 }
 
 std::string quantity(double amount, std::string_view unit) {
@@ -56,7 +59,9 @@ std::string duration(double nanoseconds) {
 
 std::string place_of(const CallSite& site) {
   if (site.line == 0) return "";
+  // A compiler that ran in a build folder names files from there.
   std::string_view file = site.file;
+  while (file.starts_with("../")) file.remove_prefix(3);
   if (std::array<char, PATH_MAX> buffer; getcwd(buffer.data(), buffer.size()) != nullptr) {
     const std::string folder = std::string(buffer.data()) + '/';
     if (file.starts_with(folder)) file.remove_prefix(folder.size());
@@ -64,10 +69,22 @@ std::string place_of(const CallSite& site) {
   return fmt::format("{}:{}", printable(file), site.line);
 }
 
+std::string scope_of(const CallSite& site) { return printable(scope_path(site.scope)); }
+
+std::string common_scope(std::string_view first, std::string_view second) {
+  if (std::ranges::count(first, '/') != std::ranges::count(second, '/')) return "";
+  const std::size_t first_end = first.find('/');
+  const std::size_t second_end = second.find('/');
+  const std::string_view part = first.substr(0, first_end);
+  std::string common(part == second.substr(0, second_end) ? part : "*");
+  if (first_end == std::string_view::npos) return common;
+  return common + '/' + common_scope(first.substr(first_end + 1), second.substr(second_end + 1));
+}
+
 std::string call_of(const CallSite& site) {
   std::string call = *site.op != '\0' ? printable(site.op) : "a call";
   if (site.line != 0) call += " at " + place_of(site);
-  if (site.scope != 0) call += " in " + printable(scope_path(site.scope));
+  if (site.scope != 0) call += " in " + scope_of(site);
   return call;
 }
 
@@ -184,8 +201,7 @@ std::string sentence_of(const Repeat& repeat) {
                      kernel_range(repeat.first, repeat.period), counted(repeat.count - 1, "time"));
 }
 
-std::string table(const std::vector<std::vector<std::string>>& rows, std::string_view alignments,
-                  std::string_view indent) {
+std::string table(const Table& rows, std::string_view alignments, std::string_view indent) {
   std::vector<std::size_t> widths(alignments.size());
   for (const auto& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column)

@@ -21,6 +21,10 @@ std::string duration(double nanoseconds);
 
 /// "model.py:12", relative to the working folder if it is inside. Empty if the site has no line.
 std::string place_of(const CallSite& site);
+/// "layer 3/attention".
+std::string scope_of(const CallSite& site);
+/// "*/attention", for scopes that differ in their first part. Empty if they differ in depth.
+std::string common_scope(std::string_view first, std::string_view second);
 /// "softmax at model.py:12 in layer 3/attention", or as much of it as is known.
 std::string call_of(const CallSite& site);
 
@@ -46,8 +50,8 @@ std::string sentence_of(const Analysis& analysis, const BoundaryFacts& boundary)
 /// "kernels 14 to 145: kernels 2 to 13 again, 11 times".
 std::string sentence_of(const Repeat& repeat);
 
+using Table = std::vector<std::vector<std::string>>;
 /// Lines of cells, in aligned columns. `alignments` has '<' or '>' for each column.
-std::string table(const std::vector<std::vector<std::string>>& rows, std::string_view alignments,
-                  std::string_view indent = "");
+std::string table(const Table& rows, std::string_view alignments, std::string_view indent = "");
 
 }  // namespace tarry::inspect

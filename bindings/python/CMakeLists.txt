@@ -14,7 +14,7 @@ nanobind_add_module(tarry_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(tarry_python PRIVATE tarry::tarry)
 target_compile_options(tarry_python PRIVATE -fno-plt)
 # These are lists of calls into the library, and optimising them further buys only compile time.
-set_source_files_properties(creation.cpp dtypes.cpp exports.cpp files.cpp gradients.cpp indexing.cpp module.cpp
+set_source_files_properties(creation.cpp dtypes.cpp exports.cpp files.cpp gradients.cpp indexing.cpp inspect.cpp module.cpp
                             namespace.cpp nn.cpp random.cpp reductions.cpp settings.cpp shaping.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_VERSION="${PROJECT_VERSION}")

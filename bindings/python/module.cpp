@@ -19,6 +19,7 @@ void define_gradients(nb::module_& module);
 void define_streams(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_files(nb::module_& module);
+void define_inspect(nb::module_& module);
 void define_namespace(nb::module_& module);
 
 nb::handle define_named_tuple(nb::module_& module, const char* name, const char* fields) {
@@ -53,5 +54,6 @@ NB_MODULE(tarry, module) {
   define_streams(module);
   define_settings(module);
   define_files(module);
+  define_inspect(module);
   define_namespace(module);
 }

@@ -15,7 +15,8 @@ namespace tarry {
 
 namespace inspect {
 struct Analysis;
-}
+class Lines;
+}  // namespace inspect
 
 /// While it lives, the ops that this thread records carry `name` in every report. Scopes nest, as in
 /// "layer 3/attention". They change neither plans nor kernels.
@@ -41,12 +42,28 @@ class TARRY_API Report {
   /// Gives the text of a line of the user's program, or nothing.
   using LineReader = std::function<std::string(const std::string& file, int line)>;
 
-  explicit Report(std::vector<inspect::Analysis> graphs);
+  /// For the library's own use.
+  explicit Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines = {});
 
   std::string text(const TextOptions& options = {}) const;
+  /// `graphs`, `ops`, `kernels`, `boundaries` and `repeats`, one to a line, and the same for the same
+  /// program.
+  std::string json() const;
+  /// For Graphviz, with a box round each kernel's ops.
+  std::string dot() const;
+  /// One page that needs no other file and no network. By default it quotes lines from their files.
+  std::string html(const LineReader& read_line = {}) const;
+  /// Writes a .txt, .json, .dot or .html file.
+  void save(const std::string& path, const LineReader& read_line = {}) const;
+
+  /// Why two ops are in different kernels, or that they are not. Each is named by its number, as in "%12", or
+  /// by words that it must all match: a call ("softmax"), a line ("model.py:12"), or part of a scope. Where
+  /// many match, it takes the two that are closest.
+  std::string why_split(std::string_view first, std::string_view second) const;
 
  private:
   std::shared_ptr<const std::vector<inspect::Analysis>> graphs_;
+  std::shared_ptr<const inspect::Lines> lines_;  ///< Those that a trace came with.
 };
 
 /// What `eval` would do for these tensors, without running or compiling anything. `target` is a device, or an

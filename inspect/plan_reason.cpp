@@ -1,0 +1,150 @@
+#include "inspect/plan_reason.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/fail.h"
+#include "inspect/wording.h"
+
+namespace tarry::inspect {
+namespace {
+
+constexpr int kGraphsSearched = 64;
+constexpr int kDeepestFormula = 6;
+
+/// The condition of a plan that a graph's sizes break.
+class BrokenGuard {
+ public:
+  BrokenGuard(const Plan& plan, const Graph& graph) : formulas_(plan.sizes.formulas), graph_(graph) {
+    plan.sizes.evaluate(graph.parameters, values_);
+    for (const auto [condition, outcome] : plan.sizes.guards) {
+      if ((values_[condition] != 0) == outcome) continue;
+      const auto& [kind, left, right] = formulas_[condition];
+      const bool is_less = kind == Kind::Less;
+      // It reads best with the number on the right.
+      const bool turn = formulas_[left].kind == Kind::Constant;
+      const char* const relation = !is_less ? (outcome ? "==" : "!=")
+                                   : turn   ? (outcome ? ">" : "<=")
+                                            : (outcome ? "<" : ">=");
+      const std::string subject = formula(turn ? right : left, 0);
+      const std::string bound = formula(turn ? left : right, 0);
+      text = fmt::format("the last plan for these ops holds only while {} {} {}, and that is now {}", subject,
+                         relation, bound, values_[turn ? right : left]);
+      break;
+    }
+    for (const OpId id : mentioned_)
+      text += fmt::format("; {} is {}", mention(graph, id), type_of(graph.ops[id]));
+  }
+
+  std::string text;
+
+ private:
+  using Kind = SizeFormulas::Kind;
+
+  std::string formula(std::int64_t id, int depth) {
+    const auto& [kind, a, b] = formulas_[id];
+    if (kind == Kind::Constant || depth > kDeepestFormula) return fmt::to_string(values_[id]);
+    if (kind == Kind::Parameter) return parameter(a);
+    const std::string left = formula(a, depth + 1);
+    const std::string right = formula(b, depth + 1);
+    if (kind == Kind::Multiply) return fmt::format("{} * {}", left, right);
+    if (kind == Kind::Minimum) return fmt::format("min({}, {})", left, right);
+    return fmt::format("({} {} {})", left, kind == Kind::Add ? '+' : '/', right);
+  }
+
+  std::string parameter(std::int64_t position) {
+    const auto op = std::ranges::upper_bound(graph_.ops, position, {}, &GraphOp::first_parameter) - 1;
+    const auto id = static_cast<OpId>(op - graph_.ops.begin());
+    mentioned_.insert(id);
+    const std::int64_t axis = position - op->first_parameter;
+    if (axis < op->shape.rank()) return fmt::format("%{}.shape[{}]", id, axis);
+    return fmt::format("a stride or offset of %{}", id);
+  }
+
+  const std::vector<SizeFormulas::Formula>& formulas_;
+  const Graph& graph_;
+  std::vector<std::int64_t> values_;
+  std::set<OpId> mentioned_;
+};
+
+using Places = std::set<std::tuple<const char*, std::uint32_t, const char*>>;
+
+Places places_of(const Graph& graph) {
+  Places places;
+  for (const GraphOp& op : graph.ops) {
+    if (op.kind != OpKind::Input) places.emplace(op.site.file, op.site.line, op.site.op);
+  }
+  return places;
+}
+
+/// The newest of the graphs that share the most calls with this one, if they share over half.
+const Analysis* most_alike(const Analysis& analysis, std::span<const Analysis> earlier) {
+  const Places own = places_of(analysis.graph);
+  const Analysis* best = nullptr;
+  double best_share = 0.5;
+  for (const Analysis& other : earlier.last(std::min<std::size_t>(earlier.size(), kGraphsSearched))) {
+    const Places places = places_of(other.graph);
+    const auto shared = std::ranges::count_if(places, [&](const auto& place) { return own.contains(place); });
+    const double share =
+        static_cast<double>(shared) / static_cast<double>(std::max(own.size(), places.size()));
+    if (share < best_share) continue;
+    best = &other;
+    best_share = share;
+  }
+  return best;
+}
+
+/// How an op differs from the one that had its place, in what a plan relies on. Empty if it does not.
+std::string difference(const GraphOp& op, const GraphOp& before) {
+  const auto is_one = [](std::int64_t size) { return size == 1; };
+  const auto step_class = [](std::int64_t step) { return is_known_step(step) ? step : 2; };
+  if (op.kind != before.kind || op.scalar != before.scalar || op.operands != before.operands ||
+      (op.kind == OpKind::Call && op.immediate != before.immediate)) {
+    return fmt::format("is {}, in the place of {} from {}", primitive_of(op), primitive_of(before),
+                       call_of(before.site));
+  }
+  const std::string types = fmt::format("is {} and was {}", type_of(op), type_of(before));
+  if (op.dtype != before.dtype) return types + ", and kernels are made for one dtype";
+  if (op.shape.rank() != before.shape.rank()) return types + ", and kernels are made for one rank";
+  if (!std::ranges::equal(op.shape, before.shape, {}, is_one, is_one))
+    return types + ", and kernels know which sizes are 1";
+  if (op.dims != before.dims) return "works along other axes";
+  if (op.strided != before.strided)
+    return op.strided ? "is strided and was dense" : "is dense and was strided";
+  if (op.map.along != before.map.along || op.map.whole != before.map.whole ||
+      !std::ranges::equal(op.map.step, before.map.step, {}, step_class, step_class)) {
+    return "goes through its memory in another pattern";
+  }
+  if (op.output != before.output)
+    return op.output ? "must be stored now, since it is held or read" : "need not be stored now";
+  if (op.donated != before.donated)
+    return op.donated ? "may be overwritten now, since nothing else holds it"
+                      : "is held now, so it must be kept";
+  return "";
+}
+
+}  // namespace
+
+std::string plan_reason(const Flush& flush, const Analysis& analysis, std::span<const Analysis> earlier) {
+  const Graph& graph = analysis.graph;
+  if (flush.origin.rejected != nullptr) return BrokenGuard(*flush.origin.rejected, graph).text;
+  const Analysis* const alike = most_alike(analysis, earlier);
+  if (alike == nullptr) return "these ops are new";
+  if (alike->fused != analysis.fused)
+    return analysis.fused ? "fusion was turned on" : "fusion was turned off";
+
+  for (OpId id = 0; id < std::min(std::ssize(graph.ops), std::ssize(alike->graph.ops)); ++id) {
+    const std::string how = difference(graph.ops[id], (*alike)[id]);
+    if (!how.empty()) return fmt::format("much the same ops ran before, but {} {}", mention(graph, id), how);
+  }
+  if (graph.ops.size() != alike->graph.ops.size()) {
+    return fmt::format("much the same ops ran before, but there were {} of them and now there are {}",
+                       alike->graph.ops.size(), graph.ops.size());
+  }
+  if (alike->stream != analysis.stream) return "these ops ran on another stream, and each has its own plans";
+  return flush.cause == FlushCause::Replay
+             ? "the captured function was recorded again, for new shapes or numbers"
+             : "the plan for these ops has left the cache";
+}
+
+}  // namespace tarry::inspect

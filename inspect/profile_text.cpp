@@ -1,0 +1,138 @@
+// A profile for the terminal.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "inspect/report_text.h"
+#include "inspect/totals.h"
+#include "inspect/wording.h"
+
+namespace tarry {
+namespace {
+
+using namespace inspect;
+
+/// In billions a second.
+std::string rate(double amount, double seconds) {
+  return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", 1e-9 * amount / seconds) : "-";
+}
+
+std::string share_of(const KernelProfile& kernel, const Totals& totals) {
+  return fmt::format("{:.1f}%", 100 * 1e9 * kernel.seconds / std::max(totals.running, 1.0));
+}
+
+std::string place_of(const KernelProfile& kernel) {
+  return inspect::place_of(CallSite(kernel.file.c_str(), kernel.line));
+}
+
+std::string left_out(std::int64_t all, int rows) {
+  return all > rows ? fmt::format("  and {} more\n", all - rows) : "";
+}
+
+std::string totals_text(const History& history, const Totals& totals) {
+  return fmt::format(
+      "{} of {}: {} in {}\nrecording {}; planning {}, for {}; getting kernels {}, with {} compiled and {} "
+      "from "
+      "the disk cache\n{}",
+      counted(std::ssize(history.runs), "flush"), counted(std::ssize(history.graphs), "distinct graph"),
+      counted(totals.launches, "launch"), duration(totals.running), duration(totals.recording),
+      duration(totals.planning), counted(totals.plans, "plan"), duration(totals.preparing), totals.compiled,
+      totals.loaded, history.is_full ? "it reached its size limit, and the later flushes are missing\n" : "");
+}
+
+std::string kernels_text(const History& history, const Totals& totals, int rows) {
+  const std::vector<KernelProfile> kernels = kernel_profiles(history);
+  Table cells{{"share", "total", "launches", "median", "GB/s", "GFLOP/s", "kernel", "line", "shapes"}};
+  if (std::ranges::any_of(kernels, [](const auto& kernel) { return !kernel.scope.empty(); }))
+    cells.front().emplace_back("scope");
+  for (const KernelProfile& kernel : kernels) {
+    if (std::ssize(cells) > rows) break;
+    cells.push_back({share_of(kernel, totals), duration(1e9 * kernel.seconds),
+                     fmt::to_string(kernel.launches), duration(1e9 * kernel.median_seconds),
+                     rate(kernel.bytes, kernel.seconds), rate(kernel.operations, kernel.seconds),
+                     kernel.title, place_of(kernel), kernel.shapes, kernel.scope});
+  }
+  return table(cells, ">>>>>><<<<", "  ") + left_out(std::ssize(kernels), rows);
+}
+
+std::string causes_text(const History& history, int rows) {
+  const std::vector<CauseTotal> causes = cause_totals(history);
+  Table cells{{"flushes", "launches", "time", "first", "cause"}};
+  for (const CauseTotal& cause : causes) {
+    if (std::ssize(cells) > rows) break;
+    const Run& run = history.runs[cause.first_flush];
+    cells.push_back({fmt::to_string(cause.flushes), fmt::to_string(cause.launches), duration(cause.running),
+                     fmt::to_string(cause.first_flush), cause_of(run, history.graphs[run.graph].graph)});
+  }
+  return table(cells, ">>>><", "  ") + left_out(std::ssize(causes), rows);
+}
+
+std::string plans_text(const History& history, const Totals& totals, int rows) {
+  Table cells{{"flush", "compiled", "loaded", "time", "why it needed a new plan"}};
+  for (int flush = 0; flush < std::ssize(history.runs) && std::ssize(cells) <= rows; ++flush) {
+    const Run& run = history.runs[flush];
+    if (run.plan_reason.empty()) continue;
+    cells.push_back({fmt::to_string(flush), fmt::to_string(run.kernels_from(ModuleSource::Compiler)),
+                     fmt::to_string(run.kernels_from(ModuleSource::Disk)),
+                     duration(static_cast<double>(run.preparing_end() - run.start)),
+                     printable(run.plan_reason)});
+  }
+  return table(cells, ">>>><", "  ") + left_out(totals.plans, rows);
+}
+
+std::string compiles_text(const History& history, int flush) {
+  const Run& run = history.runs[flush];
+  const Analysis& analysis = history.graphs[run.graph];
+  const std::string heading = fmt::format("flush {} ({})", flush, cause_of(run, analysis.graph));
+  if (run.plan_reason.empty()) return heading + " compiled nothing: it had a plan already\n";
+  Table cells;
+  for (int index = 0; const Preparation& preparation : run.preparations) {
+    const KernelFacts& kernel = analysis.kernels[index++];
+    if (preparation.source == ModuleSource::Memory) continue;
+    cells.push_back({name_of(preparation.source), fmt::format("kernel {}", index - 1),
+                     duration(static_cast<double>(preparation.end - preparation.start)),
+                     title_of(analysis.graph, kernel),
+                     inspect::place_of(analysis[work_of(analysis.graph, kernel).main].site)});
+  }
+  return fmt::format("{} needed a new plan:\n  {}\n{}", heading, printable(run.plan_reason),
+                     cells.empty() ? "  it compiled nothing: the process had its kernels already\n"
+                                   : table(cells, "<<><<", "  "));
+}
+
+}  // namespace
+
+std::string Profile::text(int rows) const {
+  const auto all = history();
+  if (all->runs.empty()) return "nothing ran\n";
+  const Totals totals = totals_of(*all);
+  return fmt::format("{}\n{}\n{}{}", totals_text(*all, totals), kernels_text(*all, totals, rows),
+                     causes_text(*all, rows), totals.plans > 0 ? '\n' + plans_text(*all, totals, rows) : "");
+}
+
+std::string Profile::slowest() const {
+  const auto all = history();
+  const std::vector<KernelProfile> kernels = kernel_profiles(*all);
+  if (kernels.empty()) return "nothing ran\n";
+  const KernelProfile& kernel = kernels.front();
+  return fmt::format(
+      "{}{} made the slowest kernel: {}\n{} of the time in kernels: {} in {}, at {} GB/s and {} GFLOP/s\n"
+      "its last launch was in flush {}:\n{}",
+      kernel.line != 0 ? place_of(kernel) : "an unknown line",
+      kernel.scope.empty() ? "" : " in " + kernel.scope, kernel.title, share_of(kernel, totals_of(*all)),
+      duration(1e9 * kernel.seconds), counted(kernel.launches, "launch"), rate(kernel.bytes, kernel.seconds),
+      rate(kernel.operations, kernel.seconds), kernel.flush,
+      kernel_text(all->analysis_of(kernel.flush), kernel.kernel));
+}
+
+std::string Profile::why_compiled(std::optional<int> flush) const {
+  const auto all = history();
+  if (flush) return compiles_text(*all, all->checked(*flush));
+  std::vector<std::string> parts;
+  for (int each = 0; each < std::ssize(all->runs); ++each) {
+    if (!all->runs[each].plan_reason.empty()) parts.push_back(compiles_text(*all, each));
+  }
+  return parts.empty() ? "no flush needed a new plan\n" : fmt::format("{}", fmt::join(parts, "\n"));
+}
+
+}  // namespace tarry
