@@ -87,9 +87,10 @@ Reg evaluate(const Pieces& pieces, const Reg& x) {
   const Reg index = bits_of(fma(size, x.like(pieces.scale), x.like(1))) >> Pieces::kIndexShift;
   const Reg t = size - look_up(pieces.centres, index);
   Reg sum = look_up(pieces.coefficients.back(), index);
-  for (int power = Pieces::kTerms - 2; power >= 0; --power)
+  for (int power = Pieces::kTerms - 2; power > 0; --power)
     sum = fma(sum, t, look_up(pieces.coefficients[power], index));
-  return intrinsic("copysign", {sum, x});
+  const Reg constant = look_up(pieces.coefficients[0], index);
+  return intrinsic("copysign", {fma(sum, t, pieces.splits_slope ? greater(t, constant) : constant), x});
 }
 
 /// The sine of `x` plus so many quarter turns.

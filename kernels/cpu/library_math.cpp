@@ -1,5 +1,7 @@
 #include "kernels/cpu/library_math.h"
 
+#include <cfloat>
+
 #include <fmt/format.h>
 
 #include "kernels/cpu/access.h"
@@ -28,9 +30,12 @@ Reg library_function(ScalarOp op, const std::vector<Reg>& operands) {
   const int lanes = x.ir->set().vector_bytes / size_of(x.dtype);
   const std::string name = fmt::format("Sleef_{}{}{}_{}", info(op).name, single ? 'f' : 'd', lanes,
                                        op == ScalarOp::Hypot ? "u05" : "u10");
-  const Reg result = in_pieces(operands, lanes, [&](const std::vector<Reg>& piece) {
+  Reg result = in_pieces(operands, lanes, [&](const std::vector<Reg>& piece) {
     return x.ir->call(x.dtype, lanes, name, piece);
   });
+  // These are x for a subnormal x, and SLEEF loses the sign of the least one.
+  if (op == ScalarOp::Tan || op == ScalarOp::Log1p || op == ScalarOp::Asinh)
+    result = select(intrinsic("fabs", {x}) < (single ? FLT_MIN : DBL_MIN), x, result);
   const std::optional<double> limit = range_of(op, single);
   return limit ? from_libm_beyond(*limit, op, x, result) : result;
 }

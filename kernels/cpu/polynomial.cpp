@@ -43,14 +43,16 @@ Polynomial fit(const RealFunction& f, long double from, long double to, int term
   return {c.begin(), c.end()};
 }
 
-Pieces::Pieces(const RealFunction& f, float limit) : limit(limit), scale(14.99F / limit) {
+Pieces::Pieces(const RealFunction& f, float limit)
+    : limit(limit), scale(14.99F / limit), splits_slope(f(0x1p-40L) > 0x1.001p-40L) {
   for (std::uint32_t step = 0; step < kCount; ++step) {
     const std::uint32_t code = (std::bit_cast<std::uint32_t>(1.0F) >> kIndexShift) + step;
     const auto start = [&](std::uint32_t of) {
       return (std::bit_cast<float>(of << kIndexShift) - 1.0L) / scale;
     };
     const float centre = step == 0 ? 0 : best_centre(f, start(code), start(code + 1));
-    const auto slope = [&](long double t) { return (f(centre + t) - f(centre)) / t; };
+    const int split_off = step == 0 && splits_slope ? 1 : 0;
+    const auto slope = [&](long double t) { return (f(centre + t) - f(centre)) / t - split_off; };
     const Polynomial rest = fit(slope, start(code) - centre, start(code + 1) - centre + 1e-6L, kTerms - 1);
     centres[code % kCount] = centre;
     coefficients[0][code % kCount] = static_cast<float>(f(centre));

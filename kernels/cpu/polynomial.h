@@ -30,6 +30,9 @@ struct Pieces {
 
   float limit;
   float scale;
+  /// The slope at 0 is a little over 1, where a float is coarse. So the first piece leaves out a term `x`,
+  /// which takes the place of its constant, 0. Every other piece's constant is larger than `x - centre`.
+  bool splits_slope;
   Table centres{};
   /// Of the powers of `x - centre`.
   std::array<Table, kTerms> coefficients{};
