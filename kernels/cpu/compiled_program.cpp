@@ -3,26 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include <unistd.h>
-
 #include "graph/op.h"
+#include "kernels/cpu/thresholds.h"
 #include "runtime/buffer_pool.h"
 #include "tarry/settings.h"
 
 namespace tarry::cpu {
-namespace {
-
-/// About two microseconds' worth, which is a few times what it takes to hand work to a spinning thread.
-constexpr double kWorkPerThread = 1 << 17;
-
-/// A result this large would push itself out of the cache before anything read it.
-std::int64_t streaming_bytes() {
-  static const std::int64_t bytes =
-      std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 32 << 20);
-  return bytes;
-}
-
-}  // namespace
 
 CompiledProgram::CompiledProgram(const Program& program)
     : program(program), set(instruction_set()), words(program) {
@@ -55,7 +41,8 @@ std::int64_t CompiledProgram::streaming_stores(const Launch& launch) const {
     const Store& store = program.stores[id];
     std::int64_t bytes = size_of(program.buffers[store.buffer]);
     for (const AxisId axis : store.axes) bytes *= extent(axis, launch);
-    if (bytes < streaming_bytes() || store.combine != kAssign || launch.buffers[store.buffer] == nullptr)
+    if (bytes < thresholds().streaming_bytes || store.combine != kAssign ||
+        launch.buffers[store.buffer] == nullptr)
       continue;
     // Memory that is overwritten in place is in the cache already.
     const std::span buffers(launch.buffers, program.buffers.size());
@@ -65,7 +52,8 @@ std::int64_t CompiledProgram::streaming_stores(const Launch& launch) const {
 }
 
 int CompiledProgram::threads_for(double work) {
-  return work < 2 * kWorkPerThread ? 1 : static_cast<int>(std::min<double>(threads(), work / kWorkPerThread));
+  const double each = thresholds().work_per_thread;
+  return work < 2 * each ? 1 : static_cast<int>(std::min<double>(threads(), work / each));
 }
 
 void Workspace::allocate(int threads) {

@@ -4,6 +4,7 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/packed_weights.h"
 #include "kernels/cpu/product_blocks.h"
+#include "kernels/cpu/thresholds.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
@@ -11,8 +12,6 @@ namespace {
 
 constexpr std::int64_t kBlockRows = 192;
 constexpr std::int64_t kTasksPerThread = 6;
-/// A smaller operand stays in the cache, and is packed from there at little cost.
-constexpr std::int64_t kLeastPackedBytes = 64 << 10;
 
 class ProductKernel final : public ProgramKernel {
  public:
@@ -75,7 +74,8 @@ class ProductKernel final : public ProgramKernel {
   BufferRef packed_weight(const ProductBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
     const std::int64_t width = code_.multipliers.columns;
-    if (blocks.batches > 1 || blocks.packed_bytes() < kLeastPackedBytes || blocks.columns.size < width)
+    if (blocks.batches > 1 || blocks.packed_bytes() < thresholds().least_packed_bytes ||
+        blocks.columns.size < width)
       return {};
     const auto matrix = blocks.tiles(launch, 0, workspace.of(0)).plain_right();
     if (!matrix) return {};

@@ -81,7 +81,8 @@ TEST_CASE("with memory running out at each buffer in turn, the same holds", "[cp
     for (bool failed = true; failed; limit += 256) {
       set_memory_limit(live + limit);
       try {
-        CHECK(right_results() == right);
+        const std::vector<Values> results = right_results();
+        CHECK(results == right);
         failed = false;
       } catch (const Error& error) {
         CHECK(error.kind() == ErrorKind::Memory);

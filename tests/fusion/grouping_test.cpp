@@ -93,7 +93,7 @@ TEST_CASE("results that share work share a kernel") {
   const Tensor x = sample({64, 100});
   const auto pair = [&] {
     const Tensor shared = exp(x);
-    return Tensors{shared + 1, sum(shared, 1)};
+    return Tensors{shared + 1, shared / sum(shared, 1, true)};
   };
   check_against_oracle(pair);
   const Tensors both = pair();

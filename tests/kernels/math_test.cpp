@@ -2,9 +2,10 @@
 #include <cmath>
 
 #include "streams/record.h"
-#include "tarry/creation.h"
 #include "tarry/format.h"
+#include "tarry/tarry.h"
 #include "tests/support/arithmetic.h"
+#include "tests/support/cpu_variant.h"
 #include "tests/support/harness.h"
 #include "tests/support/oracle.h"
 
@@ -18,7 +19,8 @@ Tensor primitive(ScalarOp op, const Tensor& a, const Tensor& b) {
 }
 
 /// The distance in units of the last place of the true value. A special case is right or infinitely wrong.
-double ulps(float actual, double truth) {
+double error_at(ScalarOp op, float argument, float actual) {
+  const auto truth = static_cast<double>(compute_wide(op, argument, 0, DType::Float32));
   const auto rounded = static_cast<float>(truth);
   if (std::isnan(truth) || std::isnan(actual)) return std::isnan(truth) && std::isnan(actual) ? 0 : INFINITY;
   if (std::bit_cast<std::uint32_t>(actual) == std::bit_cast<std::uint32_t>(rounded) && !std::isnormal(actual))
@@ -40,9 +42,7 @@ std::pair<double, float> worst_error(ScalarOp op, std::int64_t stride) {
     const Tensor x = from_vector(arguments, {std::ssize(arguments)});
     const std::vector<float> results = primitive(op, x, x).to_vector<float>();
     for (std::size_t place = 0; place < results.size(); ++place) {
-      const double error =
-          ulps(results[place], static_cast<double>(compute_wide(op, arguments[place], 0, DType::Float32)));
-      if (error > worst.first) worst = {error, arguments[place]};
+      worst = std::max(worst, {error_at(op, arguments[place], results[place]), arguments[place]});
     }
   }
   return worst;
@@ -56,7 +56,8 @@ std::vector<ScalarOp> approximate_ops() {
   return ops;
 }
 
-TEST_CASE("float32 functions are within 2 ULP over their whole range") {
+TEST_CASE("float32 functions are within 2 ULP over their whole range", "[cpu]") {
+  const CpuVariant variant(GENERATE(0, 1, 2));
   for (const ScalarOp op : approximate_ops()) {
     if (info(op).arity > 1) continue;
     const auto [error, argument] = worst_error(op, 20011);
@@ -65,16 +66,37 @@ TEST_CASE("float32 functions are within 2 ULP over their whole range") {
   }
 }
 
+/// Of a run of float32s, the one whose result is furthest from the float64 function's.
+float worst_argument(ScalarOp op, const Tensor& bits) {
+  const Tensor x = stored(bitcast(bits, DType::Float32));
+  const Tensor wide = astype(x, DType::Float64);
+  const Tensor truth = primitive(op, wide, wide);
+  const Tensor binade = bitcast(bitcast(truth, DType::Int64) & (std::int64_t{0x7ff} << 52), DType::Float64);
+  const Tensor error = abs(primitive(op, x, x) - truth) / maximum(binade, 0x1p-126);
+  return take(x, argmax(where(isfinite(astype(truth, DType::Float32)), error, 0.0))).item<float>();
+}
+
+// Past 2^15 a sine or a cosine is libm's, and all but the logarithm have levelled off.
 TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaustive]") {
   using enum ScalarOp;
+  constexpr std::int64_t kRun = 1 << 16;
+  const Tensor run = stored(astype(arange(kRun), DType::UInt32));
   for (const ScalarOp op : {Exp, Log, Tanh, Erf, Sin, Cos}) {
-    const auto [error, argument] = worst_error(op, 1);
-    fmt::print("{}: {:.3f} ULP at {}\n", info(op).name, error, argument);
-    CHECK(error <= 2);
+    std::pair<double, float> worst;
+    for (std::int64_t first = 0; first < std::int64_t{1} << 32; first += kRun) {
+      const auto start = std::bit_cast<float>(static_cast<std::uint32_t>(first));
+      if (op == Log ? !(start >= 0) : !(std::abs(start) <= 0x1p15)) continue;
+      const float argument = worst_argument(op, run + first);
+      const Tensor x = from_vector<float>({argument}, {1});
+      worst = std::max(worst, {error_at(op, argument, primitive(op, x, x).item<float>()), argument});
+    }
+    fmt::print("{}: {:.3f} ULP at {}\n", info(op).name, worst.first, worst.second);
+    CHECK(worst.first <= 2);
   }
 }
 
 TEST_CASE("math functions are right at special values, and on any bits") {
+  const CpuVariant variant(GENERATE(0, 1, 2));
   const DType dtype = GENERATE(DType::Float32, DType::Float64);
   const auto specials = bits_of(special_values(dtype));
   std::vector<std::uint64_t> first;

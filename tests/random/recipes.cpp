@@ -65,7 +65,17 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, bool 
   return nn::attention(query, key, value, {.causal = causal});
 }
 Tensor convolve(const Tensor& x, const Tensor& weight, int stride, int padding, int dilation) {
-  return nn::conv2d(x, weight, {}, {.stride = stride, .padding = padding, .dilation = dilation});
+  const std::int64_t groups = x.shape(1) / weight.shape(1);
+  return nn::conv2d(x, weight, {},
+                    {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
+}
+Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat format, bool rounds_x) {
+  const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
+  return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);
+}
+Tensor churn(Tensor x, int rounds) {
+  for (; rounds > 0; --rounds) x = maximum(x - 1, 2 - x);
+  return x;
 }
 Tensor assigned(Tensor x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step,
                 const Tensor& value) {
@@ -86,6 +96,16 @@ Tensor data(const Shape& shape, DType dtype, Data kind, int seed) {
     if (dice.one_in(2 + shape.elements() / 24)) element = specials[dice.below(std::ssize(specials))];
   }
   return from_bits(bits, shape, dtype);
+}
+/// A weight as a GGUF file holds it, with scales of 1/4 and 1/2.
+Tensor block_data(std::int64_t rows, std::int64_t blocks, BlockFormat format, int seed) {
+  Dice dice(seed);
+  std::vector<std::uint64_t> bytes;
+  for (std::int64_t block = 0; block < rows * blocks; ++block) {
+    bytes.insert(bytes.end(), {0, dice.one_in(2) ? 0x34U : 0x38U});
+    for (int code = 2; code < block_bytes(format); ++code) bytes.push_back(dice.roll());
+  }
+  return from_bits(bytes, {rows, blocks * block_bytes(format)}, DType::UInt8);
 }
 Tensor indices(const Shape& shape, DType dtype, std::int64_t low, std::int64_t high, int seed) {
   return sample(shape, dtype,
@@ -290,16 +310,47 @@ class Cook : private Ingredients {
     }
   }
 
+  /// Attention runs in stages if it has many more queries and keys than features.
   Expression attended() {
     if (rank() < 2) return x;
+    if (dice.one_in(2)) x = CALL(slice, x, -1, 0, 1 + below(16));
     const Shape keys = with_rows(
         size_within(std::min(kMostTerms / 8 / x.tensor.size(), kMostElements / with_rows(1).elements())));
     const Expression key = exactly(keys);
     const Expression value = fresh(keys, dtype());
     if (rank() > 2 && dice.one_in(2)) return CALL(attend, x, key, value, dice.one_in(2));
-    return CALL(matmul, CALL(nn::softmax, CALL(multiply, CALL(matmul, x, CALL(matrix_transpose, key)), 0.25)),
-                value);
+    const Expression scores = CALL(multiply, CALL(matmul, x, CALL(matrix_transpose, key)), 0.25);
+    switch (below(6)) {
+      case 0: return CALL(matmul, CALL(nn::relu, scores), value);
+      case 1: return reduction(CALL(add, scores, partner(scores.tensor.shape())), {-1}, false);
+      default: return CALL(matmul, CALL(nn::softmax, scores), value);
+    }
   }
+
+  /// Folds over all pairs of rows, as in distances and forces.
+  Expression paired() {
+    if (rank() != 2) return x;
+    if (dice.one_in(2)) x = CALL(slice, x, 1, 0, 2 + below(7));
+    const Expression y = exactly(with_rows(size_within(kMostElements / x.tensor.size())));
+    const Expression apart = CALL(subtract, CALL(expand_dims, x, 1), y);
+    const Expression distance = CALL(sum, CALL(square, apart), -1, true);
+    return dice.one_in(2) ? reduction(distance, {below(2)}, false)
+                          : CALL(sum, CALL(multiply, apart, distance), 1);
+  }
+
+  Expression quantized() {
+    if (rank() == 0 || !is_float(dtype())) return x;
+    if (shape().back() < kBlockValues) x = CALL(repeat_dim, x, rank() - 1, kBlockValues / shape().back() + 1);
+    x = CALL(slice, x, -1, 0, shape().back() / kBlockValues * kBlockValues);
+    const auto format = static_cast<BlockFormat>(below(2));
+    const std::int64_t rows =
+        size_within(std::min(kMostTerms / 16 / x.tensor.size(), kMostElements / shape().back()));
+    const Expression bytes = CALL(block_data, rows, shape().back() / kBlockValues, format, below(100));
+    return CALL(linear_in_blocks, x, CALL(fenced, bytes, true), format, dice.one_in(2));
+  }
+
+  /// More than one kernel takes.
+  Expression long_chain() { return x.tensor.size() > 300 || !dice.one_in(3) ? x : CALL(churn, x, 45); }
 
   Expression windowed() {
     Shape image = shape();
@@ -308,7 +359,8 @@ class Cook : private Ingredients {
     const Expression pixels = CALL(reshape, x, image);
     if (dice.one_in(3))
       return dice.one_in(2) ? CALL(nn::max_pool2d, pixels, 2) : CALL(nn::avg_pool2d, pixels, 2);
-    const Shape filter{size_within(20), image[1], 1 + below(3), 1 + below(3)};
+    const std::int64_t groups = dice.one_in(4) ? std::gcd(image[1], dice.pick<std::int64_t>({0, 2, 3})) : 1;
+    const Shape filter{groups * size_within(20 / groups), image[1] / groups, 1 + below(3), 1 + below(3)};
     return CALL(convolve, pixels, exactly(filter), 1 + below(2), below(3), 1 + below(2));
   }
 
@@ -366,6 +418,7 @@ class Cook : private Ingredients {
     const Data kind = dice.one_in(10) ? Data::Special : static_cast<Data>(below(2));
     Expression made = CALL(data, sizes, type, kind, below(1000));
     if (dice.one_in(3)) made = CALL(fenced, made, !dice.one_in(4));
+    if (given.defined()) made.tensor = given;
     if (!script.differentiable || !is_float(type)) return made;
     return leaves.emplace_back(CALL(trainable, made));
   }
@@ -418,12 +471,13 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},      {&Cook::stand_in, 0}, {&Cook::gradient, 0}, {&Cook::generated, 2},
-    {&Cook::unary, 9},      {&Cook::binary, 18},  {&Cook::ternary, 3},  {&Cook::cast, 5},
-    {&Cook::permuted, 7},   {&Cook::sliced, 6},   {&Cook::reshaped, 7}, {&Cook::broadcast, 3},
-    {&Cook::rearranged, 5}, {&Cook::joined, 3},   {&Cook::updated, 5},  {&Cook::gathered, 3},
-    {&Cook::scattered, 3},  {&Cook::reduced, 5},  {&Cook::centred, 7},  {&Cook::scanned, 3},
-    {&Cook::sorted, 1},     {&Cook::product, 8},  {&Cook::attended, 2}, {&Cook::windowed, 2}};
+    {&Cook::input, 1},      {&Cook::stand_in, 0},  {&Cook::gradient, 0},  {&Cook::generated, 2},
+    {&Cook::unary, 9},      {&Cook::binary, 18},   {&Cook::ternary, 3},   {&Cook::cast, 5},
+    {&Cook::permuted, 7},   {&Cook::sliced, 6},    {&Cook::reshaped, 7},  {&Cook::broadcast, 3},
+    {&Cook::rearranged, 5}, {&Cook::joined, 3},    {&Cook::updated, 5},   {&Cook::gathered, 3},
+    {&Cook::scattered, 3},  {&Cook::reduced, 5},   {&Cook::centred, 7},   {&Cook::scanned, 3},
+    {&Cook::sorted, 1},     {&Cook::product, 8},   {&Cook::attended, 4},  {&Cook::windowed, 3},
+    {&Cook::paired, 3},     {&Cook::quantized, 2}, {&Cook::long_chain, 1}};
 
 }  // namespace
 

@@ -22,6 +22,7 @@ struct Ingredients {
   Expression x;
   Expression other;
   std::vector<Expression>& leaves;  ///< The inputs so far that require gradients.
+  Tensor given;                     ///< If defined, it takes the place of new data.
 };
 
 /// New data, of any shape.

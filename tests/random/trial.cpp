@@ -1,21 +1,23 @@
 #include "tests/random/trial.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
-#include "kernels/cpu/instruction_set.h"
+#include "tarry/capture.h"
+#include "tarry/creation.h"
 #include "tarry/format.h"
+#include "tarry/gradients.h"
 #include "tarry/stream.h"
 #include "tests/random/recipes.h"
+#include "tests/support/cpu_variant.h"
 #include "tests/support/harness.h"
 #include "tests/support/oracle.h"
 
 namespace tarry::testing {
 namespace {
 
-enum class Way : std::uint8_t { Fused, Unfused, Varied };
-constexpr const char* kWayNames[] = {"fused", "unfused", "varied"};
+enum class Way : std::uint8_t { Fused, Unfused, Varied, Replayed };
+constexpr const char* kWayNames[] = {"fused", "unfused", "varied", "replayed"};
 
 /// For each line, the last that uses it, or else itself.
 std::vector<int> last_uses(const Script& script) {
@@ -39,27 +41,6 @@ bool indices_hold(const std::function<void()>& action) {
   }
 }
 
-/// While it lives, the CPU compiles for a lesser instruction set, if the processor offers that one.
-class VectorLevel {
- public:
-  explicit VectorLevel(int level) {
-    const auto& sets = cpu::instruction_sets();
-    cpu::set_instruction_set(sets[level % sets.size()].name);
-  }
-  VectorLevel(const VectorLevel&) = delete;
-  VectorLevel& operator=(const VectorLevel&) = delete;
-  ~VectorLevel() { cpu::set_instruction_set(outer_); }
-
- private:
-  std::string outer_ = cpu::instruction_set().name;
-};
-
-/// A stream's plans keep their kernels, so each vector level has streams of its own.
-const Stream& varied_stream(const Script& script, bool other) {
-  static std::map<std::pair<int, bool>, Stream> streams;
-  return streams[{script.vector_level, other}];
-}
-
 struct Recording {
   Tensors results;
   std::vector<int> lines;  ///< Of the results.
@@ -67,8 +48,11 @@ struct Recording {
   std::string listing;
 };
 
-/// Lets go of each tensor after its last use, as a program of temporaries does.
-Recording record_script(const Script& script, bool varied) {
+/// Lets go of each tensor after its last use, as a program of temporaries does. With a variant, this is the
+/// varied run. `argument` stands in for the first line's data.
+Recording record_script(const Script& script, const CpuVariant* variant = nullptr,
+                        const Tensor& argument = {}) {
+  const bool varied = variant != nullptr;
   Recording recording;
   const std::vector<int> last = last_uses(script);
   std::vector<Expression> named(script.lines.size());
@@ -76,9 +60,10 @@ Recording record_script(const Script& script, bool varied) {
   for (int place = 0; place < std::ssize(script.lines); ++place) {
     const Script::Line& line = script.lines[place];
     std::optional<StreamScope> scope;
-    if (varied) scope.emplace(varied_stream(script, line.on_other_stream));
-    auto [tensor, text] = record_line(
-        line.recipe, {script, Dice(line.seed), named[line.operands[0]], named[line.operands[1]], leaves});
+    if (varied && line.on_other_stream) scope.emplace(variant->stream(/*second=*/true));
+    auto [tensor, text] =
+        record_line(line.recipe, {script, Dice(line.seed), named[line.operands[0]], named[line.operands[1]],
+                                  leaves, place == 0 ? argument : Tensor()});
     const bool read = line.read || last[place] == place;
     recording.listing +=
         fmt::format("auto v{} = {};  // {} {}{}{}{}{}\n", place, text, tensor.dtype(), tensor.shape(),
@@ -101,16 +86,35 @@ Recording record_script(const Script& script, bool varied) {
 /// The bits of each result, or nothing for one whose read throws.
 using Readings = std::vector<std::optional<std::vector<std::uint64_t>>>;
 
+/// Captures the script on zeros, and replays it on its own first tensor.
+Tensors replay(const Script& script) {
+  Script first_line = script;
+  first_line.lines.resize(1);
+  const auto argument = [&] { return detach(record_script(first_line).results.front()); };
+  const auto captured = capture([&](const Tensor& first) {
+    Tensors results = record_script(script, nullptr, first).results;
+    for (Tensor& result : results) result = detach(result);
+    return results;
+  });
+  Tensor decoy = stored(zeros_like(argument()));
+  captured(std::move(decoy));
+  Tensor real = argument();
+  return captured(std::move(real));
+}
+
 Readings run(const Script& script, Way way) {
   const SettingsGuard guard;
   const bool varied = way == Way::Varied;
   set_fusion(way != Way::Unfused);
-  std::optional<VectorLevel> level;
-  if (varied) level.emplace(script.vector_level);
-  if (varied) set_threads(script.threads);
+  const CpuVariant variant(varied ? script.vector_level : 0, varied ? script.scale : 0);
+  if (way >= Way::Varied) {
+    variant.run_as_large();
+    set_threads(script.threads);
+  }
   if (varied && script.queue_ops > 0) set_queue_limits({.ops = script.queue_ops});
 
-  Recording recording = record_script(script, varied);
+  Recording recording =
+      way == Way::Replayed ? Recording{replay(script)} : record_script(script, varied ? &variant : nullptr);
   Tensors& results = recording.results;
   Dice dice(script.read_order);
   std::vector<int> order;
@@ -126,7 +130,7 @@ Readings run(const Script& script, Way way) {
 }  // namespace
 
 std::string find_problem(const Script& script, Tally& tally) {
-  Recording reference = record_script(script, /*varied=*/false);
+  Recording reference = record_script(script);
   const std::vector<Expected> expected = oracle(std::exchange(reference.results, {}));
   for (const Expected& result : expected) {
     const auto unknown = static_cast<double>(std::ranges::count_if(result.elements, &Outcome::unknown));
@@ -137,7 +141,9 @@ std::string find_problem(const Script& script, Tally& tally) {
   }
 
   Readings first;
-  for (const Way way : {Way::Fused, Way::Unfused, Way::Varied}) {
+  for (const Way way : {Way::Fused, Way::Unfused, Way::Varied, Way::Replayed}) {
+    // A replay draws other random values.
+    if (way == Way::Replayed && reference.listing.find("uniform(") != std::string::npos) continue;
     const char* const name = kWayNames[static_cast<int>(way)];
     Readings readings;
     try {
@@ -160,9 +166,9 @@ std::string find_problem(const Script& script, Tally& tally) {
 }
 
 std::string to_string(const Script& script) {
-  return fmt::format("{}// Varied: threads {}, queue bound {}, vector level {}, read {}\n",
-                     record_script(script, /*varied=*/false).listing, script.threads, script.queue_ops,
-                     script.vector_level, script.read_order == 0 ? "together" : "one by one");
+  return fmt::format("{}// Varied: threads {}, queue bound {}, vector level {}, scale {}, read {}\n",
+                     record_script(script).listing, script.threads, script.queue_ops, script.vector_level,
+                     script.scale, script.read_order == 0 ? "together" : "one by one");
 }
 
 }  // namespace tarry::testing

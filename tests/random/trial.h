@@ -13,8 +13,8 @@ struct Tally {
   double checked = 0;  ///< The sum over the results of the share of their elements.
 };
 
-/// Runs a script fused, unfused, and in its varied way. Describes the first disagreement with the oracle or
-/// between the runs, or returns nothing.
+/// Runs a script fused, unfused, in its varied way, and as a replay. Describes the first disagreement with
+/// the oracle or between the runs, or returns nothing.
 std::string find_problem(const Script& script, Tally& tally);
 
 /// The script as C++.

@@ -52,6 +52,12 @@ TEST_CASE("a named intermediate is stored only if that is cheaper") {
   CHECK(kernels_for(folded) == 0);
 }
 
+TEST_CASE("a constant may be a result, also of a replay") {
+  check_values(stored(full({5}, 3.0)), {3});
+  const auto constant = capture([](const Tensor& x) { return full(x.shape(), 7.0); });
+  for (int call = 0; call < 3; ++call) check_values(constant(sample({5})), {7});
+}
+
 TEST_CASE("a loop-carried value is stored") {
   Tensor state = stored(zeros({100}));
   for (int step = 1; step <= 50; ++step) {
@@ -71,9 +77,13 @@ TEST_CASE("a view of a computed tensor costs no kernel and no memory") {
 
 TEST_CASE("a dying input is overwritten, and a held one is not") {
   Tensor x = stored(ones({1000}));
-  CHECK(stats_during([&] { eval(x = x * 2 + 1); }).allocations == 0);
+  const auto step = [&] {
+    x = x * 2 + 1;
+    eval(x);
+  };
+  CHECK(stats_during(step).allocations == 0);
   const Tensor old = stored(x[Slice{0, 10}]);
-  CHECK(stats_during([&] { eval(x = x * 2 + 1); }).allocations == 1);
+  CHECK(stats_during(step).allocations == 1);
   check_values(old, {3});
   check_values(x, {7});
 }

@@ -1,0 +1,68 @@
+#include "tests/random/reach.h"
+
+#include <algorithm>
+
+#include "tarry/format.h"
+#include "tests/support/samples.h"
+
+namespace tarry::testing {
+namespace {
+
+bool any_loop(const Program& program, const auto& holds) { return std::ranges::any_of(program.loops, holds); }
+
+bool allocates(const Step& step, Allocation::Kind kind) {
+  return std::ranges::count(step.allocations, kind, &Allocation::kind) > 0;
+}
+
+bool is_split(const Program& program) {
+  return std::ranges::any_of(program.axes, [](const Axis& axis) { return axis.part != kNoAxis; });
+}
+
+constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
+    {"a product in tiles", [](const Step& step) { return static_cast<bool>(step.program.product); }},
+    {"a product over windows", [](const Step& step) { return step.program.product.depth.size() > 1; }},
+    {"a batch of products", [](const Step& step) { return !step.program.product.batch.empty(); }},
+    {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
+    {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
+    {"a split reduction", [](const Step& step) { return is_split(step.program); }},
+    {"a turned load",
+     [](const Step& step) {
+       return any_loop(step.program, [](const Loop& loop) { return !loop.turned.empty(); });
+     }},
+    {"a kept value",
+     [](const Step& step) {
+       return any_loop(step.program, [](const Loop& loop) {
+         return std::ranges::count(loop.body, Statement::Kind::Keep, &Statement::kind) > 0;
+       });
+     }},
+    {"several results", [](const Step& step) { return step.allocations.size() > 1; }},
+    {"a reused buffer", [](const Step& step) { return allocates(step, Allocation::Kind::Reuse); }},
+    {"a forced copy", [](const Step& step) { return allocates(step, Allocation::Kind::Copy); }},
+};
+
+std::string name_of(OpKind kind) { return fmt::format("op kind {}", static_cast<int>(kind)); }
+std::string name_of(Reason reason) { return fmt::format("boundary: {}", describe(reason)); }
+
+}  // namespace
+
+Reach::Reach() {
+  for (int kind = 0; kind <= static_cast<int>(OpKind::Call); ++kind) counts_[name_of(OpKind(kind))];
+  for (int reason = 0; reason <= static_cast<int>(Reason::OpaqueCall); ++reason)
+    counts_[name_of(Reason(reason))];
+  for (const DType dtype : kAllDTypes) counts_[fmt::to_string(dtype)];
+  for (const auto& [name, holds] : kPaths) counts_[name];
+  counts_["a replay"];
+}
+
+void Reach::flush_started(const Flush& flush) {
+  if (flush.cause == FlushCause::Replay) ++counts_["a replay"];
+  if (!flush.plan_is_new) return;
+  for (const GraphOp& op : flush.graph.ops) {
+    ++counts_[name_of(op.kind)];
+    ++counts_[fmt::to_string(op.dtype)];
+  }
+  for (const Boundary& boundary : flush.plan.boundaries) ++counts_[name_of(boundary.reason)];
+  for (const auto& [name, holds] : kPaths) counts_[name] += std::ranges::count_if(flush.plan.steps, holds);
+}
+
+}  // namespace tarry::testing
