@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include "nests.h"
+
 namespace tarry::python {
 namespace {
 
@@ -28,38 +30,12 @@ bool is_number(PyObject* object, const char* kind) {
          nb::isinstance(nb::handle(object), nb::module_::import_("numbers").attr(kind));
 }
 
-bool is_list_or_tuple(PyObject* object) { return PyTuple_Check(object) || PyList_Check(object); }
-
-/// Converting an item can run Python code, which could resize a list but not a tuple.
-nb::tuple items_of(PyObject* sequence) { return nb::borrow<nb::tuple>(checked(PySequence_Tuple(sequence))); }
-
 bool append_size(PyObject* object, Shape& shape) {
   if (PyIndex_Check(object) == 0) return false;
   const Py_ssize_t size = PyNumber_AsSsize_t(object, PyExc_OverflowError);
   if (size == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   shape.push_back(size);
   return true;
-}
-
-/// Drops from `tensors` those that it uses.
-nb::object rebuild(nb::handle object, std::span<const Tensor>& tensors) {
-  if (is_tensor(object.ptr())) {
-    if (tensors.empty()) refuse(PyExc_RuntimeError, here(), "a container changed during the call");
-    return checked(wrap(Tensor(std::exchange(tensors, tensors.subspan(1)).front())));
-  }
-  const Descent descent;
-  if (PyDict_Check(object.ptr())) {
-    nb::object copy = object.attr("copy")();
-    for (const nb::handle item : checked(PyDict_Items(object.ptr())))
-      copy[item[0]] = rebuild(item[1], tensors);
-    return copy;
-  }
-  if (!is_list_or_tuple(object.ptr())) return nb::borrow(object);
-  nb::list items;
-  for (const nb::handle item : items_of(object.ptr())) items.append(rebuild(item, tensors));
-  if (PyList_Check(object.ptr())) return items;
-  const bool is_named = !PyTuple_CheckExact(object.ptr()) && nb::hasattr(object, "_make");
-  return is_named ? object.attr("_make")(items) : nb::tuple(items);
 }
 
 }  // namespace
@@ -138,18 +114,6 @@ PyObject* to_python(Scalar number) noexcept {
     case DType::UInt64: return PyLong_FromUnsignedLongLong(number.bits_as(DType::UInt64));
     default: return PyFloat_FromDouble(number.to_double());
   }
-}
-
-void collect_tensors(PyObject* object, std::vector<Tensor>& tensors) {
-  if (is_tensor(object)) return tensors.push_back(handle_of(object));
-  if (!is_list_or_tuple(object) && !PyDict_Check(object)) return;
-  const Descent descent;
-  const nb::object items = PyDict_Check(object) ? checked(PyDict_Values(object)) : nb::borrow(object);
-  for (const nb::handle item : items_of(items.ptr())) collect_tensors(item.ptr(), tensors);
-}
-
-nb::object replace_tensors(nb::handle object, std::span<const Tensor> tensors) {
-  return rebuild(object, tensors);
 }
 
 int choice(std::string_view name, std::initializer_list<std::string_view> choices, const CallSite& site) {

@@ -62,22 +62,6 @@ struct ArrayOptions {
 /// From a number, nested sequences or another library's array. Undefined for anything else.
 Tensor import_array(PyObject* object, const ArrayOptions& options, const CallSite& site);
 
-/// Appends the tensors in `object`, which may nest them in lists, tuples and dicts. Other leaves are skipped.
-void collect_tensors(PyObject* object, std::vector<Tensor>& tensors);
-/// A copy of such a nest, with `tensors` in the places of those that `collect_tensors` finds.
-nb::object replace_tensors(nb::handle object, std::span<const Tensor> tensors);
-
-/// While it lives, it counts towards Python's recursion limit. For walks over data that may contain itself.
-class Descent {
- public:
-  Descent() {
-    if (Py_EnterRecursiveCall(" in nested data") != 0) throw nb::python_error();
-  }
-  ~Descent() { Py_LeaveRecursiveCall(); }
-  Descent(const Descent&) = delete;
-  Descent& operator=(const Descent&) = delete;
-};
-
 /// The place of `name` among `choices`, which list an enumeration's values in order.
 int choice(std::string_view name, std::initializer_list<std::string_view> choices, const CallSite& site);
 

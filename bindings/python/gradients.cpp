@@ -3,6 +3,7 @@
 #include <nanobind/eval.h>
 
 #include "casters.h"
+#include "nests.h"
 
 namespace tarry::python {
 namespace {

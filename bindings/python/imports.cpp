@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "casters.h"
+#include "nests.h"
 #include "protocols.h"
 #include "tarry/creation.h"
 #include "tarry/format.h"

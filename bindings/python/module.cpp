@@ -17,6 +17,7 @@ void define_random(nb::module_& module);
 void define_nn(nb::module_& module);
 void define_gradients(nb::module_& module);
 void define_streams(nb::module_& module);
+void define_capture(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_files(nb::module_& module);
 void define_inspect(nb::module_& module);
@@ -52,6 +53,7 @@ NB_MODULE(tarry, module) {
   define_nn(module);
   define_gradients(module);
   define_streams(module);
+  define_capture(module);
   define_settings(module);
   define_files(module);
   define_inspect(module);

@@ -7,6 +7,7 @@
 #include <nanobind/operators.h>
 
 #include "casters.h"
+#include "nests.h"
 #include "slots.h"
 #include "tarry/async.h"
 #include "tarry/stream.h"
@@ -17,7 +18,7 @@ namespace {
 std::vector<Tensor> tensors_in(std::span<PyObject* const> arguments, const char* op) {
   std::vector<Tensor> tensors;
   for (PyObject* const each : arguments) {
-    if (!is_tensor(each) && !PyList_Check(each) && !PyTuple_Check(each) && !PyDict_Check(each)) {
+    if (!is_tensor(each) && !is_container(each)) {
       refuse_type(here().named(op), "tensors, or lists, tuples or dicts of them", each);
     }
     collect_tensors(each, tensors);
