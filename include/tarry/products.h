@@ -15,6 +15,11 @@ TARRY_API Tensor matmul(const Tensor& a, const Tensor& b, CallSite site = CallSi
 TARRY_API Tensor tensordot(const Tensor& a, const Tensor& b, int count = 2, CallSite site = CallSite());
 TARRY_API Tensor tensordot(const Tensor& a, const Tensor& b, const Shape& a_axes, const Shape& b_axes,
                            CallSite site = CallSite());
+/// So that `{0}` is a list of axes, and not a count.
+inline Tensor tensordot(const Tensor& a, const Tensor& b, std::initializer_list<std::int64_t> a_axes,
+                        std::initializer_list<std::int64_t> b_axes, CallSite site = CallSite()) {
+  return tensordot(a, b, Shape(a_axes), Shape(b_axes), site);
+}
 TARRY_API Tensor vecdot(const Tensor& a, const Tensor& b, int axis = -1, CallSite site = CallSite());
 TARRY_API Tensor outer(const Tensor& a, const Tensor& b, CallSite site = CallSite());
 /// The sum of diagonal `offset` of the last two axes.

@@ -72,7 +72,7 @@ void add_shaping(std::vector<Usage>& all) {
 }
 
 void add_folds(std::vector<Usage>& all) {
-#define TARRY_USAGE(name) all.push_back({#name, {{5, 3, 4}}, [](X x) { return name(x[0], {1, 2}); }});
+#define TARRY_USAGE(name) all.push_back({#name, {{5, 3, 4}}, [](X x) { return tarry::name(x[0], {1, 2}); }});
   TARRY_REDUCTIONS(TARRY_USAGE)
 #undef TARRY_USAGE
   for (const double p : {0.0, 1.0, 2.0, 3.0, -1.5, kInf, -kInf}) {
