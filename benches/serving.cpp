@@ -46,7 +46,7 @@ void report_step(const LanguageModel& model, KvCache& cache) {
   std::size_t ops = 0;
   const std::int64_t launched = tarry::stats().kernels_launched;
   while (whole.size() < 100) {
-    recording.push_back(seconds_for([&] { token = argmax(model.forward(token, cache), -1); }));
+    recording.push_back(seconds_for([&] { token = argmax(model.read(token, cache), -1); }));
     ops = tarry::Stream::current().pending_ops();
     whole.push_back(recording.back() + seconds_for([&] { eval(token); }));
   }

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "streams/cut.h"
 #include "streams/recording.h"
 #include "streams/storage.h"
 #include "tarry/settings.h"
@@ -13,16 +14,22 @@ namespace {
 
 constexpr std::size_t kRecordingsKept = 64;
 
+bool is_spent(const Tensor& tensor) {
+  const Node& node = *Handle::node(tensor);
+  return node.references.load(std::memory_order_acquire) == 1 && owns_its_memory(node);
+}
+
 /// Gives `note` each word of what a recording relies on.
-void describe(std::span<const Tensor> tensors, std::span<const std::uint64_t> others, auto note) {
+void describe(std::span<const Tensor> tensors, std::span<const std::uint64_t> others, auto is_spent_at,
+              auto note) {
   note(others.size() << 1 | (fusion_enabled() ? 1 : 0));
   for (const std::uint64_t word : others) note(word);
   const auto number_of = [](Device device) { return device.kind == DeviceKind::Cpu ? 0 : 1 + device.index; };
   if (tensors.empty()) note(number_of(default_device()));
-  for (const Tensor& tensor : tensors) {
-    const Node& node = *Handle::node(tensor);
+  for (std::size_t place = 0; place < tensors.size(); ++place) {
+    const Node& node = *Handle::node(tensors[place]);
     note(static_cast<int>(node.dtype) | node.shape.rank() << 8 | (node.dense ? 1 : 0) << 12 |
-         number_of(node.device) << 13);
+         (is_spent_at(place) ? 1 : 0) << 13 | number_of(node.device) << 14);
     for (const std::int64_t size : node.shape) note(size);
     if (node.dense) continue;
     for (const std::int64_t stride : node.storage.strides) note(stride);
@@ -35,6 +42,7 @@ struct Recordings::State {
   struct Entry {
     std::vector<std::uint64_t> key;
     std::shared_ptr<Recording> recording;  ///< Null for a function that must run each time.
+    Note note;
   };
 
   std::mutex mutex;
@@ -44,19 +52,20 @@ struct Recordings::State {
 Recordings::Recordings() : state_(std::make_unique<State>()) {}
 Recordings::~Recordings() = default;
 
-std::vector<Tensor> Recordings::call(const Function& function, std::span<const Tensor> tensors,
-                                     std::span<const std::uint64_t> others) {
+std::vector<Tensor> Recordings::call(const Function& function, std::span<Tensor> tensors,
+                                     std::span<const std::uint64_t> others, Note* note) {
   const auto has_tape = [](const Tensor& tensor) { return Handle::tape(tensor) != nullptr; };
   if (Recording::in_progress() || std::ranges::any_of(tensors, has_tape)) return function(tensors);
   const auto is_ready = [](const Tensor& tensor) {
     return tensor.defined() && Handle::node(tensor)->is(Node::State::Ready);
   };
-  if (!std::ranges::all_of(tensors, is_ready)) eval(tensors);
+  if (!std::ranges::all_of(tensors, is_ready)) eval(std::span<const Tensor>(tensors));
 
   const auto matches = [&](const State::Entry& entry) {
     std::size_t next = 0;
     bool same = true;
-    describe(tensors, others, [&](std::uint64_t word) {
+    const auto is_spent_at = [&](std::size_t place) { return is_spent(tensors[place]); };
+    describe(tensors, others, is_spent_at, [&](std::uint64_t word) {
       same = same && next < entry.key.size() && entry.key[next++] == word;
     });
     return same && next == entry.key.size();
@@ -66,14 +75,26 @@ std::vector<Tensor> Recordings::call(const Function& function, std::span<const T
   if (const auto known = std::ranges::find_if(recent, matches); known != recent.end()) {
     recent.splice(recent.begin(), recent, known);
     const std::shared_ptr<Recording> recording = known->recording;
+    if (note != nullptr) *note = known->note;
     lock.unlock();
     return recording ? recording->replay(tensors) : function(tensors);
   }
+  std::vector<std::shared_ptr<Recording>> earlier;
+  for (const State::Entry& entry : recent) {
+    if (entry.recording) earlier.push_back(entry.recording);
+  }
   lock.unlock();
 
-  auto [results, recording] = Recording::make(function, tensors);
-  State::Entry entry{{}, std::move(recording)};
-  describe(tensors, others, [&](std::uint64_t word) { entry.key.push_back(word); });
+  // Asked once, since another thread may drop its handle meanwhile.
+  std::vector<bool> spent;
+  for (const Tensor& tensor : tensors) spent.push_back(is_spent(tensor));
+  State::Entry entry;
+  describe(
+      tensors, others, [&](std::size_t place) { return spent[place]; },
+      [&](std::uint64_t word) { entry.key.push_back(word); });
+  auto [results, recording] = Recording::make(function, tensors, spent, earlier);
+  entry.recording = std::move(recording);
+  if (note != nullptr && entry.recording) entry.note = *note;
   std::list<State::Entry> forgotten;  // Its tensors are dropped after the lock.
   lock.lock();
   recent.push_front(std::move(entry));

@@ -72,6 +72,12 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
 
 }  // namespace
 
+bool owns_its_memory(const Node& node) {
+  const Buffer* const buffer = node.storage.buffer.get();
+  return node.dense && node.storage.offset == 0 && buffer != nullptr && buffer->unique() &&
+         buffer->access == Access::Private;
+}
+
 void Cut::collect(std::span<Node* const> roots, bool fuse) {
   frontier_.clear();
   newest_first_.clear();
@@ -164,10 +170,8 @@ void Cut::choose_outputs(bool fuse) {
   for (Entry& entry : entries_) {
     const Node& node = *entry.node;
     if (entry.kind == OpKind::Input) {
-      const Buffer* const buffer = node.storage.buffer.get();
       entry.recompute_cost = entry.held ? 0 : kNotRecomputable;
-      entry.donated = !entry.held && node.dense && node.storage.offset == 0 && buffer != nullptr &&
-                      buffer->unique() && buffer->access == Access::Private;
+      entry.donated = !entry.held && owns_its_memory(node);
       continue;
     }
     if (entry.kind == OpKind::Constant || entry.kind == OpKind::Iota) continue;

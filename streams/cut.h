@@ -8,6 +8,9 @@
 
 namespace tarry {
 
+/// Whether a computed node's memory could be overwritten, once nothing refers to the node.
+bool owns_its_memory(const Node& node);
+
 /// The part of a queue that one flush computes: some roots and what they depend on, in recording order.
 /// It decides what is live. A queue reuses one, so that a flush allocates nothing.
 class Cut {

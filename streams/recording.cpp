@@ -1,7 +1,7 @@
 #include "streams/recording.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 #include "fusion/optimizer.h"
 #include "runtime/counters.h"
@@ -11,6 +11,11 @@
 #include "tarry/settings.h"
 
 namespace tarry {
+namespace {
+
+constinit std::atomic<std::int64_t> recordings_made = 0;
+
+}  // namespace
 
 /// While it lives, this thread records on a queue of its own, which refuses to flush.
 struct Recording::Session {
@@ -52,6 +57,8 @@ struct Recording::Session {
   std::vector<std::pair<std::vector<Tensor>, Redraw>> draws;
 };
 
+Recording::Recording(Device device) : device_(device), id_(recordings_made++) {}
+
 bool Recording::in_progress() { return Session::current != nullptr; }
 
 void Recording::redraw_at_replay(std::vector<Tensor> constants, Redraw redraw) {
@@ -59,14 +66,16 @@ void Recording::redraw_at_replay(std::vector<Tensor> constants, Redraw redraw) {
 }
 
 std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> Recording::make(
-    const Function& function, std::span<const Tensor> arguments) {
+    const Function& function, std::span<Tensor> arguments, const std::vector<bool>& spent,
+    std::span<const std::shared_ptr<Recording>> earlier) {
   const Device device = arguments.empty() ? default_device() : arguments.front().device();
   std::shared_ptr<Recording> recording(new Recording(device));
+  std::vector<std::uint32_t> key;
   bool left_traces = false;
   {
     Session session(device, arguments);
     std::vector<Tensor> results = function(session.stand_ins);
-    if (!recording->adopt(session, results)) return {std::move(results), nullptr};
+    if (!recording->adopt(session, results, key)) return {std::move(results), nullptr};
     results.clear();
     session.draws.clear();
     // All that may be left on the queue is the stand-ins, held here alone.
@@ -77,11 +86,13 @@ std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> Recording::make(
     }
     left_traces = session.queue->size() != expected;
   }
-  std::vector<Tensor> results = recording->run(arguments, /*is_first=*/true);
+  if (!left_traces) recording->donate(spent);
+  const bool plan_is_new = recording->plan(std::move(key), earlier);
+  std::vector<Tensor> results = recording->run(arguments, /*is_first=*/true, plan_is_new);
   return {std::move(results), left_traces ? nullptr : recording};
 }
 
-bool Recording::adopt(Session& session, const std::vector<Tensor>& results) {
+bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std::vector<std::uint32_t>& key) {
   const auto argument_of = [&](const Node* node) {
     const auto found =
         std::ranges::find(session.stand_ins, node, [](const Tensor& t) { return Handle::node(t); });
@@ -104,7 +115,8 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results) {
   }
   if (cut.has_failed_input()) return false;
   graph_ = cut.graph();
-  std::map<const Node*, OpId> ids;
+  key.assign(cut.key().begin(), cut.key().end());
+  std::unordered_map<const Node*, OpId> ids(graph_.ops.size());
   for (OpId id = 0; id < std::ssize(graph_.ops); ++id) {
     const Cut::Entry& entry = cut.entries()[id];
     graph_.ops[id].output = graph_.ops[id].donated = false;
@@ -112,7 +124,7 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results) {
     if (entry.kind == OpKind::Constant) constants_.push_back(id);
     if (entry.kind != OpKind::Input) continue;
     if (entry.node->pending()) {
-      arguments_.emplace_back(id, argument_of(entry.node));
+      arguments_.push_back({id, argument_of(entry.node)});
     } else {
       closed_over_.emplace_back(id, Handle::share(entry.node));
     }
@@ -134,16 +146,40 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results) {
     draws_.push_back({{}, std::move(redraw)});
     std::ranges::transform(constants, std::back_inserter(draws_.back().constants), id_of);
   }
-  plan_ = optimize(graph_, backend_for(device_).target(), fusion_enabled());
+  return true;
+}
+
+void Recording::donate(const std::vector<bool>& spent) {
+  for (auto& [id, place, donated] : arguments_) {
+    const bool is_returned = std::ranges::count(results_, place, &Result::argument) > 0;
+    graph_.ops[id].donated = donated = spent[place] && !is_returned;
+  }
+}
+
+/// Tells whether it took the optimizer.
+bool Recording::plan(std::vector<std::uint32_t> key, std::span<const std::shared_ptr<Recording>> earlier) {
+  for (const GraphOp& op : graph_.ops) key.push_back((op.output ? 1 : 0) | (op.donated ? 2 : 0));
+  std::vector<std::int64_t> sizes;
+  std::vector<const Compiled*> tried;
+  for (const auto& other : earlier) {
+    const Compiled& known = *other->compiled_;
+    if (other->device_ != device_ || std::ranges::count(tried, &known) > 0) continue;
+    tried.push_back(&known);
+    if (known.key != key || !known.plan.sizes.evaluate(graph_.parameters, sizes)) continue;
+    compiled_ = other->compiled_;
+    return false;
+  }
+  compiled_.reset(
+      new Compiled{std::move(key), optimize(graph_, backend_for(device_).target(), fusion_enabled())});
   count(&Stats::plans_built);
   return true;
 }
 
-std::vector<Tensor> Recording::replay(std::span<const Tensor> arguments) {
-  return run(arguments, /*is_first=*/false);
+std::vector<Tensor> Recording::replay(std::span<Tensor> arguments) {
+  return run(arguments, /*is_first=*/false, /*plan_is_new=*/false);
 }
 
-std::vector<Tensor> Recording::run(std::span<const Tensor> arguments, bool is_first) {
+std::vector<Tensor> Recording::run(std::span<Tensor> arguments, bool is_first, bool plan_is_new) {
   std::unique_ptr<Runner> runner = take_runner();
   Frame& frame = runner->frame;
   frame.failures.clear();
@@ -159,7 +195,7 @@ std::vector<Tensor> Recording::run(std::span<const Tensor> arguments, bool is_fi
     const Queue::Lock lock(*this_thread().queue(device_));
     bind(frame, arguments, lock.executor());
     const auto give = [&] {
-      lock.execute(runner->executable, frame, FlushCause::Replay, is_first, [&] { return graph_; });
+      lock.execute(runner->executable, frame, FlushCause::Replay, plan_is_new, [&] { return graph_; });
     };
     lock.executor().replay(runner->memo, std::cref(give));
     for (const OpId id : outputs_) {
@@ -167,28 +203,36 @@ std::vector<Tensor> Recording::run(std::span<const Tensor> arguments, bool is_fi
     }
   }
   std::vector<Tensor> results = take_results(frame, arguments);
-  const std::lock_guard lock(mutex_);
-  idle_runners_.push_back(std::move(runner));
+  const std::lock_guard lock(compiled_->mutex);
+  compiled_->idle_runners.push_back(std::move(runner));
   return results;
 }
 
 std::unique_ptr<Recording::Runner> Recording::take_runner() {
-  if (const std::lock_guard lock(mutex_); !idle_runners_.empty()) {
-    std::unique_ptr<Runner> runner = std::move(idle_runners_.back());
-    idle_runners_.pop_back();
-    return runner;
+  std::unique_ptr<Runner> runner;
+  if (const std::lock_guard lock(compiled_->mutex); !compiled_->idle_runners.empty()) {
+    runner = std::move(compiled_->idle_runners.back());
+    compiled_->idle_runners.pop_back();
   }
-  const Queue::Lock lock(*this_thread().queue(device_));  // So that a fork waits for the compiler.
-  std::unique_ptr<Runner> runner(new Runner{{plan_, backend_for(device_)}});
+  if (!runner) {
+    const Queue::Lock lock(*this_thread().queue(device_));  // So that a fork waits for the compiler.
+    runner.reset(new Runner{{compiled_->plan, backend_for(device_)}});
+    runner->frame.slots.resize(compiled_->plan.owners.size());
+  }
+  if (std::exchange(runner->fitted_to, id_) == id_) return runner;
   runner->executable.fit(graph_.parameters);
-  runner->frame.slots.resize(plan_.owners.size());
   for (const OpId id : constants_) runner->frame.slots[id].constant = graph_.ops[id].immediate;
   return runner;
 }
 
-void Recording::bind(Frame& frame, std::span<const Tensor> arguments, Executor& executor) const {
-  for (const auto& [id, argument] : arguments_)
-    frame.bind(id, Handle::node(arguments[argument])->storage, executor);
+void Recording::bind(Frame& frame, std::span<Tensor> arguments, Executor& executor) const {
+  for (const auto& [id, place, donated] : arguments_) {
+    Storage& storage = Handle::node(arguments[place])->storage;
+    frame.bind(id, storage, executor);
+    if (!donated) continue;
+    frame.slots[id].owned = std::move(storage.buffer);
+    arguments[place] = {};
+  }
   for (const auto& [id, tensor] : closed_over_) frame.bind(id, Handle::node(tensor)->storage, executor);
 }
 

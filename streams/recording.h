@@ -20,8 +20,10 @@ class Recording {
 
   /// Calls the function on stand-ins for the arguments, which are computed, and gives its results. It also
   /// gives a recording, unless the function does more than compute those: a replay would skip the rest.
-  static std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> make(const Function& function,
-                                                                         std::span<const Tensor> arguments);
+  /// It may overwrite the `spent` arguments, and shares the plan of an `earlier` recording if that holds.
+  static std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> make(
+      const Function& function, std::span<Tensor> arguments, const std::vector<bool>& spent,
+      std::span<const std::shared_ptr<Recording>> earlier);
 
   /// Whether this thread is inside such a function.
   static bool in_progress();
@@ -29,7 +31,7 @@ class Recording {
   static void redraw_at_replay(std::vector<Tensor> constants, Redraw redraw);
 
   /// Runs at once on the current stream. Any number of threads may call it.
-  std::vector<Tensor> replay(std::span<const Tensor> arguments);
+  std::vector<Tensor> replay(std::span<Tensor> arguments);
 
  private:
   struct Session;
@@ -37,6 +39,19 @@ class Recording {
     Executable executable;
     Frame frame{};
     std::unique_ptr<ReplayMemo> memo{};
+    std::int64_t fitted_to = -1;  ///< The recording whose sizes and constants it has.
+  };
+  /// What the recordings of one structure share.
+  struct Compiled {
+    std::vector<std::uint32_t> key;
+    Plan plan;
+    std::mutex mutex{};
+    std::vector<std::unique_ptr<Runner>> idle_runners{};
+  };
+  struct Argument {
+    OpId op;
+    int place;
+    bool donated = false;
   };
   /// A result is an op of the graph, one of the arguments, or the same tensor every time.
   struct Result {
@@ -49,25 +64,25 @@ class Recording {
     Redraw redraw;
   };
 
-  explicit Recording(Device device) : device_(device) {}
-  bool adopt(Session& session, const std::vector<Tensor>& results);
-  std::vector<Tensor> run(std::span<const Tensor> arguments, bool is_first);
+  explicit Recording(Device device);
+  bool adopt(Session& session, const std::vector<Tensor>& results, std::vector<std::uint32_t>& key);
+  void donate(const std::vector<bool>& spent);
+  bool plan(std::vector<std::uint32_t> key, std::span<const std::shared_ptr<Recording>> earlier);
+  std::vector<Tensor> run(std::span<Tensor> arguments, bool is_first, bool plan_is_new);
   std::unique_ptr<Runner> take_runner();
-  void bind(Frame& frame, std::span<const Tensor> arguments, Executor& executor) const;
+  void bind(Frame& frame, std::span<Tensor> arguments, Executor& executor) const;
   std::vector<Tensor> take_results(Frame& frame, std::span<const Tensor> arguments) const;
 
   const Device device_;
+  const std::int64_t id_;
   Graph graph_;
-  Plan plan_;
-  std::vector<std::pair<OpId, int>> arguments_;
+  std::shared_ptr<Compiled> compiled_;
+  std::vector<Argument> arguments_;
   std::vector<std::pair<OpId, Tensor>> closed_over_;
   std::vector<OpId> constants_;
   std::vector<OpId> outputs_;
   std::vector<Draw> draws_;
   std::vector<Result> results_;
-
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Runner>> idle_runners_;
 };
 
 }  // namespace tarry

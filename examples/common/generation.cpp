@@ -1,5 +1,6 @@
 #include "common/generation.h"
 
+#include <bit>
 #include <limits>
 
 #include "common/timing.h"
@@ -8,26 +9,49 @@ namespace examples {
 
 using tarry::Slice;
 
-KvCache::KvCache(std::int64_t layers, std::int64_t heads, std::int64_t capacity, std::int64_t features) {
-  for (std::vector<Tensor>* side : {&keys_, &values_}) {
-    while (std::ssize(*side) < layers) eval(side->emplace_back(tarry::zeros({heads, capacity, features})));
-  }
+KvCache::KvCache(std::int64_t layers, std::int64_t heads, std::int64_t capacity, std::int64_t features)
+    : capacity(capacity) {
+  while (std::ssize(sides) < 2 * layers) eval(sides.emplace_back(tarry::zeros({heads, capacity, features})));
 }
 
-Slice KvCache::extend(std::int64_t tokens) {
-  const std::int64_t length = *step_.stop + tokens;
-  if (length > keys_.front().shape(1)) {
-    throw std::length_error(
-        fmt::format("{} tokens do not fit a context of {}", length, keys_.front().shape(1)));
-  }
-  return step_ = {step_.stop, length};
+Tensor Pass::attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value) {
+  const auto with = [&](Tensor& side, const Tensor& rows) {
+    slice_assign(side, {Slice{}, positions}, rows);
+    return slice(side, /*axis=*/1, 0, visible);
+  };
+  const Tensor keys = with(sides[2 * layer], key);
+  return nn::attention(query, keys, with(sides[2 * layer + 1], value), masking);
 }
 
-Tensor KvCache::attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value) {
-  slice_assign(keys_[layer], {Slice{}, step_}, key);
-  slice_assign(values_[layer], {Slice{}, step_}, value);
-  const auto so_far = [&](const Tensor& side) { return slice(side, /*axis=*/1, 0, *step_.stop); };
-  return nn::attention(query, so_far(keys_[layer]), so_far(values_[layer]), {.causal = true});
+// A captured function has fixed shapes. So the position is a tensor, and a mask hides the end of the cache.
+LanguageModel::LanguageModel()
+    : step_(tarry::capture([this](const Tensor& token, const Tensor& position, std::vector<Tensor> sides,
+                                  std::int64_t visible) {
+        Pass pass{sides, position, visible, {.mask = tarry::arange(visible) <= position}};
+        Tensor logits = forward(token, pass, 1);
+        sides.push_back(std::move(logits));
+        return sides;
+      })) {}
+
+Tensor LanguageModel::read(const Tensor& tokens, KvCache& cache, std::int64_t wanted) const {
+  const std::int64_t start = cache.length;
+  const std::int64_t end = start + tokens.size();
+  if (end > cache.capacity) {
+    throw std::length_error(fmt::format("{} tokens do not fit a context of {}", end, cache.capacity));
+  }
+  cache.length = end;
+  if (tokens.size() != 1) {
+    Pass pass{cache.sides, Slice{start, end}, end, {.causal = true}};
+    return forward(tokens, pass, wanted);
+  }
+
+  // One recording serves a stretch of steps, which read at most an eighth more of the cache than they need.
+  const auto stretch = static_cast<std::int64_t>(std::bit_floor(std::max<std::uint64_t>(32, end / 8)));
+  const std::int64_t visible = std::min((start / stretch + 1) * stretch, cache.capacity);
+  cache.sides = step_(tokens, tarry::asarray({start}), std::move(cache.sides), visible);
+  Tensor logits = std::move(cache.sides.back());
+  cache.sides.pop_back();
+  return logits;
 }
 
 Tensor sample(const Tensor& logits, const Sampling& sampling, const tarry::random::Generator& generator) {
@@ -53,11 +77,12 @@ Generation generate(const LanguageModel& model, KvCache& cache, const std::vecto
   const tarry::random::Generator generator(sampling.seed);
   Generation result;
   Tensor input = tarry::from_vector(prompt, {std::ssize(prompt)});
-  cache.clear();
+  cache.length = 0;
   while (std::ssize(result.tokens) < count) {
-    (result.tokens.empty() ? result.prompt_seconds : result.decode_seconds) += seconds_for([&] {
-      input = sample(model.forward(input, cache), sampling, generator);
-      result.tokens.push_back(input.item<std::int64_t>());  // All of the step runs here.
+    double& seconds = result.tokens.empty() ? result.prompt_seconds : result.decode_seconds;
+    seconds += seconds_for([&] {
+      input = sample(model.read(input, cache), sampling, generator);
+      result.tokens.push_back(input.item<std::int64_t>());
     });
   }
   return result;

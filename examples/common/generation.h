@@ -1,41 +1,57 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "common/checkpoint.h"
 
 namespace examples {
 
-/// The keys and values of the tokens so far. Each step writes its own rows in place, and reads the rest
-/// through views.
-class KvCache {
- public:
+/// The keys and values of the tokens so far.
+struct KvCache {
   KvCache(std::int64_t layers, std::int64_t heads, std::int64_t capacity, std::int64_t features);
 
-  /// Where the tokens of the present step are. Throws if they do not fit.
-  tarry::Slice extend(std::int64_t tokens);
-  void clear() { step_ = {0, 0}; }
+  /// Each layer's keys and then its values, as `[heads, capacity, features]`.
+  std::vector<Tensor> sides;
+  std::int64_t capacity;
+  std::int64_t length = 0;
+};
 
-  /// Adds the step's keys and values to a layer, and attends over all of it.
-  /// The arguments are `[heads, tokens, features]`, where `query` may have more heads and fewer tokens.
+/// Some tokens on their way through a model. They write their own rows of the cache in place, and read the
+/// rest through views.
+struct Pass {
+  /// Adds keys and values to a layer, and attends over it. The arguments are `[heads, tokens, features]`,
+  /// where `query` may have more heads and fewer tokens.
   Tensor attend(std::size_t layer, const Tensor& query, const Tensor& key, const Tensor& value);
 
- private:
-  std::vector<Tensor> keys_;
-  std::vector<Tensor> values_;
-  tarry::Slice step_{0, 0};
+  std::vector<Tensor>& sides;
+  tarry::Index positions;
+  std::int64_t visible;  ///< How much of the cache is read.
+  nn::AttentionOptions masking;
 };
 
 /// Any number of threads may share one, each with a cache of its own.
 class LanguageModel {
  public:
+  LanguageModel();
+  LanguageModel(const LanguageModel&) = delete;
+  LanguageModel& operator=(const LanguageModel&) = delete;
   virtual ~LanguageModel() = default;
 
   virtual std::int64_t context() const = 0;
   virtual KvCache make_cache(std::int64_t capacity) const = 0;
-  /// Reads a vector of token ids after those in the cache. Returns the logits after the last `wanted` of
-  /// them.
-  virtual Tensor forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted = 1) const = 0;
+
+  /// Reads a vector of token ids after those in the cache, and gives the logits after the last `wanted`.
+  /// Throws if they do not fit.
+  Tensor read(const Tensor& tokens, KvCache& cache, std::int64_t wanted = 1) const;
+
+ private:
+  virtual Tensor forward(const Tensor& tokens, Pass& pass, std::int64_t wanted) const = 0;
+
+  /// The captured pass of one token. It gives the new sides, and then the logits.
+  std::function<std::vector<Tensor>(Tensor token, Tensor position, std::vector<Tensor> sides,
+                                    std::int64_t visible)>
+      step_;
 };
 
 struct Sampling {
@@ -54,7 +70,7 @@ struct Generation {
   double decode_seconds = 0;  ///< For the others.
 };
 
-/// The `count` tokens that follow the prompt. It starts by clearing the cache.
+/// The `count` tokens that follow the prompt. It overwrites what the cache held.
 Generation generate(const LanguageModel& model, KvCache& cache, const std::vector<std::int64_t>& prompt,
                     std::int64_t count, const Sampling& sampling = {});
 

@@ -74,7 +74,7 @@ void print_generation(const LanguageModel& model, const Arguments& arguments) {
   KvCache cache = model.make_cache(std::min(length + arguments.count - 1, model.context()));
   if (!arguments.output.empty()) {
     tarry::save(arguments.output,
-                {{"logits", model.forward(tarry::from_vector(arguments.tokens, {length}), cache, length)}});
+                {{"logits", model.read(tarry::from_vector(arguments.tokens, {length}), cache, length)}});
   }
 
   Generation run;

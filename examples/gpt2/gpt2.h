@@ -18,18 +18,18 @@ class Gpt2 final : public LanguageModel {
     return {std::ssize(blocks_), heads_, capacity, width_ / heads_};
   }
 
-  Tensor forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted) const override {
-    Tensor x = embed(tokens, words_) + positions_[cache.extend(tokens.size())];
+ private:
+  Tensor forward(const Tensor& tokens, Pass& pass, std::int64_t wanted) const override {
+    Tensor x = embed(tokens, words_) + positions_[pass.positions];
     for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
       const Block& block = blocks_[layer];
       const std::vector<Tensor> qkv = split(split_heads(block.qkv(block.norm1(x)), 3 * heads_), 3);
-      x = x + block.mix(merge_heads(cache.attend(layer, qkv[0], qkv[1], qkv[2])));
+      x = x + block.mix(merge_heads(pass.attend(layer, qkv[0], qkv[1], qkv[2])));
       x = x + block.down(nn::gelu_tanh(block.up(block.norm2(x))));
     }
     return project(norm_(x[tarry::Slice{-wanted}]), words_);
   }
 
- private:
   /// GPT-2 stores its matrices as `[in, out]`.
   struct Affine {
     Affine(const Checkpoint& file, const std::string& name, std::int64_t in, std::int64_t out)

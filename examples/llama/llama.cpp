@@ -23,10 +23,9 @@ class Input {
 
 }  // namespace
 
-Tensor Llama::forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted) const {
-  const tarry::Slice positions = cache.extend(tokens.size());
-  const Tensor cosines = cosines_[positions];
-  const Tensor sines = sines_[positions];
+Tensor Llama::forward(const Tensor& tokens, Pass& pass, std::int64_t wanted) const {
+  const Tensor cosines = cosines_[pass.positions];
+  const Tensor sines = sines_[pass.positions];
   const auto rotated_heads = [&](const Tensor& x, std::int64_t heads) {
     const Tensor pairs = reshape(x, {tokens.size(), heads, pairs_[0], pairs_[1]});
     return swap_axes(flatten(pairs * cosines + flip(pairs, pair_axis_) * sines, 2, 3), 0, 1);
@@ -44,7 +43,7 @@ Tensor Llama::forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted)
       x = x[tarry::Slice{-wanted}];
       query = query[{tarry::Slice{}, tarry::Slice{-wanted}}];
     }
-    x = x + input(merge_heads(cache.attend(layer, query, key, value))).times(block.mix);
+    x = x + input(merge_heads(pass.attend(layer, query, key, value))).times(block.mix);
 
     normed = input(nn::rms_norm(x, block.norm2, eps_));
     const Tensor gate = nn::silu(normed.times(block.gate));

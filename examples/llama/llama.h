@@ -17,9 +17,9 @@ class Llama final : public LanguageModel {
     return {std::ssize(blocks_), key_heads_, capacity, features_};
   }
 
-  Tensor forward(const Tensor& tokens, KvCache& cache, std::int64_t wanted) const override;
-
  private:
+  Tensor forward(const Tensor& tokens, Pass& pass, std::int64_t wanted) const override;
+
   struct Block {
     Tensor norm1;
     Matrix query, key, value, mix;

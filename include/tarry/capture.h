@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "tarry/tensor.h"
@@ -17,68 +18,88 @@ namespace tarry {
 class TARRY_API Recordings {
  public:
   using Function = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+  using Note = std::shared_ptr<const void>;
 
   Recordings();
   ~Recordings();
 
   /// The results of `function(tensors)`, by a replay if there is a recording. `others` stands for whatever
-  /// else the function's ops depend on.
-  std::vector<Tensor> call(const Function& function, std::span<const Tensor> tensors,
-                           std::span<const std::uint64_t> others);
-
-  /// What the function gets for an argument: the next stand-in for a tensor, and a number as it is.
-  static const Tensor& stand_in(const Tensor& /*argument*/, auto& next) { return *next++; }
-  static const auto& stand_in(const auto& number, auto& /*next*/) { return number; }
+  /// else the function's ops depend on. A tensor that has no other handle may be overwritten, and its handle
+  /// is then left undefined. What the function leaves in `*note`, each replay of it leaves there too.
+  std::vector<Tensor> call(const Function& function, std::span<Tensor> tensors,
+                           std::span<const std::uint64_t> others, Note* note = nullptr);
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
-/// A callable that records `function` once, and from then on runs its kernels on new arguments with next to
-/// no host work. Arguments are tensors and numbers. The result is a tensor, or a vector, tuple or array of
-/// them.
-///
-/// Tensors that the function closes over are constants, and random values are fresh at each call. New shapes
-/// or numbers record again, which compiles nothing new for that reason alone. Reading a tensor back inside is
-/// an error. A function that keeps a tensor, or whose results require gradients, simply runs each time.
+/// What `capture` returns. Copies share their recordings.
 template <class Function>
-auto capture(Function function) {
-  return [function = std::move(function),
-          recordings = std::make_shared<Recordings>()]<class... Arguments>(const Arguments&... arguments) {
+class Captured {
+ public:
+  explicit Captured(Function function) : function_(std::move(function)) {}
+
+  template <class... Arguments>
+  auto operator()(Arguments... arguments) const {
     using Result = std::invoke_result_t<const Function&, const Arguments&...>;
     constexpr std::size_t kTensors = (std::size_t{0} + ... + std::same_as<Arguments, Tensor>);
-    std::array<Tensor, kTensors> tensors;
-    std::array<std::uint64_t, 2 * (sizeof...(Arguments) - kTensors)> numbers{};
-    auto next_tensor = tensors.begin();
-    auto next_number = numbers.begin();
-    std::uint64_t position = 0;
-    [[maybe_unused]] const auto sort = [&]<class Argument>(const Argument& argument) {
-      if constexpr (std::same_as<Argument, Tensor>) {
-        *next_tensor++ = argument;
-      } else {
-        *next_number++ = position << 8 | static_cast<std::uint64_t>(dtype_of<Argument>);
-        *next_number++ = Scalar(argument).bits_as(dtype_of<Argument>);
-      }
-      ++position;
+    Flat<2 * (sizeof...(Arguments) - kTensors)> flat;
+    flat.tensors.reserve(kTensors);
+    (flat.add(arguments), ...);
+    const auto on_stand_ins = [&](std::span<const Tensor> stand_ins) {
+      return flatten(
+          std::apply(function_, std::tuple<const Arguments&...>{stand_in(arguments, stand_ins)...}));
     };
-    (sort(arguments), ...);
+    return unflatten<Result>(recordings_->call(std::cref(on_stand_ins), flat.tensors, flat.others));
+  }
 
-    const auto flattened = [&](std::span<const Tensor> stand_ins) -> std::vector<Tensor> {
-      [[maybe_unused]] auto next = stand_ins.begin();
-      Result result =
-          std::apply(function, std::tuple<const Arguments&...>{Recordings::stand_in(arguments, next)...});
-      if constexpr (std::same_as<Result, Tensor> || std::same_as<Result, std::vector<Tensor>>) {
-        return {std::move(result)};
-      } else {
-        return std::apply([](auto&... parts) { return std::vector<Tensor>{parts...}; }, result);
-      }
-    };
-    std::vector<Tensor> results = recordings->call(std::cref(flattened), tensors, numbers);
+ private:
+  using Tensors = std::vector<Tensor>;
 
+  /// The arguments, as `Recordings` takes them.
+  template <std::size_t Words>
+  struct Flat {
+    void add(Tensor& tensor) { tensors.push_back(std::move(tensor)); }
+    void add(Tensors& list) {
+      note(kDTypeCount, list.size());
+      for (Tensor& tensor : list) add(tensor);
+    }
+    template <class Number>
+    void add(Number number) {
+      note(static_cast<int>(dtype_of<Number>), Scalar(number).bits_as(dtype_of<Number>));
+    }
+    void note(int kind, std::uint64_t bits) {
+      others[noted++] = tensors.size() << 8 | kind;
+      others[noted++] = bits;
+    }
+
+    Tensors tensors;
+    std::array<std::uint64_t, Words> others{};
+    std::size_t noted = 0;
+  };
+
+  // What the function gets for an argument: the next stand-ins for tensors, and a number as it is.
+  static const Tensor& stand_in(const Tensor& /*argument*/, std::span<const Tensor>& rest) {
+    return std::exchange(rest, rest.subspan(1)).front();
+  }
+  static Tensors stand_in(const Tensors& list, std::span<const Tensor>& rest) {
+    const auto own = std::exchange(rest, rest.subspan(list.size())).first(list.size());
+    return {own.begin(), own.end()};
+  }
+  static const auto& stand_in(const auto& number, std::span<const Tensor>& /*rest*/) { return number; }
+
+  static Tensors flatten(const Tensor& result) { return {result}; }
+  static Tensors flatten(const Tensors& results) { return results; }
+  static Tensors flatten(const auto& results) {
+    return std::apply([](const auto&... parts) { return Tensors{parts...}; }, results);
+  }
+
+  template <class Result>
+  static Result unflatten(Tensors results) {
     if constexpr (std::same_as<Result, Tensor>) {
       return std::move(results.front());
-    } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
+    } else if constexpr (std::same_as<Result, Tensors>) {
       return results;
     } else {
       Result result;
@@ -86,7 +107,22 @@ auto capture(Function function) {
       std::apply([&](auto&... parts) { ((parts = std::move(*next++)), ...); }, result);
       return result;
     }
-  };
+  }
+
+  Function function_;
+  std::shared_ptr<Recordings> recordings_ = std::make_shared<Recordings>();
+};
+
+/// A callable that records `function` once, and from then on runs its kernels on new arguments with next to
+/// no host work. Arguments are tensors, vectors of them, and numbers. The result is a tensor, or a vector,
+/// tuple or array of them. Pass state with `std::move`, and its new version is written in its place.
+///
+/// Tensors that the function closes over are constants, and random values are fresh at each call. New shapes
+/// or numbers record again, which compiles nothing new for that reason alone. Reading a tensor back inside is
+/// an error. A function that keeps a tensor, or whose results require gradients, simply runs each time.
+template <class Function>
+Captured<Function> capture(Function function) {
+  return Captured<Function>(std::move(function));
 }
 
 }  // namespace tarry

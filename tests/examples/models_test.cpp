@@ -46,7 +46,7 @@ TEST_CASE("a step from the cache gives the logits that the whole prompt gives") 
     Tensors logits;
     std::int64_t start = 0;
     for (const std::int64_t length : lengths) {
-      logits.push_back(stored(model->forward(prompt[Slice{start, start + length}], cache, length)));
+      logits.push_back(stored(model->read(prompt[Slice{start, start + length}], cache, length)));
       start += length;
     }
     return concat(logits);
@@ -74,8 +74,8 @@ TEST_CASE("a late step neither copies the cache nor repeats its grouped heads", 
   const Tensor token = asarray({1});
   generate(model, cache, prompt_of(2000), 2);
   const std::int64_t one_layers_keys = 2 * 2000 * 16 * 4;
-  CHECK(stats_during([&] { eval(model.forward(token, cache, 1)); }).bytes_peak < one_layers_keys / 2);
-  check_error([&] { eval(model.forward(asarray({200}), cache, 1)); }, ErrorKind::Index, "embedding");
+  CHECK(stats_during([&] { eval(model.read(token, cache, 1)); }).bytes_peak < one_layers_keys / 2);
+  check_error([&] { eval(model.read(asarray({200}), cache, 1)); }, ErrorKind::Index, "embedding");
   CHECK_THROWS_AS(generate(model, cache, prompt_of(2049), 1), std::length_error);
 }
 
