@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "casters.h"
+#include "nests.h"
 #include "tarry/explain.h"
 #include "tarry/profile.h"
 
