@@ -44,6 +44,7 @@ int run_program(int argc, char** argv, Task task, const std::function<void(const
   app.add_flag("--copy", arguments.checkpoint.copy, "Reads the weights into memory, and does not map them");
   app.add_option("--repeat", arguments.repeats, "Runs this many more times, and gives their median time")
       ->check(CLI::NonNegativeNumber);
+  app.add_flag("--profile", arguments.profile, "Runs once more, and prints each kernel's time");
   if (task == Task::Generate) {
     add_generation_options(app, arguments);
   } else if (task == Task::Embed) {
@@ -69,6 +70,17 @@ int run_program(int argc, char** argv, Task task, const std::function<void(const
   }
 }
 
+double time_runs(const Arguments& arguments, const std::function<void()>& work) {
+  const double seconds = median_seconds(arguments.repeats, work);
+  if (arguments.profile) {
+    const tarry::Profile profile;
+    work();
+    profile.stop();
+    fmt::print(stderr, "{}\n{}\n", profile.report().text(), profile.text(/*rows=*/30));
+  }
+  return seconds;
+}
+
 void print_generation(const LanguageModel& model, const Arguments& arguments) {
   const std::int64_t length = std::ssize(arguments.tokens);
   KvCache cache = model.make_cache(std::min(length + arguments.count - 1, model.context()));
@@ -77,19 +89,20 @@ void print_generation(const LanguageModel& model, const Arguments& arguments) {
                 {{"logits", model.read(tarry::from_vector(arguments.tokens, {length}), cache, length)}});
   }
 
-  Generation run;
-  std::vector<double> prompt_times;
-  std::vector<double> decode_times;
-  for (int round = 0; round <= arguments.repeats; ++round) {
-    run = generate(model, cache, arguments.tokens, arguments.count, arguments.sampling);
-    if (round == 0 && arguments.repeats > 0) continue;
-    prompt_times.push_back(run.prompt_seconds);
-    decode_times.push_back(run.decode_seconds);
-  }
+  std::vector<Generation> runs;
+  time_runs(arguments, [&] {
+    runs.push_back(generate(model, cache, arguments.tokens, arguments.count, arguments.sampling));
+  });
+  const auto median_of = [&](double Generation::* seconds) {
+    std::vector<double> times;
+    for (int run = std::min(arguments.repeats, 1); run <= arguments.repeats; ++run)
+      times.push_back(runs[run].*seconds);
+    return median(times);
+  };
   fmt::print(R"({{"tokens": {}, "prompt_tokens_per_second": {:.1f}, "decode_tokens_per_second": {:.1f}}})"
              "\n",
-             run.tokens, length / median(prompt_times),
-             arguments.count > 1 ? (arguments.count - 1) / median(decode_times) : 0);
+             runs.front().tokens, length / median_of(&Generation::prompt_seconds),
+             arguments.count > 1 ? (arguments.count - 1) / median_of(&Generation::decode_seconds) : 0);
 }
 
 }  // namespace examples

@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 
 #include "common/program.h"
-#include "common/timing.h"
 #include "minilm/minilm.h"
 
 using namespace examples;
@@ -15,7 +14,7 @@ int main(int argc, char** argv) {
                                          {"attention_mask", tarry::asarray({{1, 1, 1, 1}, {1, 1, 1, 0}})}}}
             : tarry::load(arguments.input);
     Tensor embeddings;
-    const double seconds = median_seconds(arguments.repeats, [&] {
+    const double seconds = time_runs(arguments, [&] {
       embeddings = model(input.at("input_ids"), input.at("attention_mask"));
       eval(embeddings);
     });

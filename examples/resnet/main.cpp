@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 
 #include "common/program.h"
-#include "common/timing.h"
 #include "resnet/resnet.h"
 
 using namespace examples;
@@ -15,7 +14,7 @@ int main(int argc, char** argv) {
             : tarry::load(arguments.input).at("pixel_values");
     eval(pixels);
     Tensor logits;
-    const double seconds = median_seconds(arguments.repeats, [&] {
+    const double seconds = time_runs(arguments, [&] {
       logits = model(pixels);
       eval(logits);
     });
