@@ -13,7 +13,7 @@ TEST_CASE("reductions") {
   expect(sum(x), {}, {12});
   expect(sum(x, 0, true), {1, 3}, {5, 5, 2});
   expect(sum(x, Shape{}), {2, 3}, {1, 5, 5, 4, 0, -3});
-  check_values(sum(x * 20, 1, false, DType::Int8), {220 - 256, 40});
+  check_values(sum(x * 20, 1, false, DType::Int8), {220 - 256, 20});
   check_values(prod(x, -1), {25, 0});
   check_values(mean(x, 0), {2.5, 2.5, 1});
   check_values(max(x, 1), {5, 4});
