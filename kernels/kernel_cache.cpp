@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include <sys/mman.h>
+
 #include "kernels/disk_cache.h"
 #include "runtime/counters.h"
 #include "runtime/fork.h"
@@ -56,8 +58,18 @@ class MemoryCache {
   std::map<Key, Recent::iterator> places_;
 };
 
+/// A compiler that cannot allocate ends the process, so none is called unless this much can be had.
+void require_headroom() {
+  constexpr std::size_t kBytes = 64 << 20;
+  void* const trial = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED)
+    throw Error(ErrorKind::Memory, fmt::format("a new kernel needs {} bytes of memory to spare", kBytes));
+  munmap(trial, kBytes);
+}
+
 std::shared_ptr<const Module> build(const Compiler& compiler, const std::string& source,
                                     const Digest& digest) {
+  require_headroom();
   if (const auto binary = read_cached(digest)) {
     count(&Stats::kernels_loaded);
     furthest_source = std::max(furthest_source, ModuleSource::Disk);

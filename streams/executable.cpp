@@ -123,8 +123,8 @@ bool Executable::skip_if_starved(const Step& step, Frame& frame) const {
     return std::ranges::any_of(step.buffers, is_failed) ||
            std::ranges::any_of(step.allocations, is_failed, &Allocation::source);
   };
-  const auto cause = std::ranges::find_if(frame.failures, reads);
-  if (cause == frame.failures.end()) return false;
+  const auto cause = std::find_if(frame.failures.rbegin(), frame.failures.rend(), reads);
+  if (cause == frame.failures.rend()) return false;
   fail_step(step, frame, Frame::Failure(*cause));
   return true;
 }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/linker.h"
 
 #include <bit>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -106,6 +107,8 @@ class LinkedCode final : public Code {
       *static_cast<Outcome*>(context) = {error, error == nullptr && count == 1 ? found->Sym.Address : 0};
     };
     const std::lock_guard lock(linker().mutex);
+    void*& address = addresses_[name];
+    if (address != nullptr) return address;
     LLVMOrcCJITDylibSearchOrderElement order{library_, LLVMOrcJITDylibLookupFlagsMatchAllSymbols};
     LLVMOrcCLookupSetElement symbol{LLVMOrcLLJITMangleAndIntern(linker().jit, name.c_str()),
                                     LLVMOrcSymbolLookupFlagsRequiredSymbol};
@@ -113,10 +116,11 @@ class LinkedCode final : public Code {
                                   &outcome);
     LLVMOrcReleaseSymbolStringPoolEntry(symbol.Name);
     check(outcome.error);
-    return std::bit_cast<void*>(outcome.address);
+    return address = std::bit_cast<void*>(outcome.address);
   }
 
   LLVMOrcJITDylibRef library_;
+  mutable std::map<std::string, void*> addresses_;
 };
 
 }  // namespace

@@ -73,6 +73,41 @@ TEST_CASE("with each allocation failing in turn, a result is right or a memory e
   });
 }
 
+TEST_CASE("the same holds for each allocation of the optimizer and the generator", "[cpu]") {
+  const SettingsGuard guard;
+  set_threads(1);
+  const Tensor x = sample({6, 5}, DType::Float32, {.whole = true});
+  const auto record = [&] { return x - max(x, 1, true); };
+  const Values right = values(record());
+  // The kernel is compiled now. Each stream that has no plan yet goes through all that comes before that.
+  std::vector<Stream> streams(1);
+  std::int64_t turn = 0;
+  for (bool reached = true; reached;) {
+    const StreamScope scope(streams.back());
+    const Tensor y = record();
+    const std::int64_t blocks = heap.blocks;
+    bool planned = false;
+    heap.countdown = ++turn;
+    try {
+      eval(y);
+      planned = true;
+    } catch (const std::bad_alloc&) {
+      // A few buffers are kept for the next flush.
+      planned = heap.blocks > blocks + 16;
+      if (planned && stats_during([&] { eval(record()); }).plans_built > 0)
+        FAIL("allocation " << turn << " leaks");
+    } catch (const Error& error) {
+      CHECK(error.kind() == ErrorKind::Memory);
+      planned = true;
+    }
+    reached = heap.countdown.exchange(0) == 0;
+    if (!planned) continue;
+    check_values(record(), right);
+    streams.emplace_back();
+  }
+  CHECK(turn > 500);
+}
+
 TEST_CASE("with memory running out at each buffer in turn, the same holds", "[cpu]") {
   fused_and_unfused([] {
     const std::vector<Values> right = right_results();

@@ -20,6 +20,10 @@ constexpr Pattern kPatterns[] = {
     {"stencil",
      [](Tensors& live, const Tensor& /*input*/) { live[0] = roll(live[0], {1}, 0) + roll(live[0], {1}, 1); }},
     {"updates", [](Tensors& live, const Tensor& input) { slice_assign(live[0], 3, live[0][2] + input[0]); }},
+    {"reshapes", [](Tensors& live,
+                    const Tensor& /*input*/) { live[0] = reshape(reshape(live[0], {4, 16}).mT(), {8, 8}); }},
+    {"lookups", [](Tensors& live, const Tensor& input) { live[0] = take(live[0], argmax(input, 0), 0); }},
+    {"sums", [](Tensors& live, const Tensor& input) { live[0] = input - mean(live[0], 1, true); }},
     {"layers",
      [](Tensors& live, const Tensor& input) { live[0] = nn::softmax(matmul(live[0], input)) + live[0]; }},
 };

@@ -72,7 +72,8 @@ FAULT_TEST("a chain of a million ops is dropped, read and differentiated on a sm
   on_small_stack([&] {
     Tensor start = floats({0});
     results.push_back(values(chain(start))[0]);
-    results.push_back(values(gradients(chain(start.set_requires_grad()), {start})[0])[0]);
+    start.set_requires_grad();
+    results.push_back(values(gradients(chain(start), {start})[0])[0]);
     chain(start);
     set_queue_limits({.ops = 1 << 24});
     chain(start);
@@ -128,7 +129,8 @@ FAULT_TEST("offsets may pass 2^31", "[large]") {
   check_values(t[-1] + 1, {8});
   check_values(sum(t), {7168});
   check_values(max(t, 0), {7});
-  check_values(argmax(flatten(t)), {kLastRow * 1024});
+  // Unfused, its indices alone would take 16 GB.
+  if (fusion_enabled()) check_values(argmax(flatten(t)), {kLastRow * 1024});
   t = t + 1;
   eval(t);
   check_values(t.mT()[{5, Slice{-2}}], {1, 8});

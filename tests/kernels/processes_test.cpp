@@ -34,5 +34,22 @@ TEST_CASE("a second process compiles nothing, and mends what is damaged", "[cpu]
   CHECK(start_newcomer().wait() == "7 9 22 loaded");
 }
 
+TEST_CASE("sixteen processes compile into one cache, and some are killed meanwhile", "[cpu]") {
+  const SettingsGuard guard;
+  const TemporaryFolder folder;
+  set_cache_dir(folder.path());
+  std::vector<Child> children;
+  for (int child = 0; child < 16; ++child) {
+    children.push_back(start_newcomer());
+    if (child % 4 == 3) children[child - 3].kill();
+  }
+  for (int child = 0; child < 16; ++child) {
+    const std::string report = children[child].wait();
+    INFO(report);
+    CHECK((report.starts_with("7 9 22 ") || (child % 4 == 0 && report == "died of signal 9")));
+  }
+  CHECK(start_newcomer().wait() == "7 9 22 loaded");
+}
+
 }  // namespace
 }  // namespace tarry::testing

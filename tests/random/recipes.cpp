@@ -350,7 +350,7 @@ class Cook : private Ingredients {
   }
 
   /// More than one kernel takes.
-  Expression long_chain() { return x.tensor.size() > 300 || !dice.one_in(3) ? x : CALL(churn, x, 45); }
+  Expression long_chain() { return x.tensor.size() > 300 || dice.one_in(2) ? x : CALL(churn, x, 60); }
 
   Expression windowed() {
     Shape image = shape();

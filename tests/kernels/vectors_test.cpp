@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/disk_cache.h"
+#include "tarry/format.h"
+#include "tarry/tarry.h"
+#include "tests/support/cpu_variant.h"
+#include "tests/support/harness.h"
+
+namespace tarry::testing {
+namespace {
+
+/// The machine code of the kernels that computing the tensor compiles.
+std::string disassembly(const std::function<Tensor()>& build) {
+  const SettingsGuard guard;
+  const TemporaryFolder cache;
+  const TemporaryFolder work;
+  set_cache_dir(cache.path());
+  eval(build());
+  std::string code;
+  for (const auto& entry : std::filesystem::directory_iterator(cache.path())) {
+    const std::string object = work.write("kernel.o", read_file(entry.path()).substr(sizeof(Digest)));
+    // NOLINTNEXTLINE(bugprone-command-processor): the path is this test's own.
+    REQUIRE(std::system(fmt::format("objdump -d '{0}' > '{0}.text'", object).c_str()) == 0);
+    code += read_file(object + ".text");
+  }
+  return code;
+}
+
+bool has_line_with(const std::string& code, std::string_view instruction, std::string_view registers) {
+  for (std::size_t at = 0; (at = code.find(instruction, at)) != std::string::npos; ++at) {
+    if (code.find(registers, at) < code.find('\n', at)) return true;
+  }
+  return false;
+}
+
+TEST_CASE("restricted to AVX2, kernels are right, and work on whole 256-bit registers", "[cpu]") {
+  const auto& sets = cpu::instruction_sets();
+  const auto avx2 = std::ranges::find(sets, "avx2", &cpu::InstructionSet::name);
+  if (avx2 == sets.end()) return;
+  const CpuVariant variant(static_cast<int>(avx2 - sets.begin()));
+  const Tensor x = sample({120, 130});
+  const Tensor row = sample({130});
+  const Tensor heads = sample({2, 120, 16});
+  const std::pair<const char*, std::function<Tensor()>> cases[] = {
+      {"vfmadd", [&] { return nn::gelu(x + row); }},
+      {"vsubps", [&] { return nn::layer_norm(x + x, row, row); }},
+      {"vmaxps", [&] { return nn::softmax(x * 0.5); }},
+      {"vaddps", [&] { return sum(abs(x), 0); }},
+      {"vmulps", [&] { return x.mT() * sample({130, 120}); }},
+      {"vpmulld", [&] { return sample({999}, DType::Int32) * 3; }},
+      {"vcvtph2ps", [&] { return sample({999}, DType::Float16) * 3; }},
+      {"vfmadd", [&] { return matmul(x, row); }},
+      {"vfmadd", [&] { return matmul(x, x.mT()); }},
+      {"vfmadd", [&] { return nn::attention(heads, heads, heads); }},
+  };
+  for (const auto& each : cases) {
+    INFO("case " << &each - cases);
+    const std::string code = disassembly(each.second);
+    CHECK(has_line_with(code, each.first, "%ymm"));
+    CHECK_FALSE(has_line_with(code, "%zmm", ""));
+    CHECK_FALSE(has_line_with(code, "%k1", ""));
+  }
+  for (const auto& each : cases) check_against_oracle(each.second);
+}
+
+}  // namespace
+}  // namespace tarry::testing
