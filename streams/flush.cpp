@@ -99,19 +99,30 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
     count(&Stats::plans_built);
   }
 
+  // Made ahead, since there may be no memory for it when it is needed.
+  static const auto no_memory =
+      std::make_shared<const Error>(ErrorKind::Memory, "memory ran out while a flush ran");
   frame_.slots.clear();
   frame_.slots.resize(executable->plan().owners.size());
   frame_.failures.clear();
+  // From here the dying inputs are spent, so whatever happens, no output may stay pending.
   try {
-    bind_inputs();
-    execute(*executable, frame_, cause, plan_is_new, [&] { return cut_.graph(); });
-  } catch (const Error& error) {
-    // The device itself has failed, and the dying inputs are spent.
-    for (OpId id = 0; id < std::ssize(cut_.entries()); ++id) {
-      if (cut_.entries()[id].output) frame_.failures.push_back({id, id, error.kind(), error.what()});
+    try {
+      bind_inputs();
+      execute(*executable, frame_, cause, plan_is_new, [&] { return cut_.graph(); });
+    } catch (const Error& error) {
+      // The device itself has failed.
+      for (OpId id = 0; id < std::ssize(cut_.entries()); ++id) {
+        if (cut_.entries()[id].output) frame_.failures.push_back({id, id, error.kind(), error.what()});
+      }
     }
+    bind_outputs();
+  } catch (const std::bad_alloc&) {
+    for (const Cut::Entry& entry : cut_.entries()) {
+      if (entry.output) pending_.fail(*entry.node, no_memory);
+    }
+    frame_.slots.clear();
   }
-  bind_outputs();
 }
 
 void Queue::bind_inputs() {

@@ -44,7 +44,8 @@ Executable* PlanCache::find(std::span<const std::uint32_t> key, std::span<const 
 
 const Plan* PlanCache::latest(std::span<const std::uint32_t> key) {
   const Structure* const structure = touch(as_text(key));
-  return structure != nullptr ? &structure->variants.front()->plan() : nullptr;
+  return structure != nullptr && !structure->variants.empty() ? &structure->variants.front()->plan()
+                                                              : nullptr;
 }
 
 Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<Executable> executable) {

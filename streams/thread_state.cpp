@@ -7,7 +7,7 @@
 namespace tarry {
 namespace {
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef TARRY_SANITIZED
 constexpr int kSpareNodes = 0;  // Reuse would hide a use after free.
 #else
 constexpr int kSpareNodes = 4096;

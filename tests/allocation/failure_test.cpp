@@ -21,20 +21,32 @@ Tensors record_program() {
   return {cache, slope, cumulative_sum(sort(index_add(cache, rows, 1.0)), 0) + arange(24)};
 }
 
-/// Runs the program with one allocation failing, and tells whether it got as far as that one.
+/// Runs `action` with allocation number `turn` failing, and tells whether it got as far as that one. It may
+/// throw only for lack of memory.
+bool fails_at(std::int64_t turn, const std::function<void()>& action) {
+  const std::int64_t failures = heap.failures;
+  ErrorKind thrown = ErrorKind::Memory;
+  heap.countdown = turn;
+  try {
+    action();
+  } catch (const std::bad_alloc&) {
+    thrown = ErrorKind::Memory;
+  } catch (const Error& error) {
+    thrown = error.kind();
+  }
+  heap.countdown = 0;
+  CHECK(thrown == ErrorKind::Memory);
+  return heap.failures > failures;
+}
+
+/// The same for the program, whose results must then each be right or a memory error.
 bool survives_failure(std::int64_t turn, const std::vector<Values>& right) {
   INFO("allocation " << turn);
   Tensors results;
-  heap.countdown = turn;
-  try {
+  const bool reached = fails_at(turn, [&] {
     results = record_program();
     eval(results);
-  } catch (const std::bad_alloc&) {
-    SUCCEED();
-  } catch (const Error& error) {
-    CHECK(error.kind() == ErrorKind::Memory);
-  }
-  const bool reached = heap.countdown.exchange(0) == 0;
+  });
   for (std::size_t place = 0; place < results.size(); ++place) {
     try {
       check_values(results[place], right[place]);
@@ -55,6 +67,7 @@ std::vector<Values> right_results() {
 
 TEST_CASE("with each allocation failing in turn, a result is right or a memory error, and nothing leaks",
           "[cpu]") {
+  heap.stays_out = GENERATE(false, true);
   fused_and_unfused([] {
     set_threads(1);
     const std::vector<Values> right = right_results();
@@ -82,30 +95,30 @@ TEST_CASE("the same holds for each allocation of the optimizer and the generator
   // The kernel is compiled now. Each stream that has no plan yet goes through all that comes before that.
   std::vector<Stream> streams(1);
   std::int64_t turn = 0;
+  heap.stays_out = false;
   for (bool reached = true; reached;) {
     const StreamScope scope(streams.back());
     const Tensor y = record();
     const std::int64_t blocks = heap.blocks;
-    bool planned = false;
-    heap.countdown = ++turn;
-    try {
-      eval(y);
-      planned = true;
-    } catch (const std::bad_alloc&) {
-      // A few buffers are kept for the next flush.
-      planned = heap.blocks > blocks + 16;
-      if (planned && stats_during([&] { eval(record()); }).plans_built > 0)
-        FAIL("allocation " << turn << " leaks");
-    } catch (const Error& error) {
-      CHECK(error.kind() == ErrorKind::Memory);
-      planned = true;
-    }
-    reached = heap.countdown.exchange(0) == 0;
-    if (!planned) continue;
-    check_values(record(), right);
+    reached = fails_at(++turn, [&] { eval(y); });
+    // Only a plan may be kept, beside a few buffers for the next flush.
+    if (heap.blocks <= blocks + 16) continue;
+    INFO("allocation " << turn);
+    CHECK(stats_during([&] { check_values(record(), right); }).plans_built == 0);
     streams.emplace_back();
   }
   CHECK(turn > 500);
+}
+
+TEST_CASE("memory may run out while an error is being reported", "[cpu]") {
+  heap.stays_out = GENERATE(false, true);
+  for (std::int64_t turn = 1, reached = 1; reached != 0; ++turn) {
+    const Tensor indices = asarray({9});
+    Tensor bad = take(stored(ones({4})), indices);
+    bad = bad + 1;
+    reached = fails_at(turn, [&] { Stream::current().synchronize(); }) ? 1 : 0;
+    CHECK_THROWS_AS(values(bad), Error);
+  }
 }
 
 TEST_CASE("with memory running out at each buffer in turn, the same holds", "[cpu]") {

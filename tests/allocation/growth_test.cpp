@@ -1,4 +1,5 @@
-#include "runtime/counters.h"
+#include <ctime>
+
 #include "tarry/format.h"
 #include "tarry/tarry.h"
 #include "tests/allocation/heap.h"
@@ -30,11 +31,10 @@ constexpr Pattern kPatterns[] = {
 
 struct Cost {
   double bytes;
-  double nanoseconds;
+  double microseconds;  ///< Of CPU time, with any compiles.
 };
 
-/// What one flush of so many ops costs for each of them, when no plan for it is cached. Compiling is left
-/// out.
+/// What one flush of so many ops costs for each of them, when no plan for it is cached.
 Cost planning_cost(const Pattern& pattern, std::size_t ops) {
   const SettingsGuard guard;
   set_queue_limits({.ops = 1 << 24});
@@ -43,10 +43,10 @@ Cost planning_cost(const Pattern& pattern, std::size_t ops) {
   Tensors live{input};
   while (Stream::current().pending_ops() < ops) pattern.extend(live, input);
   const std::int64_t bytes = heap.bytes;
-  const std::int64_t start = now();
+  const std::clock_t start = std::clock();
   const Stats moved = stats_during([&] { eval(live); });
   const auto each = [&](std::int64_t total) { return static_cast<double>(total) / static_cast<double>(ops); };
-  const Cost cost{each(heap.bytes - bytes), each(now() - start - moved.compile_nanoseconds)};
+  const Cost cost{each(heap.bytes - bytes), each(std::clock() - start) * 1e6 / CLOCKS_PER_SEC};
   CHECK(moved.plans_built == 1);
   return cost;
 }
@@ -59,11 +59,12 @@ TEST_CASE("the memory that planning asks for grows linearly with the ops", "[lar
   }
 }
 
+// Run it twice, so that the kernel cache is warm.
 TEST_CASE("print what planning costs for each op", "[.planning]") {
   for (const Pattern& pattern : kPatterns) {
     for (const std::size_t ops : {1'000, 10'000, 100'000}) {
       const Cost cost = planning_cost(pattern, ops);
-      fmt::print("{:8} {:7} ops: {:7.1f} us, {:7.0f} bytes\n", pattern.name, ops, cost.nanoseconds / 1000,
+      fmt::print("{:8} {:7} ops: {:7.1f} us, {:7.0f} bytes\n", pattern.name, ops, cost.microseconds,
                  cost.bytes);
     }
   }

@@ -6,7 +6,11 @@
 using tarry::testing::heap;
 
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  if (heap.countdown > 0 && --heap.countdown == 0) return nullptr;
+  if (heap.countdown > 0 && --heap.countdown == 0) {
+    ++heap.failures;
+    heap.countdown = heap.stays_out ? 1 : 0;
+    return nullptr;
+  }
   ++heap.blocks;
   heap.bytes += static_cast<std::int64_t>(bytes);
   return std::malloc(bytes);
