@@ -50,7 +50,7 @@ TEST_CASE("bounds that make no sense are refused") {
   check_refused([] { set_threads(257); }, "256");
 }
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // Those need all the address space.
+#ifndef TARRY_SANITIZED  // Sanitizers need all the address space.
 TEST_CASE("with the address space running out, a compile works or is a memory error", "[cpu]") {
   const SettingsGuard guard;
   set_cache_dir("");
