@@ -26,9 +26,17 @@ bool passes_each_element(const Dataflow& flow, const FlowOp& op, const FlowOp& o
 
 std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>& forms) {
   std::vector<Cone> cones(flow.size());
+  std::vector<int> shifted_reads(flow.size());
+  for (const OpId id : flow.order()) {
+    const FlowOp& op = flow[id];
+    if (op.kind == OpKind::View && op.is_shifted) ++shifted_reads[op.operands[0]];
+  }
   const auto as_read = [&](OpId id) {
     const Form form = forms[id].form;
     if (flow[id].output || form == Form::Memory || form == Form::InPlace) return loaded(flow[id], id);
+    // What a stencil will not recompute is stored, which makes the ops after it cheap.
+    if ((shifted_reads[id] - 1) * cones[id].cost > cost_of_passes(2, flow[id].dtype))
+      return loaded(flow[id], id);
     if (form != Form::Fold && form != Form::Product) return cones[id];
     Cone cone = loaded(flow[id], id);
     cone.follows = id;
@@ -40,6 +48,7 @@ std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>&
     const FlowOp& op = flow[id];
     Cone& cone = cones[id];
     cone.cost = own_cost(op);
+    bool broadcasts_fold = false;
     for (auto operand = op.operands.begin(); operand != op.operands.end(); ++operand) {
       if (std::find(op.operands.begin(), operand, *operand) != operand) continue;
       const Cone read = as_read(*operand);
@@ -47,6 +56,7 @@ std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>&
       const bool one_to_one = passes_each_element(flow, op, flow[*operand]);
       if (op.kind == OpKind::Map && !one_to_one) {
         cone.cost += std::min(read.cost, 1);  // What is broadcast is computed in an outer loop, or stored.
+        broadcasts_fold |= read.has_fold;
         continue;
       }
       cone.cost = std::min(cone.cost + read.cost, kCostCap);
@@ -54,6 +64,9 @@ std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>&
       cone.source_width = std::max(cone.source_width, read.source_width);
       if (one_to_one) cone.follows = std::max(cone.follows, read.follows);
     }
+    // It belongs with that fold's loops, and so cannot be in a product's epilogue.
+    if (broadcasts_fold && cone.follows != kNoOp && forms[cone.follows].form == Form::Product)
+      cone.follows = kNoOp;
     if (forms[id].form == Form::Fold || forms[id].form == Form::Product) {
       cone.follows = id;
       cone.has_fold = true;

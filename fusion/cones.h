@@ -22,6 +22,11 @@ struct Cone {
   bool has_fold = false;
 };
 
+inline constexpr std::int64_t kCostPerByteMoved = 4;
+inline std::int64_t cost_of_passes(std::int64_t passes, DType dtype) {
+  return passes * kCostPerByteMoved * size_of(dtype);
+}
+
 std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>& forms);
 
 }  // namespace tarry::fusion

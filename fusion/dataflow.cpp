@@ -1,14 +1,15 @@
 #include "fusion/dataflow.h"
 
+#include <algorithm>
 #include <bit>
+#include <map>
 
 #include "fusion/symbols.h"
 
 namespace tarry::fusion {
 namespace {
 
-/// Steps up to this are worth a kernel of their own, since shuffles can then stand in for gathers.
-constexpr std::int64_t kSmallStep = 4;
+constexpr std::int64_t kWidestBorder = 8;
 
 Size step_at(const Graph& graph, int position, SizeTable& sizes) {
   const std::int64_t step = graph.parameters[position];
@@ -22,7 +23,7 @@ void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Siz
   int position = op.first_parameter + op.shape.rank();
   for (int dim = 0; dim < mapped_rank; ++dim) {
     const Size step = step_at(graph, position++, sizes);
-    flow.steps.push_back(step > 0 && step <= kSmallStep ? sizes.constant(step.specialize()) : step);
+    flow.steps.push_back(step > 0 && step <= kLargestShuffledStep ? sizes.constant(step.specialize()) : step);
   }
   for (const Size size : source) {
     flow.starts.push_back(size.is(1) ? sizes.constant(0) : sizes.parameter(position));
@@ -32,6 +33,34 @@ void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Siz
     if (op.map.along[dim] == IndexMap::kBroadcast) continue;
     flow.starts[op.map.along[dim]] =
         flow.steps[dim].is(-1) ? source[op.map.along[dim]] - 1 : sizes.constant(0);
+  }
+}
+
+/// Several views that each leave out only a border of one tensor make a stencil. With their offsets known,
+/// the optimizer sees which of them come to the same element.
+void fix_stencil_offsets(std::vector<FlowOp>& ops, SizeTable& sizes) {
+  const auto is_slice = [](const FlowOp& op) {
+    return op.kind == OpKind::View && !std::ranges::all_of(op.starts, &Size::is_constant) &&
+           std::ranges::all_of(op.steps, [](Size step) { return step.is(1) || step.is(0); });
+  };
+  std::map<OpId, std::vector<FlowOp*>> slices;
+  for (FlowOp& op : ops) {
+    if (is_slice(op)) slices[op.operands[0]].push_back(&op);
+  }
+  for (auto& [id, views] : slices) {
+    const FlowOp& source = ops[id];
+    if (views.size() == 1) continue;
+    std::erase_if(views, [&](const FlowOp* view) {
+      if (view->rank() != source.rank() || sizes.product(view->shape) * 2 <= sizes.product(source.shape))
+        return true;
+      return !std::ranges::equal(source.shape, view->shape,
+                                 [](Size whole, Size part) { return whole - part <= kWidestBorder; });
+    });
+    if (views.size() == 1) continue;
+    for (FlowOp* const view : views) {
+      view->is_shifted = true;
+      for (Size& start : view->starts) start = sizes.constant(start.specialize());
+    }
   }
 }
 
@@ -66,6 +95,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
     if (op.kind == OpKind::Call) flow.routine = std::bit_cast<const Routine*>(op.immediate);
     ops_.push_back(std::move(flow));
   }
+  fix_stencil_offsets(ops_, sizes_);
   reorder();
 }
 

@@ -20,6 +20,7 @@ struct FlowOp {
   DimSet whole{};
   std::vector<Size> steps{};
   std::vector<Size> starts{};
+  bool is_shifted = false;         ///< A view that is one of a stencil's.
   std::vector<ReshapeRun> runs{};  ///< Of a reshape.
   const Routine* routine = nullptr;
 

@@ -6,6 +6,8 @@ namespace tarry::fusion {
 namespace {
 
 constexpr std::int64_t kTinyExtent = 4;
+constexpr std::int64_t kTinyWindow = 9;
+constexpr std::int64_t kTinyProduct = kTinyExtent * kTinyExtent * kTinyExtent;
 constexpr std::int64_t kLeastUnrolledRest = 256;
 /// An element of an update by selection evaluates every piece, so longer chains are written in place.
 constexpr int kLongestSelection = 4;
@@ -89,9 +91,20 @@ class FormChooser {
   bool is_tiny_reduction(const FlowOp& op) const {
     const FlowOp& operand = flow_.operand(op, 0);
     const DimSet folded = op.dims & moving_dims(operand);
-    if (folded.size() != 1) return folded.empty();
-    if (!is_worth_unrolling(operand.shape[folded.first()], flow_.elements(operand))) return false;
-    operand.shape[folded.first()].specialize();
+    return folded.empty() || fix_if_tiny(operand.shape, folded, kTinyWindow);
+  }
+
+  /// Ties the plan to the extents of `dims`, if each is tiny and they have at most so many points.
+  bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points) const {
+    Size rest = flow_.sizes().product(shape);
+    Size points = flow_.sizes().constant(1);
+    for (const int dim : dims) {
+      if (!is_worth_unrolling(shape[dim], rest)) return false;
+      rest = rest / shape[dim];
+      points = points * shape[dim];
+    }
+    if (points > most_points) return false;
+    for (const int dim : dims) shape[dim].specialize();
     return true;
   }
 
@@ -102,6 +115,8 @@ class FormChooser {
     const DimSet rows = left - right - op.dims;
     const DimSet columns = right - left - op.dims;
     if (!is_float(op.dtype) || !(left | right).meets(op.dims) || rows.empty() || columns.empty())
+      return false;
+    if (fix_if_tiny(flow_.domain(op), rows | columns | ((left | right) & op.dims), kTinyProduct))
       return false;
     if (target_.least_tiled_results == 0) return true;
     Size results = flow_.sizes().constant(1);
@@ -200,7 +215,7 @@ class FormChooser {
     if (!is_streamed && is_enough_tasks(results, work, columns, target_)) return;
 
     // The outermost dimension that is long enough keeps each part in one stretch of memory.
-    const std::int64_t parts = 2 * target_.parallel_tasks;
+    const std::int64_t parts = (is_streamed ? 1 : 2) * target_.parallel_tasks;
     int chosen = -1;
     for (const int dim : op.dims) {
       if (!domain[dim].is(1) && (chosen < 0 || (domain[chosen] < parts && domain[chosen] < domain[dim])))

@@ -10,7 +10,6 @@ constexpr std::size_t kMostComputations = 192;
 constexpr std::size_t kMostAxes = 24;
 
 // Costs, in additions.
-constexpr int kCostPerByteMoved = 4;
 constexpr int kCheapToRepeat = 4;
 constexpr int kCheapPrologue = 32;
 
@@ -153,7 +152,7 @@ bool FusionRules::is_cheaper_stored(OpId id, std::span<const Use> uses) const {
                                                                     cone.sources.size() * cone.source_width;
   // The kernel that stores it need not load it, unless it wants other elements than those it stores.
   const std::int64_t passes = computed > kernels ? kernels + 1 : kernels;
-  return recomputing > passes * kCostPerByteMoved * size_of(flow_[id].dtype) + computed;
+  return recomputing > cost_of_passes(passes, flow_[id].dtype) + computed;
 }
 
 }  // namespace tarry::fusion

@@ -123,12 +123,15 @@ Computation Group::select(const FlowOp& op, const Site& site) {
   return {.operands = {{op.operands[0], site}, {op.operands[1], inner}}, .region = region};
 }
 
-Computation Group::unroll(const FlowOp& op, Site site) {
+Computation Group::unroll(const FlowOp& op, const Site& site) {
   Computation computation{{{op.operands[0], site}}};
   for (const int dim : op.dims) {
+    const std::vector<Element> first = computation.operands;
     for (std::int64_t step = 1; step < flow_.operand(op, 0).shape[dim].specialize(); ++step) {
-      site.indices[dim] = indices.constant(flow_.sizes().constant(step));
-      computation.operands.push_back({op.operands[0], site});
+      for (Element element : first) {
+        element.site.indices[dim] = indices.constant(flow_.sizes().constant(step));
+        computation.operands.push_back(std::move(element));
+      }
     }
   }
   return computation;
@@ -216,13 +219,8 @@ bool Group::covers(const Element& element) const {
 }
 
 bool Group::are_disjoint(const Site& a, const Site& b) const {
-  const auto is_number = [&](IndexId id) {
-    return indices[id].terms.empty() && flow_.sizes()[indices[id].start].is_constant();
-  };
   for (std::size_t dim = 0; dim < a.indices.size(); ++dim) {
-    const IndexId first = a.indices[dim];
-    const IndexId second = b.indices[dim];
-    if (is_number(first) && is_number(second) && indices[first].start != indices[second].start) return true;
+    if (indices.never_meet(a.indices[dim], b.indices[dim])) return true;
   }
   return false;
 }

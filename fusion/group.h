@@ -95,7 +95,7 @@ class Group {
   Site through_reshape(const FlowOp& op, const Site& site);
   Site through_lookup(OpId id, const Element& picks, Site site);
   Computation select(const FlowOp& op, const Site& site);
-  Computation unroll(const FlowOp& op, Site site);
+  Computation unroll(const FlowOp& op, const Site& site);
   Computation fold(OpId id, Site site, AxisSet context);
   Computation scan(const FlowOp& op, const Site& site, AxisSet context);
   AxisId fold_axis(IndexTable::LoopAxis wanted, AxisSet outer, AxisSet taken);

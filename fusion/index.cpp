@@ -1,6 +1,7 @@
 #include "fusion/index.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace tarry::fusion {
 namespace {
@@ -127,6 +128,17 @@ std::optional<Size> IndexTable::spanned(IndexId id) const {
     if (digits.empty()) return span;
   }
   return std::nullopt;
+}
+
+bool IndexTable::never_meet(IndexId a, IndexId b) const {
+  std::int64_t period = 0;
+  for (const IndexId id : {a, b}) {
+    if (!size((*this)[id].start).known()) return false;
+    for (const auto& [atom, factor] : (*this)[id].terms)
+      period = std::gcd(period, size(factor).known().value_or(1));
+  }
+  const std::int64_t apart = *size((*this)[a].start).known() - *size((*this)[b].start).known();
+  return (period == 0 ? apart : apart % period) != 0;
 }
 
 bool IndexTable::covers(IndexId id, Size extent) const {

@@ -68,6 +68,8 @@ class IndexTable {
   std::optional<AxisId> as_counter(IndexId id) const;
   /// Whether different values of its counters always give different values.
   bool is_injective(IndexId id) const { return spanned(id).has_value(); }
+  /// Whether two indices differ, whatever the counters of each.
+  bool never_meet(IndexId a, IndexId b) const;
   /// Whether it takes each value below `extent` once.
   bool covers(IndexId id, Size extent) const;
 

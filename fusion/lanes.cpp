@@ -15,7 +15,6 @@ constexpr double kShuffledAccess = 4;
 constexpr double kGather = 24;
 constexpr double kScatter = 32;
 constexpr double kFoldAcrossLanes = 12;
-constexpr std::uint64_t kLargestShuffledStride = 4;
 
 class LaneChooser {
  public:
@@ -66,7 +65,7 @@ class LaneChooser {
         total +=
             can_turn(value, lane, turn) ? kShuffledAccess : access_cost(value.operands[0], lane, kGather);
       } else {
-        total += cost_of(value);
+        total += lane != kNoAxis && value.folds.has(lane) ? kFoldAcrossLanes : cost_of(value);
       }
     }
     return total;
@@ -89,12 +88,7 @@ class LaneChooser {
       case Stride::None:
       case Stride::Unit: return 1;
       case Stride::Reversed: return 2;
-      case Stride::Constant: {
-        const Value& step = program_.values[program_.factor(offset, lane)];
-        const bool is_small = step.kind == ValueKind::Literal && step.bits <= kLargestShuffledStride;
-        return is_small && irregular == kGather ? kShuffledAccess : irregular;
-      }
-      default: return irregular;
+      default: return program_.small_step(offset, lane) != 0 ? kShuffledAccess : irregular;
     }
   }
 
@@ -108,10 +102,7 @@ class LaneChooser {
     const ValueId offset = load.operands[0];
     return turn != kNoAxis && load.operands[1] == kNoValue && program_.stride(offset, turn) == Stride::Unit &&
            access_cost(offset, lane, kGather) == kGather &&
-           program_.stride(offset, lane) == Stride::Constant &&
-           std::ranges::all_of(program_.values[offset].terms, [&](const Term& term) {
-             return program_.values[term.variable].kind == ValueKind::Axis;
-           });
+           program_.stride(offset, lane) == Stride::Constant && program_.is_plain(offset);
   }
 
   void mark(const Block& block, Loop* around) {

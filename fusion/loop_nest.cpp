@@ -6,9 +6,6 @@
 namespace tarry::fusion {
 namespace {
 
-/// A value that costs more than this to compute again is kept, at the price of a store and a load.
-constexpr int kCheapToRecompute = 2;
-
 class NestBuilder {
  public:
   NestBuilder(Program& program, std::span<const AxisId> order, const Keeping& keeping)
@@ -80,19 +77,12 @@ class NestBuilder {
       const AxisSet row = value.varies - open;
       if (!wanted[id] || value.kind != ValueKind::Load || row.size() != 1 || row.has(before) ||
           !open.within(value.varies) || row.meets(program_.parallel) || homes_[id].computed != kNowhere ||
-          !is_plain(value.operands[0]) || value.operands[1] != kNoValue) {
+          !program_.is_plain(value.operands[0]) || value.operands[1] != kNoValue) {
         continue;
       }
       fill(scope, {{{id}, value.varies, Statement{Statement::Kind::Keep, id, row}}}, {});
       homes_[id].kept_over = row;
     }
-  }
-
-  bool is_plain(ValueId index) const {
-    const auto is_counter = [&](const Term& term) {
-      return program_.values[term.variable].kind == ValueKind::Axis;
-    };
-    return std::ranges::all_of(program_.values[index].terms, is_counter);
   }
 
   /// Marks what the goals need that is not to be had in the scope yet. Values follow their inputs, so one
@@ -191,7 +181,7 @@ class NestBuilder {
     if (scopes_[home.computed].open != scopes_[scope].open) return {};
     if (!home.kept_over.empty()) return over == home.kept_over ? over : AxisSet();
     std::set<ValueId> counted;
-    return recompute_cost(id, scope, counted) > kCheapToRecompute && keeping_.fits(over) ? over : AxisSet();
+    return recompute_cost(id, scope, counted) > keeping_.price && keeping_.fits(over) ? over : AxisSet();
   }
 
   /// Exact only as far as the decision needs.
@@ -199,10 +189,10 @@ class NestBuilder {
     if (is_available(id, scope) || !counted.insert(id).second) return 0;
     if (!homes_[id].kept_over.empty()) return 1;
     const Value& value = program_.values[id];
-    int cost = value.folds.empty() ? cost_of(value) : kCheapToRecompute + 1;
-    if (counted.size() > 16) return kCheapToRecompute + 1;
+    int cost = value.folds.empty() ? cost_of(value) : keeping_.price + 1;
+    if (counted.size() > 16) return keeping_.price + 1;
     Value::for_each_input(value, [&](ValueId input) {
-      if (cost <= kCheapToRecompute) cost += recompute_cost(input, scope, counted);
+      if (cost <= keeping_.price) cost += recompute_cost(input, scope, counted);
     });
     return cost;
   }

@@ -19,6 +19,8 @@ struct Goal {
 struct Keeping {
   /// Whether a value for each point of these axes fits on chip.
   std::function<bool(AxisSet)> fits;
+  /// What keeping a value costs, in additions. A cheaper one is computed again.
+  int price;
   /// Whether to load, before a loop, the rows that all its steps read.
   bool preloads = false;
 };

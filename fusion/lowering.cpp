@@ -7,6 +7,8 @@
 namespace tarry::fusion {
 namespace {
 
+constexpr std::int64_t kLongLoop = 256;
+
 class Lowerer {
  public:
   Lowerer(Group& group, const Dataflow& flow, const std::vector<OpForm>& forms, const MergedAxes& axes)
@@ -157,9 +159,16 @@ class Lowerer {
     Value value{.kind = ValueKind::Affine, .operands = {size(index.start), kNoValue, kNoValue}};
     for (const auto& [atom, factor] : index.terms) {
       if (atom.kind == Atom::Kind::Axis && axes_.loop_of[atom.of] == kNoAxis) continue;
+      if (atom.kind == Atom::Kind::Axis) fix_small_step(flow_.sizes()[factor], axes_.loop_of[atom.of]);
       value.terms.push_back({size(factor), atom_value(atom)});
     }
     return index_values_[id] = values_.add(value);
+  }
+
+  /// A long loop with a small step that is known can shuffle, where it would else gather.
+  void fix_small_step(Size step, AxisId loop) const {
+    if (!step.known() && step <= kLargestShuffledStep && step > 0 && axes_.loops[loop].extent >= kLongLoop)
+      step.specialize();
   }
 
   ValueId atom_value(const Atom& atom) {

@@ -14,6 +14,7 @@ using Order = std::vector<AxisId>;
 
 /// Another order must beat the first by this much, since the first is the one that memory is laid out in.
 constexpr double kWorthReordering = 0.9;
+constexpr int kStoreAndLoad = 2;
 constexpr std::int64_t kLeastPreloadedLanes = 16;
 constexpr std::int64_t kLongestPreloadedRow = 128;
 constexpr std::int64_t kLeastPreloadUses = 8;
@@ -83,6 +84,15 @@ bool preloading_pays(const Nest& nest, const Program& program, const MergedAxes&
   });
 }
 
+/// The axes whose steps may store to one place.
+AxisSet scattered_axes(const Program& program) {
+  AxisSet axes;
+  for (const Store& store : program.stores) {
+    if (!program.is_plain(store.offset)) axes |= program.serial;
+  }
+  return axes;
+}
+
 void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keeping, const Target& target) {
   Order natural(program.axes.size());
   std::iota(natural.begin(), natural.end(), 0);
@@ -93,7 +103,7 @@ void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keep
     orders.push_back(axes.order.arrange(with_last(with_last(natural, axis), natural.back())));
   }
 
-  AxisSet candidates = set_of(natural) - program.serial;
+  AxisSet candidates = set_of(natural) - (target.scans_in_lanes ? scattered_axes(program) : program.serial);
   for (const Axis& axis : program.axes) {
     if (axis.part != kNoAxis) candidates.remove(axis.part);
   }
@@ -102,7 +112,7 @@ void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keep
   };
   Nest nest = best(keeping);
   if (target.keeps_across_loops && (set_of(natural) - program.parallel).size() > 1) {
-    Nest preloading = best({keeping.fits, /*preloads=*/true});
+    Nest preloading = best({keeping.fits, keeping.price, /*preloads=*/true});
     if (preloading.cost < nest.cost * kWorthReordering && preloading_pays(preloading, program, axes))
       nest = std::move(preloading);
   }
@@ -167,11 +177,14 @@ AxisSet kept_outside_lanes(const Program& program) {
 void schedule(Program& program, const MergedAxes& axes, const Target& target) {
   AxisSet refused;
   const Keeping keeping{[&](AxisSet over) {
-    if (target.keeps_only_lanes && (over.size() > 1 || over.meets(refused))) return false;
-    Size points = axes.loops[over.first()].extent;
-    for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
-    return points <= target.kept_row;
-  }};
+                          if (target.keeps_only_lanes && (over.size() > 1 || over.meets(refused)))
+                            return false;
+                          Size points = axes.loops[over.first()].extent;
+                          for (const AxisId axis : over - AxisSet::of(over.first()))
+                            points = points * axes.loops[axis].extent;
+                          return points <= target.kept_row;
+                        },
+                        target.keeps_only_lanes ? 0 : kStoreAndLoad};
   if (program.product) return schedule_product(program, keeping);
   schedule_nest(program, axes, keeping, target);
   // Which loops run in lanes is known only once they are built.

@@ -25,6 +25,8 @@ struct Target {
   std::int64_t streamed_work = std::numeric_limits<std::int64_t>::max();
   /// Whether a value can be kept for loops further in than the one that computed it.
   bool keeps_across_loops = false;
+  /// Whether the loop of a scan can run in lanes.
+  bool scans_in_lanes = false;
   /// Whether it can run a step of several stages.
   bool runs_stages = false;
   /// If set, stages pass on tiles in registers and not rows in memory. The only chain is then a float32

@@ -1,5 +1,7 @@
 #include "graph/program.h"
 
+#include <algorithm>
+
 namespace tarry {
 
 int Program::argument_of(ValueId id) const {
@@ -15,6 +17,11 @@ std::int64_t Program::integer(ValueId id, const std::int64_t* arguments) const {
 
 bool Program::is_literal(ValueId id, std::int64_t literal) const {
   return values[id].kind == ValueKind::Literal && static_cast<std::int64_t>(values[id].bits) == literal;
+}
+
+bool Program::is_plain(ValueId index) const {
+  return std::ranges::all_of(values[index].terms,
+                             [&](const Term& term) { return values[term.variable].kind == ValueKind::Axis; });
 }
 
 ValueId Program::factor(ValueId index, AxisId axis) const {
@@ -36,6 +43,15 @@ Program::Stride Program::stride(ValueId index, AxisId axis) const {
   return is_literal(step, 1) ? Stride::Unit : is_literal(step, -1) ? Stride::Reversed : Stride::Constant;
 }
 
+int Program::small_step(ValueId offset, AxisId axis) const {
+  if (const Stride kind = stride(offset, axis); kind == Stride::None || kind == Stride::Irregular) return 0;
+  const Value& step = values[factor(offset, axis)];
+  const auto number = static_cast<std::int64_t>(step.bits);
+  return step.kind == ValueKind::Literal && number >= -1 && number <= kLargestShuffledStep
+             ? static_cast<int>(number)
+             : 0;
+}
+
 int cost_of(const Value& value) {
   switch (value.kind) {
     case ValueKind::Apply:
@@ -47,6 +63,13 @@ int cost_of(const Value& value) {
     case ValueKind::Dot: return 1;
     default: return 0;
   }
+}
+
+int cost_of(const Program& program, const Loop& loop) {
+  int cost = 0;
+  for (const Statement& statement : loop.body)
+    cost += statement.kind == Statement::Kind::Compute ? cost_of(program.values[statement.id]) : 1;
+  return cost;
 }
 
 }  // namespace tarry

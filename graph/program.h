@@ -33,6 +33,9 @@ enum class ValueKind : std::uint8_t {
   Scan,      ///< (x) folded by `op` up to the present step of the loop over `folds`.
 };
 
+/// Accesses whose elements are up to this far apart are worth making as whole vectors, and shuffling.
+inline constexpr std::int64_t kLargestShuffledStep = 4;
+
 struct Term {
   ValueId factor;  ///< A literal or a size.
   ValueId variable;
@@ -153,14 +156,20 @@ struct Program {
   std::int64_t integer(ValueId id, const std::int64_t* arguments) const;
   bool is_literal(ValueId id, std::int64_t literal) const;
 
+  /// Whether an offset or index is linear in the loop counters.
+  bool is_plain(ValueId index) const;
   /// How an offset or index moves along an axis.
   enum class Stride : std::uint8_t { None, Unit, Reversed, Constant, Irregular };
   Stride stride(ValueId index, AxisId axis) const;
+  /// The step of an offset along an axis, if it is -1 or from 1 to `kLargestShuffledStep`. Else 0.
+  int small_step(ValueId offset, AxisId axis) const;
   /// What the axis's counter is multiplied by in `index`, or `kNoValue`.
   ValueId factor(ValueId index, AxisId axis) const;
 };
 
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);
+/// What one step of a loop costs, apart from the loops inside it.
+int cost_of(const Program& program, const Loop& loop);
 
 }  // namespace tarry

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "runtime/counters.h"
 #include "runtime/fork.h"
@@ -40,9 +41,19 @@ bool spin_until(auto done) {
   }
 }
 
+/// The system may wake a worker on its caller's core, and then leave the two to take turns there.
+void leave_core(int taken) {
+  cpu_set_t allowed;
+  if (taken < 0 || sched_getcpu() != taken || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(taken, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 struct Job {
   /// The tasks that one thread starts on. Whoever is done with their own takes from the others'.
   struct alignas(64) Run {
+    std::int64_t first;
     std::int64_t next;
     std::int64_t end;
   };
@@ -53,7 +64,7 @@ struct Job {
       const std::atomic_ref next(run.next);
       while (next.load(std::memory_order_relaxed) < run.end) {
         const std::int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-        if (task < run.end) function(context, task, thread);
+        if (task < run.end) function(context, backwards ? run.first + run.end - 1 - task : task, thread);
       }
     }
   }
@@ -61,6 +72,7 @@ struct Job {
   TaskFunction function;
   const void* context;
   int threads;
+  bool backwards;
   std::array<Run, kMaxThreads> runs;
 };
 
@@ -72,6 +84,7 @@ class alignas(64) Worker {
   void post(Job& job, int thread) {
     job_ = &job;
     thread_ = thread;
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     set(State::Posted);
   }
 
@@ -85,6 +98,7 @@ class alignas(64) Worker {
   [[noreturn]] void serve() {
     for (;;) {
       wait_for(State::Posted);
+      leave_core(callers_core_.load(std::memory_order_relaxed));
       if (!advance(State::Posted, State::Working)) continue;
       job_->work(thread_);
       set(State::Done);
@@ -116,6 +130,7 @@ class alignas(64) Worker {
 
   std::atomic<State> state_ = State::Idle;
   std::atomic<int> sleepers_ = 0;
+  std::atomic<int> callers_core_ = 0;
   Job* job_ = nullptr;
   int thread_ = 0;
 };
@@ -186,12 +201,16 @@ void run_tasks(std::int64_t count, int thread_limit, TaskFunction function, cons
   job.function = function;
   job.context = context;
   job.threads = 1;
+  // What a thread touched last is still in its caches, so the next job starts at that end.
+  thread_local bool backwards = false;
+  job.backwards = backwards = !backwards;
   const int available = workers.start(thread_limit - 1);
   for (int index = 0; index < available && job.threads < count; ++index) {
     if (workers[index].claim()) helpers[job.threads++] = &workers[index];
   }
   for (int thread = 0; thread < job.threads; ++thread) {
-    job.runs[thread] = {count * thread / job.threads, count * (thread + 1) / job.threads};
+    const std::int64_t first = count * thread / job.threads;
+    job.runs[thread] = {first, first, count * (thread + 1) / job.threads};
   }
   for (int thread = 1; thread < job.threads; ++thread) helpers[thread]->post(job, thread);
   job.work(0);

@@ -44,16 +44,63 @@ Reg load_stored(const Place& place, int lanes, const Reg& mask) {
                  fmt::format("call {} {}({}, {} zeroinitializer)", type, name, masked.arguments, type));
 }
 
-/// The mask for the run of memory that holds elements `step` apart.
-Reg mask_of_run(Ir& ir, const Reg& mask, int lanes, int step) {
-  std::vector<int> picks(static_cast<std::size_t>(lanes) * step);
-  for (int lane = 0; lane < std::ssize(picks); ++lane) {
-    // Without a mask, only the gap after the last element might not exist.
-    const bool wanted = mask ? lane % step == 0 : lane <= (lanes - 1) * step;
-    picks[lane] = wanted ? lane / step : lanes;
-  }
-  const Reg all = spread(ir.literal(true, DType::Bool), lanes);
-  return pick_lanes(mask ? spread(mask, lanes) : all, spread(all.like(false), lanes), picks);
+void store_stored(const Place& place, const Reg& data, const Reg& mask) {
+  Ir& ir = *data.ir;
+  if (!mask && place.offset.lanes == 1)
+    return ir.emit(fmt::format("store {}, ptr {}, align 1", typed(data), place.pointer().name));
+  const Masked masked(place, data, mask);
+  const std::string name =
+      fmt::format("@llvm.masked.{}.{}", masked.scattered ? "scatter" : "store", masked.suffix);
+  ir.declare(fmt::format("declare void {}({}, {})", name, type_of(data.dtype, data.lanes), masked.types));
+  ir.emit(fmt::format("call void {}({}, {})", name, typed(data), masked.arguments));
+}
+
+/// Lanes that lie `step` apart take up as many vectors of memory. This is one of those, with 0 in the gaps.
+Reg spaced_out(const Reg& x, int step, int vector) {
+  std::vector<int> picks(x.lanes);
+  for (int lane = 0, at = vector * x.lanes; lane < x.lanes; ++lane, ++at)
+    picks[lane] = at % step == 0 ? at / step : x.lanes;
+  return pick_lanes(x, spread(x.like(0), x.lanes), picks);
+}
+
+/// Calls `access(place, mask, first lane)` for each register's worth of the lanes, and joins the results.
+Reg by_register(const Place& place, int lanes, const Reg& mask, int step, auto access) {
+  Ir& ir = *place.offset.ir;
+  const int width = std::min(lanes, ir.set().vector_bytes / size_of(place.dtype));
+  int first = -width;
+  return in_pieces({spread(mask ? mask : ir.literal(true, DType::Bool), lanes)}, width,
+                   [&](const std::vector<Reg>& piece) {
+                     first += width;
+                     return access(place + std::int64_t{first} * step, piece[0], first);
+                   });
+}
+
+Reg load_spaced(const Place& start, int all_lanes, const Reg& mask, int step) {
+  return by_register(start, all_lanes, mask, step, [&](const Place& place, const Reg& wanted, int /*first*/) {
+    const int lanes = wanted.lanes;
+    Reg gathered;
+    std::vector<int> picks(lanes);
+    for (int vector = 0; vector < step; ++vector) {
+      // Without a mask, only the gap after the last element might not exist.
+      const Reg loaded = load_stored(place + std::int64_t{vector} * lanes, lanes,
+                                     mask || vector == step - 1 ? spaced_out(wanted, step, vector) : Reg());
+      for (int lane = 0; lane < lanes; ++lane)
+        picks[lane] = lane * step / lanes == vector ? lanes + lane * step % lanes : lane;
+      gathered = pick_lanes(gathered ? gathered : loaded, loaded, picks);
+    }
+    return gathered;
+  });
+}
+
+void store_spaced(const Place& start, const Reg& data, const Reg& mask, int step) {
+  by_register(start, data.lanes, mask, step, [&](const Place& place, const Reg& wanted, int first) {
+    for (int vector = 0; vector < step; ++vector) {
+      store_stored(place + std::int64_t{vector} * wanted.lanes,
+                   spaced_out(slice(data, first, wanted.lanes), step, vector),
+                   spaced_out(wanted, step, vector));
+    }
+    return wanted;
+  });
 }
 
 Reg reversed(const Reg& x) { return x.lanes == 1 ? x : slice(x, x.lanes - 1, x.lanes, -1); }
@@ -73,24 +120,17 @@ Reg Place::address() const {
 }
 
 Reg load(const Place& place, int lanes, const Reg& mask, int step) {
-  const Reg value =
-      step == 1    ? load_stored(place, lanes, mask)
-      : step == -1 ? reversed(load_stored(place + (1 - lanes), lanes, reversed(mask)))
-                   : slice(load_stored(place, lanes * step, mask_of_run(*place.offset.ir, mask, lanes, step)),
-                           0, lanes, step);
+  const Reg value = step == 1    ? load_stored(place, lanes, mask)
+                    : step == -1 ? reversed(load_stored(place + (1 - lanes), lanes, reversed(mask)))
+                                 : load_spaced(place, lanes, mask, step);
   return place.dtype == DType::Bool ? value > 0 : value;
 }
 
-void store(const Place& place, const Reg& value, const Reg& mask) {
-  Ir& ir = *value.ir;
+void store(const Place& place, const Reg& value, const Reg& mask, int step) {
   const Reg data = convert(value, stored_as(value.dtype));
-  if (!mask && place.offset.lanes == 1)
-    return ir.emit(fmt::format("store {}, ptr {}, align 1", typed(data), place.pointer().name));
-  const Masked masked(place, data, mask);
-  const std::string name =
-      fmt::format("@llvm.masked.{}.{}", masked.scattered ? "scatter" : "store", masked.suffix);
-  ir.declare(fmt::format("declare void {}({}, {})", name, type_of(data.dtype, data.lanes), masked.types));
-  ir.emit(fmt::format("call void {}({}, {})", name, typed(data), masked.arguments));
+  if (step == 1) return store_stored(place, data, mask);
+  if (step == -1) return store_stored(place + (1 - data.lanes), reversed(data), reversed(mask));
+  store_spaced(place, data, mask, step);
 }
 
 void stream(const Place& place, const Reg& value) {

@@ -21,7 +21,7 @@ struct Place {
 
 /// `lanes` elements that lie `step` apart, which is -1 or from 1 to 4.
 Reg load(const Place& place, int lanes = 1, const Reg& mask = {}, int step = 1);
-void store(const Place& place, const Reg& value, const Reg& mask = {});
+void store(const Place& place, const Reg& value, const Reg& mask = {}, int step = 1);
 /// Writes past the caches. The place must be aligned to a cache line.
 void stream(const Place& place, const Reg& value);
 /// Asks for the place's cache line, which need not exist, in cache `level`.

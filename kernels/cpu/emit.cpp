@@ -1,8 +1,10 @@
 #include "kernels/cpu/emit.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/cpu/fold_emitter.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/side_memory.h"
 #include "kernels/cpu/vector_width.h"
 
@@ -17,7 +19,8 @@ constexpr std::int64_t kSumBlock = 128;
 constexpr int kStreamableStores = 64;
 
 // A sweep takes a few rows, or so many that there are at most `kMostSweeps`, whose sums are added up plainly.
-constexpr std::int64_t kSweptRows = 4;
+constexpr int kSweptRows = 8;
+constexpr int kMostUnrolledCost = 12;
 constexpr std::int64_t kMostSweeps = 1024;
 constexpr std::int64_t kLongestUnsweptRow = 256;
 
@@ -54,12 +57,8 @@ class NestEmitter {
   };
 
   void compute(ValueId id) {
-    const Value& value = program_.values[id];
-    if (value.kind == ValueKind::Scan) return folds_.scan(id);
-    if (side_.read_turned(id)) return;
-    values_.compute(id);
-    if (sweep_.inner != nullptr && value.kind == ValueKind::Load)
-      values_.prefetch_ahead(id, sweep_.inner->axis, kSweptRows);
+    if (program_.values[id].kind == ValueKind::Scan) return folds_.scan(id);
+    if (!side_.read_turned(id)) values_.compute(id);
   }
 
   void write(int id) {
@@ -98,7 +97,11 @@ class NestEmitter {
   void plain_loop(const Loop& loop, const Range& range, const Loop* around) {
     side_.turn(loop);
     const Totals totals = folds_.start(loop, 1);
-    steps(loop, range, 1, totals);
+    if (&loop == sweep_.inner && !values_.lanes.mask && cost_of(program_, loop) <= kMostUnrolledCost) {
+      swept_steps(loop, range, totals);
+    } else {
+      steps(loop, range, 1, totals);
+    }
     folds_.finish(totals, around);
   }
 
@@ -108,6 +111,7 @@ class NestEmitter {
     const auto wide_steps = [&](const Reg& from, const Totals& totals) {
       const Reg end = from + ((range.to - from) & -width.wide);
       values_.lanes = {loop.axis, width.wide};
+      if (around != nullptr) prefetches_ = prefetches(program_, loop, *around);
       steps(loop, {from, end}, width.wide, totals);
       return end;
     };
@@ -142,7 +146,9 @@ class NestEmitter {
   /// The steps before the loop's first store reaches a cache line, if it is to stream from there.
   Reg unaligned_head(const Loop& loop, const Range& range) {
     const auto first = std::ranges::find(loop.body, Kind::Store, &Statement::kind);
-    if (first == loop.body.end() || first->id >= kStreamableStores || sweep_.inner != nullptr) return {};
+    if (first == loop.body.end() || first->id >= kStreamableStores || sweep_.inner != nullptr ||
+        !loop.carries.empty())
+      return {};
     const Store& target = program_.stores[first->id];
     if (program_.stride(target.offset, loop.axis) != Stride::Unit) return {};
     values_.counters[loop.axis] = range.from;
@@ -183,6 +189,14 @@ class NestEmitter {
     sweep_ = {};
   }
 
+  /// The processor foresees the addresses of each load instruction, so each row needs one of its own.
+  void swept_steps(const Loop& loop, const Range& range, const Totals& totals) {
+    const auto unrolled = [&] {
+      for (int row = 0; row < kSweptRows; ++row) step(loop, range.from + row, totals);
+    };
+    ir_.branch(equal(range.to, range.from + kSweptRows), unrolled, [&] { steps(loop, range, 1, totals); });
+  }
+
   void steps(const Loop& loop, const Range& range, int stride, const Totals& totals) {
     const auto run = [&](const Range& part, const Totals& into) {
       ir_.count(part.from, part.to, stride, [&](const Reg& counter) { step(loop, counter, into); });
@@ -198,6 +212,7 @@ class NestEmitter {
 
   void step(const Loop& loop, const Reg& counter, const Totals& totals) {
     values_.counters[loop.axis] = counter;
+    for (const Prefetch& wanted : std::exchange(prefetches_, {})) values_.fetch_ahead(wanted);
     folds_.before_step(totals);
     block(loop.body, &loop);
     folds_.after_step(loop, totals);
@@ -209,6 +224,7 @@ class NestEmitter {
   FoldEmitter folds_;
   SideMemory side_;
   Sweep sweep_;
+  std::vector<Prefetch> prefetches_;  ///< For the next step that is emitted.
 };
 
 }  // namespace

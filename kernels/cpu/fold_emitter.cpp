@@ -1,6 +1,7 @@
 #include "kernels/cpu/fold_emitter.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cpu/scalar_ops.h"
 #include "kernels/cpu/vector_width.h"
@@ -9,6 +10,21 @@ namespace tarry::cpu {
 namespace {
 
 bool carries(const Loop& loop, ValueId id) { return std::ranges::count(loop.carries, id) > 0; }
+
+Reg identity(Ir& ir, ScalarOp op, DType dtype) {
+  return ir.literal(op == ScalarOp::And ? Scalar(-1) : identity_of(op, dtype), dtype);
+}
+
+/// Each lane folded with all before it, in a step for each bit of their number.
+Reg scan_lanes(ScalarOp op, Reg x) {
+  const Reg nothing = spread(identity(*x.ir, op, x.dtype), x.lanes);
+  std::vector<int> picks(x.lanes);
+  for (int distance = 1; distance < x.lanes; distance *= 2) {
+    std::iota(picks.begin(), picks.end(), x.lanes - distance);
+    x = apply(op, x.dtype, {pick_lanes(nothing, x, picks), x});
+  }
+  return x;
+}
 
 }  // namespace
 
@@ -36,9 +52,8 @@ Totals FoldEmitter::start(const Loop& loop, int lanes) {
     // A running sum has no blocks, and gets more bits instead.
     const bool widens = value.kind == ValueKind::Scan && value.op == ScalarOp::Add && is_float(value.dtype);
     const DType dtype = widens ? DType::Float64 : value.dtype;
-    const Scalar identity = value.op == ScalarOp::And ? Scalar(-1) : identity_of(value.op, dtype);
-    totals.emplace(
-        id, ir_.variable(spread(ir_.literal(identity, dtype), loop.lanes ? lanes : lanes_left_by(loop, id))));
+    const int width = !loop.lanes ? lanes_left_by(loop, id) : value.is_fold() ? lanes : 1;
+    totals.emplace(id, ir_.variable(spread(identity(ir_, value.op, dtype), width)));
   }
   return totals;
 }
@@ -80,8 +95,21 @@ void FoldEmitter::scan(ValueId id) {
   const Value& value = program_.values[id];
   const Variable& total = scans_.at(id);
   const DType dtype = total.slot.dtype;
-  const Reg next = apply(value.op, dtype, {total.get(), convert(values_.get(value.operands[0]), dtype)});
-  total.set(next);
+  const Reg x = convert(values_.get(value.operands[0]), dtype);
+  const auto after_total = [&](const Reg& piece) { return apply(value.op, dtype, {total.get(), piece}); };
+  Reg next;
+  if (values_.lanes.axis != kNoAxis && value.folds.has(values_.lanes.axis)) {
+    const int lanes = std::min(values_.lanes.count, ir_.set().vector_bytes / std::max(4, size_of(dtype)));
+    next = in_pieces({spread(x, values_.lanes.count)}, lanes, [&](const std::vector<Reg>& piece) {
+      const Reg own = scan_lanes(value.op, piece[0]);
+      const Reg scanned = after_total(own);
+      total.set(after_total(slice(own, lanes - 1, 1)));
+      return scanned;
+    });
+  } else {
+    next = after_total(x);
+    total.set(next);
+  }
   values_.set(id, convert(next, value.dtype));
 }
 
@@ -98,7 +126,8 @@ Reg FoldEmitter::accumulate(ValueId id, const Reg& total, const Loop& loop) {
   const Value& fold = program_.values[id];
   if (inner_carrier(loop, id) != nullptr) return apply(fold.op, fold.dtype, {total, values_.get(id)});
   const Reg first = values_.get(fold.operands[0]);
-  if (fold.kind == ValueKind::Reduce) return apply(fold.op, fold.dtype, {total, first});
+  // Only the first operand of a maximum is tested for NaN, and that test should not wait for the total.
+  if (fold.kind == ValueKind::Reduce) return apply(fold.op, fold.dtype, {first, total});
   const Reg second = values_.get(fold.operands[1]);
   return is_float(fold.dtype) ? intrinsic("fmuladd", {first, second, total}) : total + first * second;
 }

@@ -1,6 +1,8 @@
 #include "kernels/cpu/product_blocks.h"
 
+#include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace tarry::cpu {
 namespace {
@@ -36,7 +38,7 @@ void ProductBlocks::reserve(Workspace& workspace) {
       bytes((rows.block + ProductTiles::kPadding) * (depth.block + ProductTiles::kPadding)));
   panel_place_ = workspace.reserve(bytes(depth.block * width_));
   spare_place_ = workspace.reserve(bytes((depth.block + ProductTiles::kPadding) * width_));
-  result_place_ = workspace.reserve(bytes(rows.block * result_pitch()));
+  result_place_ = workspace.reserve(result_bytes());
 }
 
 ProductTiles ProductBlocks::tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const {
@@ -53,11 +55,34 @@ void ProductBlocks::pack_piece(const ProductTiles& tiles, std::int64_t piece, st
 
 void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* packed,
                             std::byte* memory) const {
-  const Matrix result{memory + result_place_, result_pitch(), 1};
+  sum(tiles, row_span, column_span, {0, depth.blocks()}, packed, memory + result_place_, memory);
+  tiles.finish(row_span, column_span, {memory + result_place_, result_pitch(), 1});
+}
+
+void ProductBlocks::sum_part(const ProductTiles& tiles, Span depth_blocks, std::byte* part,
+                             std::byte* memory) const {
+  sum(tiles, rows[0], columns[0], depth_blocks, nullptr, part, memory);
+}
+
+void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count) const {
+  const auto add_up = [&](auto* totals) {
+    const std::int64_t part = rows.block * result_pitch();
+    for (std::int64_t row = 0; row < rows.size; ++row, totals += result_pitch()) {
+      for (std::int64_t other = 1; other < count; ++other)
+        std::transform(totals, totals + columns.size, totals + other * part, totals, std::plus());
+    }
+  };
+  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(parts))
+                                       : add_up(reinterpret_cast<double*>(parts));
+  tiles.finish(rows[0], columns[0], {parts, result_pitch(), 1});
+}
+
+void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks,
+                        std::byte* packed, std::byte* result, std::byte* memory) const {
   const auto plain_left = code_.left_along_depth ? tiles.plain_left() : std::nullopt;
   const auto plain_right = tiles.plain_right();
   const auto source_of = [&](std::int64_t block, std::int64_t column) -> Ahead {
-    if (block == depth.blocks()) return {memory, 0, 0};
+    if (block == depth_blocks.to) return {memory, 0, 0};
     const Span steps = depth[block];
     if (packed != nullptr)
       return {packed + packed_offset(steps, column), kCacheLine, kCacheLine * steps.size()};
@@ -66,7 +91,7 @@ void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span colum
             bytes(plain_right->row_step), kCacheLine};
   };
 
-  for (std::int64_t block = 0; block < depth.blocks(); ++block) {
+  for (std::int64_t block = depth_blocks.from; block < depth_blocks.to; ++block) {
     const Span steps = depth[block];
     Matrix left = plain_left ? *plain_left : tiles.pack_left(row_span, steps, memory + left_place_);
     if (plain_left)
@@ -79,13 +104,12 @@ void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span colum
       if (packed == nullptr) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
       const Ahead ahead =
           strip.to < column_span.to ? source_of(block, strip.to) : source_of(block + 1, column_span.from);
-      multiply(
-          {steps.size(), left.data, left.row_step, left.column_step, panel,
-           result.data + bytes(column - column_span.from), result.row_step, block, ahead.data, ahead.step},
-          row_span.size(), strip.size(), ahead.next_run);
+      multiply({steps.size(), left.data, left.row_step, left.column_step, panel,
+                result + bytes(column - column_span.from), result_pitch(), block - depth_blocks.from,
+                ahead.data, ahead.step},
+               row_span.size(), strip.size(), ahead.next_run);
     }
   }
-  tiles.finish(row_span, column_span, result);
 }
 
 void ProductBlocks::multiply(MultiplyWords words, std::int64_t height, std::int64_t width,

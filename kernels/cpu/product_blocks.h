@@ -41,6 +41,11 @@ class ProductBlocks {
   void compute(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* packed,
                std::byte* memory) const;
 
+  // A result that is one block can be summed in parts, each over some blocks of the depth.
+  std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
+  void sum_part(const ProductTiles& tiles, Span depth_blocks, std::byte* part, std::byte* memory) const;
+  void finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count) const;
+
   const std::int64_t batches;
   const Side depth;
   Side rows;
@@ -60,6 +65,8 @@ class ProductBlocks {
   std::int64_t packed_offset(Span steps, std::int64_t column) const {
     return bytes(steps.from * panels() * width_ + column * steps.size());
   }
+  void sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks, std::byte* packed,
+           std::byte* result, std::byte* memory) const;
   void multiply(MultiplyWords words, std::int64_t height, std::int64_t width, std::int64_t next_run) const;
 
   const ProductCode& code_;

@@ -5,6 +5,7 @@
 #include "kernels/cpu/packed_weights.h"
 #include "kernels/cpu/product_blocks.h"
 #include "kernels/cpu/thresholds.h"
+#include "runtime/buffer_pool.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr std::int64_t kBlockRows = 192;
 constexpr std::int64_t kTasksPerThread = 6;
+constexpr std::int64_t kWidestDeepResult = 256;
 
 class ProductKernel final : public ProgramKernel {
  public:
@@ -22,6 +24,7 @@ class ProductKernel final : public ProgramKernel {
     Side& rows = blocks.rows;
     Side& columns = blocks.columns;
     const int threads = CompiledProgram::threads_for(blocks.work());
+    if (is_deep(blocks)) return launch_in_parts(blocks, launch, threads);
     const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kTasksPerThread, blocks.batches);
     if (rows.blocks() * columns.blocks() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
     if (rows.blocks() * columns.blocks() < wanted)
@@ -70,6 +73,27 @@ class ProductKernel final : public ProgramKernel {
   }
 
  private:
+  static std::int64_t part_count() { return thresholds().target.parallel_tasks; }
+
+  /// Cutting a small result for the threads would have each read the whole of an operand.
+  static bool is_deep(const ProductBlocks& blocks) {
+    return blocks.batches * blocks.rows.blocks() * blocks.columns.blocks() == 1 &&
+           blocks.depth.blocks() >= part_count() && blocks.columns.size <= kWidestDeepResult;
+  }
+
+  void launch_in_parts(ProductBlocks& blocks, const Launch& launch, int threads) const {
+    Workspace workspace;
+    blocks.reserve(workspace);
+    workspace.allocate(threads);
+    const BufferRef parts = host_pool().allocate(part_count() * blocks.result_bytes());
+    const auto start = [&](std::int64_t part) { return blocks.depth.blocks() * part / part_count(); };
+    parallel_for(part_count(), threads, [&](std::int64_t part, int thread) {
+      blocks.sum_part(blocks.tiles(launch, 0, workspace.of(thread)), {start(part), start(part + 1)},
+                      parts->data + part * blocks.result_bytes(), workspace.of(thread));
+    });
+    blocks.finish_parts(blocks.tiles(launch, 0, workspace.of(0)), parts->data, part_count());
+  }
+
   /// A right operand that is one matrix in memory may be a weight, which is packed once.
   BufferRef packed_weight(const ProductBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {

@@ -53,11 +53,11 @@ std::optional<Matrix> ProductTiles::plain(ValueId operand, AxisList rows, AxisLi
   const Value& load = program.values[operand];
   if (load.kind != ValueKind::Load || load.operands[1] != kNoValue || rows.size() > 1 || columns.size() > 1)
     return {};
+  if (!program.is_plain(load.operands[0])) return {};
   const Value& offset = program.values[load.operands[0]];
   Matrix matrix{std::bit_cast<std::byte*>(words_[load.slot]), 0, 0};
   std::int64_t start = program.integer(offset.operands[0], words_);
   for (const auto& [factor, variable] : offset.terms) {
-    if (program.values[variable].kind != ValueKind::Axis) return {};
     const AxisId axis = program.values[variable].slot;
     const std::int64_t step = program.integer(factor, words_);
     if (!rows.empty() && axis == rows.front()) {

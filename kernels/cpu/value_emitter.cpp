@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "graph/dtype_traits.h"
 #include "graph/op.h"
@@ -11,8 +12,6 @@ namespace tarry::cpu {
 namespace {
 
 using Stride = Program::Stride;
-
-constexpr std::uint64_t kLargestShuffledStep = 4;
 
 Reg both(const Reg& a, const Reg& b) { return a && b ? a & b : a ? a : b; }
 Reg is_below(const Reg& index, const Reg& bound) {
@@ -60,15 +59,14 @@ void ValueEmitter::compute(ValueId id) {
   }
 }
 
-void ValueEmitter::prefetch_ahead(ValueId id, AxisId axis, std::int64_t steps) {
-  const Value& value = program_.values[id];
-  const ValueId offset = value.operands[0];
-  if (lanes.mask || lane_stride(offset) != Stride::Unit || program_.stride(offset, axis) != Stride::Constant)
-    return;
-  const Place ahead{buffers_[value.slot], value.dtype,
-                    registers_[offset] + get(program_.factor(offset, axis)) * steps};
+void ValueEmitter::fetch_ahead(const Prefetch& wanted) {
+  const Value& value = program_.values[wanted.loads.front()];
+  Place ahead = first_place(value.slot, value.operands[0]);
+  for (const ValueId other : wanted.loads | std::views::drop(1))
+    ahead.offset = greater(ahead.offset, affine(program_.values[other].operands[0]));
+  ahead = ahead + get(program_.factor(value.operands[0], wanted.axis)) * wanted.steps;
   for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(value.dtype))
-    prefetch(ahead + lane, 2);
+    prefetch(ahead + lane, 1);
 }
 
 bool ValueEmitter::steps_through_lanes(ValueId id) const {
@@ -134,13 +132,7 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
   if (stride == Stride::None) return load(first, 1, condition);
 
   const Reg mask = both(lanes.mask, condition);
-  if (stride != Stride::Irregular) {
-    const Value& step = program_.values[program_.factor(offset, lanes.axis)];
-    if (step.kind == ValueKind::Literal &&
-        (stride == Stride::Reversed || step.bits <= kLargestShuffledStep)) {
-      return load(first, lanes.count, mask, static_cast<int>(step.bits));
-    }
-  }
+  if (const int step = program_.small_step(offset, lanes.axis)) return load(first, lanes.count, mask, step);
   return load(scattered_place(buffer, offset), lanes.count, mask);
 }
 
@@ -158,9 +150,10 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   if (stride == Stride::None) return store(place, value);
 
   value = spread(value, lanes.count);
-  if (stride != Stride::Unit) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
-  if (!may_stream || lanes.mask || lanes.count * size_of(dtype) < kCacheLine)
-    return store(place, value, lanes.mask);
+  const int step = program_.small_step(target.offset, lanes.axis);
+  if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
+  if (step != 1 || !may_stream || lanes.mask || lanes.count * size_of(dtype) < kCacheLine)
+    return store(place, value, lanes.mask, step);
   const Reg misalignment = place.address() & (kCacheLine - 1);
   ir_.branch(may_stream & (misalignment < 1), [&] { stream(place, value); }, [&] { store(place, value); });
 }

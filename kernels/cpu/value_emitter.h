@@ -4,6 +4,7 @@
 
 #include "graph/program.h"
 #include "kernels/cpu/access.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/words.h"
 
 namespace tarry::cpu {
@@ -27,8 +28,7 @@ class ValueEmitter {
   ValueEmitter(Ir& ir, const Program& program);
 
   void compute(ValueId id);
-  /// After a load in lanes: fetches what it will read so many steps of `axis` later.
-  void prefetch_ahead(ValueId id, AxisId axis, std::int64_t steps);
+  void fetch_ahead(const Prefetch& wanted);
   /// `may_stream` is unset for a store that never streams.
   void write(const Store& store, const Reg& may_stream);
 

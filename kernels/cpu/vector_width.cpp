@@ -6,8 +6,9 @@
 namespace tarry::cpu {
 namespace {
 
-/// Wider vectors multiply the code, and with it the compile time. This bounds a loop's, in additions.
-constexpr int kMostCode = 256;
+/// Wider vectors hide the latency of a long chain, but multiply the code and with it the compile time. This
+/// bounds a loop's, in additions.
+constexpr int kMostCode = 1024;
 
 struct Body {
   int cost = 0;
@@ -27,11 +28,10 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
     if (value.kind == ValueKind::Affine || value.kind == ValueKind::Axis) continue;
     body.widest_element = std::max(body.widest_element, size_of(value.dtype));
     if (statement.kind != Statement::Kind::Compute || !value.varies.has(lanes)) continue;
-    const bool gathers = value.kind == ValueKind::Load &&
-                         program.stride(value.operands[0], lanes) >= Program::Stride::Constant;
+    const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
     const bool divides_integers =
         is_integer(value.dtype) && (value.op == ScalarOp::Divide || value.op == ScalarOp::Fmod);
-    body.cost += gathers ? 40 : divides_integers ? kMostCode : cost_of(value);
+    body.cost += gathers ? 160 : divides_integers ? kMostCode : cost_of(value);
   }
 }
 
@@ -45,10 +45,11 @@ VectorWidth vector_width(const Program& program, const Loop& loop, const Instruc
          (registers * body.cost > kMostCode || 2 * registers * body.totals > set.vector_registers))
     registers /= 2;
 
-  const int narrow = set.vector_bytes / std::max(4, body.widest_element);
+  int narrow = set.vector_bytes / std::max(4, body.widest_element);
   int wide = std::min(registers * set.vector_bytes / body.widest_element, 8 * set.lanes());
   if (const Value& extent = program.values[program.axes[loop.axis].extent];
       extent.kind == ValueKind::Literal) {
+    narrow = std::min(narrow, static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(extent.bits, 2))));
     wide = std::clamp(static_cast<int>(std::bit_floor(extent.bits)), narrow, wide);
   }
   return {wide, narrow};
