@@ -39,6 +39,8 @@ tarry_layer(streams)
 tarry_layer(ops)
 tarry_layer(io nlohmann_json::nlohmann_json PkgConfig::libzip)
 tarry_layer(inspect nlohmann_json::nlohmann_json)
+include(inspect/page/page.cmake)
+set_source_files_properties(inspect/system.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_VERSION="${PROJECT_VERSION}")
 
 add_library(tarry SHARED)
 add_library(tarry::tarry ALIAS tarry)

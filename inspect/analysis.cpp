@@ -5,6 +5,7 @@
 #include <map>
 
 #include "fusion/optimizer.h"
+#include "io/byte_size.h"
 #include "kernels/backend.h"
 
 namespace tarry::inspect {
@@ -114,11 +115,33 @@ std::int64_t bytes_of(const GraphOp& op) { return op.shape.elements() * size_of(
 std::int64_t cost_of(const Analysis& analysis, const BoundaryFacts& boundary) {
   const GraphOp& op = analysis[boundary.op];
   const bool is_stored_anyway = op.output && boundary.parts == 1;
-  const std::int64_t bytes = bytes_of(op) * boundary.parts;
+  const std::int64_t bytes = bytes_of(op) * std::min(boundary.parts, kMostBytes / bytes_of(op));
   // No kernel moves more of it than it moves in all.
   std::int64_t cost = is_stored_anyway ? 0 : std::min(bytes, analysis.kernels[boundary.writer].bytes);
-  for (const int reader : boundary.readers) cost += std::min(bytes, analysis.kernels[reader].bytes);
+  for (const int reader : boundary.readers)
+    cost = std::min(cost + std::min(bytes, analysis.kernels[reader].bytes), kMostBytes);
   return cost;
+}
+
+std::vector<Edge> edges_of(const Graph& graph, const KernelFacts& kernel) {
+  std::vector<Edge> edges;
+  std::vector<OpId> unused = kernel.reads;
+  for (const OpId id : kernel.ops) {
+    std::vector<OpId> sources(graph.ops[id].operands.begin(),
+                              graph.ops[id].operands.begin() + graph.ops[id].arity);
+    if (has(kernel.reads, id)) sources = {id};  // It adds up its own partial results.
+    std::ranges::sort(sources);
+    sources.erase(std::ranges::unique(sources).begin(), sources.end());
+    for (const OpId source : sources) {
+      const bool is_inside = source != id && std::ranges::binary_search(kernel.ops, source);
+      if (is_inside ? graph.ops[source].kind == OpKind::Constant : !has(kernel.reads, source)) continue;
+      edges.push_back({source, id, !is_inside});
+      std::erase(unused, source);
+    }
+  }
+  // A call with many operands names them through bundles, which are in no kernel.
+  for (const OpId source : unused) edges.push_back({source, kernel.ops.back(), true});
+  return edges;
 }
 
 Work work_of(const Graph& graph, const KernelFacts& kernel) {

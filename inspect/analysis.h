@@ -75,6 +75,15 @@ std::int64_t bytes_of(const GraphOp& op);
 /// The written and read bytes that fusing across the boundary would save.
 std::int64_t cost_of(const Analysis& analysis, const BoundaryFacts& boundary);
 
+/// An op's use of another in a kernel. Constants are left out.
+struct Edge {
+  OpId from;
+  OpId to;
+  bool is_read;  ///< `from` comes out of memory.
+};
+/// In the order of `to`.
+std::vector<Edge> edges_of(const Graph& graph, const KernelFacts& kernel);
+
 struct Work {
   double operations = 0;  ///< Scalar ops that the graph asks of the kernel. A multiply-add is two.
   OpId main = kNoOp;      ///< The op that takes most of them, by their cost.

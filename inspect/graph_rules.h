@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "graph/graph.h"
 
@@ -11,5 +11,12 @@ namespace tarry::inspect {
 
 /// Fills in `parameters` and each `first_parameter`, from the ops.
 void lay_out_parameters(Graph& graph);
+
+/// Nothing if they do not broadcast.
+std::optional<Shape> broadcast(const Shape& first, const Shape& second);
+
+/// What no tensor call could have recorded about this op, or null. Those before it must be sound. A kernel
+/// for sound ops stays inside its buffers.
+const char* problem_with(const Graph& graph, OpId id);
 
 }  // namespace tarry::inspect

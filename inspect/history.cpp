@@ -8,9 +8,7 @@
 namespace tarry::inspect {
 
 std::int64_t Run::planning_end() const {
-  if (plan_reason.empty()) return start;
-  return preparations.empty() ? launches_start
-                              : std::ranges::min(preparations, {}, &Preparation::start).start;
+  return preparations.empty() ? start : std::ranges::min(preparations, {}, &Preparation::start).start;
 }
 
 std::int64_t Run::preparing_end() const {
@@ -41,7 +39,7 @@ Analysis History::analysis_of(int flush) const {
   return analysis;
 }
 
-const char* name_of(ModuleSource source) {
+std::string_view name_of(ModuleSource source) {
   return source == ModuleSource::Compiler ? "compiled" : source == ModuleSource::Disk ? "loaded" : "ready";
 }
 

@@ -34,7 +34,6 @@ struct Run {
 
   std::int64_t recording_start = 0;
   std::int64_t start = 0;
-  std::int64_t launches_start = 0;
   std::int64_t end = 0;
   std::vector<LaunchFacts> launches;
 
@@ -63,7 +62,7 @@ struct History {
 };
 
 /// "compiled", "loaded", or "ready" for a kernel that was in memory.
-const char* name_of(ModuleSource source);
+std::string_view name_of(ModuleSource source);
 
 /// "a result was read, by item at model.py:12". `graph` is the run's.
 std::string cause_of(const Run& run, const Graph& graph);

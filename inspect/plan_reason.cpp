@@ -94,15 +94,33 @@ const Analysis* most_alike(const Analysis& analysis, std::span<const Analysis> e
   return best;
 }
 
+/// The first op that computes something else than the one that had its turn before. Empty if there is none.
+std::string other_work(const Graph& graph, const Graph& earlier) {
+  const auto is_work = [](const GraphOp& op) {
+    return op.kind != OpKind::Input && op.kind != OpKind::Constant;
+  };
+  auto before = earlier.ops.begin();
+  for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
+    const GraphOp& op = graph.ops[id];
+    if (!is_work(op)) continue;
+    before = std::find_if(before, earlier.ops.end(), is_work);
+    if (before == earlier.ops.end()) return fmt::format("they ended before {}", mention(graph, id));
+    if (op.kind != before->kind || op.scalar != before->scalar ||
+        (op.kind == OpKind::Call && op.immediate != before->immediate)) {
+      return fmt::format("{} is {}, in the place of {} from {}", mention(graph, id), primitive_of(op),
+                         primitive_of(*before), call_of(before->site));
+    }
+    ++before;
+  }
+  before = std::find_if(before, earlier.ops.end(), is_work);
+  return before == earlier.ops.end() ? "" : fmt::format("they went on to {}", call_of(before->site));
+}
+
 /// How an op differs from the one that had its place, in what a plan relies on. Empty if it does not.
 std::string difference(const GraphOp& op, const GraphOp& before) {
   const auto is_one = [](std::int64_t size) { return size == 1; };
   const auto step_class = [](std::int64_t step) { return is_known_step(step) ? step : 2; };
-  if (op.kind != before.kind || op.scalar != before.scalar || op.operands != before.operands ||
-      (op.kind == OpKind::Call && op.immediate != before.immediate)) {
-    return fmt::format("is {}, in the place of {} from {}", primitive_of(op), primitive_of(before),
-                       call_of(before.site));
-  }
+  if (op.kind != before.kind || op.operands != before.operands) return "comes of other operands";
   const std::string types = fmt::format("is {} and was {}", type_of(op), type_of(before));
   if (op.dtype != before.dtype) return types + ", and kernels are made for one dtype";
   if (op.shape.rank() != before.shape.rank()) return types + ", and kernels are made for one rank";
@@ -123,28 +141,29 @@ std::string difference(const GraphOp& op, const GraphOp& before) {
   return "";
 }
 
+std::string first_change(const Graph& graph, const Graph& earlier) {
+  if (std::string work = other_work(graph, earlier); !work.empty()) return work;
+  for (OpId id = 0; id < std::min(std::ssize(graph.ops), std::ssize(earlier.ops)); ++id) {
+    const std::string how = difference(graph.ops[id], earlier.ops[id]);
+    if (!how.empty()) return fmt::format("{} {}", mention(graph, id), how);
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string plan_reason(const Flush& flush, const Analysis& analysis, std::span<const Analysis> earlier) {
-  const Graph& graph = analysis.graph;
-  if (flush.origin.rejected != nullptr) return BrokenGuard(*flush.origin.rejected, graph).text;
+  if (flush.origin.rejected != nullptr) return BrokenGuard(*flush.origin.rejected, analysis.graph).text;
+  const std::string start = flush.cause == FlushCause::Replay ? "a captured function was recorded; " : "";
   const Analysis* const alike = most_alike(analysis, earlier);
-  if (alike == nullptr) return "these ops are new";
+  if (alike == nullptr) return start + "these ops are new";
   if (alike->fused != analysis.fused)
     return analysis.fused ? "fusion was turned on" : "fusion was turned off";
-
-  for (OpId id = 0; id < std::min(std::ssize(graph.ops), std::ssize(alike->graph.ops)); ++id) {
-    const std::string how = difference(graph.ops[id], (*alike)[id]);
-    if (!how.empty()) return fmt::format("much the same ops ran before, but {} {}", mention(graph, id), how);
-  }
-  if (graph.ops.size() != alike->graph.ops.size()) {
-    return fmt::format("much the same ops ran before, but there were {} of them and now there are {}",
-                       alike->graph.ops.size(), graph.ops.size());
-  }
-  if (alike->stream != analysis.stream) return "these ops ran on another stream, and each has its own plans";
-  return flush.cause == FlushCause::Replay
-             ? "the captured function was recorded again, for new shapes or numbers"
-             : "the plan for these ops has left the cache";
+  if (const std::string change = first_change(analysis.graph, alike->graph); !change.empty())
+    return fmt::format("{}much the same ops ran before, but {}", start, change);
+  if (!start.empty()) return start + "it has no plan that holds for these sizes";
+  return alike->stream != analysis.stream ? "these ops ran on another stream, and each has its own plans"
+                                          : "the plan for these ops has left the cache";
 }
 
 }  // namespace tarry::inspect

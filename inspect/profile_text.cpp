@@ -13,11 +13,6 @@ namespace {
 
 using namespace inspect;
 
-/// In billions a second.
-std::string rate(double amount, double seconds) {
-  return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", 1e-9 * amount / seconds) : "-";
-}
-
 std::string share_of(const KernelProfile& kernel, const Totals& totals) {
   return fmt::format("{:.1f}%", 100 * 1e9 * kernel.seconds / std::max(totals.running, 1.0));
 }
@@ -90,7 +85,7 @@ std::string compiles_text(const History& history, int flush) {
   for (int index = 0; const Preparation& preparation : run.preparations) {
     const KernelFacts& kernel = analysis.kernels[index++];
     if (preparation.source == ModuleSource::Memory) continue;
-    cells.push_back({name_of(preparation.source), fmt::format("kernel {}", index - 1),
+    cells.push_back({std::string(name_of(preparation.source)), fmt::format("kernel {}", index - 1),
                      duration(static_cast<double>(preparation.end - preparation.start)),
                      title_of(analysis.graph, kernel),
                      inspect::place_of(analysis[work_of(analysis.graph, kernel).main].site)});

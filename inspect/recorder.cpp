@@ -46,8 +46,8 @@ std::vector<std::pair<OpId, GraphOp>> changes_between(const Graph& known, const 
   for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
     const GraphOp& before = known.ops[id];
     const GraphOp& op = graph.ops[id];
-    if (op.shape == before.shape && op.immediate == before.immediate && op.map.step == before.map.step &&
-        op.map.start == before.map.start) {
+    if (op.shape == before.shape && op.map.step == before.map.step && op.map.start == before.map.start &&
+        (op.kind != OpKind::Constant || op.immediate == before.immediate)) {
       continue;
     }
     changes.emplace_back(id, op).second.site = before.site;
@@ -106,7 +106,6 @@ void Recorder::flush_finished(const Flush& flush) {
 Run Recorder::finished(Run run, const Flush& flush, History& history) {
   run.cause = describe(flush.cause);
   run.site = lasting(flush.site);
-  run.launches_start = run.launches.empty() ? run.end : run.launches.front().start;
   run.graph = graph_of(flush, history);
   const Analysis& known = history.graphs[run.graph];
   run.changes = changes_between(known.graph, flush.graph);

@@ -57,8 +57,11 @@ std::string duration(double nanoseconds) {
   return scaled(nanoseconds, kUnits);
 }
 
-std::string place_of(const CallSite& site) {
-  if (site.line == 0) return "";
+std::string rate(double amount, double seconds) {
+  return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", 1e-9 * amount / seconds) : "-";
+}
+
+std::string file_of(const CallSite& site) {
   // A compiler that ran in a build folder names files from there.
   std::string_view file = site.file;
   while (file.starts_with("../")) file.remove_prefix(3);
@@ -66,7 +69,11 @@ std::string place_of(const CallSite& site) {
     const std::string folder = std::string(buffer.data()) + '/';
     if (file.starts_with(folder)) file.remove_prefix(folder.size());
   }
-  return fmt::format("{}:{}", printable(file), site.line);
+  return std::string(file);
+}
+
+std::string place_of(const CallSite& site) {
+  return site.line == 0 ? "" : fmt::format("{}:{}", printable(file_of(site)), site.line);
 }
 
 std::string scope_of(const CallSite& site) { return printable(scope_path(site.scope)); }
@@ -118,22 +125,23 @@ std::string primitive_of(const GraphOp& op) {
 
 std::string type_of(const GraphOp& op) { return fmt::format("{}{}", op.dtype, op.shape); }
 
-std::string constant_of(const GraphOp& op) {
-  const Scalar value = Scalar::from_bits(op.immediate, op.dtype);
-  if (op.dtype == DType::Bool) return fmt::to_string(op.immediate != 0);
-  if (op.dtype == DType::Float64) return fmt::to_string(value.to_double());
-  if (is_float(op.dtype)) return fmt::to_string(static_cast<float>(value.to_double()));
-  return is_signed(op.dtype) ? fmt::to_string(value.to_int64()) : fmt::to_string(op.immediate);
+std::string number_text(std::uint64_t bits, DType dtype) {
+  const Scalar value = Scalar::from_bits(bits, dtype);
+  if (dtype == DType::Bool) return fmt::to_string(bits != 0);
+  if (dtype == DType::Float64) return fmt::to_string(value.to_double());
+  if (is_float(dtype)) return fmt::to_string(static_cast<float>(value.to_double()));
+  return is_signed(dtype) ? fmt::to_string(value.to_int64()) : fmt::to_string(bits);
 }
 
 std::string expression_of(const Graph& graph, OpId id) {
   const GraphOp& op = graph.ops[id];
-  if (op.kind == OpKind::Constant) return constant_of(op);
+  if (op.kind == OpKind::Constant) return number_text(op.immediate, op.dtype);
   if (op.arity == 0) return primitive_of(op);
   std::vector<std::string> arguments;
   for (const OpId operand : std::span(op.operands).first(op.arity)) {
     const GraphOp& given = graph.ops[operand];
-    arguments.push_back(given.kind == OpKind::Constant ? constant_of(given) : fmt::format("%{}", operand));
+    arguments.push_back(given.kind == OpKind::Constant ? number_text(given.immediate, given.dtype)
+                                                       : fmt::format("%{}", operand));
   }
   std::vector<int> dims;
   for (const int dim : op.dims) dims.push_back(dim);

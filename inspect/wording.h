@@ -18,8 +18,12 @@ std::string counted(std::int64_t count, std::string_view noun);
 /// Three digits and a decimal prefix: "1.25 MB".
 std::string quantity(double amount, std::string_view unit);
 std::string duration(double nanoseconds);
+/// In billions a second.
+std::string rate(double amount, double seconds);
 
-/// "model.py:12", relative to the working folder if it is inside. Empty if the site has no line.
+/// Relative to the working folder if it is inside. It is as the user wrote it, and so not printable.
+std::string file_of(const CallSite& site);
+/// "model.py:12". Empty if the site has no line.
 std::string place_of(const CallSite& site);
 /// "layer 3/attention".
 std::string scope_of(const CallSite& site);
@@ -33,7 +37,7 @@ std::string_view name_of(OpKind kind);
 std::string primitive_of(const GraphOp& op);
 /// "float32[2, 3]".
 std::string type_of(const GraphOp& op);
-std::string constant_of(const GraphOp& op);
+std::string number_text(std::uint64_t bits, DType dtype);
 /// "multiply(%3, 0.5)", with constants in place.
 std::string expression_of(const Graph& graph, OpId id);
 /// "%4 (softmax at model.py:12)".

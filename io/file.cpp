@@ -130,6 +130,12 @@ void OutputFile::commit() {
   fsync(Descriptor(std::filesystem::absolute(target_).parent_path(), O_RDONLY).number);
 }
 
+void save_text(const FileUse& use, std::string_view text) {
+  OutputFile file(use);
+  file.write(text);
+  file.commit();
+}
+
 HostElements::HostElements(const Tensor& tensor, const CallSite& site)
     : dense_(tensor.device() == Device::cpu() ? record_dense(tensor, site)
                                               : transfer(tensor, Device::cpu(), site)),

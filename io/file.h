@@ -73,6 +73,9 @@ class OutputFile : public FileUse {
   int descriptor_ = -1;
 };
 
+/// Replaces the file whole, or not at all.
+void save_text(const FileUse& use, std::string_view text);
+
 /// A tensor's elements in main memory, in row-major order.
 class HostElements {
  public:

@@ -43,14 +43,6 @@ bool is_trusted(const struct stat& status) {
   return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-bool is_trusted_folder(const std::string& folder) {
-  struct stat status{};
-  if (stat(folder.c_str(), &status) != 0) return false;
-  if (is_trusted(status)) return true;
-  log(LogLevel::Warning, "the kernel cache '{}' is not used, since other users can write to it", folder);
-  return false;
-}
-
 /// Removes only what this cache wrote, the half-written files of killed processes included.
 void drop_oldest(const std::string& folder) {
   std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> entries;
@@ -70,6 +62,14 @@ void drop_oldest(const std::string& folder) {
 }
 
 }  // namespace
+
+bool is_trusted_folder(const std::string& folder) {
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0) return false;
+  if (is_trusted(status)) return true;
+  log(LogLevel::Warning, "the kernel cache '{}' is not used, since other users can write to it", folder);
+  return false;
+}
 
 Digest digest_of(std::string_view text) {
   XXH128_canonical_t canonical;

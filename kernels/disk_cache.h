@@ -14,6 +14,9 @@ namespace tarry {
 using Digest = std::array<unsigned char, 16>;
 Digest digest_of(std::string_view text);
 
+/// Whether it exists, and nobody but this user and root can write to it.
+bool is_trusted_folder(const std::string& folder);
+
 /// Nothing if the entry is missing, damaged or not to be trusted.
 std::optional<std::string> read_cached(const Digest& key);
 

@@ -1,5 +1,6 @@
 #include "streams/observer.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "runtime/fork.h"
@@ -23,7 +24,8 @@ Registry& registry() {
 
 void add_observer(std::shared_ptr<Observer> observer) {
   const std::lock_guard lock(registry().mutex);
-  registry().observers.push_back(std::move(observer));
+  if (std::ranges::count(registry().observers, observer) == 0)
+    registry().observers.push_back(std::move(observer));
   any_observer = true;
 }
 

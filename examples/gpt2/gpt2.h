@@ -23,8 +23,13 @@ class Gpt2 final : public LanguageModel {
     Tensor x = embed(tokens, words_) + positions_[pass.positions];
     for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
       const Block& block = blocks_[layer];
-      const std::vector<Tensor> qkv = split(split_heads(block.qkv(block.norm1(x)), 3 * heads_), 3);
-      x = x + block.mix(merge_heads(pass.attend(layer, qkv[0], qkv[1], qkv[2])));
+      const tarry::NameScope layer_scope(fmt::format("layer {}", layer));
+      {
+        const tarry::NameScope scope("attention");
+        const std::vector<Tensor> qkv = split(split_heads(block.qkv(block.norm1(x)), 3 * heads_), 3);
+        x = x + block.mix(merge_heads(pass.attend(layer, qkv[0], qkv[1], qkv[2])));
+      }
+      const tarry::NameScope scope("mlp");
       x = x + block.down(nn::gelu_tanh(block.up(block.norm2(x))));
     }
     return project(norm_(x[tarry::Slice{-wanted}]), words_);
@@ -34,7 +39,10 @@ class Gpt2 final : public LanguageModel {
   struct Affine {
     Affine(const Checkpoint& file, const std::string& name, std::int64_t in, std::int64_t out)
         : weight(file.plain_matrix(name + ".weight", {in, out})), bias(file.floats(name + ".bias", {out})) {}
-    Tensor operator()(const Tensor& x) const { return matmul(x, weight) + bias; }
+    /// Reports and errors then name the caller's line, and not this one.
+    Tensor operator()(const Tensor& x, tarry::CallSite site = tarry::CallSite()) const {
+      return tarry::add(matmul(x, weight, site), bias, site);
+    }
 
     Tensor weight;
     Tensor bias;

@@ -1,0 +1,82 @@
+#include "inspect/rerun.h"
+
+#include "fusion/optimizer.h"
+#include "inspect/analysis.h"
+#include "inspect/graph_rules.h"
+
+namespace tarry::inspect {
+
+Rerun::Rerun(const Flush& flush) : graph_(flush.graph), executor_(flush.executor) {
+  for (OpId id = 0; id < std::ssize(graph_.ops); ++id) {
+    GraphOp& op = graph_.ops[id];
+    const Frame::Slot& given = flush.frame.slots[id];
+    Frame::Slot& slot = slots_.emplace_back();
+    if (op.kind == OpKind::Constant) op.immediate = given.constant;
+    if (op.kind == OpKind::Input && op.donated) {
+      slot.owned = executor_.allocate(bytes_of(op));
+      executor_.copy(*slot.owned, *given.buffer, 0, bytes_of(op));
+      slot.word = std::bit_cast<std::int64_t>(slot.owned->data);
+    } else if (op.kind == OpKind::Input) {
+      slot.owned = BufferRef(given.buffer);
+      slot.word = given.word;
+    }
+    op.output = op.donated = false;
+  }
+}
+
+OpId Rerun::add(const GraphOp& op) {
+  graph_.ops.push_back(op);
+  return static_cast<OpId>(graph_.ops.size()) - 1;
+}
+
+std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse) const {
+  std::vector<bool> needed(graph_.ops.size());
+  for (const OpId id : wanted) needed[id] = true;
+  for (auto id = std::ssize(needed) - 1; id >= 0; --id) {
+    for (int place = 0; needed[id] && place < graph_.ops[id].arity; ++place)
+      needed[graph_.ops[id].operands[place]] = true;
+  }
+
+  Graph graph;
+  Frame frame;
+  std::vector<OpId> places(needed.size());
+  for (std::size_t id = 0; id < needed.size(); ++id) {
+    if (!needed[id]) continue;
+    places[id] = static_cast<OpId>(graph.ops.size());
+    GraphOp& op = graph.ops.emplace_back(graph_.ops[id]);
+    for (int place = 0; place < op.arity; ++place) op.operands[place] = places[op.operands[place]];
+    Frame::Slot& slot = frame.slots.emplace_back();
+    slot.constant = op.immediate;
+    if (op.kind != OpKind::Input) continue;
+    slot.word = slots_[id].word;
+    slot.buffer = slots_[id].owned.get();
+  }
+  std::vector<OpId> outputs;
+  for (const OpId id : wanted) {
+    OpId output = places[id];
+    if (const GraphOp& op = graph_.ops[id]; op.kind == OpKind::Input) {
+      GraphOp copy{{.kind = OpKind::Map, .dtype = op.dtype, .arity = 1, .shape = op.shape, .site = op.site}};
+      copy.operands[0] = std::exchange(output, static_cast<OpId>(graph.ops.size()));
+      graph.ops.push_back(copy);
+    }
+    graph.ops[outputs.emplace_back(output)].output = true;
+  }
+  lay_out_parameters(graph);
+
+  const Backend& backend = backend_for(executor_.device());
+  Executable executable(optimize(graph, backend.target(), fuse), backend);
+  executable.fit(graph.parameters);
+  executable.run(executor_, frame, {});
+  if (!frame.failures.empty()) throw Error(frame.failures.front().kind, frame.failures.front().problem);
+  std::vector<Elements> values;
+  for (const OpId id : outputs) values.push_back(stored_value(graph.ops[id], frame.slots[id], executor_));
+  return values;
+}
+
+Elements stored_value(const GraphOp& op, const Frame::Slot& slot, Executor& executor) {
+  Elements value(op.dtype, op.shape);
+  executor.download(value.bytes, *slot.buffer, 0);
+  return value;
+}
+
+}  // namespace tarry::inspect

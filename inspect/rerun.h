@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "inspect/elements.h"
+#include "streams/executable.h"
+
+namespace tarry::inspect {
+
+/// Keeps a flush's inputs as they were before it ran, so that its ops, and more, can be run again beside it.
+/// It works under the flush's lock, and so on graphs and not on tensors.
+class Rerun {
+ public:
+  explicit Rerun(const Flush& flush);
+
+  const GraphOp& operator[](OpId id) const { return graph_.ops[id]; }
+  /// Appends an op, for `values` to compute.
+  OpId add(const GraphOp& op);
+
+  /// Runs the ops that these need. Throws if that fails.
+  std::vector<Elements> values(std::span<const OpId> wanted, bool fuse) const;
+
+ private:
+  Graph graph_;
+  Executor& executor_;
+  std::vector<Frame::Slot> slots_;
+};
+
+/// What a frame has stored for an op.
+Elements stored_value(const GraphOp& op, const Frame::Slot& slot, Executor& executor);
+
+}  // namespace tarry::inspect
