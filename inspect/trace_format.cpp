@@ -1,0 +1,440 @@
+#include "inspect/trace_format.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include <nlohmann/json.hpp>
+
+#include "inspect/graph_rules.h"
+#include "inspect/names.h"
+#include "inspect/wording.h"
+#include "io/byte_size.h"
+#include "kernels/sort.h"
+
+namespace tarry::inspect {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kFormat = "tarry-trace";
+constexpr std::size_t kLongestHeader = 4096;
+constexpr int kOpKinds = static_cast<int>(OpKind::Bundle) + 1;
+
+/// Takes the place of a custom op, whose code only its own program has.
+class AbsentRoutine final : public Routine {
+  void run(Executor&, std::span<const DenseTensor>, const DenseTensor&) const override {
+    throw Error(ErrorKind::Value, "it is a custom op, whose code is not in a trace");
+  }
+};
+
+/// The last stands for any other.
+const auto& routines() {
+  static const AbsentRoutine absent;
+  const auto address = [](const Routine& routine) { return std::bit_cast<std::uint64_t>(&routine); };
+  static const std::array<std::pair<std::string_view, std::uint64_t>, 3> known{
+      {{"sort", address(sort_routine(false))},
+       {"descending sort", address(sort_routine(true))},
+       {"custom", address(absent)}}};
+  return known;
+}
+
+std::string line_of(const Json& record) {
+  return record.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json list_of(const auto& numbers, int count = kMaxRank) {
+  Json list = Json::array();
+  for (const std::int64_t number : numbers) {
+    if (std::ssize(list) < count) list.push_back(number);
+  }
+  return list;
+}
+
+/// What may change between the runs of one plan.
+Json sizes_of(const GraphOp& op, const Graph& graph) {
+  Json json{{"shape", list_of(op.shape)}};
+  if (op.kind == OpKind::Constant) json["bits"] = op.immediate;
+  if (op.strided || has_index_map(op.kind)) json["step"] = list_of(op.map.step, op.shape.rank());
+  if (has_index_map(op.kind)) json["start"] = list_of(op.map.start, graph.ops[op.operands[0]].shape.rank());
+  return json;
+}
+
+Json encode(const GraphOp& op, const Graph& graph, int site) {
+  Json json = sizes_of(op, graph);
+  json["kind"] = name_of(op.kind);
+  json["dtype"] = to_string(op.dtype);
+  json["site"] = site;
+  if (op.scalar != ScalarOp::Cast) json["scalar"] = info(op.scalar).name;
+  if (op.arity > 0) json["operands"] = list_of(op.operands, op.arity);
+  if (!op.dims.empty()) json["axes"] = list_of(op.dims);
+  if (has_index_map(op.kind)) {
+    json["along"] = list_of(op.map.along, op.shape.rank());
+    json["whole"] = list_of(op.map.whole);
+  }
+  if (op.kind == OpKind::Call) {
+    json["routine"] = std::find_if(routines().begin(), routines().end() - 1, [&](const auto& routine) {
+                        return routine.second == op.immediate;
+                      })->first;
+  }
+  if (op.strided) json["strided"] = true;
+  if (op.output) json["output"] = true;
+  if (op.donated) json["donated"] = true;
+  return json;
+}
+
+struct Damage {
+  std::string problem;
+};
+
+/// A value in a record, which is checked as it is read.
+class Field {
+ public:
+  Field(const Json& json, const char* name) : json_(json), name_(name) {}
+
+  bool has(const char* key) const { return json_.contains(key); }
+  Field operator[](const char* key) const {
+    if (!has(key)) throw Damage{fmt::format("{} lacks \"{}\"", name_, key)};
+    return {json_[key], key};
+  }
+
+  bool flag(const char* key) const { return has(key) && json_[key] == true; }
+  const std::string& text() const { return expect(json_.is_string(), "text").get_ref<const std::string&>(); }
+  std::uint64_t bits() const { return expect(json_.is_number_unsigned(), "a whole number"); }
+  double amount() const { return expect(json_.is_number() && json_ >= 0, "an amount"); }
+
+  std::int64_t number(std::int64_t least = 0, std::int64_t most = kMostBytes) const {
+    const bool fits = json_.is_number_unsigned() ? bits() <= kMostBytes : json_.is_number_integer();
+    const std::int64_t value = expect(fits, "a whole number");
+    if (value >= least && value <= most) return value;
+    throw Damage{fmt::format("\"{}\" is {}, which is not from {} to {}", name_, value, least, most)};
+  }
+  int index(std::size_t count) const {
+    return static_cast<int>(number(0, static_cast<std::int64_t>(count) - 1));
+  }
+
+  /// The place of this text among `name(0)` to `name(count - 1)`.
+  int choice(int count, std::string_view (*name)(int)) const {
+    for (int place = 0; place < count; ++place) {
+      if (text() == name(place)) return place;
+    }
+    throw Damage{fmt::format("\"{}\" is {}, which is unknown", name_, quote(text()))};
+  }
+
+  std::vector<Field> items(std::size_t least = 0, std::size_t most = kMostBytes) const {
+    expect(json_.is_array() && json_.size() >= least && json_.size() <= most, "a list of the right length");
+    std::vector<Field> items;
+    for (const Json& item : json_) items.emplace_back(item, name_);
+    return items;
+  }
+  std::vector<int> indices(std::size_t count) const {
+    std::vector<int> indices;
+    for (const Field& item : items()) indices.push_back(item.index(count));
+    return indices;
+  }
+  Shape per_axis(std::int64_t least, std::int64_t most = kMostBytes) const {
+    Shape numbers;
+    for (const Field& item : items(0, kMaxRank)) numbers.push_back(item.number(least, most));
+    return numbers;
+  }
+  DimSet axes() const {
+    DimSet axes;
+    for (const int axis : indices(kMaxRank)) axes.add(axis);
+    return axes;
+  }
+
+ private:
+  const Json& expect(bool holds, const char* what) const {
+    if (!holds) throw Damage{fmt::format("\"{}\" is not {}", name_, what)};
+    return json_;
+  }
+
+  const Json& json_;
+  const char* name_;
+};
+
+void read_sizes(const Field& json, GraphOp& op) {
+  op.shape = json["shape"].per_axis(1);
+  if (op.kind == OpKind::Constant) op.immediate = json["bits"].bits();
+  if (op.strided || has_index_map(op.kind))
+    std::ranges::copy(json["step"].per_axis(-kMostBytes), op.map.step.begin());
+  if (has_index_map(op.kind)) std::ranges::copy(json["start"].per_axis(0), op.map.start.begin());
+}
+
+bool is_sound_sort(const Graph& graph, const GraphOp& op) {
+  Shape rows = graph.ops[op.operands[0]].shape;
+  if (op.arity != 1 || op.dtype != DType::Int64 || rows.rank() == 0 || rows.rank() != op.shape.rank())
+    return false;
+  rows[rows.rank() - 1] = std::min(rows.back(), op.shape.back());
+  return rows == op.shape;
+}
+
+void check(const Graph& graph) {
+  for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
+    if (const char* problem = problem_with(graph, id)) throw Damage{fmt::format("op {} {}", id, problem)};
+    const GraphOp& op = graph.ops[id];
+    if (op.kind == OpKind::Call && op.immediate != routines().back().second && !is_sound_sort(graph, op))
+      throw Damage{fmt::format("op {} is a sort that does not fit its operand", id)};
+  }
+}
+
+class Decoder {
+ public:
+  void read(const Field& record) {
+    const std::string& kind = record["record"].text();
+    if (kind == "site") return read_site(record);
+    if (kind == "source")
+      return sources_.push_back(std::make_shared<const std::string>(record["text"].text()));
+    if (kind == "graph") return history_.graphs.push_back(graph_from(record));
+    if (kind == "flush") return history_.runs.push_back(run_from(record));
+    throw Damage{fmt::format("{} is no kind of record", quote(kind))};
+  }
+
+  History finish(bool is_full) {
+    history_.is_full = is_full;
+    history_.lines = std::make_shared<const Lines>(std::move(lines_));
+    return std::move(history_);
+  }
+
+ private:
+  void read_site(const Field& record) {
+    CallSite site(intern(record["file"].text()), record["line"].index(std::numeric_limits<int>::max()));
+    site.op = intern(record["call"].text());
+    site.scope = scope_id(record["scope"].text());
+    lines_.add(site, record["text"].text());
+    sites_.push_back(site);
+  }
+
+  CallSite site_from(const Field& json) const { return sites_[json["site"].index(sites_.size())]; }
+
+  GraphOp op_from(const Field& json) const {
+    GraphOp op;
+    op.kind = OpKind(json["kind"].choice(kOpKinds, [](int kind) { return name_of(OpKind(kind)); }));
+    op.dtype = DType(json["dtype"].choice(kDTypeCount, [](int dtype) { return to_string(DType(dtype)); }));
+    op.site = site_from(json);
+    op.strided = json.flag("strided");
+    op.output = json.flag("output");
+    op.donated = json.flag("donated");
+    if (json.has("scalar")) {
+      const auto name = [](int scalar) { return std::string_view(kScalarOps[scalar].name); };
+      op.scalar = ScalarOp(json["scalar"].choice(std::size(kScalarOps), name));
+    }
+    if (json.has("operands")) {
+      for (const Field& operand : json["operands"].items(0, kMaxOperands))
+        op.operands[op.arity++] = operand.index(std::numeric_limits<OpId>::max());
+    }
+    if (json.has("axes")) op.dims = json["axes"].axes();
+    if (has_index_map(op.kind)) {
+      std::ranges::copy(json["along"].per_axis(IndexMap::kBroadcast, kMaxRank - 1), op.map.along.begin());
+      op.map.whole = json["whole"].axes();
+    }
+    if (op.kind == OpKind::Call) {
+      const auto name = [](int routine) { return routines()[routine].first; };
+      op.immediate = routines()[json["routine"].choice(std::ssize(routines()), name)].second;
+    }
+    read_sizes(json, op);
+    return op;
+  }
+
+  Analysis graph_from(const Field& record) const {
+    Analysis analysis{.stream = record["stream"].index(std::numeric_limits<int>::max()),
+                      .target = record["target"].text(),
+                      .fused = record.flag("fused")};
+    for (const Field& op : record["ops"].items(1)) analysis.graph.ops.push_back(op_from(op));
+    check(analysis.graph);
+    const std::size_t ops = analysis.graph.ops.size();
+    for (const Field& kernel : record["kernels"].items()) {
+      analysis.kernels.push_back({.ops = kernel["ops"].indices(ops),
+                                  .reads = kernel["reads"].indices(ops),
+                                  .writes = kernel["writes"].indices(ops),
+                                  .copies = kernel["copies"].indices(ops),
+                                  .source = sources_[kernel["source"].index(sources_.size())],
+                                  .bytes = kernel["bytes"].number()});
+      const KernelFacts& facts = analysis.kernels.back();
+      if (facts.ops.empty() || !std::ranges::is_sorted(facts.ops) ||
+          std::ranges::any_of(facts.copies, [&](OpId id) { return analysis[id].arity == 0; })) {
+        throw Damage{fmt::format("kernel {} has impossible ops", analysis.kernels.size() - 1)};
+      }
+    }
+    const std::size_t kernels = analysis.kernels.size();
+    for (const Field& boundary : record["boundaries"].items()) {
+      analysis.boundaries.push_back({.op = boundary["op"].index(ops),
+                                     .reason = boundary["reason"].text(),
+                                     .writer = boundary["writer"].index(kernels),
+                                     .readers = boundary["readers"].indices(kernels),
+                                     .parts = boundary["parts"].number()});
+    }
+    return analysis;
+  }
+
+  Run run_from(const Field& record) {
+    Run run{.graph = record["graph"].index(history_.graphs.size()),
+            .cause = intern(record["cause"].text()),
+            .site = site_from(record),
+            .recording_start = record["recording_start"].number()};
+    run.start = record["start"].number(run.recording_start);
+    run.end = record["end"].number(run.start);
+    Analysis& analysis = history_.graphs[run.graph];
+    read_changes(record["changes"], analysis.graph, run);
+    for (const Field& launch : record["launches"].items()) {
+      const std::vector<Field> parts = launch.items(5, 5);
+      const std::int64_t start = parts[1].number(run.start);
+      run.launches.push_back({parts[0].index(analysis.kernels.size()), start, parts[2].number(start),
+                              parts[3].number(), parts[4].amount()});
+    }
+    if (!record.has("plan")) return run;
+    run.plan_reason = record["plan"].text();
+    for (const Field& preparation : record["preparations"].items(0, analysis.kernels.size())) {
+      const std::vector<Field> parts = preparation.items(3, 3);
+      const std::int64_t start = parts[1].number(run.start);
+      const int source = parts[0].choice(3, [](int each) { return name_of(ModuleSource(each)); });
+      run.preparations.push_back({start, parts[2].number(start), ModuleSource(source)});
+    }
+    return run;
+  }
+
+  /// They are checked in place, which leaves `graph` as it was unless it throws.
+  static void read_changes(const Field& changes, Graph& graph, Run& run) {
+    for (const Field& change : changes.items()) {
+      const OpId id = change["op"].index(graph.ops.size());
+      if (!run.changes.empty() && id <= run.changes.back().first)
+        throw Damage{"\"changes\" are out of order"};
+      read_sizes(change, run.changes.emplace_back(id, graph.ops[id]).second);
+    }
+    if (run.changes.empty()) return;
+    for (auto& [id, op] : run.changes) std::swap(op, graph.ops[id]);
+    check(graph);
+    for (auto& [id, op] : run.changes) std::swap(op, graph.ops[id]);
+  }
+
+  History history_;
+  Lines lines_;
+  std::vector<CallSite> sites_;
+  std::vector<Source> sources_;
+};
+
+/// Takes the first line off `text`.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+Json parse(std::string_view line) { return Json::parse(line, nullptr, /*allow_exceptions=*/false); }
+
+std::string opening() { return fmt::format(R"({{"format":"{}",)", kFormat); }
+
+Json header_from(std::string_view line, const FileUse& file) {
+  Json header = parse(line.substr(0, kLongestHeader));
+  if (header.contains("format") && header["format"] == kFormat) return header;
+  if (!line.empty() && opening().starts_with(line.substr(0, opening().size())))
+    file.fail("the trace is truncated: it ends inside its header");
+  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF"))
+    file.fail("it is UTF-16, and a trace is UTF-8");
+  if (line.starts_with("{\"traceEvents\""))
+    file.fail("it is a timeline, for Perfetto, and not a Tarry trace");
+  file.fail("it is not a Tarry trace: it starts with {}", quote(line.substr(0, 40)));
+}
+
+}  // namespace
+
+std::string TraceEncoder::header(bool is_full) const {
+  return fmt::format(R"({}"version":{},"records":{:12},"full":{:>5}}})"
+                     "\n",
+                     opening(), kTraceVersion, count_, is_full);
+}
+
+void TraceEncoder::append(const std::string& record) {
+  pending_.append(record) += '\n';
+  ++count_;
+}
+
+int TraceEncoder::site_number(const CallSite& site) {
+  const auto [known, is_new] = sites_.try_emplace({site.file, site.line, site.op, site.scope}, sites_.size());
+  if (!is_new) return known->second;
+  append(line_of({{"record", "site"},
+                  {"file", site.file},
+                  {"line", site.line},
+                  {"call", site.op},
+                  {"scope", scope_path(site.scope)},
+                  {"text", lines_->text(site)}}));
+  return known->second;
+}
+
+int TraceEncoder::source_number(const Source& source) {
+  const auto [known, is_new] = sources_.try_emplace(source, sources_.size());
+  if (is_new) append(line_of({{"record", "source"}, {"text", *source}}));
+  return known->second;
+}
+
+int TraceEncoder::graph_number(int index, const Analysis& analysis) {
+  const auto [known, is_new] = graphs_.try_emplace(index, graphs_.size());
+  if (!is_new) return known->second;
+  Json record{{"record", "graph"}, {"stream", analysis.stream}, {"target", analysis.target}};
+  record["fused"] = analysis.fused;
+  record["kernels"] = record["boundaries"] = Json::array();
+  for (const GraphOp& op : analysis.graph.ops)
+    record["ops"].push_back(encode(op, analysis.graph, site_number(op.site)));
+  for (const KernelFacts& kernel : analysis.kernels) {
+    record["kernels"].push_back({{"ops", kernel.ops},
+                                 {"reads", kernel.reads},
+                                 {"writes", kernel.writes},
+                                 {"copies", kernel.copies},
+                                 {"source", source_number(kernel.source)},
+                                 {"bytes", kernel.bytes}});
+  }
+  for (const auto& [op, reason, writer, readers, parts] : analysis.boundaries) {
+    record["boundaries"].push_back(
+        {{"op", op}, {"reason", reason}, {"writer", writer}, {"readers", readers}, {"parts", parts}});
+  }
+  append(line_of(record));
+  return known->second;
+}
+
+std::string TraceEncoder::records(const Run& run, const Analysis& analysis) {
+  Json record{{"record", "flush"},
+              {"graph", graph_number(run.graph, analysis)},
+              {"cause", run.cause},
+              {"site", site_number(run.site)},
+              {"recording_start", run.recording_start},
+              {"start", run.start},
+              {"end", run.end}};
+  Json& changes = record["changes"] = Json::array();
+  for (const auto& [id, op] : run.changes) changes.emplace_back(sizes_of(op, analysis.graph))["op"] = id;
+  Json& launches = record["launches"] = Json::array();
+  for (const auto& [kernel, start, end, bytes, operations] : run.launches)
+    launches.push_back({kernel, start, end, bytes, operations});
+  if (!run.plan_reason.empty()) {
+    record["plan"] = run.plan_reason;
+    Json& preparations = record["preparations"] = Json::array();
+    for (const auto& [start, end, source] : run.preparations)
+      preparations.push_back({name_of(source), start, end});
+  }
+  append(line_of(record));
+  return std::exchange(pending_, {});
+}
+
+History decode_trace(std::string_view text, const FileUse& file) {
+  const Json json = header_from(take_line(text), file);
+  std::int64_t done = -1;
+  try {
+    const Field header(json, "the header");
+    if (const std::int64_t version = header["version"].number(1); version > kTraceVersion)
+      file.fail("the trace is of version {}, and this Tarry reads up to version {}", version, kTraceVersion);
+    // What follows the counted records is one that its program was killed while writing.
+    const std::int64_t count = header["records"].number();
+    Decoder decoder;
+    for (done = 0; done < count; ++done) {
+      const Json record = parse(take_line(text));
+      if (record.is_discarded() && text.empty())
+        file.fail("the trace is truncated: it has {} of its {} records", done, count);
+      if (record.is_discarded()) throw Damage{"it is not JSON"};
+      decoder.read(Field(record, "the record"));
+    }
+    return decoder.finish(header.flag("full"));
+  } catch (const Damage& damage) {
+    file.fail("the trace is damaged at line {}: {}", done + 2, damage.problem);
+  }
+}
+
+}  // namespace tarry::inspect
