@@ -52,6 +52,7 @@ target_link_options(tarry PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete L
                     $<$<NOT:$<BOOL:${TARRY_SANITIZE}>>:LINKER:-z,defs>)
 set_target_properties(tarry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+add_subdirectory(command)
 if(TARRY_PYTHON)
   add_subdirectory(bindings/python)
 endif()
