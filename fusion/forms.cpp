@@ -1,6 +1,7 @@
 #include "fusion/forms.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tarry::fusion {
 namespace {
@@ -50,6 +51,7 @@ class FormChooser {
     selections_.resize(flow_.size());
     for (const OpId id : flow_.order()) {
       forms_[id] = {form_of(id), inner_dim_of(flow_[id]), factors_of(flow_[id])};
+      if (target_.multiplies_codes && flow_[id].kind == OpKind::Contract) mark_if_quantized(id);
       if (forms_[id].form != Form::Fold || flow_[id].kind == OpKind::Scan) continue;
       fix_block_extent(flow_[id]);
       split_if_narrow(id);
@@ -122,6 +124,38 @@ class FormChooser {
     Size results = flow_.sizes().constant(1);
     for (const int dim : rows | columns) results = results * op.shape[dim];
     return results >= target_.least_tiled_results;
+  }
+
+  /// The ops that make an operand of int8 codes and scales, if they do.
+  std::vector<OpId> decoding_of(OpId id) const {
+    const auto is_map = [&](OpId op, ScalarOp scalar) {
+      return flow_[op].kind == OpKind::Map && flow_[op].scalar == scalar && !flow_[op].output;
+    };
+    while (flow_[id].kind == OpKind::View) id = flow_[id].operands[0];
+    if (!is_map(id, ScalarOp::Multiply)) return {};
+    std::vector<OpId> ops{id};
+    bool has_codes = false;
+    for (const OpId factor : flow_[id].operands) {
+      if (!is_map(factor, ScalarOp::Cast)) continue;
+      ops.push_back(factor);
+      has_codes |= flow_.operand(flow_[factor], 0).dtype == DType::Int8;
+    }
+    return has_codes ? ops : std::vector<OpId>();
+  }
+
+  /// Integer dot instructions want tiles even for one row.
+  void mark_if_quantized(OpId id) {
+    const FlowOp& op = flow_[id];
+    const DimSet left = moving_dims(flow_.operand(op, 0));
+    const DimSet right = moving_dims(flow_.operand(op, 1));
+    if (op.dtype != DType::Float32 || (left & right) != (op.dims & right) || (right - op.dims).empty() ||
+        !right.meets(op.dims))
+      return;
+    const std::array decodings{decoding_of(op.operands[0]), decoding_of(op.operands[1])};
+    if (decodings[0].empty() || decodings[1].empty()) return;
+    forms_[id].form = Form::Product;
+    forms_[id].is_quantized = true;
+    for (const OpId each : decodings | std::views::join) forms_[each].is_quantized = true;
   }
 
   int inner_dim_of(const FlowOp& op) const {

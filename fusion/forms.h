@@ -23,6 +23,8 @@ struct OpForm {
   int inner_dim = -1;
   /// For each dimension, the ones that a reshape merged into it, if any. A loop for each spares a division.
   std::vector<std::vector<Size>> factors;
+  /// It is a product of quantised operands, or decodes one of them. These stay in one kernel.
+  bool is_quantized = false;
 };
 
 /// Decides each op's form, and splits the reductions that would leave the device idle.

@@ -22,6 +22,8 @@ bool is_full(const Group& group) {
 std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses) const {
   const FlowOp& op = flow_[id];
   if (op.operands.empty()) return std::nullopt;
+  if (forms_[id].is_quantized && op.kind == OpKind::Map && std::ranges::all_of(uses, &Use::feeds_product))
+    return std::nullopt;
   // A view of an input adds nothing to a kernel but a load, which storing it would not save.
   const bool is_load = is_view(op.kind) && flow_.operand(op, 0).operands.empty();
   if (!is_load && std::ranges::any_of(uses, [&](const Use& use) { return is_full(groups_[use.group]); })) {

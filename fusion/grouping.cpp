@@ -59,7 +59,7 @@ class Grouper {
     }
     if (hosted) {
       store(id, uses.back());
-    } else if (!join_sibling(id, first_reader)) {
+    } else if (!join_operand(id, first_reader) && !join_sibling(id, first_reader)) {
       start_group(id);
     }
     if (needs_[id].in_memory || uses.size() > (hosted ? 1 : 0)) {
@@ -111,6 +111,17 @@ class Grouper {
     group.nest(axes, use.context);
     group.writes.push_back({{id, use.site}, {id, use.site}, axes});
     compute(id, use);
+  }
+
+  /// Stores a map of one operand in a kernel that has that operand at hand anyway.
+  bool join_operand(OpId id, int first_reader) {
+    if (!fuse_ || flow_[id].kind != OpKind::Map || flow_[id].operands.size() != 1) return false;
+    const std::vector<Use>& uses = needs_[flow_[id].operands[0]].uses;
+    const auto found = std::ranges::find_if(
+        uses, [&](const Use& use) { return use.group > first_reader && !rules_.why_not_host(id, use); });
+    if (found == uses.end()) return false;
+    store(id, Use(*found));  // A copy, since storing adds to the list.
+    return true;
   }
 
   /// Stores the op in a kernel that writes the same shape from the same tensors, which are then read once.

@@ -80,6 +80,7 @@ class Stager {
   bool can_be_stage(const Step& step) const {
     if (!step.is_one_program() || step.program.stores.size() != 1) return false;
     if (forms_[result_of(step)].form == Form::InPlace || flow_[result_of(step)].split_dim >= 0) return false;
+    if (std::ranges::any_of(step.ops, [&](OpId op) { return forms_[op].is_quantized; })) return false;
     // The right operand is read again for every few rows, which pays only if it is the smaller matrix.
     const Product& product = step.program.product;
     return !product ||

@@ -27,6 +27,8 @@ struct Target {
   bool keeps_across_loops = false;
   /// Whether the loop of a scan can run in lanes.
   bool scans_in_lanes = false;
+  /// Whether it sums as integers the products of two operands that are each int8 codes times a scale.
+  bool multiplies_codes = false;
   /// Whether it can run a step of several stages.
   bool runs_stages = false;
   /// If set, stages pass on tiles in registers and not rows in memory. The only chain is then a float32

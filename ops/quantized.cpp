@@ -48,22 +48,15 @@ void check_product(const Shape& x, const QuantizedTensor& weight) {
   }
 }
 
-/// From `[..., blocks, 2, 16]` to `[..., 1, blocks, 2, 16]`, to broadcast over a weight's rows.
-Tensor for_each_row(const Tensor& x) { return expand_dims(x, -4); }
-
-/// Sums products over the last `count` dimensions, which stay.
-Tensor contract_last(int count, const Tensor& x, const Tensor& weight, DType dtype) {
-  const int added = x.ndim() - weight.ndim();
-  const DimSet depth = DimSet::below(x.ndim()) - DimSet::below(x.ndim() - count);
-  return primitive::contract(x, added > 0 ? add_dims(weight, added, 0) : weight, depth, dtype);
-}
-
-/// From `[..., rows, 1, 1, 1]`.
-Tensor finish_product(const Tensor& sums, const Tensor& bias) {
-  Tensor product = squeeze(sums, {-3, -2, -1});
-  if (!bias.defined()) return product;
-  require_broadcasts_to(bias.shape(), product.shape());
-  return product + astype(bias, product.dtype());
+/// `x` is in blocks. A kernel decodes the weight as it reads it, and if `x` is decoded too it sums integers.
+Tensor product(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) {
+  const Tensor rows = expand_dims(x, -4);
+  const DimSet depth = DimSet::below(rows.ndim()) - DimSet::below(rows.ndim() - 3);
+  const Tensor sums = drop_dims(
+      primitive::contract(rows, add_dims(decode(weight), rows.ndim() - 4, 0), depth, working(x.dtype())), depth);
+  if (!bias.defined()) return sums;
+  require_broadcasts_to(bias.shape(), sums.shape());
+  return sums + astype(bias, sums.dtype());
 }
 
 }  // namespace
@@ -117,10 +110,11 @@ QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
 
   if (format == BlockFormat::Q8_0) {
     const Tensor scales = max(abs(values), block, /*keepdims=*/true) / 127;
+    Tensor rounded_scales = astype(scales, DType::Float16);
     // Halves round away from zero. A block of zeros gives NaN here, which becomes the code 0.
     constexpr float kJustUnderHalf = 0x1.fffffep-2F;
     const Tensor exact = values * reciprocal(scales);
-    return Blocks::make(format, astype(scales, DType::Float16),
+    return Blocks::make(format, std::move(rounded_scales),
                         astype(exact + copysign(kJustUnderHalf, exact), DType::Int8));
   }
 
@@ -142,19 +136,14 @@ Tensor nn::linear(const Tensor& x, const QuantizedTensor& weight, const Tensor& 
   const Call call(site, "linear", x, weight.codes());
   require_float(x.dtype());
   check_product(x.shape(), weight);
-  const Tensor blocks = for_each_row(reshape(x, in_blocks(x.shape(), kBlockValues, 2)));
-  return narrow(finish_product(contract_last(3, blocks, decode(weight), working(x.dtype())), bias), x);
+  return narrow(product(reshape(x, in_blocks(x.shape(), kBlockValues, 2)), weight, bias), x);
 }
 
 Tensor nn::linear(const QuantizedTensor& x, const QuantizedTensor& weight, const Tensor& bias,
                   CallSite site) {
   const Call call(site, "linear", x.codes(), weight.codes());
   check_product(x.shape(), weight);
-  const Tensor dots = contract_last(2, for_each_row(levels(x)), levels(weight), DType::Int32);
-  const Tensor scales = widen(for_each_row(x.scales())) * widen(weight.scales());
-  const DimSet blocks = DimSet::of(dots.ndim() - 3);
-  return finish_product(primitive::contract(astype(dots, DType::Float32), scales, blocks, DType::Float32),
-                        bias);
+  return product(decode(x), weight, bias);
 }
 
 Tensor nn::embedding(const Tensor& indices, const QuantizedTensor& table, CallSite site) {

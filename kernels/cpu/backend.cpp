@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/emit.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/quantized_kernel.h"
 #include "kernels/cpu/thresholds.h"
 
 namespace tarry::cpu {
@@ -11,7 +12,10 @@ class CpuBackend final : public Backend {
  public:
   Target target() const override { return thresholds().target; }
   std::string source(const Program& program) const override { return emit(program, instruction_set()).ir; }
-  std::unique_ptr<Kernel> prepare(const Program& program) const override { return make_kernel(program); }
+  std::unique_ptr<Kernel> prepare(const Program& program) const override {
+    if (auto kernel = make_quantized_kernel(program)) return kernel;
+    return make_kernel(program);
+  }
   std::unique_ptr<Kernel> prepare_stages(const Step& step) const override { return make_staged_kernel(step); }
   std::unique_ptr<Executor> make_executor() const override { return make_host_executor(); }
 };

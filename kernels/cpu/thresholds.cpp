@@ -18,6 +18,7 @@ Thresholds& thresholds() {
                  .streamed_work = 1 << 19,
                  .keeps_across_loops = true,
                  .scans_in_lanes = true,
+                 .multiplies_codes = true,
                  .runs_stages = true},
       .streaming_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 32 << 20)};
   return current;
