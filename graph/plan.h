@@ -99,6 +99,8 @@ struct Stage {
   /// Which of the step's arguments is the bytes in a row of what it passes on.
   int row_bytes = -1;
   int first_fault = 0;
+
+  friend bool operator==(const Stage&, const Stage&) = default;
 };
 
 /// One kernel launch.

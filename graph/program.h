@@ -76,6 +76,8 @@ struct Store {
   ValueId value;
   AxisSet axes;      ///< It happens once for each point of these.
   ScalarOp combine;  ///< With what is there, or `kAssign`.
+
+  friend bool operator==(const Store&, const Store&) = default;
 };
 
 struct Axis {
@@ -83,6 +85,8 @@ struct Axis {
   /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
   /// Any cut will do, and a share may be empty.
   AxisId part = kNoAxis;
+
+  friend bool operator==(const Axis&, const Axis&) = default;
 };
 
 struct Statement {
@@ -98,6 +102,8 @@ struct Statement {
   Kind kind;
   std::int32_t id;
   AxisSet over{};
+
+  friend bool operator==(const Statement&, const Statement&) = default;
 };
 using Block = std::vector<Statement>;
 
@@ -111,6 +117,8 @@ struct Loop {
   /// Loads in the lane loop just inside that are contiguous along this axis and not along that one. They
   /// are best read in tiles and turned.
   std::vector<ValueId> turned{};
+
+  friend bool operator==(const Loop&, const Loop&) = default;
 };
 
 /// A matrix product: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
@@ -128,6 +136,8 @@ struct Product {
   Block right_tile{};
 
   explicit operator bool() const { return value != kNoValue; }
+
+  friend bool operator==(const Product&, const Product&) = default;
 };
 
 /// A launch passes one 64-bit word for each buffer, then each size, then each constant.
@@ -165,6 +175,8 @@ struct Program {
   int small_step(ValueId offset, AxisId axis) const;
   /// What the axis's counter is multiplied by in `index`, or `kNoValue`.
   ValueId factor(ValueId index, AxisId axis) const;
+
+  friend bool operator==(const Program&, const Program&) = default;
 };
 
 /// What computing a value from its inputs costs, in additions.

@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "runtime/buffer_pool.h"
+#include "runtime/fork.h"
 #include "tarry/control.h"
 #include "tarry/error.h"
 
@@ -11,7 +14,8 @@ namespace {
 
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kHugePage = 2 << 20;
-/// From here on, a buffer gets huge pages of its own.
+// From here on, a buffer shares huge pages with others, and then gets its own.
+constexpr std::int64_t kMiddlingBuffer = 16 << 10;
 constexpr std::int64_t kLargeBuffer = kHugePage / 2;
 
 // Large buffers start at different places in their pages. A kernel walks several in step, and if they all
@@ -20,36 +24,87 @@ constexpr std::int64_t kStagger = 17 * kCacheLine;
 constexpr std::int64_t kStaggers = 32;
 
 std::int64_t round_up(std::int64_t bytes, std::int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-std::int64_t past_huge_page(const std::byte* address) {
-  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) % kHugePage);
+std::int64_t past(const std::byte* address, std::int64_t unit) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) % unit);
 }
+
+/// `length` bytes from a multiple of `alignment`, or null.
+std::byte* map_aligned(std::int64_t length, std::int64_t alignment) {
+  void* const mapping =
+      mmap(nullptr, length + alignment, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const std::int64_t skipped = (alignment - past(static_cast<std::byte*>(mapping), alignment)) % alignment;
+  std::byte* const pages = static_cast<std::byte*>(mapping) + skipped;
+  if (skipped > 0) munmap(mapping, skipped);
+  munmap(pages + length, alignment - skipped);
+  return pages;
+}
+
+/// Cuts buffers that are too small for huge pages of their own from shared ones, one after another. A model's
+/// weights are mostly such buffers, and on small pages they are read at two thirds of the speed.
+class Slabs {
+ public:
+  Slabs() { hold_across_fork(mutex_, LockRank::Leaf); }
+
+  std::byte* take(std::int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (open_ == nullptr || open_->filled + bytes > kSlab) {
+      std::byte* const pages = map_aligned(kSlab, kSlab);
+      if (pages == nullptr) return nullptr;
+      madvise(pages, kSlab, MADV_HUGEPAGE);
+      open_ = new (pages) Slab;
+    }
+    ++open_->buffers;
+    return reinterpret_cast<std::byte*>(open_) +
+           std::exchange(open_->filled, open_->filled + bytes + kStagger);
+  }
+
+  void give_back(std::byte* data, std::int64_t bytes) noexcept {
+    static const std::int64_t page = sysconf(_SC_PAGESIZE);
+    const std::lock_guard lock(mutex_);
+    auto* const slab = reinterpret_cast<Slab*>(data - past(data, kSlab));
+    if (--slab->buffers == 0) {
+      if (slab == open_) open_ = nullptr;
+      munmap(slab, kSlab);
+      return;
+    }
+    const std::int64_t head = (page - past(data, page)) % page;
+    madvise(data + head, std::max<std::int64_t>(0, bytes - head) / page * page, MADV_DONTNEED);
+  }
+
+ private:
+  static constexpr std::int64_t kSlab = 8 * kHugePage;
+  /// At its start.
+  struct Slab {
+    std::int64_t filled = kCacheLine;
+    int buffers = 0;
+  };
+
+  std::mutex mutex_;
+  Slab* open_ = nullptr;
+};
 
 class HostPool final : public BufferPool {
   std::byte* obtain(std::int64_t bytes) override {
-    if (bytes < kLargeBuffer) {
+    if (bytes < kMiddlingBuffer)
       return static_cast<std::byte*>(std::aligned_alloc(kCacheLine, round_up(bytes, kCacheLine)));
-    }
+    if (bytes < kLargeBuffer) return slabs_.take(bytes);
     const std::int64_t stagger = large_buffers_++ % kStaggers * kStagger;
-    const std::int64_t length = round_up(stagger + bytes, kHugePage);
-    void* const mapping =
-        mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) return nullptr;
-
-    const std::int64_t skipped = (kHugePage - past_huge_page(static_cast<std::byte*>(mapping))) % kHugePage;
-    std::byte* const pages = static_cast<std::byte*>(mapping) + skipped;
-    if (skipped > 0) munmap(mapping, skipped);
-    munmap(pages + length, kHugePage - skipped);
+    std::byte* const pages = map_aligned(round_up(stagger + bytes, kHugePage), kHugePage);
+    if (pages == nullptr) return nullptr;
     // A last page that the buffer barely enters stays small, so that its unused part costs nothing.
     madvise(pages, (stagger + bytes + kHugePage - kLargeBuffer) / kHugePage * kHugePage, MADV_HUGEPAGE);
     return pages + stagger;
   }
 
   void give_back(std::byte* data, std::int64_t bytes) noexcept override {
-    if (bytes < kLargeBuffer) return std::free(data);
-    const std::int64_t stagger = past_huge_page(data);
+    if (bytes < kMiddlingBuffer) return std::free(data);
+    if (bytes < kLargeBuffer) return slabs_.give_back(data, bytes);
+    const std::int64_t stagger = past(data, kHugePage);
     munmap(data - stagger, round_up(stagger + bytes, kHugePage));
   }
 
+  Slabs slabs_;
   std::atomic<std::int64_t> large_buffers_ = 0;
 };
 

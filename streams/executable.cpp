@@ -25,24 +25,46 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
   return errors;
 }
 
-Executable::Executable(Plan plan, const Backend& backend)
-    : plan_(std::move(plan)), kernels_(plan_.steps.size()) {
+Executable::Executable(Plan plan, const Backend& backend, std::span<const std::int64_t> parameters)
+    : plan_(std::move(plan)) {
   static std::atomic<std::int64_t> next_id = 0;
-  origin = {.id = next_id++, .start = now(), .steps = std::vector<Preparation>(kernels_.size())};
-  parallel_for_or_throw(std::ssize(kernels_), [&](std::int64_t index) {
-    const Step& step = plan_.steps[index];
+  const std::int64_t begun = now();
+  origin = {.id = next_id++,
+            .start = begun,
+            .steps = std::vector(plan_.steps.size(), Preparation{begun, begun, ModuleSource::Memory})};
+  fit(parameters);
+
+  std::vector<const Step*> distinct;
+  std::vector<std::ptrdiff_t> places;
+  for (const Step& step : plan_.steps) {
+    const auto is_alike = [&](const Step* other) { return can_share_kernel(step, *other); };
+    places.push_back(std::ranges::find_if(distinct, is_alike) - distinct.begin());
+    if (places.back() == std::ssize(distinct)) distinct.push_back(&step);
+  }
+  distinct_kernels_.resize(distinct.size());
+  parallel_for_or_throw(std::ssize(distinct), [&](std::int64_t place) {
+    const Step& step = *distinct[place];
     const std::int64_t start = now();
     take_module_source();
-    kernels_[index] = step.is_one_program()     ? backend.prepare(step.program)
-                      : step.routine != nullptr ? prepare_routine(step)
-                                                : backend.prepare_stages(step);
-    origin.steps[index] = {start, now(), take_module_source()};
+    distinct_kernels_[place] = step.is_one_program()     ? backend.prepare(step.program)
+                               : step.routine != nullptr ? prepare_routine(step)
+                                                         : backend.prepare_stages(step);
+    origin.steps[&step - plan_.steps.data()] = {start, now(), take_module_source()};
   });
+  for (const std::ptrdiff_t place : places) kernels_.push_back(distinct_kernels_[place].get());
   for (const Step& step : plan_.steps) {
     fault_count_ += step.program.fault_count;
     arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));
   }
   buffers_.resize(arguments_.size());
+}
+
+/// A kernel may remember how it cut its last launch, so it serves only steps that are of one size for now.
+bool Executable::can_share_kernel(const Step& a, const Step& b) const {
+  const auto value_of = [&](SizeId size) { return sizes_[size]; };
+  return a.routine == nullptr && b.routine == nullptr &&
+         std::ranges::equal(a.sizes, b.sizes, {}, value_of, value_of) && a.program == b.program &&
+         a.stages == b.stages;
 }
 
 bool Executable::fit(std::span<const std::int64_t> parameters) {

@@ -48,7 +48,8 @@ struct Frame {
 /// A plan with its kernels compiled.
 class Executable {
  public:
-  Executable(Plan plan, const Backend& backend);
+  /// It is fitted to `parameters`.
+  Executable(Plan plan, const Backend& backend, std::span<const std::int64_t> parameters);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -65,6 +66,7 @@ class Executable {
   PlanOrigin origin;
 
  private:
+  bool can_share_kernel(const Step& a, const Step& b) const;
   void allocate(const Allocation& allocation, Executor& executor, Frame& frame) const;
   void launch(int index, Executor& executor, Frame& frame, Fault* faults);
   bool skip_if_starved(const Step& step, Frame& frame) const;
@@ -72,7 +74,9 @@ class Executable {
   void collect_faults(Executor& executor, Frame& frame) const;
 
   const Plan plan_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;
+  /// By step. The layers of a model share theirs, which so stay in the processor's caches.
+  std::vector<Kernel*> kernels_;
+  std::vector<std::unique_ptr<Kernel>> distinct_kernels_;
   int fault_count_ = 0;
 
   std::vector<std::int64_t> parameters_;

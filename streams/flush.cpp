@@ -89,13 +89,13 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
     Plan plan = optimize(cut_.graph(), backend_.target(), fuse);
     log(LogLevel::Debug, "planned {} ops as {} kernels", cut_.entries().size(), plan.steps.size());
     try {
-      executable = &plans_.add(cut_.key(), std::make_unique<Executable>(std::move(plan), backend_));
+      executable =
+          &plans_.add(cut_.key(), std::make_unique<Executable>(std::move(plan), backend_, cut_.parameters()));
     } catch (const Error& error) {
       throw error_at(roots_.front()->site, error.kind(), error.what());
     }
     executable->origin.start = start;
     executable->origin.rejected = rejected;
-    executable->fit(cut_.parameters());
     count(&Stats::plans_built);
   }
 

@@ -216,7 +216,7 @@ std::unique_ptr<Recording::Runner> Recording::take_runner() {
   }
   if (!runner) {
     const Queue::Lock lock(*this_thread().queue(device_));  // So that a fork waits for the compiler.
-    runner.reset(new Runner{{compiled_->plan, backend_for(device_)}});
+    runner.reset(new Runner{{compiled_->plan, backend_for(device_), graph_.parameters}});
     runner->frame.slots.resize(compiled_->plan.owners.size());
   }
   if (std::exchange(runner->fitted_to, id_) == id_) return runner;

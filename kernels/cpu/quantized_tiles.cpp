@@ -38,22 +38,25 @@ Reg add_dots(const Reg& sums, const Reg& raised, const Reg& left, bool nibbles) 
   Ir& ir = *sums.ir;
   const int lanes = sums.lanes;
   if (has_dot_instruction(ir.set()))
-    return ir.call(DType::Int32, lanes, fmt::format("llvm.x86.avx512.vpdpbusd.{}", 32 * lanes), {sums, raised, left});
+    return ir.call(DType::Int32, lanes, fmt::format("llvm.x86.avx512.vpdpbusd.{}", 32 * lanes),
+                   {sums, raised, left});
 
   if (ir.set().family == InstructionSet::Family::Other) {
     Reg total = sums;
-    for (const int shift : {0, 8, 16, 24}) total = total + ((raised >> shift) & 255) * ((left << (24 - shift)) >> 24);
+    for (const int shift : {0, 8, 16, 24})
+      total = total + ((raised >> shift) & 255) * ((left << (24 - shift)) >> 24);
     return total;
   }
 
   const bool is_wide = ir.set().family == InstructionSet::Family::Avx512;
   const auto pair_dots = [&](const Reg& a, const Reg& b) {
-    return ir.call(DType::Int32, lanes, is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd", {a, b});
+    return ir.call(DType::Int32, lanes, is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
+                   {a, b});
   };
   if (nibbles) {  // Only their products are too small to saturate 16 bits.
-    const Reg pairs =
-        ir.call(DType::Int16, 2 * lanes, is_wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw",
-                {relaned(raised, DType::Int8), relaned(left, DType::Int8)});
+    const Reg pairs = ir.call(DType::Int16, 2 * lanes,
+                              is_wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw",
+                              {relaned(raised, DType::Int8), relaned(left, DType::Int8)});
     return sums + pair_dots(pairs, spread(pairs.like(1), pairs.lanes));
   }
   const Reg a = relaned(raised, DType::UInt16);
@@ -88,7 +91,8 @@ class TileEmitter {
       std::vector<Variable> totals;
       while (std::ssize(totals) < rows_ * kVectors)
         totals.push_back(ir_.variable(spread(ir_.literal(0, DType::Float32), lanes_)));
-      ir_.count(zero, blocks(), 1, [&](const Reg& block) { add_block(panel * blocks() + block, block, totals); });
+      ir_.count(zero, blocks(), 1,
+                [&](const Reg& block) { add_block(panel * blocks() + block, block, totals); });
 
       const Place result = at(WORD_OF(QuantizedTileWords, result), DType::Float32) + panel * columns_;
       const Reg pitch = ir_.word(WORD_OF(QuantizedTileWords, result_pitch));
@@ -104,9 +108,11 @@ class TileEmitter {
   void add_block(const Reg& packed_block, const Reg& block, const std::vector<Variable>& totals) {
     const Place codes =
         at(WORD_OF(QuantizedTileWords, codes), DType::Int32) + packed_block * (format_.words() * columns_);
-    const Place scales = at(WORD_OF(QuantizedTileWords, scales), format_.right_scale) + packed_block * columns_;
+    const Place scales =
+        at(WORD_OF(QuantizedTileWords, scales), format_.right_scale) + packed_block * columns_;
     const auto note = [&](int row, int field) {
-      return load(at(WORD_OF(QuantizedTileWords, notes), DType::Int32) + ((blocks() * row + block) * 2 + field));
+      return load(at(WORD_OF(QuantizedTileWords, notes), DType::Int32) +
+                  ((blocks() * row + block) * 2 + field));
     };
     if (rows_ <= kMostPrefetchingRows) {
       for (int word = 0; word < format_.words() * columns_; word += kCacheLine / 4)
