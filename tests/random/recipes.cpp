@@ -49,6 +49,7 @@ Expression call(const char* name, const auto& function, const auto&... arguments
 
 // Calls whose arguments do not print, in forms whose arguments do.
 Tensor join(const Tensor& a, const Tensor& b, int axis) { return concat({a, b}, axis); }
+Tensor interleave(const Tensor& a, const Tensor& b) { return stack({a, b}, -1); }
 Tensor pad_last(const Tensor& x, int before, int after, PadMode mode) {
   return pad(x, {{before, after}}, mode, 1);
 }
@@ -338,6 +339,31 @@ class Cook : private Ingredients {
                           : CALL(sum, CALL(multiply, apart, distance), 1);
   }
 
+  /// Combines slices that are shifted against each other, or that take turns.
+  Expression stencil() {
+    if (rank() == 0) return x;
+    const int along = axis();
+    const int step = dice.pick({1, 1, 1, 2, 3, 4});
+    const int reach = step == 1 ? 1 + below(3) : step - 1;
+    const auto shifted = [&](int by) { return CALL(slice, x, along, by, shape()[along] - reach + by, step); };
+    const Expression first = shifted(0);
+    const Expression last = shifted(reach);
+    const Expression between = shifted(below(reach));
+    const Expression mixed = CALL(add, CALL(subtract, first, last), between);
+    if (dice.one_in(3)) return CALL(assigned, x, along, reach, shape()[along], step, mixed);
+    return dice.one_in(3) ? CALL(interleave, mixed, last) : mixed;
+  }
+
+  /// A long batch of tiny matrices.
+  Expression tiny_products() {
+    const std::int64_t rows = 1 + below(4);
+    const std::int64_t depth = 2 + below(3);
+    const std::int64_t batch = x.tensor.size() / (rows * depth);
+    const Expression left =
+        CALL(reshape, CALL(slice, CALL(flatten, x), 0, 0, batch * rows * depth), Shape{batch, rows, depth});
+    return CALL(matmul, left, exactly({dice.one_in(3) ? 1 : batch, depth, 1 + below(4)}));
+  }
+
   Expression quantized() {
     if (rank() == 0 || !is_float(dtype())) return x;
     if (shape().back() < kBlockValues) x = CALL(repeat_dim, x, rank() - 1, kBlockValues / shape().back() + 1);
@@ -471,13 +497,14 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},      {&Cook::stand_in, 0},  {&Cook::gradient, 0},  {&Cook::generated, 2},
-    {&Cook::unary, 9},      {&Cook::binary, 18},   {&Cook::ternary, 3},   {&Cook::cast, 5},
-    {&Cook::permuted, 7},   {&Cook::sliced, 6},    {&Cook::reshaped, 7},  {&Cook::broadcast, 3},
-    {&Cook::rearranged, 5}, {&Cook::joined, 3},    {&Cook::updated, 5},   {&Cook::gathered, 3},
-    {&Cook::scattered, 3},  {&Cook::reduced, 5},   {&Cook::centred, 7},   {&Cook::scanned, 3},
-    {&Cook::sorted, 1},     {&Cook::product, 8},   {&Cook::attended, 4},  {&Cook::windowed, 3},
-    {&Cook::paired, 3},     {&Cook::quantized, 2}, {&Cook::long_chain, 1}};
+    {&Cook::input, 1},        {&Cook::stand_in, 0},  {&Cook::gradient, 0},   {&Cook::generated, 2},
+    {&Cook::unary, 9},        {&Cook::binary, 18},   {&Cook::ternary, 3},    {&Cook::cast, 5},
+    {&Cook::permuted, 7},     {&Cook::sliced, 6},    {&Cook::reshaped, 7},   {&Cook::broadcast, 3},
+    {&Cook::rearranged, 5},   {&Cook::joined, 3},    {&Cook::updated, 5},    {&Cook::gathered, 3},
+    {&Cook::scattered, 3},    {&Cook::reduced, 5},   {&Cook::centred, 7},    {&Cook::scanned, 3},
+    {&Cook::sorted, 1},       {&Cook::product, 8},   {&Cook::attended, 4},   {&Cook::windowed, 3},
+    {&Cook::paired, 3},       {&Cook::quantized, 2}, {&Cook::long_chain, 1}, {&Cook::stencil, 5},
+    {&Cook::tiny_products, 1}};
 
 }  // namespace
 
