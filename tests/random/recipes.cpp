@@ -3,12 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include <fmt/ranges.h>
-
-#include "tarry/format.h"
-#include "tarry/tarry.h"
+#include "tests/random/calls.h"
 #include "tests/support/fences.h"
-#include "tests/support/oracle.h"
 
 namespace tarry::testing {
 namespace {
@@ -16,102 +12,6 @@ namespace {
 /// What the oracle gets through in a moment: the elements of a tensor, and the terms of a product.
 constexpr std::int64_t kMostElements = 150'000;
 constexpr std::int64_t kMostTerms = 3'000'000;
-
-std::string text_of(const Expression& expression) { return expression.text; }
-std::string text_of(const Shape& shape) {
-  return fmt::format("{{{}}}", fmt::join(shape.begin(), shape.end(), ", "));
-}
-std::string text_of(DType dtype) { return fmt::format("{}", dtype); }
-std::string text_of(const char* text) { return fmt::format("\"{}\"", text); }
-std::string text_of(const auto& value) {
-  if constexpr (std::is_enum_v<std::decay_t<decltype(value)>>) {
-    return std::to_string(static_cast<int>(value));
-  } else {
-    return fmt::format("{}", value);
-  }
-}
-
-const Tensor& argument(const Expression& expression) { return expression.tensor; }
-const auto& argument(const auto& value) { return value; }
-
-Expression call(const char* name, const auto& function, const auto&... arguments) {
-  const std::vector<std::string> texts{text_of(arguments)...};
-  return {function(argument(arguments)...), fmt::format("{}({})", name, fmt::join(texts, ", "))};
-}
-
-/// Calls a function on expressions and plain values. The braces fix the order in which their dice are rolled.
-#define CALL(function, ...)                                                                    \
-  std::apply(                                                                                  \
-      [](const auto&... all) {                                                                 \
-        return call(#function, [](const auto&... each) { return function(each...); }, all...); \
-      },                                                                                       \
-      std::tuple{__VA_ARGS__})
-
-// Calls whose arguments do not print, in forms whose arguments do.
-Tensor join(const Tensor& a, const Tensor& b, int axis) { return concat({a, b}, axis); }
-Tensor interleave(const Tensor& a, const Tensor& b) { return stack({a, b}, -1); }
-Tensor pad_last(const Tensor& x, int before, int after, PadMode mode) {
-  return pad(x, {{before, after}}, mode, 1);
-}
-Tensor largest(const Tensor& x, std::int64_t k, int axis) { return topk(x, k, axis).values; }
-Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) { return einsum(equation, {a, b}); }
-Tensor gradient_of(const Tensor& y, const Tensor& x, const Tensor& seed) {
-  return gradients(y, {x}, seed, true)[0];
-}
-Tensor trainable(Tensor x) { return x.set_requires_grad(); }
-Tensor uniform(const Shape& shape, int seed) {
-  return random::uniform(-2, 2, shape, {.generator = random::Generator(seed)});
-}
-Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, bool causal) {
-  return nn::attention(query, key, value, {.causal = causal});
-}
-Tensor convolve(const Tensor& x, const Tensor& weight, int stride, int padding, int dilation) {
-  const std::int64_t groups = x.shape(1) / weight.shape(1);
-  return nn::conv2d(x, weight, {},
-                    {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
-}
-Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat format, bool rounds_x) {
-  const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
-  return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);
-}
-Tensor churn(Tensor x, int rounds) {
-  for (; rounds > 0; --rounds) x = maximum(x - 1, 2 - x);
-  return x;
-}
-Tensor assigned(Tensor x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step,
-                const Tensor& value) {
-  std::vector<Index> subscript(axis, Slice{});
-  subscript.emplace_back(Slice{start, stop, step});
-  slice_assign(x, subscript, value);
-  return x;
-}
-
-enum class Data : std::uint8_t { Whole, Fractions, Special };
-Tensor data(const Shape& shape, DType dtype, Data kind, int seed) {
-  Tensor plain = sample(shape, dtype, {-3, 3, static_cast<std::uint64_t>(seed), kind == Data::Whole});
-  if (kind != Data::Special) return plain;
-  Dice dice(seed);
-  auto bits = bits_of(plain);
-  const auto specials = bits_of(special_values(dtype));
-  for (std::uint64_t& element : bits) {
-    if (dice.one_in(2 + shape.elements() / 24)) element = specials[dice.below(std::ssize(specials))];
-  }
-  return from_bits(bits, shape, dtype);
-}
-/// A weight as a GGUF file holds it, with scales of 1/4 and 1/2.
-Tensor block_data(std::int64_t rows, std::int64_t blocks, BlockFormat format, int seed) {
-  Dice dice(seed);
-  std::vector<std::uint64_t> bytes;
-  for (std::int64_t block = 0; block < rows * blocks; ++block) {
-    bytes.insert(bytes.end(), {0, dice.one_in(2) ? 0x34U : 0x38U});
-    for (int code = 2; code < block_bytes(format); ++code) bytes.push_back(dice.roll());
-  }
-  return from_bits(bytes, {rows, blocks * block_bytes(format)}, DType::UInt8);
-}
-Tensor indices(const Shape& shape, DType dtype, std::int64_t low, std::int64_t high, int seed) {
-  return sample(shape, dtype,
-                {static_cast<double>(low), static_cast<double>(high), static_cast<std::uint64_t>(seed)});
-}
 
 class Cook : private Ingredients {
  public:

@@ -1,19 +1,12 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "tarry/tensor.h"
+#include "tests/random/expression.h"
 #include "tests/random/script.h"
 #include "tests/support/samples.h"
 
 namespace tarry::testing {
-
-/// A tensor, and the C++ that makes it.
-struct Expression {
-  Tensor tensor;
-  std::string text;
-};
 
 /// What a line of a script is recorded from.
 struct Ingredients {

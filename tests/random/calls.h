@@ -1,0 +1,81 @@
+#pragma once
+
+#include <vector>
+
+#include "tarry/tarry.h"
+#include "tests/support/oracle.h"
+#include "tests/support/samples.h"
+
+// What scripts call beside the library: its calls whose arguments do not print, in forms whose arguments do,
+// and the makers of data. With this header, a printed script needs little change to compile.
+
+namespace tarry::testing {
+
+inline Tensor join(const Tensor& a, const Tensor& b, int axis) { return concat({a, b}, axis); }
+inline Tensor interleave(const Tensor& a, const Tensor& b) { return stack({a, b}, -1); }
+inline Tensor pad_last(const Tensor& x, int before, int after, PadMode mode) {
+  return pad(x, {{before, after}}, mode, 1);
+}
+inline Tensor largest(const Tensor& x, std::int64_t k, int axis) { return topk(x, k, axis).values; }
+inline Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) {
+  return einsum(equation, {a, b});
+}
+inline Tensor gradient_of(const Tensor& y, const Tensor& x, const Tensor& seed) {
+  return gradients(y, {x}, seed, true)[0];
+}
+inline Tensor trainable(Tensor x) { return x.set_requires_grad(); }
+inline Tensor uniform(const Shape& shape, int seed) {
+  return random::uniform(-2, 2, shape, {.generator = random::Generator(seed)});
+}
+inline Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, bool causal) {
+  return nn::attention(query, key, value, {.causal = causal});
+}
+inline Tensor convolve(const Tensor& x, const Tensor& weight, int stride, int padding, int dilation) {
+  const std::int64_t groups = x.shape(1) / weight.shape(1);
+  return nn::conv2d(x, weight, {},
+                    {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
+}
+inline Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat format, bool rounds_x) {
+  const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
+  return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);
+}
+inline Tensor churn(Tensor x, int rounds) {
+  for (; rounds > 0; --rounds) x = maximum(x - 1, 2 - x);
+  return x;
+}
+inline Tensor assigned(Tensor x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step,
+                       const Tensor& value) {
+  std::vector<Index> subscript(axis, Slice{});
+  subscript.emplace_back(Slice{start, stop, step});
+  slice_assign(x, subscript, value);
+  return x;
+}
+
+enum class Data : std::uint8_t { Whole, Fractions, Special };
+inline Tensor data(const Shape& shape, DType dtype, Data kind, int seed) {
+  Tensor plain = sample(shape, dtype, {-3, 3, static_cast<std::uint64_t>(seed), kind == Data::Whole});
+  if (kind != Data::Special) return plain;
+  Dice dice(seed);
+  auto bits = bits_of(plain);
+  const auto specials = bits_of(special_values(dtype));
+  for (std::uint64_t& element : bits) {
+    if (dice.one_in(2 + shape.elements() / 24)) element = specials[dice.below(std::ssize(specials))];
+  }
+  return from_bits(bits, shape, dtype);
+}
+/// A weight as a GGUF file holds it, with scales of 1/4 and 1/2.
+inline Tensor block_data(std::int64_t rows, std::int64_t blocks, BlockFormat format, int seed) {
+  Dice dice(seed);
+  std::vector<std::uint64_t> bytes;
+  for (std::int64_t block = 0; block < rows * blocks; ++block) {
+    bytes.insert(bytes.end(), {0, dice.one_in(2) ? 0x34U : 0x38U});
+    for (int code = 2; code < block_bytes(format); ++code) bytes.push_back(dice.roll());
+  }
+  return from_bits(bytes, {rows, blocks * block_bytes(format)}, DType::UInt8);
+}
+inline Tensor indices(const Shape& shape, DType dtype, std::int64_t low, std::int64_t high, int seed) {
+  return sample(shape, dtype,
+                {static_cast<double>(low), static_cast<double>(high), static_cast<std::uint64_t>(seed)});
+}
+
+}  // namespace tarry::testing
