@@ -122,4 +122,13 @@ std::string combine(ScalarOp op, DType dtype, const std::string& a, const std::s
   return cast(apply(op, wide, wide, std::array{cast(a, dtype, wide), cast(b, dtype, wide)}), wide, dtype);
 }
 
+std::string identity_text(ScalarOp op, DType dtype) {
+  return literal(identity_of(op, dtype).bits_as(dtype), dtype);
+}
+
+std::string combiner_text(ScalarOp op, DType dtype) {
+  return fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", type_name(dtype),
+                     combine(op, dtype, "a", "b"));
+}
+
 }  // namespace tarry::cuda

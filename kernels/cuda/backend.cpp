@@ -1,6 +1,8 @@
 #include "kernels/cuda/backend.h"
 
 #include "graph/fail.h"
+#include "kernels/cuda/attention_kernel.h"
+#include "kernels/cuda/attention_source.h"
 #include "kernels/cuda/loop_kernel.h"
 #include "kernels/cuda/loop_source.h"
 #include "kernels/cuda/product_kernel.h"
@@ -24,6 +26,8 @@ class CudaBackend final : public Backend {
             .lanes_per_task = kWarp,
             .serial_work = 2 * kBlockWork,
             .kept_row = kLargestBlock * kKeptItems,
+            .runs_stages = true,
+            .widest_swept_product = kWidestAttention,
             .keeps_only_lanes = true,
             .least_task_work = kBlockWork,
             .least_tiled_results = kTileThreads};
@@ -37,6 +41,14 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Kernel> prepare(const Program& program) const override {
     if (program.product) return std::make_unique<ProductKernel>(device(), program);
     return std::make_unique<LoopKernel>(device(), program);
+  }
+
+  std::string source_of_stages(const Step& step) const override {
+    return attention_source(step.stages, TileSide::Small, IndexWidth::Narrow);
+  }
+
+  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override {
+    return make_attention_kernel(device(), step);
   }
 
   std::unique_ptr<Executor> make_executor() const override {

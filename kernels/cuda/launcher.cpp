@@ -18,6 +18,13 @@ void Launcher::launch(Executor& executor, const Geometry& geometry, const Progra
   StreamExecutor::of(executor).launch(launch_);
 }
 
+void Launcher::launch(Executor& executor, const Geometry& geometry,
+                      std::span<const std::int64_t> parameters) {
+  launch_.geometry = geometry;
+  launch_.words.assign(parameters.begin(), parameters.end());
+  StreamExecutor::of(executor).launch(launch_);
+}
+
 bool SizeWatch::differ(const Program& program, const std::int64_t* arguments) const {
   return !has_any_ || !std::equal(sizes_.begin(), sizes_.end(), arguments + program.buffers.size());
 }

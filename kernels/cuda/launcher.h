@@ -1,6 +1,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
+#include <span>
 #include <vector>
 
 #include "kernels/backend.h"
@@ -17,10 +19,25 @@ class Launcher {
   /// The parameters are the program's arguments, its faults if it has any, and then `more`.
   void launch(Executor& executor, const Geometry& geometry, const Program& program, const Launch& launch,
               std::initializer_list<std::int64_t> more = {});
+  void launch(Executor& executor, const Geometry& geometry, std::span<const std::int64_t> parameters);
 
  private:
   std::shared_ptr<const DeviceModule> module_;
   WordLaunch launch_;
+};
+
+/// The sources of one kernel that its launches have needed so far.
+template <class Key>
+class Variants {
+ public:
+  Launcher& get(const Key& key, const Gpu& gpu, const auto& write_source) {
+    const auto known = launchers_.find(key);
+    return (known != launchers_.end() ? known : launchers_.try_emplace(key, gpu, write_source()).first)
+        ->second;
+  }
+
+ private:
+  std::map<Key, Launcher> launchers_;
 };
 
 /// Notices when a kernel's sizes change, which most launches' do not.

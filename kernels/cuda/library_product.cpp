@@ -157,12 +157,6 @@ std::optional<Place> plain_store(const Program& program, DType operand_dtype) {
 
 }  // namespace
 
-std::int64_t points_of(const Program& program, const Axes& axes, const std::int64_t* arguments) {
-  std::int64_t points = 1;
-  for (const AxisId axis : axes) points *= program.integer(program.axes[axis].extent, arguments);
-  return points;
-}
-
 /// An operand or the result: in the program's own buffer if that will do, and else in a stage's.
 class LibraryProduct::Side {
  public:

@@ -8,10 +8,6 @@
 
 namespace tarry::cuda {
 
-/// The product of the extents, at one launch.
-std::int64_t points_of(const Program& program, const std::vector<AxisId>& axes,
-                       const std::int64_t* arguments);
-
 /// Runs a program's matrix product through cuBLASLt, which takes only plain matrices. An operand that is not
 /// one is first written out by a kernel of its own, and so is the epilogue afterwards. An operand that would
 /// grow by that, such as quantised weights or the windows of a convolution, is never written out.

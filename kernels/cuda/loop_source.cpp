@@ -38,7 +38,8 @@ class LoopWriter {
       : program_(program), mapping_(mapping), spell_(program) {}
 
   std::string write() {
-    out_.add(spell_.signature(kLargestBlock, "Index tasks, Index stretches, int team_size, bool aligned"));
+    out_.add(kernel_opening(
+        kLargestBlock, spell_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
     find_task();
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
       if (statement.kind == Kind::Keep)
@@ -221,13 +222,11 @@ class LoopWriter {
 
   std::string identity(ValueId id) const {
     const Value& fold = program_.values[id];
-    return literal(identity_of(fold.op, fold.dtype).bits_as(fold.dtype), fold.dtype);
+    return identity_text(fold.op, fold.dtype);
   }
 
   std::string combiner(ValueId id) const {
-    const Value& fold = program_.values[id];
-    return fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", type_name(fold.dtype),
-                       combine(fold.op, fold.dtype, "a", "b"));
+    return combiner_text(program_.values[id].op, program_.values[id].dtype);
   }
 
   /// Makes `name` the place where the fold's steps now go.

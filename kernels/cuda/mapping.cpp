@@ -269,4 +269,11 @@ bool starts_aligned(const Program& program, const Mapping& mapping, const std::i
 
 bool has_loops(const Block& block) { return std::ranges::count(block, Kind::Loop, &Statement::kind) > 0; }
 
+std::int64_t points_of(const Program& program, const std::vector<AxisId>& axes,
+                       const std::int64_t* arguments) {
+  std::int64_t points = 1;
+  for (const AxisId axis : axes) points *= program.integer(program.axes[axis].extent, arguments);
+  return points;
+}
+
 }  // namespace tarry::cuda

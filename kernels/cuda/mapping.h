@@ -81,6 +81,10 @@ void for_each_statement(const Program& program, const Block& block, const auto& 
 
 bool has_loops(const Block& block);
 
+/// The product of the extents, at one launch.
+std::int64_t points_of(const Program& program, const std::vector<AxisId>& axes,
+                       const std::int64_t* arguments);
+
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit; }
 
 }  // namespace tarry::cuda

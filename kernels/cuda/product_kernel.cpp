@@ -18,9 +18,7 @@ ProductKernel::ProductKernel(const Gpu& gpu, const Program& program)
 }
 
 Launcher& ProductKernel::tiled(TileSide side, IndexWidth width) {
-  const auto known = tiled_.find({side, width});
-  if (known != tiled_.end()) return known->second;
-  return tiled_.try_emplace({side, width}, gpu_, tiled_product_source(program_, side, width)).first->second;
+  return tiled_.get({side, width}, gpu_, [&] { return tiled_product_source(program_, side, width); });
 }
 
 void ProductKernel::launch(Executor& executor, const Launch& launch) {

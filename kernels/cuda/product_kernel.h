@@ -1,8 +1,5 @@
 #pragma once
 
-#include <map>
-#include <optional>
-
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda/library_product.h"
 #include "kernels/cuda/tiled_product.h"
@@ -22,7 +19,7 @@ class ProductKernel final : public Kernel {
   const Program& program_;
   const std::vector<bool> indices_;
   LibraryProduct library_;
-  std::map<std::pair<TileSide, IndexWidth>, Launcher> tiled_;
+  Variants<std::pair<TileSide, IndexWidth>> tiled_;
 
   SizeWatch sizes_;
   Launcher* chosen_ = nullptr;

@@ -28,9 +28,9 @@ std::string Speller::operator()(ValueId id) const {
       const auto number = static_cast<std::int64_t>(value.bits);
       return number < 0 ? fmt::format("({})", number) : fmt::to_string(number);
     }
-    case ValueKind::Size: return fmt::format("s{}", value.slot);
-    case ValueKind::Constant: return fmt::format("c{}", value.slot);
-    case ValueKind::Axis: return value.slot == lane ? "at[k]" : fmt::format("i{}", value.slot);
+    case ValueKind::Size: return fmt::format("{}s{}", prefix_, value.slot);
+    case ValueKind::Constant: return fmt::format("{}c{}", prefix_, value.slot);
+    case ValueKind::Axis: return value.slot == lane ? "at[k]" : counter(value.slot);
     default: return fmt::format("v{}{}", id, is_array(id) ? "[k]" : "");
   }
 }
@@ -56,7 +56,7 @@ std::string Speller::load(ValueId id) const {
   std::vector<std::string> conditions;
   if (is_array(id)) conditions.emplace_back("at.has(k)");
   if (value.operands[1] != kNoValue) conditions.push_back((*this)(value.operands[1]));
-  std::string element = fmt::format("b{}[{}]", value.slot, (*this)(value.operands[0]));
+  std::string element = fmt::format("{}b{}[{}]", prefix_, value.slot, (*this)(value.operands[0]));
   if (conditions.empty()) return element;
   return fmt::format("{} ? {} : {}", fmt::join(conditions, " && "), element, literal(0, value.dtype));
 }
@@ -69,8 +69,8 @@ std::string Speller::expression(ValueId id) const {
     case ValueKind::Load: return load(id);
     case ValueKind::Within: return fmt::format("{0} >= 0 && {0} < {1}", operand(0), operand(1));
     case ValueKind::Checked:
-      return fmt::format("checked({}, {}, {}, faults + {})", operand(0), operand(1),
-                         is_array(id) ? "at.has(k)" : "true", value.slot);
+      return fmt::format("checked({}, {}, {}, {}faults + {})", operand(0), operand(1),
+                         is_array(id) ? "at.has(k)" : "true", prefix_, value.slot);
     case ValueKind::Apply: {
       if (indices_[id])
         return fmt::format("{} {} {}", operand(0), value.op == ScalarOp::Divide ? '/' : '%', operand(1));
@@ -84,7 +84,7 @@ std::string Speller::expression(ValueId id) const {
 }
 
 std::string Speller::store(const Store& store) const {
-  const std::string element = fmt::format("b{}[{}]", store.buffer, (*this)(store.offset));
+  const std::string element = fmt::format("{}b{}[{}]", prefix_, store.buffer, (*this)(store.offset));
   const std::string value = as_data(store.value);
   return fmt::format("{} = {};", element,
                      store.combine == kAssign
@@ -92,24 +92,28 @@ std::string Speller::store(const Store& store) const {
                          : combine(store.combine, program_.buffers[store.buffer], element, value));
 }
 
-std::string Speller::signature(int max_threads, std::string_view more) const {
+std::string Speller::parameters() const {
   std::vector<std::string> parameters;
   parameters.reserve(program_.argument_count());
   for (int slot = 0; slot < std::ssize(program_.buffers); ++slot) {
     const bool written = std::ranges::count(program_.stores, slot, &Store::buffer) > 0;
-    parameters.push_back(
-        fmt::format("{}{}* b{}", written ? "" : "const ", type_name(program_.buffers[slot]), slot));
+    parameters.push_back(fmt::format("{}{}* {}b{}", written ? "" : "const ",
+                                     type_name(program_.buffers[slot]), prefix_, slot));
   }
-  for (int slot = 0; slot < program_.size_count; ++slot) parameters.push_back(fmt::format("Index s{}", slot));
+  for (int slot = 0; slot < program_.size_count; ++slot)
+    parameters.push_back(fmt::format("Index {}s{}", prefix_, slot));
   parameters.resize(program_.argument_count(), "u64");
   for (ValueId id = 0; id < std::ssize(program_.values); ++id) {
     if (program_.values[id].kind != ValueKind::Constant) continue;
     parameters[program_.argument_of(id)] = fmt::format("{} {}", type(id), (*this)(id));
   }
-  if (program_.fault_count > 0) parameters.emplace_back("Fault* faults");
-  if (!more.empty()) parameters.emplace_back(more);
+  if (program_.fault_count > 0) parameters.push_back(fmt::format("Fault* {}faults", prefix_));
+  return fmt::to_string(fmt::join(parameters, ", "));
+}
+
+std::string kernel_opening(int max_threads, std::string_view parameters) {
   return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{", max_threads, kKernelName,
-                     fmt::join(parameters, ", "));
+                     parameters);
 }
 
 std::string index_types(IndexWidth width) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "graph/program.h"
 #include "kernels/cuda/index_width.h"
 
@@ -19,7 +21,9 @@ inline constexpr const char* kKernelName = "kernel";
 /// between them is an array, and `k` is the item.
 class Speller {
  public:
-  explicit Speller(const Program& program) : program_(program), indices_(find_indices(program)) {}
+  /// The prefix goes before parameters and counters, so that one kernel can hold several programs.
+  explicit Speller(const Program& program, std::string prefix = "")
+      : program_(program), prefix_(std::move(prefix)), indices_(find_indices(program)) {}
 
   /// The axis of the lane loop that is being spelled.
   AxisId lane = kNoAxis;
@@ -32,6 +36,7 @@ class Speller {
   std::string operator()(ValueId id) const;
   /// As its dtype, where it may be a narrow index.
   std::string as_data(ValueId id) const;
+  std::string counter(AxisId axis) const { return fmt::format("{}i{}", prefix_, axis); }
   std::string extent(AxisId axis) const { return (*this)(program_.axes[axis].extent); }
 
   /// What a value is, from its inputs. Folds and scans are their loop's business.
@@ -39,16 +44,19 @@ class Speller {
   /// The statement that stores one element.
   std::string store(const Store& store) const;
 
-  /// The line that opens the kernel. Its parameters are the program's, the faults, and then `more`.
-  std::string signature(int max_threads, std::string_view more) const;
+  /// Declares the program's arguments, and its faults if it has any.
+  std::string parameters() const;
 
  private:
   std::string affine(ValueId id) const;
   std::string load(ValueId id) const;
 
   const Program& program_;
+  std::string prefix_;
   std::vector<bool> indices_;
 };
+
+std::string kernel_opening(int max_threads, std::string_view parameters);
 
 /// Defines `Index`, and `Count`, which is its unsigned twin.
 std::string index_types(IndexWidth width);

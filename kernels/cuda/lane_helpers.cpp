@@ -1,0 +1,151 @@
+// Device functions for loops that run in lanes, and for the teams that fold and scan along them.
+
+#include <array>
+
+#include "kernels/cuda/helpers.h"
+
+namespace tarry::cuda {
+namespace {
+
+constexpr std::array kHelpers = std::to_array<Helper>({
+    // The elements of one thread, in one step of a loop that runs in lanes.
+    {"Pack<", R"(
+template <class T, int kCount> struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack { T item[kCount]; };
+)"},
+    {"Lanes", R"(
+// Neighbouring threads have neighbouring packs if the buffers are aligned for that, and else neighbouring elements.
+struct Lanes {
+  Index start, end, first;
+  int gap, leap;
+  bool packed;  // None of this thread's packs is cut by the end.
+  Lanes(Index start, Index end, bool aligned) : start(start), end(end) {
+    first = start + Index(threadIdx.x) * (kInRuns ? kItems : aligned ? kPack : 1);
+    gap = kInRuns || aligned ? 1 : blockDim.x;
+    leap = kInRuns ? kPack : blockDim.x * kPack;
+    packed = aligned && (end % kPack == 0 || has(kItems - 1));
+  }
+  Index operator[](int k) const { return first + k / kPack * leap + k % kPack * gap; }
+  bool has(int k) const { return (*this)[k] < end; }
+};
+)"},
+    {"load_whole(", R"(
+template <class T> void load_whole(T (&to)[kItems], const T* from, const Index (&offset)[kItems]) {
+  Pack<T, kPack> pack;
+  EACH_ITEM {
+    if (k % kPack == 0) pack = *(const Pack<T, kPack>*)(from + offset[k]);
+    to[k] = pack.item[k % kPack];
+  }
+}
+)"},
+    {"load(", R"(
+template <class T> void load(T (&to)[kItems], const T* from, const Index (&offset)[kItems], const Lanes& at) {
+  if (at.packed) {
+    Pack<T, kPack> packs[kItems / kPack] = {};
+    EACH_ITEM if (k % kPack == 0 && at.has(k)) packs[k / kPack] = *(const Pack<T, kPack>*)(from + offset[k]);
+    EACH_ITEM to[k] = packs[k / kPack].item[k % kPack];
+  } else {
+    EACH_ITEM to[k] = at.has(k) ? from[offset[k]] : T(0);
+  }
+}
+)"},
+    {"store(", R"(
+template <class T> void store(T* to, const Index (&offset)[kItems], const T (&from)[kItems], const Lanes& at) {
+  if (at.packed) {
+    Pack<T, kPack> pack;
+    EACH_ITEM {
+      pack.item[k % kPack] = from[k];
+      if (k % kPack == kPack - 1 && at.has(k)) *(Pack<T, kPack>*)(to + offset[k + 1 - kPack]) = pack;
+    }
+  } else {
+    EACH_ITEM if (at.has(k)) to[offset[k]] = from[k];
+  }
+}
+)"},
+    {"turn(", R"(
+// A block of 8 x 32 threads reads a tile along its rows, which are neighbours in memory, and takes it by columns.
+template <class T> void turn(T (&to)[kItems], T (&tile)[8 * kItems][33], const T* corner, Index stride, Index rows,
+                             Index columns, const Lanes& at) {
+  const int thread = threadIdx.y * 8 + threadIdx.x, row = thread % 32;
+  EACH_ITEM {
+    const int column = thread / 32 + 8 * k;
+    if (row < rows && column < columns) tile[column][row] = corner[column * stride + row];
+  }
+  __syncthreads();
+  EACH_ITEM to[k] = at.has(k) ? tile[at[k] - at.start][threadIdx.y] : T(0);
+}
+)"},
+
+    // Threads that work on one result.
+    {"Team", R"(
+// `size` threads, `stride` apart. A team that is wider than a warp has the block to itself.
+struct Team {
+  int stride, size, thread, member;
+  u32 mask;
+  u64* scratch;
+  Team(int stride, int size, u64* scratch) : stride(stride), size(size), scratch(scratch) {
+    thread = threadIdx.y * blockDim.x + threadIdx.x;
+    member = u32(thread) / stride % size;
+    mask = span() >= 32 ? ~0u : ((1u << span()) - 1) << (thread & 31 & -span());
+  }
+  int span() const { return stride * size; }
+  // Whether this is the one member to store. It waits until the others have read what may be overwritten.
+  bool leads() const {
+    if (span() > 32) __syncthreads(); else if (size > 1) __syncwarp(mask);
+    return member == 0;
+  }
+};
+)"},
+    {"reduce(", R"(
+// Gives every member the same total, in an order that only the team's shape decides.
+template <class T, class Combine> T reduce(T x, const Team& team, Combine combine) {
+  for (int distance = team.stride; distance < team.span() && distance < 32; distance *= 2) {
+    const T other = T(__shfl_xor_sync(team.mask, +x, distance));
+    const bool is_second = team.thread & distance;
+    x = combine(is_second ? other : x, is_second ? x : other);
+  }
+  if (team.span() <= 32) return x;
+  T* const totals = (T*)team.scratch + (team.thread & (team.stride - 1));
+  if (team.thread % 32 < team.stride) totals[team.thread / 32 * team.stride] = x;
+  __syncthreads();
+  x = totals[0];
+#pragma unroll 1
+  for (int warp = 1; warp < team.span() / 32; ++warp) x = combine(x, totals[warp * team.stride]);
+  __syncthreads();
+  return x;
+}
+)"},
+    {"scan(", R"(
+// Each member has a run of neighbours. `carry` is the total of the steps before, and then of this one too.
+template <class T, class Combine> void scan(T (&x)[kItems], T& carry, const Team& team, Combine combine) {
+  EACH_ITEM if (k > 0) x[k] = combine(x[k - 1], x[k]);
+  const int width = team.size < 32 ? team.size : 32, lane = team.member % 32;
+  T through = x[kItems - 1];
+  for (int distance = 1; distance < width; distance *= 2) {
+    const T earlier = T(__shfl_up_sync(team.mask, +through, distance, width));
+    if (lane >= distance) through = combine(earlier, through);
+  }
+  const T lanes_before = T(__shfl_up_sync(team.mask, +through, 1, width));
+  T before = carry;
+  if (team.size <= 32) {
+    carry = combine(carry, T(__shfl_sync(team.mask, +through, width - 1, width)));
+  } else {
+    T* const totals = (T*)team.scratch;
+    if (lane == 31) totals[team.member / 32] = through;
+    __syncthreads();
+    for (int warp = 0; warp < team.size / 32; ++warp) {
+      if (warp == team.member / 32) before = carry;
+      carry = combine(carry, totals[warp]);
+    }
+    __syncthreads();
+  }
+  if (lane > 0) before = combine(before, lanes_before);
+  EACH_ITEM x[k] = combine(before, x[k]);
+}
+)"},
+});
+
+}  // namespace
+
+std::span<const Helper> lane_helpers() { return kHelpers; }
+
+}  // namespace tarry::cuda
