@@ -35,10 +35,10 @@ class CustomOp::Definition final : public Routine {
     try {
       if (executor.device() == Device::cpu()) return cpu_({views, view(result)});
       auto& gpu = cuda::StreamExecutor::of(executor);
+      if (const auto* kernel = std::get_if<CudaKernel>(&cuda_))
+        return launch(*kernel, {views, view(result)}, gpu);
       const cuda::StreamExecutor::Scope scope(gpu);
-      const CustomCall call{views, view(result), scope.stream};
-      if (const auto* kernel = std::get_if<CudaKernel>(&cuda_)) return launch(*kernel, call, gpu);
-      std::get<CustomFunction>(cuda_)(call);
+      std::get<CustomFunction>(cuda_)({views, view(result), scope.stream});
     } catch (const std::exception&) {
       throw;
     } catch (...) {
@@ -50,30 +50,31 @@ class CustomOp::Definition final : public Routine {
 
  private:
   void launch(const CudaKernel& kernel, const CustomCall& call, cuda::StreamExecutor& executor) const {
-    CudaKernel::Launch launch = kernel.launch(call);
-    std::vector<void*> parameters;
-    for (const MemoryView& operand : call.operands) parameters.push_back(const_cast<void**>(&operand.data));
-    parameters.push_back(const_cast<void**>(&call.result.data));
-    for (std::int64_t& argument : launch.arguments) parameters.push_back(&argument);
+    const CudaKernel::Launch launch = kernel.launch(call);
+    std::vector<std::int64_t> words;
+    for (const MemoryView& operand : call.operands)
+      words.push_back(std::bit_cast<std::int64_t>(operand.data));
+    words.push_back(std::bit_cast<std::int64_t>(call.result.data));
+    words.insert(words.end(), launch.arguments.begin(), launch.arguments.end());
     const auto extent = [](const auto& sizes) {
       return cuda::Geometry::Extent{sizes[0], sizes[1], sizes[2]};
     };
-    executor.launch(function_on(executor.gpu(), kernel),
-                    {extent(launch.grid), extent(launch.block), launch.shared_bytes}, parameters.data());
+    executor.launch({module_on(executor.gpu(), kernel).function(kernel.name, launch.shared_bytes),
+                     {extent(launch.grid), extent(launch.block), launch.shared_bytes},
+                     std::move(words)});
   }
 
-  cuda::FunctionHandle function_on(const cuda::Gpu& gpu, const CudaKernel& kernel) const {
+  const cuda::DeviceModule& module_on(const cuda::Gpu& gpu, const CudaKernel& kernel) const {
     const std::lock_guard lock(mutex_);
-    auto& [module, function] = loaded_[gpu.device.index];
+    auto& module = modules_[gpu.device.index];
     if (!module) module = cuda::module_for(gpu, kernel.source);
-    if (function == nullptr) function = module->function(kernel.name.c_str());
-    return function;
+    return *module;
   }
 
   const CustomFunction cpu_;
   const std::variant<CustomFunction, CudaKernel> cuda_;
   mutable std::mutex mutex_;
-  mutable std::map<int, std::pair<std::shared_ptr<const cuda::DeviceModule>, cuda::FunctionHandle>> loaded_;
+  mutable std::map<int, std::shared_ptr<const cuda::DeviceModule>> modules_;
 };
 
 CustomOp::CustomOp(std::string name, CustomFunction cpu, std::variant<CustomFunction, CudaKernel> cuda)

@@ -15,7 +15,7 @@ namespace tarry {
 struct CustomCall {
   std::span<const MemoryView> operands;  ///< Only to be read.
   MemoryView result;                     ///< Every element must be written.
-  /// On CUDA, the `CUstream` to launch on, whose context is current. Null on the CPU.
+  /// For a function on CUDA, the `CUstream` to launch on, whose context is current.
   void* cuda_stream = nullptr;
 };
 

@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/attention_source.h"
 #include "kernels/cuda/launcher.h"
-#include "kernels/cuda/mapping.h"
+#include "kernels/cuda/spread.h"
 
 namespace tarry::cuda {
 namespace {

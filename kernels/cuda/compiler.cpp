@@ -1,5 +1,7 @@
 #include "kernels/cuda/compiler.h"
 
+#include <fmt/format.h>
+
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/timeline.h"
@@ -44,11 +46,18 @@ DeviceModule::~DeviceModule() {
   });
 }
 
-FunctionHandle DeviceModule::function(const char* name) const {
+FunctionHandle DeviceModule::function(const std::string& name, int shared_bytes) const {
+  const std::lock_guard lock(mutex_);
+  Function& function = functions_[name];
+  if (function.handle != nullptr && shared_bytes <= function.shared_bytes) return function.handle;
   const ContextScope scope(gpu_);
-  FunctionHandle function = nullptr;
-  driver().cuModuleGetFunction(&function, handle_, name);
-  return function;
+  const int status = driver().cuModuleGetFunction.attempt(&function.handle, handle_, name.c_str());
+  if (status == kNotFound)
+    throw Error(ErrorKind::Value, fmt::format(R"(the source has no extern "C" kernel named '{}')", name));
+  driver().cuModuleGetFunction.check(status);
+  if (shared_bytes > 0) driver().cuFuncSetAttribute(function.handle, kMostDynamicShared, shared_bytes);
+  function.shared_bytes = shared_bytes;
+  return function.handle;
 }
 
 std::shared_ptr<const DeviceModule> module_for(const Gpu& gpu, const std::string& source) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "kernels/kernel_cache.h"
@@ -16,12 +18,20 @@ class DeviceModule final : public Module {
   DeviceModule(const DeviceModule&) = delete;
   DeviceModule& operator=(const DeviceModule&) = delete;
 
-  /// A kernel that is declared `extern "C"`.
-  FunctionHandle function(const char* name) const;
+  /// A kernel that is declared `extern "C"`, which from now on may be launched with this much dynamic shared
+  /// memory.
+  FunctionHandle function(const std::string& name, int shared_bytes = 0) const;
 
  private:
+  struct Function {
+    FunctionHandle handle = nullptr;
+    int shared_bytes = 0;
+  };
+
   const Gpu& gpu_;
   ModuleHandle handle_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, Function> functions_;
 };
 
 /// CUDA C++, compiled for the device by NVRTC or found in the kernel cache.

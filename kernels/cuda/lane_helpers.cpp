@@ -90,7 +90,8 @@ struct Team {
   int span() const { return stride * size; }
   // Whether this is the one member to store. It waits until the others have read what may be overwritten.
   bool leads() const {
-    if (span() > 32) __syncthreads(); else if (size > 1) __syncwarp(mask);
+    if (size == 1) return true;
+    if (span() > 32) __syncthreads(); else __syncwarp(mask);
     return member == 0;
   }
 };
@@ -103,7 +104,7 @@ template <class T, class Combine> T reduce(T x, const Team& team, Combine combin
     const bool is_second = team.thread & distance;
     x = combine(is_second ? other : x, is_second ? x : other);
   }
-  if (team.span() <= 32) return x;
+  if (team.span() <= 32 || team.size == 1) return x;
   T* const totals = (T*)team.scratch + (team.thread & (team.stride - 1));
   if (team.thread % 32 < team.stride) totals[team.thread / 32 * team.stride] = x;
   __syncthreads();

@@ -5,8 +5,7 @@
 
 #include "graph/dtype_traits.h"
 #include "graph/op.h"
-#include "kernels/cuda/loop_kernel.h"
-#include "runtime/counters.h"
+#include "kernels/cuda/nest_stage.h"
 
 namespace tarry::cuda {
 namespace {
@@ -23,12 +22,6 @@ ValueId before_widening(const Program& program, ValueId id) {
   return widens ? value.operands[0] : id;
 }
 
-/// A buffer, and an offset into it.
-struct Place {
-  int buffer;
-  ValueId offset;
-};
-
 /// The one stride that walks all these axes in turn, if there is one.
 std::optional<std::int64_t> stride_along(const Program& program, ValueId offset, const Axes& axes,
                                          const std::int64_t* arguments) {
@@ -44,100 +37,6 @@ std::optional<std::int64_t> stride_along(const Program& program, ValueId offset,
   }
   return innermost.value_or(0);
 }
-
-/// One of a product's loop nests as a program of its own, which has a dense buffer where the nest has a tile.
-/// The buffer comes after the product's, and its strides after the product's sizes.
-class Stage {
- public:
-  /// `value` is what goes into the buffer, or the product, which comes out of it.
-  Stage(const Gpu& gpu, const Program& whole, const Block& nest, ValueId value)
-      : whole_(whole), program_(whole) {
-    program_.product = {};
-    program_.body = nest;
-    program_.parallel = {};
-    for_each_statement(whole, nest, [&](const Statement& statement) {
-      if (statement.kind != Kind::Loop) return;
-      innermost_ = statement.id;
-      axes_.push_back(whole.loops[statement.id].axis);
-      program_.parallel.add(axes_.back());
-    });
-    program_.loops[innermost_].lanes = true;
-    program_.buffers.push_back(whole.values[value].dtype);
-    place_ = {static_cast<int>(whole.buffers.size()), add_offset()};
-    replace_tile(value);
-    kernel_.emplace(gpu, program_);
-  }
-
-  const Program& program() const { return program_; }
-  Place place() const { return place_; }
-  const std::int64_t* arguments() const { return arguments_.data(); }
-
-  /// Allocates the buffer, and fills in the arguments.
-  BufferRef bind(Executor& executor, const std::int64_t* given) {
-    const std::int64_t* const sizes = given + whole_.buffers.size();
-    const std::int64_t* const constants = sizes + whole_.size_count;
-    BufferRef buffer = executor.allocate(points_of(whole_, axes_, given) * size_of(program_.buffers.back()));
-    arguments_.assign(given, sizes);
-    arguments_.push_back(std::bit_cast<std::int64_t>(buffer->data));
-    arguments_.insert(arguments_.end(), sizes, constants);
-    std::int64_t stride = 1;
-    for (const AxisId axis : axes_ | std::views::drop(1) | std::views::reverse) {
-      arguments_.push_back(stride *= whole_.integer(whole_.axes[axis].extent, given));
-    }
-    arguments_.insert(arguments_.end(), constants, constants + whole_.constant_count);
-    return buffer;
-  }
-
-  void run(Executor& executor, Fault* faults) {
-    kernel_->launch(executor, {arguments_.data(), nullptr, faults});
-    count(&Stats::kernels_launched);
-  }
-
- private:
-  ValueId add(Value value) {
-    program_.values.push_back(std::move(value));
-    return static_cast<ValueId>(program_.values.size()) - 1;
-  }
-
-  ValueId add_offset() {
-    Value offset{
-        .kind = ValueKind::Affine, .operands = {add({}), kNoValue, kNoValue}, .varies = program_.parallel};
-    for (const AxisId axis : axes_ | std::views::reverse) {
-      const ValueId stride = axis == axes_.back()
-                                 ? add({.bits = 1})
-                                 : add({.kind = ValueKind::Size, .slot = program_.size_count++});
-      offset.terms.push_back(
-          {stride, add({.kind = ValueKind::Axis, .slot = axis, .varies = AxisSet::of(axis)})});
-    }
-    return add(offset);
-  }
-
-  void replace_tile(ValueId value) {
-    Block& body = program_.loops[innermost_].body;
-    body.insert(body.begin(), {Kind::Compute, place_.offset});
-    for (Statement& statement : body) {
-      if (statement.kind == Kind::PutTile) {
-        program_.stores = {{place_.buffer, place_.offset, value, program_.parallel, kAssign}};
-        statement = {Kind::Store, 0};
-      } else if (statement.kind == Kind::GetTile) {
-        program_.values[value] = {.kind = ValueKind::Load,
-                                  .dtype = program_.buffers.back(),
-                                  .slot = place_.buffer,
-                                  .operands = {place_.offset, kNoValue, kNoValue},
-                                  .varies = program_.parallel};
-        statement.kind = Kind::Compute;
-      }
-    }
-  }
-
-  const Program& whole_;
-  Program program_;
-  Axes axes_;
-  int innermost_ = 0;
-  Place place_{};
-  std::optional<LoopKernel> kernel_;
-  std::vector<std::int64_t> arguments_;
-};
 
 std::optional<Place> plain_load(const Value& value) {
   if (value.kind != ValueKind::Load || value.operands[1] != kNoValue) return std::nullopt;
@@ -216,7 +115,7 @@ class LibraryProduct::Side {
   const Axes& rows_;
   const Axes& columns_;
   const std::optional<Place> own_;
-  std::optional<Stage> stage_;
+  std::optional<NestStage> stage_;
 };
 
 LibraryProduct::LibraryProduct(const Gpu& gpu, const Program& program) : program_(program) {

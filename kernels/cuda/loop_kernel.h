@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/index_width.h"
 #include "kernels/cuda/launcher.h"
-#include "kernels/cuda/mapping.h"
+#include "kernels/cuda/spread.h"
 
 namespace tarry::cuda {
 

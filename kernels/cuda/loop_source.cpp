@@ -2,23 +2,18 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
-
-#include <fmt/ranges.h>
 
 #include "graph/fail.h"
 #include "graph/op.h"
 #include "kernels/cuda/arithmetic.h"
 #include "kernels/cuda/helpers.h"
-#include "kernels/cuda/source_text.h"
-#include "kernels/cuda/speller.h"
+#include "kernels/cuda/task_source.h"
 
 namespace tarry::cuda {
 namespace {
 
 using Kind = Statement::Kind;
-using Team = Mapping::Team;
 
 /// A float sum starts afresh after this many steps of a loop, so that a long one neither stalls nor drifts.
 constexpr int kStepsInBlock = 128;
@@ -32,102 +27,46 @@ struct Range {
   std::string stride;
 };
 
+/// One of the mapping's teams, at the place that is being written.
+struct Team {
+  const char* name;
+  bool exists;
+  bool is_dividing = false;
+  /// The folds of which each member has only a part so far.
+  std::set<ValueId> partial{};
+};
+
 class LoopWriter {
  public:
   LoopWriter(const Program& program, const Mapping& mapping)
       : program_(program), mapping_(mapping), spell_(program) {}
 
   std::string write() {
-    out_.add(kernel_opening(
+    out_.early(kernel_opening(
         kLargestBlock, spell_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
-    find_task();
+    write_task(out_, mapping_, spell_);
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
       if (statement.kind == Kind::Keep)
         out_.line("{} kept{}[kItems];", spell_.type(statement.id), statement.id);
     });
     block(program_.body);
-    line("}}");
+    out_.line("}}");
     return out_.text();
   }
 
  private:
-  // Statements on items are held back, so that a run of them shares one loop.
-
-  template <class... Arguments>
-  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-    flush();
-    out_.line(format, std::forward<Arguments>(arguments)...);
-  }
-
-  void declare_array(std::string_view type, const std::string& name) {
-    arrays_[type].push_back(name + "[kItems]");
-  }
-
-  /// A statement that is done for each item if `each`, and else once.
-  void statement(bool each, const std::string& text) {
-    if (each) return item_lines_.push_back(text);
-    line("{}", text);
-  }
-
-  void flush() {
-    for (const auto& [type, names] : std::exchange(arrays_, {}))
-      out_.line("{} {};", type, fmt::join(names, ", "));
-    if (item_lines_.size() == 1) out_.add("EACH_ITEM " + item_lines_.front());
-    if (item_lines_.size() > 1) {
-      out_.add("EACH_ITEM {");
-      for (const std::string& text : item_lines_) out_.add(text);
-      out_.add("}");
-    }
-    item_lines_.clear();
-  }
-
-  // The parallel axes.
-
-  void find_task() {
-    if (mapping_.turn != kNoAxis) {
-      line("Index task = blockIdx.x;");
-    } else {
-      line("Index task = Index(blockIdx.x) * {};", mapping_.team == Team::Column
-                                                       ? "(blockDim.y / team_size) + threadIdx.y / team_size"
-                                                       : "blockDim.y + threadIdx.y");
-      line("if (task >= tasks) return;");
-    }
-    for (const AxisId axis : mapping_.grid | std::views::reverse) {
-      const auto counter = [&](const std::string& count) {
-        return axis == mapping_.grid.front() ? "task" : fmt::format("peel(task, {})", count);
-      };
-      const std::string extent = spell_.extent(axis);
-      if (axis == mapping_.grid_lane) {
-        line("const Index start = {} * Index(blockDim.x * kItems);", counter("stretches"));
-      } else if (axis == mapping_.turn) {
-        line("const Index top = {} * 32, rows = {} - top;", counter(fmt::format("({} + 31) / 32", extent)),
-             extent);
-        line("const Index i{} = top + least(threadIdx.y, rows - 1);", axis);
-      } else {
-        line("const Index i{} = {};", axis, counter(extent));
-      }
-    }
-    // A thread below the last row has no items, but must still help to read the tile.
-    if (mapping_.grid_lane != kNoAxis) {
-      line("const Lanes at(start, {}, aligned);",
-           fmt::format(fmt::runtime(mapping_.turn != kNoAxis ? "threadIdx.y < rows ? {} : 0" : "{}"),
-                       spell_.extent(mapping_.grid_lane)));
-    }
-    if (mapping_.team == Team::None) return;
-    line("__shared__ u64 scratch[{}];", mapping_.team == Team::Row ? kLargestBlock / kWarp : kLargestBlock);
-    line("const Team team({}, scratch);",
-         mapping_.team == Team::Row ? "1, blockDim.x" : "blockDim.x, team_size");
-  }
-
   // Blocks.
 
   void block(const Block& statements) {
-    for (const Statement& next : with_loads_first(statements)) {
+    for (const Statement& next : mapping_.owned_index == kNoValue ? with_loads_first(statements)
+                                                                  : with_owned_index_first(statements)) {
       switch (next.kind) {
         case Kind::Compute: compute(next.id); break;
         case Kind::Loop: loop(next.id); break;
         case Kind::Store: store(program_.stores[next.id]); break;
-        case Kind::Keep: statement(true, fmt::format("kept{}[k] = {};", next.id, spell_(next.id))); break;
+        case Kind::Keep:
+          out_.statement(true, fmt::format("kept{}[k] = {};", next.id, spell_(next.id)));
+          break;
         case Kind::Recall: define(next.id, fmt::format("kept{}[k]", next.id)); break;
         default: internal_error("a tile outside a product");
       }
@@ -158,11 +97,25 @@ class LoopWriter {
     return stages[0];
   }
 
+  /// So that a step which another block owns costs nothing more.
+  Block with_owned_index_first(Block statements) const {
+    std::set<ValueId> needed{mapping_.owned_index};
+    for (ValueId id = mapping_.owned_index; id >= 0; --id) {
+      if (needed.contains(id))
+        Value::for_each_input(program_.values[id], [&](ValueId input) { needed.insert(input); });
+    }
+    std::ranges::stable_partition(statements, [&](const Statement& next) {
+      return next.kind == Kind::Compute && needed.contains(next.id);
+    });
+    return statements;
+  }
+
   void define(ValueId id, const std::string& expression) {
     // One that is the same for all items needs none of those held back, and goes before them.
-    if (!spell_.is_array(id)) return out_.line("const {} v{} = {};", spell_.type(id), id, expression);
-    declare_array(spell_.type(id), fmt::format("v{}", id));
-    statement(true, fmt::format("{} = {};", spell_(id), expression));
+    if (!spell_.is_array(id))
+      return out_.early(fmt::format("const {} v{} = {};", spell_.type(id), id, expression));
+    out_.declare_array(spell_.type(id), fmt::format("v{}", id));
+    out_.statement(true, fmt::format("{} = {};", spell_(id), expression));
   }
 
   void compute(ValueId id) {
@@ -172,12 +125,13 @@ class LoopWriter {
     if (value.kind == ValueKind::Load && value.operands[1] == kNoValue) {
       if (std::ranges::count(mapping_.turned, id) > 0) return turned_load(id);
       if (mapping_.is_stream(value.operands[0], value.slot, spell_.lane)) {
-        declare_array(spell_.type(id), fmt::format("v{}", id));
-        if (whole_packs_) return line("load_whole(v{}, b{}, v{});", id, value.slot, value.operands[0]);
-        return line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
+        out_.declare_array(spell_.type(id), fmt::format("v{}", id));
+        if (whole_packs_) return out_.line("load_whole(v{}, b{}, v{});", id, value.slot, value.operands[0]);
+        return out_.line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
       }
     }
     define(id, spell_.expression(id));
+    if (id == mapping_.owned_index) out_.line("if (!owns(v{})) continue;", id);
   }
 
   void turned_load(ValueId id) {
@@ -192,30 +146,35 @@ class LoopWriter {
                                                   : spell_(counter),
                             spell_(factor));
     }
-    declare_array(spell_.type(id), fmt::format("v{}", id));
-    line("__shared__ {} tile{}[8 * kItems][33];", spell_.type(id), id);
-    line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, {4} - start, at);", id, load.slot, corner,
-         spell_(program_.factor(load.operands[0], spell_.lane)), spell_.extent(spell_.lane));
+    out_.declare_array(spell_.type(id), fmt::format("v{}", id));
+    out_.line("__shared__ {} tile{}[8 * kItems][33];", spell_.type(id), id);
+    out_.line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, {4} - start, at);", id, load.slot, corner,
+              spell_(program_.factor(load.operands[0], spell_.lane)), spell_.extent(spell_.lane));
   }
 
   void store(const Store& store) {
-    const bool is_redundant = mapping_.team != Team::None && !divided_;
-    if (is_redundant) line("if (team.leads()) {{");
+    // Members that all have the value leave it to one. Only whole teams may ask which, since that waits.
+    int guards = 0;
+    for (const Team* team : {&column_, &row_}) {
+      if (!team->exists || team->is_dividing) continue;
+      out_.line("if ({}.leads()) {{", team->name);
+      ++guards;
+    }
     if (store.combine == kAssign && mapping_.is_stream(store.offset, store.buffer, spell_.lane)) {
       std::string items = fmt::format("v{}", store.value);
       if (spell_.is_given(store.value) || !spell_.is_array(store.value) ||
           spell_.type(store.value) == "Index") {
         items = fmt::format("stored{}", &store - program_.stores.data());
-        declare_array(type_name(program_.buffers[store.buffer]), items);
-        statement(true, fmt::format("{}[k] = {};", items, spell_(store.value)));
+        out_.declare_array(type_name(program_.buffers[store.buffer]), items);
+        out_.statement(true, fmt::format("{}[k] = {};", items, spell_(store.value)));
       }
-      line("store(b{}, v{}, {}, at);", store.buffer, store.offset, items);
+      out_.line("store(b{}, v{}, {}, at);", store.buffer, store.offset, items);
     } else {
-      flush();  // Every item is read before any is overwritten.
-      statement(spell_.lane != kNoAxis,
-                (spell_.lane != kNoAxis ? "if (at.has(k)) " : "") + spell_.store(store));
+      out_.flush();  // Every item is read before any is overwritten.
+      out_.statement(spell_.lane != kNoAxis,
+                     (spell_.lane != kNoAxis ? "if (at.has(k)) " : "") + spell_.store(store));
     }
-    if (is_redundant) line("}}");
+    while (guards-- > 0) out_.line("}}");
   }
 
   // Folds and scans.
@@ -232,10 +191,10 @@ class LoopWriter {
   /// Makes `name` the place where the fold's steps now go.
   void start_total(ValueId id, const std::string& name) {
     const bool each = spell_.is_array(id);
-    if (each) declare_array(spell_.type(id), name);
+    if (each) out_.declare_array(spell_.type(id), name);
     totals_[id].push_back(each ? name + "[k]" : name);
-    statement(each, each ? fmt::format("{}[k] = {};", name, identity(id))
-                         : fmt::format("{} {} = {};", spell_.type(id), name, identity(id)));
+    out_.statement(each, each ? fmt::format("{}[k] = {};", name, identity(id))
+                              : fmt::format("{} {} = {};", spell_.type(id), name, identity(id)));
   }
 
   std::string added_to_total(ValueId id, const std::string& step) {
@@ -255,7 +214,7 @@ class LoopWriter {
                           apply(ScalarOp::Fma, fold.dtype, fold.dtype,
                                 std::array{first, spell_.as_data(fold.operands[1]), total}));
     const bool across_items = spell_.lane != kNoAxis && fold.folds.has(spell_.lane);
-    statement(across_items || spell_.is_array(id), across_items ? "if (at.has(k)) " + text : text);
+    out_.statement(across_items || spell_.is_array(id), across_items ? "if (at.has(k)) " + text : text);
   }
 
   void scan(ValueId id) {
@@ -263,9 +222,9 @@ class LoopWriter {
     const std::string step = spell_.as_data(value.operands[0]);
     if (spell_.lane != kNoAxis && value.folds.has(spell_.lane)) {
       define(id, fmt::format("at.has(k) ? {} : {}", step, identity(id)));
-      return line("scan(v{}, {}, team, {});", id, totals_[id].back(), combiner(id));
+      return out_.line("scan(v{}, {}, row, {});", id, totals_[id].back(), combiner(id));
     }
-    statement(spell_.is_array(id), added_to_total(id, step));
+    out_.statement(spell_.is_array(id), added_to_total(id, step));
     define(id, totals_[id].back());
   }
 
@@ -286,17 +245,23 @@ class LoopWriter {
       started.push_back(carried);
     }
 
-    const bool divides = mapping_.lanes[id] || (mapping_.team == Team::Column && !divided_);
-    if (divides) partial_.insert(loop.carries.begin(), loop.carries.end());
-    divided_ |= divides;
-    steps_in_blocks(id, range_of(id, divides), divides);
-    divided_ &= !divides;
+    const bool is_outermost = depth_++ == 0;
+    Team* const team = mapping_.lanes[id] ? &row_ : column_.exists && is_outermost ? &column_ : nullptr;
+    if (team != nullptr) {
+      team->partial.insert(loop.carries.begin(), loop.carries.end());
+      team->is_dividing = true;
+    }
+    steps_in_blocks(id, range_of(id, team != nullptr), team != nullptr);
+    if (team != nullptr) team->is_dividing = false;
+    --depth_;
 
     for (const ValueId carried : started) {
       totals_[carried].clear();
-      if (partial_.erase(carried) == 0 || !program_.values[carried].is_fold()) continue;
-      statement(spell_.is_array(carried),
-                fmt::format("{0} = reduce({0}, team, {1});", spell_(carried), combiner(carried)));
+      for (Team* const holder : {&row_, &column_}) {
+        if (holder->partial.erase(carried) == 0 || !program_.values[carried].is_fold()) continue;
+        out_.statement(spell_.is_array(carried), fmt::format("{0} = reduce({0}, {1}, {2});", spell_(carried),
+                                                             holder->name, combiner(carried)));
+      }
     }
   }
 
@@ -304,11 +269,11 @@ class LoopWriter {
     const AxisId axis = program_.loops[id].axis;
     const AxisId part = program_.axes[axis].part;
     const char* const stride = mapping_.lanes[id] ? "Index(blockDim.x * kItems)"
-                               : divides          ? "team.size"
+                               : divides          ? "column.size"
                                                   : "1";
     if (part == kNoAxis) return {"0", spell_.extent(axis), stride};
-    line("const Index begin{0} = share(i{1}, {2}, {3}), end{0} = share(i{1} + 1, {2}, {3});", id, part,
-         spell_.extent(part), spell_.extent(axis));
+    out_.line("const Index begin{0} = share(i{1}, {2}, {3}), end{0} = share(i{1} + 1, {2}, {3});", id, part,
+              spell_.extent(part), spell_.extent(axis));
     return {fmt::format("begin{}", id), fmt::format("end{}", id), stride};
   }
 
@@ -327,49 +292,50 @@ class LoopWriter {
     if (sums.empty() || is_short) return steps(id, range, divides);
 
     const std::string length = fmt::format("{} * {}", kStepsInBlock, range.stride);
-    line("for (Index from{0} = {1}; from{0} < {2}; from{0} += {3}) {{", id, range.begin, range.end, length);
-    line("const Index to{0} = least({1}, from{0} + {2});", id, range.end, length);
+    out_.line("for (Index from{0} = {1}; from{0} < {2}; from{0} += {3}) {{", id, range.begin, range.end,
+              length);
+    out_.line("const Index to{0} = least({1}, from{0} + {2});", id, range.end, length);
     for (const ValueId sum : sums) start_total(sum, fmt::format("block{}_{}", sum, id));
     steps(id, {fmt::format("from{}", id), fmt::format("to{}", id), range.stride}, divides);
     for (const ValueId sum : sums) {
       const std::string block_total = totals_[sum].back();
       totals_[sum].pop_back();
-      statement(spell_.is_array(sum), added_to_total(sum, block_total));
+      out_.statement(spell_.is_array(sum), added_to_total(sum, block_total));
     }
-    line("}}");
+    out_.line("}}");
   }
 
   void steps(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
     if (mapping_.lanes[id]) {
       if (is_one_step(id)) {
-        line("{{");
+        out_.line("{{");
       } else {
-        line("#pragma unroll 1");
-        line("for (Index start = {}; start < {}; start += {}) {{", range.begin, range.end, range.stride);
+        out_.line("#pragma unroll 1");
+        out_.line("for (Index start = {}; start < {}; start += {}) {{", range.begin, range.end, range.stride);
       }
-      line("const Lanes at({}, {}, aligned);", is_one_step(id) ? range.begin : "start", range.end);
+      out_.line("const Lanes at({}, {}, aligned);", is_one_step(id) ? range.begin : "start", range.end);
       spell_.lane = loop.axis;
       body(loop);
       spell_.lane = kNoAxis;
       return;
     }
     const auto counted = [&](int unroll) {
-      line("#pragma unroll {}", unroll);
-      line("for (Index i{0} = {1}{2}; i{0} < {3}; i{0} += {4}) {{", loop.axis, range.begin,
-           divides ? " + team.member" : "", range.end, range.stride);
+      out_.line("#pragma unroll {}", unroll);
+      out_.line("for (Index i{0} = {1}{2}; i{0} < {3}; i{0} += {4}) {{", loop.axis, range.begin,
+                divides ? " + column.member" : "", range.end, range.stride);
       body(loop);
     };
     if (!only_waits_for_memory(loop)) return counted(1);
     if (spell_.lane == kNoAxis || !reads_streams(loop)) return counted(4);
     // With no branch in it, the loads of several steps are in flight at once.
-    line("if (at.packed && at.has(kItems - 1)) {{");
+    out_.line("if (at.packed && at.has(kItems - 1)) {{");
     whole_packs_ = true;
     counted(4);
     whole_packs_ = false;
-    line("}} else {{");
+    out_.line("}} else {{");
     counted(1);
-    line("}}");
+    out_.line("}}");
   }
 
   /// The statements, the folds' steps, and the closing brace.
@@ -382,7 +348,7 @@ class LoopWriter {
       if (program_.values[carried].is_fold() && std::ranges::none_of(loop.body, carries_too))
         fold_step(carried);
     }
-    line("}}");
+    out_.line("}}");
   }
 
   bool only_waits_for_memory(const Loop& loop) const {
@@ -405,15 +371,13 @@ class LoopWriter {
   const Program& program_;
   const Mapping& mapping_;
   Speller spell_;
-  SourceText out_;
-  std::map<std::string_view, std::vector<std::string>> arrays_;
-  std::vector<std::string> item_lines_;
+  ItemText out_;
 
   /// For each fold that is under way, its total and then those of the blocks inside.
   std::map<ValueId, std::vector<std::string>> totals_;
-  /// The folds of which each member of the team has only a part so far.
-  std::set<ValueId> partial_;
-  bool divided_ = false;  ///< Inside a loop that the team divides.
+  Team row_{"row", mapping_.has_row_team()};
+  Team column_{"column", mapping_.has_column_team()};
+  int depth_ = 0;  ///< Of the loops that are open within the task.
   bool whole_packs_ = false;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/mapping.h"
+#include "kernels/cuda/spread.h"
 
 namespace tarry::cuda {
 namespace {

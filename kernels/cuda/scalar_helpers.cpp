@@ -94,6 +94,9 @@ inline Index peel(Index& position, Index extent) {
   return counter;
 }
 )"},
+    {"owns(", R"(
+inline bool owns(Index index) { return (u32(index) & (gridDim.y - 1)) == blockIdx.y; }
+)"},
     {"share(", R"(
 // Where a part of a split axis starts: at a whole pack.
 inline Index share(Index part, Index parts, Index extent) {

@@ -1,5 +1,5 @@
-// Each block sorts runs of up to 1024 elements on chip, and then runs are merged in pairs. Every entry is a key
-// and its place, so no two are equal and the result is stable. A top-k keeps only k entries of any run.
+// Each block sorts runs of up to 1024 elements on chip, and then runs are merged in pairs. Every entry is a
+// key and its place, so no two are equal and the result is stable. A top-k keeps only k entries of any run.
 
 #include "kernels/cuda/sort.h"
 
@@ -12,8 +12,8 @@
 #include "kernels/cuda/arithmetic.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/helpers.h"
-#include "kernels/cuda/mapping.h"
 #include "kernels/cuda/speller.h"
+#include "kernels/cuda/spread.h"
 #include "runtime/cuda/executor.h"
 #include "runtime/cuda/per_device.h"
 
@@ -23,7 +23,8 @@ namespace {
 constexpr std::int64_t kThreads = 256;
 constexpr std::int64_t kSlots = 1024;
 
-constexpr std::string_view kKernels = R"(// An unsigned number in the wanted order. `infinity` is 0 for integers.
+constexpr std::string_view kKernels =
+    R"(// An unsigned number in the wanted order. `infinity` is 0 for integers.
 inline Key key_of(Key bits, Key infinity, Key flip) {
   constexpr Key kSign = Key(1) << (8 * sizeof(Key) - 1);
   if (infinity == 0) return bits ^ flip;
@@ -91,9 +92,10 @@ extern "C" __global__ void __launch_bounds__(256) merge_runs(const Key* keys, co
 /// For keys of one width.
 struct SortKernels {
   SortKernels(const Gpu& gpu, DType key)
-      : module(module_for(gpu, with_helpers(fmt::format("{}using Key = {};\nconstexpr int kSlots = {};\n",
-                                                        index_types(IndexWidth::Wide), type_name(key), kSlots),
-                                            kKernels))) {}
+      : module(
+            module_for(gpu, with_helpers(fmt::format("{}using Key = {};\nconstexpr int kSlots = {};\n",
+                                                     index_types(IndexWidth::Wide), type_name(key), kSlots),
+                                         kKernels))) {}
 
   std::shared_ptr<const DeviceModule> module;
   FunctionHandle sort_runs = module->function("sort_runs");
@@ -132,17 +134,19 @@ void sort_on_device(Executor& executor, const DenseTensor& rows, const DenseTens
   Runs runs = make_runs(std::min<std::int64_t>(kSlots, std::bit_ceil<std::uint64_t>(length)));
   const std::int64_t count = runs.entries / runs.kept;
   const std::uint64_t infinity = is_float(dtype) ? highest(dtype).bits_as(dtype) : 0;
-  const std::uint64_t flip = (is_signed(dtype) ? lowest(dtype).bits_as(dtype) : 0) ^ (descending ? all_bits(dtype) : 0);
-  stream.launch({kernels.sort_runs,
-                 {{divide_up(count * runs.span, kSlots)}, {std::min(kThreads, count * runs.span)}},
-                 {word(rows.data), word(runs.keys->data), places_of(runs), length, count, runs.in_row, runs.kept, runs.span,
-                  static_cast<std::int64_t>(infinity), static_cast<std::int64_t>(flip)}});
+  const std::uint64_t flip =
+      (is_signed(dtype) ? lowest(dtype).bits_as(dtype) : 0) ^ (descending ? all_bits(dtype) : 0);
+  stream.launch(
+      {kernels.sort_runs,
+       {{divide_up(count * runs.span, kSlots)}, {std::min(kThreads, count * runs.span)}},
+       {word(rows.data), word(runs.keys->data), places_of(runs), length, count, runs.in_row, runs.kept,
+        runs.span, static_cast<std::int64_t>(infinity), static_cast<std::int64_t>(flip)}});
   while (runs.in_row > 1) {
     Runs merged = make_runs(2 * runs.span);
     stream.launch({kernels.merge_runs,
                    {{divide_up(runs.entries, kThreads)}, {kThreads}},
-                   {word(runs.keys->data), places_of(runs), word(merged.keys->data), places_of(merged), length, runs.entries,
-                    runs.in_row, runs.kept, merged.kept, runs.span}});
+                   {word(runs.keys->data), places_of(runs), word(merged.keys->data), places_of(merged),
+                    length, runs.entries, runs.in_row, runs.kept, merged.kept, runs.span}});
     runs = std::move(merged);
   }
 }

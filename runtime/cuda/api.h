@@ -59,33 +59,35 @@ struct MatmulHeuristic {
 };
 
 // Our name, CUDA's name, and the value.
-#define TARRY_CUDA_CONSTANTS(X)                                         \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                          \
-  X(kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
-  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
-  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
-  X(kPinnedForAllContexts, CU_MEMHOSTALLOC_PORTABLE, 1)                 \
-  X(kPinnedAndMapped, CU_MEMHOSTALLOC_DEVICEMAP, 2)                     \
-  X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                            \
-  X(kNoTiming, CU_EVENT_DISABLE_TIMING, 2)                              \
-  X(kBlasNotSupported, CUBLAS_STATUS_NOT_SUPPORTED, 15)                 \
-  X(kRealFloat32, CUDA_R_32F, 0)                                        \
-  X(kRealFloat64, CUDA_R_64F, 1)                                        \
-  X(kRealFloat16, CUDA_R_16F, 2)                                        \
-  X(kRealBFloat16, CUDA_R_16BF, 14)                                     \
-  X(kComputeFloat32, CUBLAS_COMPUTE_32F, 68)                            \
-  X(kComputeFloat64, CUBLAS_COMPUTE_64F, 70)                            \
-  X(kTransposed, CUBLAS_OP_T, 1)                                        \
-  X(kTransposeA, CUBLASLT_MATMUL_DESC_TRANSA, 3)                        \
-  X(kTransposeB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                        \
-  X(kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                 \
-  X(kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)       \
-  X(kWorkspaceLimit, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)       \
-  X(kReductionSchemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)   \
-  X(kAlignmentOfA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)       \
-  X(kAlignmentOfB, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6)       \
-  X(kAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)       \
-  X(kAlignmentOfD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)       \
+#define TARRY_CUDA_CONSTANTS(X)                                             \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                              \
+  X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                   \
+  X(kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)     \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)     \
+  X(kPinnedForAllContexts, CU_MEMHOSTALLOC_PORTABLE, 1)                     \
+  X(kPinnedAndMapped, CU_MEMHOSTALLOC_DEVICEMAP, 2)                         \
+  X(kMostDynamicShared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                \
+  X(kNoTiming, CU_EVENT_DISABLE_TIMING, 2)                                  \
+  X(kBlasNotSupported, CUBLAS_STATUS_NOT_SUPPORTED, 15)                     \
+  X(kRealFloat32, CUDA_R_32F, 0)                                            \
+  X(kRealFloat64, CUDA_R_64F, 1)                                            \
+  X(kRealFloat16, CUDA_R_16F, 2)                                            \
+  X(kRealBFloat16, CUDA_R_16BF, 14)                                         \
+  X(kComputeFloat32, CUBLAS_COMPUTE_32F, 68)                                \
+  X(kComputeFloat64, CUBLAS_COMPUTE_64F, 70)                                \
+  X(kTransposed, CUBLAS_OP_T, 1)                                            \
+  X(kTransposeA, CUBLASLT_MATMUL_DESC_TRANSA, 3)                            \
+  X(kTransposeB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                            \
+  X(kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                     \
+  X(kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)           \
+  X(kWorkspaceLimit, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)           \
+  X(kReductionSchemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)       \
+  X(kAlignmentOfA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)           \
+  X(kAlignmentOfB, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6)           \
+  X(kAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)           \
+  X(kAlignmentOfD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)           \
   X(kReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)
 
 #define TARRY_CONSTANT(ours, theirs, value) inline constexpr int ours = value;
@@ -128,6 +130,7 @@ inline constexpr std::uintptr_t kPerThreadStream = 2;
   X(cuModuleLoadData, , ModuleHandle*, const void*)                                                         \
   X(cuModuleUnload, , ModuleHandle)                                                                         \
   X(cuModuleGetFunction, , FunctionHandle*, ModuleHandle, const char*)                                      \
+  X(cuFuncSetAttribute, , FunctionHandle, int, int)                                                         \
   X(cuGraphCreate, , GraphHandle*, unsigned)                                                                \
   X(cuGraphDestroy, , GraphHandle)                                                                          \
   X(cuGraphAddKernelNode, _v2, NodeHandle*, GraphHandle, const NodeHandle*, std::size_t, const KernelNode*) \

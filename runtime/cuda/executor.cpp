@@ -39,10 +39,6 @@ void StreamExecutor::return_stream() noexcept {
   clean_up([&] { timeline_.continue_on(std::nullopt); });
 }
 
-void StreamExecutor::launch(FunctionHandle function, const Geometry& geometry, void** parameters) const {
-  launch_on(Scope(*this).stream, describe_launch(function, geometry, parameters));
-}
-
 void StreamExecutor::launch(const WordLaunch& launch) {
   if (replay_ != nullptr) return replay_->collect(launch);
   launch_on(Scope(*this).stream, describe_launch(launch, pointers_));

@@ -34,8 +34,6 @@ class StreamExecutor final : public Executor {
   /// Goes back to its own stream, after which the caller may destroy theirs.
   void return_stream() noexcept;
 
-  /// `parameters` point at the values.
-  void launch(FunctionHandle function, const Geometry& geometry, void** parameters) const;
   void launch(const WordLaunch& launch);
 
   Device device() const override { return gpu().device; }

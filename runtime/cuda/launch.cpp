@@ -6,7 +6,7 @@
 
 namespace tarry::cuda {
 
-KernelNode describe_launch(FunctionHandle function, const Geometry& geometry, void** parameters) {
+KernelNode describe_launch(const WordLaunch& launch, std::vector<void*>& pointers) {
   // The driver checks the exact limits, but would not see what a narrowing had cut off.
   const auto narrowed = [](std::int64_t count) {
     if (count < 1 || count > std::numeric_limits<std::int32_t>::max()) {
@@ -14,18 +14,14 @@ KernelNode describe_launch(FunctionHandle function, const Geometry& geometry, vo
     }
     return static_cast<unsigned>(count);
   };
-  const auto& [blocks, threads, shared_bytes] = geometry;
-  return {function,
+  pointers.clear();
+  for (const std::int64_t& word : launch.words) pointers.push_back(const_cast<std::int64_t*>(&word));
+  const auto& [blocks, threads, shared_bytes] = launch.geometry;
+  return {launch.function,
           {narrowed(blocks.x), narrowed(blocks.y), narrowed(blocks.z)},
           {narrowed(threads.x), narrowed(threads.y), narrowed(threads.z)},
           static_cast<unsigned>(shared_bytes),
-          parameters};
-}
-
-KernelNode describe_launch(const WordLaunch& launch, std::vector<void*>& pointers) {
-  pointers.clear();
-  for (const std::int64_t& word : launch.words) pointers.push_back(const_cast<std::int64_t*>(&word));
-  return describe_launch(launch.function, launch.geometry, pointers.data());
+          pointers.data()};
 }
 
 void launch_on(StreamHandle stream, const KernelNode& launch) {

@@ -21,8 +21,7 @@ struct Geometry {
   friend bool operator==(const Geometry&, const Geometry&) = default;
 };
 
-/// A launch of one of Tarry's own kernels. Each parameter is a 64-bit word, of which the driver takes as many
-/// low bytes as the kernel declares.
+/// Each parameter is a 64-bit word, of which the driver takes as many low bytes as the kernel declares.
 struct WordLaunch {
   FunctionHandle function = nullptr;
   Geometry geometry{};
@@ -30,9 +29,8 @@ struct WordLaunch {
   friend bool operator==(const WordLaunch&, const WordLaunch&) = default;
 };
 
-/// A launch as the driver takes it. `parameters` point at the values. Throws if a count does not fit.
-KernelNode describe_launch(FunctionHandle function, const Geometry& geometry, void** parameters);
-/// The same, with `pointers` as room for those.
+/// A launch as the driver takes it, with `pointers` as room for those to its words. Throws if a count does
+/// not fit.
 KernelNode describe_launch(const WordLaunch& launch, std::vector<void*>& pointers);
 
 void launch_on(StreamHandle stream, const KernelNode& launch);

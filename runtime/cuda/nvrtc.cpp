@@ -17,8 +17,8 @@ Nvrtc::Nvrtc(int driver_major)
   nvrtcGetSupportedArchs(architectures_.data());
 
   // NVRTC opens this by its bare name, and so misses it beside itself unless it is loaded already.
-  const std::string folder = path().substr(0, path().rfind('/') + 1);
-  dlopen(fmt::format("{}libnvrtc-builtins.so.{}.{}", folder, major_, minor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  dlopen(fmt::format("{}libnvrtc-builtins.so.{}.{}", folder(), major_, minor_).c_str(),
+         RTLD_NOW | RTLD_LOCAL);
 }
 
 std::vector<std::string> Nvrtc::options(int capability) const {
@@ -49,7 +49,9 @@ std::string Nvrtc::identity(int capability) const {
 }
 
 std::string Nvrtc::compile(const std::string& source, int capability) const {
-  const std::vector<std::string> flags = options(capability);
+  std::vector<std::string> flags = options(capability);
+  // For callers' kernels. Tarry's own include nothing, so the toolkit's place is no part of the identity.
+  flags.push_back(fmt::format("--include-path={}../include", folder()));
   std::vector<const char*> flag_texts;
   flag_texts.reserve(flags.size());
   for (const std::string& flag : flags) flag_texts.push_back(flag.c_str());

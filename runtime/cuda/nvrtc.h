@@ -21,6 +21,7 @@ class Nvrtc final : public Library {
 
  private:
   std::vector<std::string> options(int capability) const;
+  std::string folder() const { return path().substr(0, path().rfind('/') + 1); }
   std::string describe(int status) const override;
 
   TARRY_NVRTC_FUNCTIONS(TARRY_CHECKED_MEMBER)

@@ -34,6 +34,9 @@ add_dependencies(test_cuda cuda_simulator)
 add_executable(nvrtc_check nvrtc_check.cpp)
 target_link_libraries(nvrtc_check PRIVATE tarry_internals)
 
+add_executable(cuda_measure measure.cpp)
+target_link_libraries(cuda_measure PRIVATE tarry_internals)
+
 function(simulated_test name)
   tarry_test(cuda_${name} ${simulated} ${ARGN})
   set_tests_properties(cuda_${name} PROPERTIES FIXTURES_REQUIRED cuda_kernels)

@@ -73,8 +73,41 @@ TEST_CASE("columns are right for teams of every size") {
   }
 }
 
+TEST_CASE("short rows in a long loop are divided by two teams") {
+  for (const int width : {6, 16, 100, 700}) {
+    for (const int steps : {3, 45}) {
+      INFO(steps << " steps of " << width);
+      const Tensor x = sample({5, steps, width + 1})[{ellipsis, Slice{1}}];
+      const Tensor row = sample({5, 1, width});
+      check_against_oracle([&] { return sum(x * row, {1, 2}); });
+      check_against_oracle([&] { return x - min(sum(abs(x - row), 2, true), 1, true); });
+      check_against_oracle([&] {
+        const Tensor unit = sample({5, 1, width}) / sum(abs(row), 2, true);
+        return Tensors{unit, max(sum(x * unit, 2), 1)};
+      });
+    }
+  }
+  const Tensor blocks = sample({5, 45, 34})[{ellipsis, Slice{2}}];
+  CHECK(count_of(source_for(sum(blocks, {1, 2})), "= reduce(") == 2);
+}
+
+TEST_CASE("a scatter's places are shared out, and each is written in order") {
+  for (const Shape& shape : {Shape{300}, Shape{300, 3}, Shape{300, 40}}) {
+    INFO(to_string(shape));
+    Shape target = shape;
+    target[0] = 37;
+    const Tensor base = sample(target);
+    const Tensor updates = sample(shape);
+    const Tensor rows = sample({300}, DType::Int64, {.low = -37, .high = 36});
+    const Tensor places = sample(shape, DType::Int64, {.low = 0, .high = 36});
+    check_against_oracle([&] { return index_add(base, rows, updates, 0); });
+    check_against_oracle([&] { return scatter(base, places, updates, 0); });
+    CHECK(count_of(source_for(index_add(base, rows, updates, 0)), "owns(v") == 1);
+  }
+}
+
 TEST_CASE("a long reduction is split, and gives the same bits each time") {
-  for (const Shape& shape : {Shape{300001}, Shape{3, 100003}, Shape{40003, 12}, Shape{7, 9, 3001}}) {
+  for (const Shape& shape : {Shape{300001}, Shape{3, 100003}, Shape{40003, 12}, Shape{7, 3, 10001}}) {
     INFO(to_string(shape));
     const Tensor x = sample(shape);
     const auto total = [&] { return shape.rank() == 3 ? sum(x, {0, 2}) : sum(x, shape[0] > 1000 ? 0 : -1); };

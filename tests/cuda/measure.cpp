@@ -1,7 +1,9 @@
-// cuda_measure [--small | --device]: the CUDA back end's timings, as one line of JSON each. --small takes
-// sizes that the simulator can bear, and only shows that the program works. --device names the device and
-// stops.
+// cuda_measure [--device | --list] [--small]: the CUDA back end's timings, as one line of JSON each.
+//   --device  only names the device.
+//   --list    only lists the demo's workloads.
+//   --small   takes sizes that the simulator can bear, and only shows that the program works.
 
+#include <set>
 #include <string_view>
 
 #include <tarry/tarry.h>
@@ -106,7 +108,7 @@ void measure_launches(const Effort& effort) {
              examples::median(times));
 }
 
-void measure_demo(const Effort& effort, bool small) {
+void measure_demo(const Effort& effort, bool small, bool timed) {
   for (Workload workload : examples::kWorkloads) {
     std::string shapes;
     for (Shape& shape : workload.shapes) {
@@ -115,24 +117,26 @@ void measure_demo(const Effort& effort, bool small) {
     }
     fmt::print(R"({{"kind": "demo", "name": "{}", "shapes": [{}], "seconds": {}}})"
                "\n",
-               workload.name, shapes, seconds_for(workload, inputs_for(workload), effort));
+               workload.name, shapes, timed ? seconds_for(workload, inputs_for(workload), effort) : 0);
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool small = argc > 1 && std::string_view(argv[1]) == "--small";
+  const std::set<std::string_view> options(argv + 1, argv + argc);
+  const bool small = options.contains("--small");
   const Effort effort = small ? Effort{16, 1, 1} : Effort{16384, 20, 7};
   try {
+    if (options.contains("--list")) return measure_demo(effort, small, /*timed=*/false), 0;
     const StreamScope scope{Stream(Device::cuda())};
     fmt::print(R"({{"kind": "device", "name": "{}", "capability": {}}})"
                "\n",
                cuda::gpu(0).name, cuda::gpu(0).capability);
-    if (argc > 1 && std::string_view(argv[1]) == "--device") return 0;
+    if (options.contains("--device")) return 0;
     measure_bandwidth(effort);
     measure_launches(effort);
-    measure_demo(effort, small);
+    measure_demo(effort, small, /*timed=*/true);
     return 0;
   } catch (const Error& error) {
     fmt::print(stderr, "error: {}\n", error.what());

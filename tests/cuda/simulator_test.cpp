@@ -25,8 +25,7 @@ class Trial {
         fmt::format("extern \"C\" __global__ void __launch_bounds__(128) trial(int* data) {{\n"
                     "const int t = threadIdx.x;\n{}\n}}\n",
                     body));
-    void* parameters[] = {&data_->data};
-    executor_.launch(module_->function("trial"), geometry, parameters);
+    executor_.launch({module_->function("trial"), geometry, {std::bit_cast<std::int64_t>(data_->data)}});
   }
 
   std::vector<int> read(cuda::StreamExecutor& reader) {
@@ -76,6 +75,7 @@ TEST_CASE("the simulator enforces the limits of a launch", "[simulator]") {
   refuses({.blocks = {1, 65536}}, "the grid is too large");
   refuses({.threads = {1, 1, 65}}, "the block is too large");
   refuses({.threads = {256}}, "launch bounds");
+  refuses({.shared_bytes = 50000}, "more shared memory");
 }
 
 TEST_CASE("the simulator stops a faulty kernel", "[simulator]") {
@@ -88,6 +88,7 @@ TEST_CASE("the simulator stops a faulty kernel", "[simulator]") {
   faults("__shared__ int row[64]; row[t] = t; data[t] = row[0];", "shared memory");
   faults("__shared__ int row[64]; row[t] = t; __syncthreads(); data[t] = row[t ^ 1]; row[t] = 0;", "a race");
   faults("__shared__ int row[64]; data[t] = row[t];", "unwritten shared memory");
+  faults("extern __shared__ int row[]; row[t] = t;", "out of bounds");
   faults("if (t < 32) __syncthreads();", "not all its threads reach");
   faults("if (t < 32) __syncthreads();\nelse __syncthreads();", "different barriers");
   faults("if (t % 2) data[t] = __shfl_xor_sync(~0u, t, 2);", "not all its threads reach");

@@ -7,6 +7,7 @@
 #include <optional>
 #include <tuple>
 
+#include "tarry/stream.h"
 #include "tests/support/arithmetic.h"
 
 namespace tarry::testing {
@@ -14,7 +15,13 @@ namespace {
 
 using enum ScalarOp;
 
-constexpr int kApproximationUlps = 2;
+/// What the math functions may be off by. On CUDA some have wider bounds, which its programming guide lists.
+int ulps_allowed(ScalarOp op, DType dtype) {
+  if (default_device() == Device::cpu()) return 2;
+  if (dtype == DType::Float64) return op == Acosh || op == Asinh ? 3 : 2;
+  if (op == Acosh || op == Pow || op == Tan) return 4;
+  return op == Asinh || op == Atan2 || op == Atanh || op == Hypot || op == Sinh ? 3 : 2;
+}
 
 /// As `<`, but with -0 below +0.
 bool below(double a, double b) { return a < b || (a == b && std::signbit(a) && !std::signbit(b)); }
@@ -30,10 +37,10 @@ Outcome either(const Outcome& a, const Outcome& b, DType dtype) {
 }
 
 /// Zeros, infinities and NaNs are the special cases, which must be right.
-Outcome near(long double value, DType dtype) {
+Outcome near(long double value, int ulps, DType dtype) {
   const auto widen = [&]<class Real>(Real low) {
     Real high = low;
-    for (int step = 0; step < kApproximationUlps && value != 0 && std::isfinite(value); ++step) {
+    for (int step = 0; step < ulps && value != 0 && std::isfinite(value); ++step) {
       if (low != 0 || value < 0) low = std::nextafter(low, Real{-INFINITY});
       if (high != 0 || value > 0) high = std::nextafter(high, Real{INFINITY});
     }
@@ -46,7 +53,7 @@ Outcome apply_to_exact(ScalarOp op, std::span<const Outcome> operands, DType fro
   const Outcome& a = operands.front();
   const Outcome& b = operands.back();
   if (is_float(from)) {
-    if (is_approximate(op)) return near(compute_wide(op, a.low, b.low, from), to);
+    if (is_approximate(op)) return near(compute_wide(op, a.low, b.low, from), ulps_allowed(op, from), to);
     // Neither the bits of a NaN nor the larger of two zeros is promised.
     if ((op == Bitcast || op == CopySign) && is_nan(b)) return {};
     if ((op == Maximum || op == Minimum) && a.low == 0 && b.low == 0) return either(a, b, to);

@@ -1,11 +1,16 @@
 #include "tests/cuda/simulator/accesses.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "tests/cuda/simulator/threads.h"
+
+extern "C" {
+alignas(16) char simulator_dynamic_shared[256 << 10];
+}
 
 namespace simulator {
 namespace {
@@ -25,6 +30,7 @@ struct Watch {
   std::span<const char> stacks;
   std::vector<Allocation> reachable;
   Allocation recent{};
+  Allocation dynamic_shared{};
   std::vector<Uses> shared;
   std::uint64_t block_phase = 0;
   std::uint64_t phase = 0;
@@ -64,6 +70,8 @@ bool holds(const Allocation& allocation, const char* at, std::size_t size) {
   }
   const Entry& image = watch.entry;
   if (at >= image.shared && at + size <= image.end) return check_shared(at - image.shared, size, write);
+  if (holds(watch.dynamic_shared, at, size))
+    return check_shared(image.end - image.shared + (at - simulator_dynamic_shared), size, write);
   if (!write && ((at >= image.begin && at < image.shared) || is_thread_position(at))) return;
   abort_kernel(kIllegalAddress,
                fmt::format("a {} of {} bytes out of bounds", write ? "write" : "read", size));
@@ -79,12 +87,15 @@ inline void check(const char* at, std::size_t size, std::size_t alignment, bool 
 
 }  // namespace
 
-void watch_kernel(const Entry& entry, std::vector<Allocation> reachable, std::span<const char> stacks) {
+void watch_kernel(const Entry& entry, std::vector<Allocation> reachable, std::span<const char> stacks,
+                  std::size_t dynamic_bytes) {
   watch.entry = entry;
   watch.stacks = stacks;
   watch.reachable = std::move(reachable);
   watch.recent = {};
-  if (entry.end - entry.shared > std::ssize(watch.shared)) watch.shared.resize(entry.end - entry.shared);
+  const auto dynamic = std::bit_cast<std::uintptr_t>(+simulator_dynamic_shared);
+  watch.dynamic_shared = {dynamic, dynamic + dynamic_bytes};
+  watch.shared.resize(std::max(watch.shared.size(), entry.end - entry.shared + dynamic_bytes));
 }
 
 void watch_block() { watch.block_phase = ++watch.phase; }

@@ -13,7 +13,8 @@
 
 namespace simulator {
 
-void watch_kernel(const Entry& entry, std::vector<Allocation> reachable, std::span<const char> stacks);
+void watch_kernel(const Entry& entry, std::vector<Allocation> reachable, std::span<const char> stacks,
+                  std::size_t dynamic_bytes);
 void watch_block();
 void watch_barrier();
 void watch_thread(int thread);

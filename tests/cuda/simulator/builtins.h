@@ -17,6 +17,7 @@ struct dim3 {
 
 extern "C" {
 extern const dim3 threadIdx, blockIdx, blockDim, gridDim;
+extern char simulator_dynamic_shared[];
 
 void __syncthreads(int line = __builtin_LINE());
 /// Gives `bits` to the threads of `mask`, and takes those of lane `source`.
@@ -30,13 +31,15 @@ unsigned long long simulator_exchange(unsigned mask, unsigned long long bits, in
   double name(double, double);
 // clang-format off
 SIMULATOR_UNARY(fabs) SIMULATOR_UNARY(floor) SIMULATOR_UNARY(ceil) SIMULATOR_UNARY(trunc) SIMULATOR_UNARY(rint)
-SIMULATOR_UNARY(sqrt) SIMULATOR_UNARY(cbrt) SIMULATOR_UNARY(erf) SIMULATOR_UNARY(exp) SIMULATOR_UNARY(exp2)
+SIMULATOR_UNARY(sqrt) SIMULATOR_UNARY(erf) SIMULATOR_UNARY(exp) SIMULATOR_UNARY(exp2)
 SIMULATOR_UNARY(exp10) SIMULATOR_UNARY(expm1) SIMULATOR_UNARY(log) SIMULATOR_UNARY(log2) SIMULATOR_UNARY(log10)
 SIMULATOR_UNARY(log1p) SIMULATOR_UNARY(sin) SIMULATOR_UNARY(cos) SIMULATOR_UNARY(tan) SIMULATOR_UNARY(asin)
 SIMULATOR_UNARY(acos) SIMULATOR_UNARY(atan) SIMULATOR_UNARY(sinh) SIMULATOR_UNARY(cosh) SIMULATOR_UNARY(tanh)
 SIMULATOR_UNARY(asinh) SIMULATOR_UNARY(acosh) SIMULATOR_UNARY(atanh)
 SIMULATOR_BINARY(fmod) SIMULATOR_BINARY(copysign) SIMULATOR_BINARY(pow) SIMULATOR_BINARY(atan2)
 SIMULATOR_BINARY(hypot) SIMULATOR_BINARY(fmax) SIMULATOR_BINARY(fmin)
+float cbrtf(float);
+long double cbrtl(long double);
 float fmaf(float, float, float);
 double fma(double, double, double);
 // clang-format on
@@ -46,6 +49,9 @@ unsigned short ptx_cvt_rn_f16_f32(float);
 unsigned short ptx_cvt_rn_bf16_f32(float);
 float ptx_cvt_f32_f16(unsigned short);
 }
+
+/// The C library's own is less exact than CUDA's.
+static inline double cbrt(double x) { return static_cast<double>(cbrtl(x)); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

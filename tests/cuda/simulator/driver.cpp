@@ -224,6 +224,15 @@ int cuModuleGetFunction(FunctionHandle* handle, ModuleHandle module, const char*
   });
 }
 
+int cuFuncSetAttribute(FunctionHandle function, int attribute, int value) {
+  return serve(__func__, [&](Machine& machine) {
+    require(attribute == kMostDynamicShared, kInvalidValue, "an attribute that is not simulated");
+    require(value >= 0 && value <= machine.current_device().shared_bytes, kInvalidValue,
+            "the device has less shared memory");
+    reinterpret_cast<Function*>(function)->most_dynamic_shared = value;
+  });
+}
+
 }  // extern "C"
 }  // namespace simulator
 // NOLINTEND(readability-identifier-naming)

@@ -24,6 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kKernelMark = "extern \"C\" __global__ ";
+constexpr std::string_view kDynamicMark = "extern __shared__ ";
 constexpr std::string_view kBounds = "void __launch_bounds__(";
 // The thread sanitizer's instrumentation is used without its runtime: accesses.cpp defines the calls.
 constexpr std::string_view kFlags =
@@ -69,8 +70,17 @@ std::string between(const std::string& text, std::size_t& at, std::string_view o
   return text.substr(begin, at - begin);
 }
 
-/// Turns `asm("a.b %0, %1;" : "=h"(out) : "f"(in));` into `out = ptx_a_b(in);`, and hides the kernels' names.
+/// Turns `asm("a.b %0, %1;" : "=h"(out) : "f"(in));` into `out = ptx_a_b(in);`, points each
+/// `extern __shared__ T name[];` at the simulator's memory, and hides the kernels' names.
 std::string for_host(std::string source) {
+  for (std::size_t start = 0; (start = source.find(kDynamicMark, start)) != std::string::npos;) {
+    std::size_t at = start;
+    const std::string declared = between(source, at, kDynamicMark, '[');
+    const std::size_t name = declared.rfind(' ');
+    source.replace(start, source.find(';', at) - start,
+                   fmt::format("auto* const {} = ({}*)simulator_dynamic_shared", declared.substr(name),
+                               declared.substr(0, name)));
+  }
   for (std::size_t start = 0; (start = source.find("asm(\"", start)) != std::string::npos;) {
     std::size_t at = start;
     std::string instruction = between(source, at, "asm(\"", ' ');

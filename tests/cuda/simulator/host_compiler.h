@@ -18,6 +18,7 @@ struct Function {
   Module* module;
   std::string name;
   unsigned max_threads;
+  unsigned most_dynamic_shared = 48 << 10;
   const Entry* entry = nullptr;
   std::uint64_t accesses = 0;  ///< Over all its runs.
 };

@@ -14,14 +14,16 @@ struct Launch {
   explicit Launch(const tarry::cuda::KernelNode& node)
       : function(reinterpret_cast<Function*>(node.function)),
         grid{node.blocks[0], node.blocks[1], node.blocks[2]},
-        block{node.threads[0], node.threads[1], node.threads[2]} {
+        block{node.threads[0], node.threads[1], node.threads[2]},
+        shared_bytes(node.shared_bytes) {
     require(grid.count() > 0 && block.count() > 0, kInvalidValue, "an empty launch");
     require(grid.x < 1U << 31 && grid.y <= 65535 && grid.z <= 65535, kInvalidValue, "the grid is too large");
     require(block.count() <= 1024 && block.z <= 64, kInvalidValue, "the block is too large");
     require(block.count() <= function->max_threads, kInvalidValue,
             "the block is over the kernel's launch bounds");
-    require(node.shared_bytes == 0 && node.extra == nullptr, kInvalidValue,
-            "a launch option that is not simulated");
+    require(shared_bytes <= function->most_dynamic_shared, kInvalidValue,
+            "more shared memory than the kernel may have");
+    require(node.extra == nullptr, kInvalidValue, "a launch option that is not simulated");
     compile_new_modules();
     require(function->entry != nullptr, kInvalidImage, "the kernel did not compile");
 
@@ -37,12 +39,14 @@ struct Launch {
 
   void submit_to(Stream& stream) const {
     require(function->module->device == stream.device, kInvalidHandle, "the kernel is of another context");
-    stream.submit([*this, device = stream.device] { run_kernel(*function, device, grid, block, words); });
+    stream.submit(
+        [*this, device = stream.device] { run_kernel(*function, device, grid, block, shared_bytes, words); });
   }
 
   Function* function;
   Dimensions grid;
   Dimensions block;
+  unsigned shared_bytes;
   std::vector<std::uint64_t> words;
 };
 

@@ -19,7 +19,6 @@ inline constexpr int kInvalidImage = 200;
 inline constexpr int kInvalidContext = 201;
 inline constexpr int kNoBinaryForGpu = 209;
 inline constexpr int kInvalidHandle = 400;
-inline constexpr int kNotFound = 500;
 inline constexpr int kIllegalAddress = 700;
 inline constexpr int kMisalignedAddress = 716;
 inline constexpr int kLaunchFailed = 719;
@@ -60,6 +59,7 @@ struct Device {
   const char* name;
   int capability;
   int multiprocessors;
+  int shared_bytes;  ///< The most that a block can ask for.
   Stream default_stream{index};
   std::size_t bytes_free = std::size_t{8} << 30;
 };
@@ -86,7 +86,8 @@ struct Machine {
   Stream& stream(void* handle);
 
   std::mutex mutex;
-  Device devices[kDeviceCount] = {{0, "Simulated sm_90", 90, 132}, {1, "Simulated sm_75", 75, 40}};
+  Device devices[kDeviceCount] = {{0, "Simulated sm_90", 90, 132, 227 << 10},
+                                  {1, "Simulated sm_75", 75, 40, 64 << 10}};
   std::map<std::uintptr_t, Allocation> allocations;
   /// The fault that lost the devices, as on a real one.
   int sticky_status = 0;

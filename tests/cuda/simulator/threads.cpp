@@ -202,7 +202,7 @@ std::vector<Allocation> reachable_from(const std::vector<std::uint64_t>& paramet
 
 }  // namespace
 
-void run_kernel(Function& function, int device, Dimensions grid, Dimensions block,
+void run_kernel(Function& function, int device, Dimensions grid, Dimensions block, unsigned shared_bytes,
                 std::vector<std::uint64_t> parameters) {
   require(!function.module->unloaded, kLaunchFailed, "a module was unloaded before its kernel ran");
   std::vector<void*> pointers;
@@ -218,7 +218,7 @@ void run_kernel(Function& function, int device, Dimensions grid, Dimensions bloc
     for (std::uint64_t done = 0; done < grid.count(); ++done) {
       if (function.accesses > kBusyAccesses && !function.module->optimized) optimize(*function.module);
       if (watched != function.entry)
-        watch_kernel(*function.entry, reachable_from(parameters, device), scheduler.stacks());
+        watch_kernel(*function.entry, reachable_from(parameters, device), scheduler.stacks(), shared_bytes);
       watched = function.entry;
       blockIdx = position_in(grid, backwards ? grid.count() - 1 - done : done);
       scheduler.run_block(*function.entry);

@@ -18,7 +18,7 @@ struct Dimensions {
 };
 
 /// Throws a refusal if a thread breaks a rule. Each parameter has a word of its own.
-void run_kernel(Function& function, int device, Dimensions grid, Dimensions block,
+void run_kernel(Function& function, int device, Dimensions grid, Dimensions block, unsigned shared_bytes,
                 std::vector<std::uint64_t> parameters);
 
 /// Ends the running kernel, from one of its threads.

@@ -1,6 +1,6 @@
 """Gathers the built programs that check Tarry on a GPU, with the libraries they need, and runs or packs them.
 
-Other options go to the bundle's own script: see on_gpu.py.
+Other options go to the bundle's own script: see run.py.
 """
 
 import argparse
@@ -14,13 +14,13 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parent.parent
+ROOT = HERE.parents[2]
 BUILD = Path(os.environ.get("TARRY_BUILD", ROOT / "build"))
 NAME = "tarry-gpu"
 LARGEST_BUNDLE = 60_000_000
 
-SUITES = ["ops", "cuda", "faults", "fusion", "streams"]
-PROGRAMS = [f"test_{suite}" for suite in [*SUITES, "random"]] + ["cuda_measure", "tarry_gpt2"]
+SUITES = ["test_ops", "test_cuda", "test_faults", "test_embedding"]
+PROGRAMS = [*SUITES, "test_random", "cuda_measure", "tarry_gpt2"]
 # These must be the other machine's own, and at least as new as this one's.
 SYSTEM_LIBRARIES = re.compile(r"(libc|libm|libdl|libpthread|librt|libstdc\+\+|libgcc_s)\.so")
 
@@ -38,7 +38,7 @@ def libraries_of(program, environment=None):
     return {name: Path(path) for name, path in found if not SYSTEM_LIBRARIES.match(name)}
 
 
-def gather(bundle):
+def gather_programs(bundle):
     libraries = {}
     for folder in ("bin", "lib"):
         (bundle / folder).mkdir(parents=True)
@@ -47,12 +47,33 @@ def gather(bundle):
         libraries |= libraries_of(built(name))
     for name, path in libraries.items():
         subprocess.run(["strip", path, "-o", bundle / "lib" / name], check=True)
-    files = {suite: sorted(file.stem for file in (ROOT / "tests" / suite).glob("*_test.cpp")) for suite in SUITES}
-    files["cuda"].remove("simulator_test")
-    (bundle / "suites.json").write_text(json.dumps(files))
-    shutil.copy(HERE / "on_gpu.py", bundle / "dev")
-    shutil.copy(HERE / "torch_demo.py", bundle)
-    (bundle / "dev").chmod(0o755)
+    (bundle / "suites.json").write_text(json.dumps(SUITES))
+
+
+def gather_module_sources(module):
+    """A built module would fit only this machine's Python."""
+    nanobind = re.search(r"^nanobind_DIR:\w+=(.+)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
+    if not nanobind:
+        sys.exit(f"the Python module is not configured in {BUILD}: use ./dev gpu")
+    headers = subprocess.check_output(["pkg-config", "--variable=includedir", "fmt"], text=True).strip()
+    copy_folder(Path(nanobind[1]).parent, module / "nanobind")
+    copy_folder(ROOT / "bindings/python", module / "bindings")
+    copy_folder(ROOT / "include", module / "include")
+    copy_folder(Path(headers) / "fmt", module / "include/fmt")
+    shutil.copy(HERE / "module.cmake", module / "CMakeLists.txt")
+
+
+def copy_folder(source, to):
+    shutil.copytree(source, to, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def gather(bundle):
+    gather_programs(bundle)
+    gather_module_sources(bundle / "module")
+    copy_folder(ROOT / "benches/yardstick", bundle / "yardstick")
+    for script in HERE.glob("*.py"):
+        if script.name != "bundle.py":
+            shutil.copy(script, bundle / ("dev" if script.name == "run.py" else script.name))
 
 
 def pack(bundle, archive):
@@ -81,7 +102,9 @@ def rehearse(archive, folder, options):
 def main():
     parser = argparse.ArgumentParser(prog="./dev gpu", description=__doc__)
     action = parser.add_mutually_exclusive_group()
-    action.add_argument("--bundle", action="store_true", help=f"write dist/{NAME}.tar.xz, for another machine")
+    action.add_argument(
+        "--bundle", action="store_true", help=f"write dist/{NAME}.tar.xz, for another machine"
+    )
     action.add_argument("--rehearse", action="store_true", help="pack, unpack and run it on the simulator")
     chosen, others = parser.parse_known_args()
     if chosen.bundle and others:

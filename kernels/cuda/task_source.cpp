@@ -1,0 +1,43 @@
+#include "kernels/cuda/task_source.h"
+
+#include <ranges>
+
+namespace tarry::cuda {
+
+void write_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
+  if (mapping.turn != kNoAxis) {
+    out.line("Index task = blockIdx.x;");
+  } else {
+    out.line("Index task = Index(blockIdx.x) * {};",
+             mapping.has_column_team() ? "(blockDim.y / team_size) + threadIdx.y / team_size"
+                                       : "blockDim.y + threadIdx.y");
+    out.line("if (task >= tasks) return;");
+  }
+  for (const AxisId axis : mapping.grid | std::views::reverse) {
+    const auto counter = [&](const std::string& count) {
+      return axis == mapping.grid.front() ? "task" : fmt::format("peel(task, {})", count);
+    };
+    const std::string extent = spell.extent(axis);
+    if (axis == mapping.grid_lane) {
+      out.line("const Index start = {} * Index(blockDim.x * kItems);", counter("stretches"));
+    } else if (axis == mapping.turn) {
+      out.line("const Index top = {} * 32, rows = {} - top;", counter(fmt::format("({} + 31) / 32", extent)),
+               extent);
+      out.line("const Index i{} = top + least(threadIdx.y, rows - 1);", axis);
+    } else {
+      out.line("const Index i{} = {};", axis, counter(extent));
+    }
+  }
+  // A thread below the last row has no items, but must still help to read the tile.
+  if (mapping.grid_lane != kNoAxis) {
+    out.line("const Lanes at(start, {}, aligned);",
+             fmt::format(fmt::runtime(mapping.turn != kNoAxis ? "threadIdx.y < rows ? {} : 0" : "{}"),
+                         spell.extent(mapping.grid_lane)));
+  }
+  if (!mapping.has_row_team() && !mapping.has_column_team()) return;
+  out.line("__shared__ u64 scratch[{}];", mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
+  if (mapping.has_row_team()) out.line("const Team row(1, blockDim.x, scratch);");
+  if (mapping.has_column_team()) out.line("const Team column(blockDim.x, team_size, scratch);");
+}
+
+}  // namespace tarry::cuda
