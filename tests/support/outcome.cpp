@@ -86,7 +86,8 @@ Outcome apply_wave(ScalarOp op, const Outcome& angle, DType dtype) {
   const double width = angle.high - angle.low;
   if (!std::isfinite(width)) return {};
   const long double start = compute_wide(op, angle.low, 0, dtype);
-  return either(near(start - width, dtype), near(start + width, dtype), dtype);
+  const int ulps = ulps_allowed(op, dtype);
+  return either(near(start - width, ulps, dtype), near(start + width, ulps, dtype), dtype);
 }
 
 /// Tries each end of each range among the operands, from number `place` on.
