@@ -36,9 +36,9 @@ class AttentionWriter {
   }
 
   std::string write() {
-    out_.add(kernel_opening(
-        kTileThreads, fmt::format("{}, {}, {}", scores_.spell().parameters(), weights_.spell().parameters(),
-                                  results_.spell().parameters())));
+    out_.add(kernel_opening(fmt::format("{}, 2", kTileThreads),
+                            fmt::format("{}, {}, {}", scores_.spell().parameters(),
+                                        weights_.spell().parameters(), results_.spell().parameters())));
     find_task();
     write_scores();
     results_.right_operand("values", "kSide", "first_column");

@@ -12,66 +12,54 @@ constexpr std::array kHelpers = std::to_array<Helper>({
     {"Pack<", R"(
 template <class T, int kCount> struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack { T item[kCount]; };
 )"},
-    {"Lanes", R"(
-// Neighbouring threads have neighbouring packs if the buffers are aligned for that, and else neighbouring elements.
-struct Lanes {
-  Index start, end, first;
-  int gap, leap;
-  bool packed;  // None of this thread's packs is cut by the end.
-  Lanes(Index start, Index end, bool aligned) : start(start), end(end) {
-    first = start + Index(threadIdx.x) * (kInRuns ? kItems : aligned ? kPack : 1);
-    gap = kInRuns || aligned ? 1 : blockDim.x;
-    leap = kInRuns ? kPack : blockDim.x * kPack;
-    packed = aligned && (end % kPack == 0 || has(kItems - 1));
-  }
-  Index operator[](int k) const { return first + k / kPack * leap + k % kPack * gap; }
-  bool has(int k) const { return (*this)[k] < end; }
+    {"in_lanes(", R"(
+// Neighbouring threads have neighbouring packs, or else neighbouring elements. Items past the end stand on the last
+// ones again, so that loads need no branch.
+template <bool kInPacks> struct Lanes {
+  static constexpr int kRun = kInPacks ? kPack : 1;
+  Index start, end, limit;
+  Index run(int k) const { return start + Index(kInRuns ? threadIdx.x * kItems + k / kRun * kRun : (threadIdx.x + k / kRun * blockDim.x) * kRun); }
+  Index operator[](int k) const { return least(run(k), end - kRun) + k % kRun; }
+  bool has(int k) const { return run(k) < limit; }
 };
-)"},
-    {"load_whole(", R"(
-template <class T> void load_whole(T (&to)[kItems], const T* from, const Index (&offset)[kItems]) {
-  Pack<T, kPack> pack;
-  EACH_ITEM {
-    if (k % kPack == 0) pack = *(const Pack<T, kPack>*)(from + offset[k]);
-    to[k] = pack.item[k % kPack];
+
+// One step of a loop in lanes. The body is compiled twice, so that packs pay nothing for the general case.
+template <class Body> __forceinline__ void in_lanes(Index start, Index end, bool aligned, Body body, bool idle = false) {
+  if constexpr (kPack > 1) {
+    if (aligned && (end % kPack == 0 || start + Index(blockDim.x * kItems) <= end)) return body(Lanes<true>{start, end, idle ? 0 : end});
   }
+  body(Lanes<false>{start, end, idle ? 0 : end});
 }
 )"},
     {"load(", R"(
-template <class T> void load(T (&to)[kItems], const T* from, const Index (&offset)[kItems], const Lanes& at) {
-  if (at.packed) {
-    Pack<T, kPack> packs[kItems / kPack] = {};
-    EACH_ITEM if (k % kPack == 0 && at.has(k)) packs[k / kPack] = *(const Pack<T, kPack>*)(from + offset[k]);
-    EACH_ITEM to[k] = packs[k / kPack].item[k % kPack];
-  } else {
-    EACH_ITEM to[k] = at.has(k) ? from[offset[k]] : T(0);
+template <class T, class At> void load(T (&to)[kItems], const T* from, const Index (&offset)[kItems], At) {
+  Pack<T, At::kRun> pack;
+  EACH_ITEM {
+    if (k % At::kRun == 0) pack = *(const Pack<T, At::kRun>*)(from + offset[k]);
+    to[k] = pack.item[k % At::kRun];
   }
 }
 )"},
     {"store(", R"(
-template <class T> void store(T* to, const Index (&offset)[kItems], const T (&from)[kItems], const Lanes& at) {
-  if (at.packed) {
-    Pack<T, kPack> pack;
-    EACH_ITEM {
-      pack.item[k % kPack] = from[k];
-      if (k % kPack == kPack - 1 && at.has(k)) *(Pack<T, kPack>*)(to + offset[k + 1 - kPack]) = pack;
-    }
-  } else {
-    EACH_ITEM if (at.has(k)) to[offset[k]] = from[k];
+template <class T, class At> void store(T* to, const Index (&offset)[kItems], const T (&from)[kItems], At at) {
+  Pack<T, At::kRun> pack;
+  EACH_ITEM {
+    pack.item[k % At::kRun] = from[k];
+    if (k % At::kRun == At::kRun - 1 && at.has(k)) *(Pack<T, At::kRun>*)(to + offset[k + 1 - At::kRun]) = pack;
   }
 }
 )"},
     {"turn(", R"(
 // A block of 8 x 32 threads reads a tile along its rows, which are neighbours in memory, and takes it by columns.
-template <class T> void turn(T (&to)[kItems], T (&tile)[8 * kItems][33], const T* corner, Index stride, Index rows,
-                             Index columns, const Lanes& at) {
+template <class T, class At> void turn(T (&to)[kItems], T (&tile)[8 * kItems][33], const T* corner, Index stride, Index rows, At at) {
+  const Index columns = at.end - at.start;
   const int thread = threadIdx.y * 8 + threadIdx.x, row = thread % 32;
   EACH_ITEM {
     const int column = thread / 32 + 8 * k;
     if (row < rows && column < columns) tile[column][row] = corner[column * stride + row];
   }
   __syncthreads();
-  EACH_ITEM to[k] = at.has(k) ? tile[at[k] - at.start][threadIdx.y] : T(0);
+  EACH_ITEM to[k] = tile[at[k] - at.start][least(threadIdx.y, rows - 1)];
 }
 )"},
 
@@ -96,13 +84,21 @@ struct Team {
   }
 };
 )"},
+    {"with_partner(", R"(
+// Both threads of a pair get the same bits.
+template <class T, class Combine> T with_partner(T x, u32 mask, int distance, bool is_second, Combine combine) {
+  const T other = T(__shfl_xor_sync(mask, +x, distance));
+  return combine(is_second ? other : x, is_second ? x : other);
+}
+)"},
     {"reduce(", R"(
 // Gives every member the same total, in an order that only the team's shape decides.
 template <class T, class Combine> T reduce(T x, const Team& team, Combine combine) {
-  for (int distance = team.stride; distance < team.span() && distance < 32; distance *= 2) {
-    const T other = T(__shfl_xor_sync(team.mask, +x, distance));
-    const bool is_second = team.thread & distance;
-    x = combine(is_second ? other : x, is_second ? x : other);
+  if (team.span() >= 32) {
+    EACH(bit, 5) if (1 << bit >= team.stride) x = with_partner(x, ~0u, 1 << bit, team.thread >> bit & 1, combine);
+  } else {
+#pragma unroll 1
+    for (int distance = team.stride; distance < team.span(); distance *= 2) x = with_partner(x, team.mask, distance, team.thread & distance, combine);
   }
   if (team.span() <= 32 || team.size == 1) return x;
   T* const totals = (T*)team.scratch + (team.thread & (team.stride - 1));

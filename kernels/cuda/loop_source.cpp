@@ -42,14 +42,17 @@ class LoopWriter {
       : program_(program), mapping_(mapping), spell_(program) {}
 
   std::string write() {
-    out_.early(kernel_opening(
-        kLargestBlock, spell_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
-    write_task(out_, mapping_, spell_);
+    out_.early(
+        kernel_opening(fmt::to_string(kLargestBlock),
+                       spell_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
+    std::set<ValueId> kept;
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
-      if (statement.kind == Kind::Keep)
+      if (statement.kind == Kind::Keep && kept.insert(statement.id).second)
         out_.line("{} kept{}[kItems];", spell_.type(statement.id), statement.id);
     });
+    open_task(out_, mapping_, spell_);
     block(program_.body);
+    close_task(out_, mapping_);
     out_.line("}}");
     return out_.text();
   }
@@ -58,8 +61,9 @@ class LoopWriter {
   // Blocks.
 
   void block(const Block& statements) {
-    for (const Statement& next : mapping_.owned_index == kNoValue ? with_loads_first(statements)
-                                                                  : with_owned_index_first(statements)) {
+    const bool is_owned = mapping_.owned_index != kNoValue;
+    for (const Statement& next :
+         is_owned ? with_owned_index_first(statements) : with_loads_first(statements)) {
       switch (next.kind) {
         case Kind::Compute: compute(next.id); break;
         case Kind::Loop: loop(next.id); break;
@@ -73,7 +77,7 @@ class LoopWriter {
     }
   }
 
-  /// The compiler moves no load across the branches in a stream's access, so they are put side by side here:
+  /// A division branches, and the compiler moves no load across that. So they are put side by side here:
   /// first the indices that the block starts with, then the loads that need no more than those.
   Block with_loads_first(const Block& statements) const {
     std::array<Block, 3> stages;
@@ -126,7 +130,6 @@ class LoopWriter {
       if (std::ranges::count(mapping_.turned, id) > 0) return turned_load(id);
       if (mapping_.is_stream(value.operands[0], value.slot, spell_.lane)) {
         out_.declare_array(spell_.type(id), fmt::format("v{}", id));
-        if (whole_packs_) return out_.line("load_whole(v{}, b{}, v{});", id, value.slot, value.operands[0]);
         return out_.line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
       }
     }
@@ -147,9 +150,8 @@ class LoopWriter {
                             spell_(factor));
     }
     out_.declare_array(spell_.type(id), fmt::format("v{}", id));
-    out_.line("__shared__ {} tile{}[8 * kItems][33];", spell_.type(id), id);
-    out_.line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, {4} - start, at);", id, load.slot, corner,
-              spell_(program_.factor(load.operands[0], spell_.lane)), spell_.extent(spell_.lane));
+    out_.line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, at);", id, load.slot, corner,
+              spell_(program_.factor(load.operands[0], spell_.lane)));
   }
 
   void store(const Store& store) {
@@ -307,38 +309,27 @@ class LoopWriter {
 
   void steps(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
-    if (mapping_.lanes[id]) {
-      if (is_one_step(id)) {
-        out_.line("{{");
-      } else {
-        out_.line("#pragma unroll 1");
-        out_.line("for (Index start = {}; start < {}; start += {}) {{", range.begin, range.end, range.stride);
-      }
-      out_.line("const Lanes at({}, {}, aligned);", is_one_step(id) ? range.begin : "start", range.end);
-      spell_.lane = loop.axis;
-      body(loop);
-      spell_.lane = kNoAxis;
-      return;
-    }
-    const auto counted = [&](int unroll) {
-      out_.line("#pragma unroll {}", unroll);
+    if (!mapping_.lanes[id]) {
+      out_.line("#pragma unroll {}", only_waits_for_memory(loop) ? 4 : 1);
       out_.line("for (Index i{0} = {1}{2}; i{0} < {3}; i{0} += {4}) {{", loop.axis, range.begin,
                 divides ? " + column.member" : "", range.end, range.stride);
       body(loop);
-    };
-    if (!only_waits_for_memory(loop)) return counted(1);
-    if (spell_.lane == kNoAxis || !reads_streams(loop)) return counted(4);
-    // With no branch in it, the loads of several steps are in flight at once.
-    out_.line("if (at.packed && at.has(kItems - 1)) {{");
-    whole_packs_ = true;
-    counted(4);
-    whole_packs_ = false;
-    out_.line("}} else {{");
-    counted(1);
-    out_.line("}}");
+      return out_.line("}}");
+    }
+    if (!is_one_step(id)) {
+      out_.line("#pragma unroll 1");
+      out_.line("for (Index start = {}; start < {}; start += {}) {{", range.begin, range.end, range.stride);
+    }
+    out_.line("in_lanes({}, {}, aligned, [&](auto at) {{", is_one_step(id) ? range.begin : "start",
+              range.end);
+    spell_.lane = loop.axis;
+    body(loop);
+    spell_.lane = kNoAxis;
+    out_.line("}});");
+    if (!is_one_step(id)) out_.line("}}");
   }
 
-  /// The statements, the folds' steps, and the closing brace.
+  /// The statements, and then the folds' steps.
   void body(const Loop& loop) {
     block(loop.body);
     for (const ValueId carried : loop.carries) {
@@ -348,7 +339,6 @@ class LoopWriter {
       if (program_.values[carried].is_fold() && std::ranges::none_of(loop.body, carries_too))
         fold_step(carried);
     }
-    out_.line("}}");
   }
 
   bool only_waits_for_memory(const Loop& loop) const {
@@ -361,13 +351,6 @@ class LoopWriter {
     return cost * mapping_.items <= kFewAdditions * 8;
   }
 
-  bool reads_streams(const Loop& loop) const {
-    return std::ranges::any_of(loop.body, [&](const Statement& inner) {
-      const Value& value = program_.values[inner.id];
-      return value.kind == ValueKind::Load && mapping_.is_stream(value.operands[0], value.slot, spell_.lane);
-    });
-  }
-
   const Program& program_;
   const Mapping& mapping_;
   Speller spell_;
@@ -378,7 +361,6 @@ class LoopWriter {
   Team row_{"row", mapping_.has_row_team()};
   Team column_{"column", mapping_.has_column_team()};
   int depth_ = 0;  ///< Of the loops that are open within the task.
-  bool whole_packs_ = false;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ constexpr int kAccessBytes = 16;
 /// A thread of a kernel that costs no more additions than this mostly waits for memory, so it takes two
 /// packs.
 constexpr int kLightWork = 64;
+constexpr int kFewStreams = 8;
 constexpr int kTurnedBytes = 40 << 10;
 
 class Mapper {
@@ -121,7 +122,8 @@ class Mapper {
     const bool has_lanes = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
     if (!mapping_.kept.empty()) {
       mapping_.items = kKeptItems;
-    } else if (has_lanes && task_axes_.empty() && cost_ <= kLightWork && mapping_.pack <= 4) {
+    } else if (has_lanes && task_axes_.empty() && cost_ <= kLightWork &&
+               std::ssize(mapping_.streams) <= kFewStreams && mapping_.pack <= 4) {
       mapping_.items *= 2;
     }
   }

@@ -50,9 +50,15 @@ template <class T, class F> T saturate(F x, T low, T high) {
 )"},
     {"maximum<", R"(
 template <class T> T maximum(T a, T b) { return a < b || b != b ? b : a; }
+#if __CUDA_ARCH__ >= 800
+template <> inline f32 maximum(f32 a, f32 b) { f32 y; asm("max.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
+#endif
 )"},
     {"minimum<", R"(
 template <class T> T minimum(T a, T b) { return b < a || b != b ? b : a; }
+#if __CUDA_ARCH__ >= 800
+template <> inline f32 minimum(f32 a, f32 b) { f32 y; asm("min.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
+#endif
 )"},
     {"quotient<", R"(
 template <class T> T quotient(T a, T b) { return b == 0 ? 0 : T(-1) < T(1) && b == T(-1) ? T(0 - u64(a)) : a / b; }

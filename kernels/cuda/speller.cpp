@@ -53,12 +53,9 @@ std::string Speller::affine(ValueId id) const {
 
 std::string Speller::load(ValueId id) const {
   const Value& value = program_.values[id];
-  std::vector<std::string> conditions;
-  if (is_array(id)) conditions.emplace_back("at.has(k)");
-  if (value.operands[1] != kNoValue) conditions.push_back((*this)(value.operands[1]));
   std::string element = fmt::format("{}b{}[{}]", prefix_, value.slot, (*this)(value.operands[0]));
-  if (conditions.empty()) return element;
-  return fmt::format("{} ? {} : {}", fmt::join(conditions, " && "), element, literal(0, value.dtype));
+  if (value.operands[1] == kNoValue) return element;
+  return fmt::format("{} ? {} : {}", (*this)(value.operands[1]), element, literal(0, value.dtype));
 }
 
 std::string Speller::expression(ValueId id) const {
@@ -111,8 +108,8 @@ std::string Speller::parameters() const {
   return fmt::to_string(fmt::join(parameters, ", "));
 }
 
-std::string kernel_opening(int max_threads, std::string_view parameters) {
-  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{", max_threads, kKernelName,
+std::string kernel_opening(std::string_view bounds, std::string_view parameters) {
+  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{", bounds, kKernelName,
                      parameters);
 }
 

@@ -56,7 +56,8 @@ class Speller {
   std::vector<bool> indices_;
 };
 
-std::string kernel_opening(int max_threads, std::string_view parameters);
+/// `bounds` are the most threads in a block, and perhaps the blocks that should fit a multiprocessor.
+std::string kernel_opening(std::string_view bounds, std::string_view parameters);
 
 /// Defines `Index`, and `Count`, which is its unsigned twin.
 std::string index_types(IndexWidth width);

@@ -4,7 +4,7 @@
 
 namespace tarry::cuda {
 
-void write_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
+void open_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
   if (mapping.turn != kNoAxis) {
     out.line("Index task = blockIdx.x;");
   } else {
@@ -28,16 +28,21 @@ void write_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
       out.line("const Index i{} = {};", axis, counter(extent));
     }
   }
-  // A thread below the last row has no items, but must still help to read the tile.
-  if (mapping.grid_lane != kNoAxis) {
-    out.line("const Lanes at(start, {}, aligned);",
-             fmt::format(fmt::runtime(mapping.turn != kNoAxis ? "threadIdx.y < rows ? {} : 0" : "{}"),
-                         spell.extent(mapping.grid_lane)));
-  }
-  if (!mapping.has_row_team() && !mapping.has_column_team()) return;
-  out.line("__shared__ u64 scratch[{}];", mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
+  if (mapping.has_row_team() || mapping.has_column_team())
+    out.line("__shared__ u64 scratch[{}];",
+             mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
   if (mapping.has_row_team()) out.line("const Team row(1, blockDim.x, scratch);");
   if (mapping.has_column_team()) out.line("const Team column(blockDim.x, team_size, scratch);");
+  for (const ValueId load : mapping.turned)
+    out.line("__shared__ {} tile{}[8 * kItems][33];", spell.type(load), load);
+  if (mapping.grid_lane != kNoAxis)
+    out.line("in_lanes(start, {}, aligned, [&](auto at) {{", spell.extent(mapping.grid_lane));
+}
+
+void close_task(ItemText& out, const Mapping& mapping) {
+  // A thread below the last row has no items, but must still help to read the tile.
+  if (mapping.grid_lane != kNoAxis)
+    out.line("}}{});", mapping.turn != kNoAxis ? ", threadIdx.y >= rows" : "");
 }
 
 }  // namespace tarry::cuda

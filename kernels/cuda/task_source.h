@@ -8,6 +8,7 @@ namespace tarry::cuda {
 
 /// The start of a loop kernel, where a thread finds its place: the counters of the parallel axes, its lanes
 /// `at` if those are parallel, and its teams `row` and `column`.
-void write_task(ItemText& out, const Mapping& mapping, const Speller& spell);
+void open_task(ItemText& out, const Mapping& mapping, const Speller& spell);
+void close_task(ItemText& out, const Mapping& mapping);
 
 }  // namespace tarry::cuda

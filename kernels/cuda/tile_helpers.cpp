@@ -20,7 +20,7 @@ template <int kLines, bool kAlongDepth> struct Share {
   Real next[kCount];
 
   // Neighbouring threads read neighbours in memory.
-  static int line(int k) { return kAlongDepth ? threadIdx.x / 16 + 16 * k : threadIdx.x % kLines; }
+  static u32 line(int k) { return kAlongDepth ? threadIdx.x / 16 % 16 + 16 * k : threadIdx.x % kLines; }
   static int step(int k) { return kAlongDepth ? threadIdx.x % 16 : threadIdx.x / kLines + 256 / kLines * k; }
   // Four lines that one thread multiplies end up side by side, to be read as one.
   void put(Tile& tile, Index steps) const {
@@ -60,8 +60,7 @@ template <class Left, class Right> __forceinline__ void accumulate(Real (&sums)[
       left.fetch(start + 16, to);
       right.fetch(start + 16, to);
     }
-#pragma unroll 4
-    for (int step = 0; step < 16; ++step) {
+    EACH(step, 16) {
       Pack<Real, 4> a[Left::kCount / 4], b[Right::kCount / 4];
       EACH(j, Left::kCount / 4) a[j] = lefts[step][16 * j + threadIdx.x / 16];
       EACH(k, Right::kCount / 4) b[k] = rights[step][16 * k + threadIdx.x % 16];
@@ -72,15 +71,14 @@ template <class Left, class Right> __forceinline__ void accumulate(Real (&sums)[
 }
 )"},
     {"finish_tile(", R"(
-// The sums are indexed by a counter here, which keeps the epilogue from being compiled once for each.
+// Rows are a real loop, which keeps the epilogue from being compiled once for each result.
 template <class Left, class Right, class Finish> __forceinline__ void finish_tile(const Real (&sums)[Left::kCount][Right::kCount], const Left& left, const Right& right, Finish finish) {
   Real row_sums[Left::kCount][Right::kCount];
   EACH(j, Left::kCount) EACH(k, Right::kCount) row_sums[j][k] = sums[j][k];
 #pragma unroll 1
   for (int j = 0; j < Left::kCount; ++j) {
     const Index row = left.first + threadIdx.x / 16 + 16 * j;
-#pragma unroll 1
-    for (int k = 0; k < Right::kCount; ++k) {
+    EACH(k, Right::kCount) {
       const Index column = right.first + threadIdx.x % 16 + 16 * k;
       if (row < left.size && column < right.size) finish(row, column, row_sums[j][k]);
     }
@@ -127,6 +125,11 @@ template <class Queries, class Keys, class Score> Scores<Queries, Keys, Score> s
   return {queries, keys, depth, score};
 }
 
+template <class T, class Combine> T along_row(T x, Combine combine) {
+  EACH(bit, 4) x = with_partner(x, ~0u, 1 << bit, threadIdx.x >> bit & 1, combine);
+  return x;
+}
+
 // A tile of weights as a left operand. Each thread already has just those that it would fetch.
 struct Weights : Share<64, true> {
   Real tile[4][4];
@@ -154,7 +157,7 @@ template <class T, class Scores, class Term, class Combine> __forceinline__ void
       if (scores.has(start, k)) totals[j] = combine(totals[j], next);
     });
   }
-  EACH(j, 4) totals[j] = reduce(totals[j], Team(1, 16, nullptr), combine);
+  EACH(j, 4) totals[j] = along_row(totals[j], combine);
 }
 )"},
     {"weigh_scores(", R"(
@@ -175,7 +178,6 @@ template <class Scores, class Weight, class Left, class Values> __forceinline__ 
 template <class Scores, class Term, class Shift, class Scale, class Values>
 __forceinline__ void running_softmax(Real (&sums)[4][Values::kCount], Real (&peaks)[4], Real (&totals)[4], Scores scores, Index rows_before, Term term, Shift shift, Scale scale, Values values) {
   const Real kLowest = __uint_as_float(0xFF800000);
-  const Team team(1, 16, nullptr);
   const auto shift_of = [&](int j) { return shift(j, rows_before + scores.row(j), 0, 0); };
 #pragma unroll 1
   for (Index start = 0; start < scores.keys.size; start += 64) {
@@ -187,7 +189,7 @@ __forceinline__ void running_softmax(Real (&sums)[4][Values::kCount], Real (&pea
     EACH(j, 4) {
       const Real before = shift_of(j);
       EACH(k, 4) peaks[j] = maximum<Real>(peaks[j], weights.tile[j][k]);
-      peaks[j] = reduce(peaks[j], team, [](Real a, Real b) { return maximum<Real>(a, b); });
+      peaks[j] = along_row(peaks[j], [](Real a, Real b) { return maximum<Real>(a, b); });
       // A row that is all masked so far has powers of 0, since a later score may still count.
       const Real now = shift_of(j) == kLowest ? 0 : shift_of(j), decay = expf(before - now);
       Real total = 0;
@@ -199,7 +201,7 @@ __forceinline__ void running_softmax(Real (&sums)[4][Values::kCount], Real (&pea
   }
   EACH(j, 4) {
     const Real undefined = shift_of(j) - shift_of(j);  // NaN if none did, and else 0.
-    totals[j] = reduce(totals[j], team, [](Real a, Real b) { return a + b; }) + undefined;
+    totals[j] = along_row(totals[j], [](Real a, Real b) { return a + b; }) + undefined;
     EACH(k, Values::kCount) sums[j][k] = scale(j, rows_before + scores.row(j), 0, sums[j][k] + undefined);
   }
 }

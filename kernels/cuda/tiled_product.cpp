@@ -10,7 +10,9 @@ std::string tiled_product_source(const Program& program, TileSide side, IndexWid
   const Product& product = program.product;
   SourceText out;
   PointWriter points(program, out);
-  out.add(kernel_opening(kTileThreads, points.spell().parameters()));
+  // Left to itself the assembler aims at four blocks, and for that computes addresses again in the main loop.
+  const int blocks = side == TileSide::Small && program.values[product.value].dtype == DType::Float32 ? 2 : 1;
+  out.add(kernel_opening(fmt::format("{}, {}", kTileThreads, blocks), points.spell().parameters()));
   out.add("Index task = blockIdx.x;");
   out.line("const Index first_column = tile_start(task, {}, kSide);", points.count(product.columns));
   out.line("const Index first_row = tile_start(task, {}, kSide);", points.count(product.rows));

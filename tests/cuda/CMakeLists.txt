@@ -43,6 +43,13 @@ function(simulated_test name)
 endfunction()
 
 simulated_test(back_end $<TARGET_FILE:test_cuda>)
+simulated_test(without_cublaslt TARRY_CUBLASLT=off $<TARGET_FILE:test_cuda> [products])
+simulated_test(random TARRY_RANDOM_COUNT=60 $<TARGET_FILE:test_random> "random programs*")
+foreach(suite ops faults embedding examples)
+  if(TARGET test_${suite})
+    simulated_test(${suite} $<TARGET_FILE:test_${suite}> ~[cpu]~[large])
+  endif()
+endforeach()
 
 # The simulator lists the sources that it loads, and the real NVRTC then compiles them all.
 add_test(NAME cuda_forget_kernels COMMAND ${CMAKE_COMMAND} -E rm -rf ${simulator_cache}/used)

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "runtime/cuda/api.h"
-#include "tests/cuda/simulator/halves.h"
 #include "tests/cuda/simulator/machine.h"
+#include "tests/cuda/simulator/ptx.h"
 
 namespace tarry::cuda {
 

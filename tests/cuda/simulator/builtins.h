@@ -48,6 +48,8 @@ double fma(double, double, double);
 unsigned short ptx_cvt_rn_f16_f32(float);
 unsigned short ptx_cvt_rn_bf16_f32(float);
 float ptx_cvt_f32_f16(unsigned short);
+float ptx_max_NaN_f32(float, float);
+float ptx_min_NaN_f32(float, float);
 }
 
 /// The C library's own is less exact than CUDA's.

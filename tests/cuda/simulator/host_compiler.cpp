@@ -86,9 +86,11 @@ std::string for_host(std::string source) {
     std::string instruction = between(source, at, "asm(\"", ' ');
     std::ranges::replace(instruction, '.', '_');
     const std::string output = between(source, at, "\"(", ')');
-    const std::string input = between(source, at, "\"(", ')');
-    source.replace(start, source.find(';', at) - start,
-                   fmt::format("{} = ptx_{}({})", output, instruction, input));
+    const std::size_t end = source.find(';', at);
+    std::string inputs;
+    while (source.find("\"(", at) < end)
+      inputs += (inputs.empty() ? "" : ", ") + between(source, at, "\"(", ')');
+    source.replace(start, end - start, fmt::format("{} = ptx_{}({})", output, instruction, inputs));
   }
   for (std::size_t start = 0; (start = source.find(kKernelMark, start)) != std::string::npos;) {
     source.replace(start, kKernelMark.size(), "static ");
