@@ -207,7 +207,7 @@ TEST_CASE("new lengths and positions make no new plan") {
   step(3, 5);
   CHECK(stats_during([&] {
           step(0, 6);
-          step(9, 7);
+          step(8, 7);
         }).kernels_compiled == 0);
 }
 
