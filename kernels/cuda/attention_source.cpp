@@ -35,8 +35,8 @@ class AttentionWriter {
     for (const ValueId load : passed_to(stages[2])) results_.supply(load, "passed");
   }
 
-  std::string write() {
-    out_.add(kernel_opening(fmt::format("{}, 2", kTileThreads),
+  std::string write(int blocks) {
+    out_.add(kernel_opening(fmt::format("{}, {}", kTileThreads, blocks),
                             fmt::format("{}, {}, {}", scores_.spell().parameters(),
                                         weights_.spell().parameters(), results_.spell().parameters())));
     find_task();
@@ -158,7 +158,7 @@ std::string attention_source(std::span<const Stage> stages, TileSide side, Index
   static_assert(kAttentionRows == 64, "as the helpers have it");
   return with_helpers(fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
                                   static_cast<int>(side)),
-                      AttentionWriter(stages).write());
+                      AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? 2 : 1));
 }
 
 }  // namespace tarry::cuda

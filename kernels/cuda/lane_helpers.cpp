@@ -65,12 +65,12 @@ template <class T, class At> void turn(T (&to)[kItems], T (&tile)[8 * kItems][33
 
     // Threads that work on one result.
     {"Team", R"(
-// `size` threads, `stride` apart. A team that is wider than a warp has the block to itself.
-struct Team {
+// `size` threads along x, or along y and so `stride` apart. A team that is wider than a warp has the block to itself.
+template <bool kIsRow> struct Team {
   int stride, size, thread, member;
   u32 mask;
   u64* scratch;
-  Team(int stride, int size, u64* scratch) : stride(stride), size(size), scratch(scratch) {
+  Team(int size, u64* scratch) : stride(kIsRow ? 1 : blockDim.x), size(size), scratch(scratch) {
     thread = threadIdx.y * blockDim.x + threadIdx.x;
     member = u32(thread) / stride % size;
     mask = span() >= 32 ? ~0u : ((1u << span()) - 1) << (thread & 31 & -span());
@@ -93,12 +93,12 @@ template <class T, class Combine> T with_partner(T x, u32 mask, int distance, bo
 )"},
     {"reduce(", R"(
 // Gives every member the same total, in an order that only the team's shape decides.
-template <class T, class Combine> T reduce(T x, const Team& team, Combine combine) {
-  if (team.span() >= 32) {
-    EACH(bit, 5) if (1 << bit >= team.stride) x = with_partner(x, ~0u, 1 << bit, team.thread >> bit & 1, combine);
+template <class T, bool kIsRow, class Combine> T reduce(T x, const Team<kIsRow>& team, Combine combine) {
+  if (kIsRow && team.size >= 32) {
+    EACH(bit, 5) x = with_partner(x, ~0u, 1 << bit, team.thread >> bit & 1, combine);
   } else {
 #pragma unroll 1
-    for (int distance = team.stride; distance < team.span(); distance *= 2) x = with_partner(x, team.mask, distance, team.thread & distance, combine);
+    for (int distance = team.stride; distance < team.span() && distance < 32; distance *= 2) x = with_partner(x, team.mask, distance, team.thread & distance, combine);
   }
   if (team.span() <= 32 || team.size == 1) return x;
   T* const totals = (T*)team.scratch + (team.thread & (team.stride - 1));
@@ -113,7 +113,7 @@ template <class T, class Combine> T reduce(T x, const Team& team, Combine combin
 )"},
     {"scan(", R"(
 // Each member has a run of neighbours. `carry` is the total of the steps before, and then of this one too.
-template <class T, class Combine> void scan(T (&x)[kItems], T& carry, const Team& team, Combine combine) {
+template <class T, class Combine> void scan(T (&x)[kItems], T& carry, const Team<true>& team, Combine combine) {
   EACH_ITEM if (k > 0) x[k] = combine(x[k - 1], x[k]);
   const int width = team.size < 32 ? team.size : 32, lane = team.member % 32;
   T through = x[kItems - 1];

@@ -31,8 +31,8 @@ void open_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
   if (mapping.has_row_team() || mapping.has_column_team())
     out.line("__shared__ u64 scratch[{}];",
              mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
-  if (mapping.has_row_team()) out.line("const Team row(1, blockDim.x, scratch);");
-  if (mapping.has_column_team()) out.line("const Team column(blockDim.x, team_size, scratch);");
+  if (mapping.has_row_team()) out.line("const Team<true> row(blockDim.x, scratch);");
+  if (mapping.has_column_team()) out.line("const Team<false> column(team_size, scratch);");
   for (const ValueId load : mapping.turned)
     out.line("__shared__ {} tile{}[8 * kItems][33];", spell.type(load), load);
   if (mapping.grid_lane != kNoAxis)

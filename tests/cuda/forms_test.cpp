@@ -87,8 +87,8 @@ TEST_CASE("short rows in a long loop are divided by two teams") {
       });
     }
   }
-  const Tensor distances = sum(abs(sample({500, 1, 32}) - sample({45, 32})), 2);
-  CHECK(count_of(source_for(min(distances, 1)), "= reduce(") == 2);
+  const Tensor distances = sum(abs(sample({30, 1, 32}) - sample({45, 32})), 2);
+  CHECK(count_of(source_for(min(distances, 1)), "  const Team<") == 2);
 }
 
 TEST_CASE("a scatter's places are shared out, and each is written in order") {
