@@ -28,6 +28,16 @@ std::array<std::int64_t, 4> random_sizes(Dice dice) {
   }
 }
 
+/// An odd seed's are mostly near those of the seed before, so that only the guards tell their plans apart.
+std::array<std::int64_t, 4> sizes_for(std::uint64_t seed) {
+  Dice dice(Dice(seed).roll() + 1);
+  if (seed % 2 == 0 || dice.one_in(4)) return random_sizes(dice);
+  auto sizes = sizes_for(seed - 1);
+  for (std::int64_t& size : sizes)
+    size = std::max<std::int64_t>(1, size + dice.pick<std::int64_t>({-1, 0, 1, 2, size}));
+  return sizes;
+}
+
 /// Its users get its operand `stand_in` instead.
 Script without_line(Script script, int removed, int stand_in) {
   const Script::Line gone = script.lines[removed];
@@ -80,7 +90,7 @@ std::vector<Script> smaller_scripts(const Script& script) {
 
 Script random_script(std::uint64_t seed) {
   Dice dice(Dice(seed / 2).roll());
-  Script script{.sizes = random_sizes(Dice(Dice(seed).roll() + 1)), .differentiable = dice.one_in(5)};
+  Script script{.sizes = sizes_for(seed), .differentiable = dice.one_in(5)};
   script.read_order = dice.one_in(3) ? 0 : dice.roll();
   script.threads = dice.pick({1, 2, 3, 7});
   script.queue_ops = dice.one_in(6) ? 2 + static_cast<int>(dice.below(12)) : 0;
