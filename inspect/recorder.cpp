@@ -93,7 +93,8 @@ void Recorder::flush_finished(const Flush& flush) {
   const std::int64_t end = now() - origin_;
   const std::lock_guard lock(mutex_);
   Run run = std::exchange(open_[flush.stream], {.end = end});
-  if (history_->is_full) return;
+  // A captured function that only hands its arguments back has no ops.
+  if (history_->is_full || flush.graph.ops.empty()) return;
   run.end = end;
   try {
     if (history_.use_count() > 1) history_ = std::make_shared<History>(*history_);

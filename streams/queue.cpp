@@ -85,7 +85,7 @@ void Queue::record(Node& node) {
       if (!operand->pending()) bytes_uncounted_ += operand->bytes();
     }
     pending_.append(node);
-    if (is_watched() && recording_start_ == 0) recording_start_ = now();
+    if (is_watched() && (recording_start_ == 0 || pending_.size() == 1)) recording_start_ = now();
     if (!capturing_) cause = bound_passed();
   }
   if (!cause) return;

@@ -151,6 +151,12 @@ TEST_CASE("a profile says why each plan was made") {
   check_has(reason_for(ramp({3, 20})), "fusion was turned off");
 }
 
+TEST_CASE("a profile leaves out a captured function that computes nothing") {
+  const Profile profile;
+  capture([](const Tensor& x) { return x; })(ramp({8}));
+  CHECK(profile.text() == "nothing ran\n");
+}
+
 TEST_CASE("a profile that is gone watches nothing") {
   {
     const Profile profile;
