@@ -1,33 +1,32 @@
 """Checks the example models against transformers and llama.cpp, and times them beside their peers.
 
-Every engine gets the same weights, inputs and threads. A time is the median of several runs after a first.
+Every engine gets the same weights, inputs and threads. They take turns for some rounds, and a figure is an
+engine's best round. The peers' right answers are kept in the build folder, so a second check is quick.
 The llama.cpp cases need its programs on PATH. The exit status is 1 if an output is wrong.
 """
 
 import argparse
 import json
 import os
-import pydoc_data.topics
 import re
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-import torch
-import transformers
-from gguf_files import gguf_file
 from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
 
 BUILD = Path(os.environ.get("TARRY_BUILD", Path(__file__).parents[1] / "build"))
 SCRATCH = BUILD / "models"
+OUTPUT = SCRATCH / "out.npy"
 THREADS = int(os.environ.get("TARRY_THREADS", len(os.sched_getaffinity(0))))
 PROMPTS = [
     "The quickest way to learn a new language is",
@@ -35,13 +34,46 @@ PROMPTS = [
     "def mean(values):\n    # Adds up the numbers in a list, and divides by how many of them there are.\n",
 ]
 
-
-def tarry(program: str, *arguments: object) -> Any:
-    command = [str(part) for part in (BUILD / "bin" / f"tarry_{program}", *arguments)]
-    return json.loads(subprocess.check_output(command, env=os.environ | {"TARRY_THREADS": str(THREADS)}))
+Measure = Callable[[], float]
 
 
-def listed(tokens: list[int]) -> str:
+@dataclass
+class Race:
+    name: str
+    unit: str
+    ours: Measure
+    peers: Callable[[], dict[str, Measure]]
+    bytes_per_token: int = 0
+
+    def run(self, rounds: int, alone: bool) -> None:
+        engines = {"Tarry": self.ours} | ({} if alone else self.peers())
+        figures = [{name: measure() for name, measure in engines.items()} for _ in range(rounds)]
+        best = {name: (min if self.unit == "ms" else max)(each[name] for each in figures) for name in engines}
+        ours = best.pop("Tarry")
+        text = f"{self.name:<28}{self.unit}: Tarry {ours:.1f}"
+        if self.bytes_per_token:
+            text += f" ({ours * self.bytes_per_token / 1e9:.1f} GB/s)"
+        for name, theirs in best.items():
+            text += f"; {name} {theirs:.1f} ({theirs / ours if self.unit == 'ms' else ours / theirs:.2f}x)"
+        print(text, flush=True)
+
+
+@cache
+def peers() -> Any:
+    import model_peers
+
+    model_peers.use_threads(THREADS)
+    return model_peers
+
+
+def kept(name: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    path = SCRATCH / f"{name}.npz"
+    if not path.exists():
+        np.savez(path, **make())
+    return dict(np.load(path))
+
+
+def listed(tokens: Any) -> str:
     return "--tokens=" + ",".join(map(str, tokens))
 
 
@@ -51,209 +83,184 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    time.sleep(0.3)  # Its threads stop spinning before the next engine starts.
+    time.sleep(0.2)  # Its threads stop spinning before the next engine starts.
     return statistics.median(times[1:])
 
 
-def verdict(case: str, text: str, right: bool) -> bool:
-    print(f"{case:<34}{text}: {'ok' if right else 'WRONG'}", flush=True)
-    return right
-
-
-def compare(case: str, unit: str, ours: float, peers: dict[str, float]) -> None:
-    ratios = {name: theirs / ours if unit == "ms" else ours / theirs for name, theirs in peers.items()}
-    others = "".join(f"; {name} {peers[name]:.1f} ({ratio:.2f}x)" for name, ratio in ratios.items())
-    print(f"{case:<34}{unit}: Tarry {ours:.1f}{others}", flush=True)
-
-
+@dataclass
 class Case:
-    def __init__(self, name: str, program: str, repository: str) -> None:
-        self.name, self.program, self.repository = name, program, repository
+    name: str
+    program: str
+    repository: str
 
     @cached_property
     def folder(self) -> Path:
-        return Path(snapshot_download(self.repository, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"))
+        wanted = ["*.json", "model.safetensors"]
+        return Path(snapshot_download(self.repository, allow_patterns=wanted, ignore_patterns="*/*"))
 
-    def check(self) -> bool:
+    @property
+    def weights(self) -> Path:
+        return self.folder
+
+    def tokens(self, text: str) -> list[int]:
+        return list(Tokenizer.from_file(str(self.folder / "tokenizer.json")).encode(text).ids)
+
+    def tarry(self, *arguments: object) -> Any:
+        command = [str(part) for part in (BUILD / "bin" / f"tarry_{self.program}", self.weights, *arguments)]
+        return json.loads(subprocess.check_output(command, env=os.environ | {"TARRY_THREADS": str(THREADS)}))
+
+    def logits(self, tokens: Any, *options: str) -> Any:
+        self.tarry(listed(tokens), "--count=1", "--output", OUTPUT, *options)
+        return np.load(OUTPUT)
+
+    def check(self) -> tuple[str, bool]:
         raise NotImplementedError
 
-    def time(self) -> None:
+    def races(self) -> Iterator[Race]:
         raise NotImplementedError
 
 
 class Generator(Case):
     """A language model from its folder, beside transformers in float32."""
 
-    @cached_property
-    def peer(self) -> Any:
-        return transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32).eval()
+    def answers(self, prompt: list[int]) -> dict[str, Any]:
+        tokens = prompt + peers().greedy_tokens(self.folder, prompt, 64)
+        logits = {dtype: peers().logits(self.folder, tokens, dtype) for dtype in ["float32", "float64"]}
+        return {"tokens": tokens} | logits
 
-    @cached_property
-    def prompts(self) -> list[list[int]]:
-        return list(transformers.AutoTokenizer.from_pretrained(self.folder)(PROMPTS)["input_ids"])
+    def check(self) -> tuple[str, bool]:
+        same, errors = 0, []
+        for number, prompt in enumerate(map(self.tokens, PROMPTS)):
+            right = kept(f"{self.name}-answers-{number}", partial(self.answers, prompt))
+            same += prompt + self.tarry(listed(prompt), "--count=64")["tokens"] == list(right["tokens"])
+            ours, theirs, exact = self.logits(right["tokens"]), right["float32"], right["float64"]
+            errors.append([np.abs(gap).max() for gap in (ours - theirs, ours - exact, theirs - exact)])
+        apart, our_error, their_error = np.max(errors, 0)
+        text = (
+            f"{same} of 3 prompts give the same 64 tokens; logits differ by {apart:.1e} "
+            f"(from float64: Tarry {our_error:.1e}, transformers {their_error:.1e})"
+        )
+        return text, same == 3 and apart <= 1e-3
 
-    def peer_tokens(self, prompt: list[int]) -> list[int]:
-        """The bare greedy loop, which is quicker than `generate`."""
-        tokens, cache = [torch.tensor([prompt])], None
-        for _ in range(64):
-            step = self.peer(tokens[-1], past_key_values=cache, use_cache=True, logits_to_keep=1)
-            tokens.append(step.logits.argmax(-1))
-            cache = step.past_key_values
-        return [int(token) for token in tokens[1:]]
+    def races(self) -> Iterator[Race]:
+        prompt = self.tokens(PROMPTS[0])
 
-    def check(self) -> bool:
-        same, error = 0, 0.0
-        for prompt in self.prompts:
-            tokens = self.peer_tokens(prompt)
-            same += tarry(self.program, self.folder, listed(prompt), "--count=64")["tokens"] == tokens
-            tarry(self.program, self.folder, listed(prompt + tokens), "--count=1", "--output", SCRATCH / "out.npy")
-            logits = self.peer(torch.tensor([prompt + tokens])).logits[0].numpy()
-            error = np.maximum(error, np.abs(np.load(SCRATCH / "out.npy") - logits).max())
-        text = f"{same} of 3 prompts give the same 64 tokens, and logits differ by {error:.1e}"
-        return verdict(self.name, text, same == 3 and error <= 1e-3)
+        def ours() -> float:
+            run = self.tarry(listed(prompt), "--count=64", "--repeat=2")
+            reading = len(prompt) / run["prompt_tokens_per_second"]
+            return float(64 / (reading + 63 / run["decode_tokens_per_second"]))
 
-    def time(self) -> None:
-        prompt = self.prompts[0]
-        run = tarry(self.program, self.folder, listed(prompt), "--count=64", "--repeat=5")
-        ours = len(prompt) / run["prompt_tokens_per_second"] + 63 / run["decode_tokens_per_second"]
-        theirs = median_seconds(lambda: self.peer_tokens(prompt), repeats=3)
-        compare(f"{self.name}, 64 tokens", "tokens/s", 64 / ours, {"transformers": 64 / theirs})
+        def theirs() -> float:
+            return 64 / median_seconds(lambda: peers().greedy_tokens(self.folder, prompt, 64), repeats=1)
+
+        yield Race(f"{self.name}, 64 tokens", "tokens/s", ours, lambda: {"transformers": theirs})
 
 
 class Gguf(Case):
     """The Llama from a GGUF file, beside llama.cpp. Quantised, both round their activations to 8 bits."""
 
-    @cached_property
-    def path(self) -> Path:
-        return gguf_file(self.folder, self.name.upper(), SCRATCH)
+    @property
+    def weights(self) -> Path:
+        path = SCRATCH / f"llama-{self.name.upper()}.gguf"
+        if not path.exists():
+            from gguf_files import gguf_file
+
+            gguf_file(self.folder, self.name.upper(), SCRATCH)
+        return path
 
     def llama_cpp(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-        command = [str(part) for part in (program, "-m", self.path, "-t", THREADS, *arguments)]
+        command = [str(part) for part in (program, "-m", self.weights, "-t", THREADS, *arguments)]
         return subprocess.run(command, check=True, capture_output=True, text=True)
 
-    def perplexity(self, chunks: list[list[int]], *options: str) -> float:
+    def answers(self) -> dict[str, Any]:
+        text = peers().prose()
+        (SCRATCH / "text.txt").write_text(text)
+        report = self.llama_cpp("llama-perplexity", "-f", SCRATCH / "text.txt", "-c", 512, "--chunks", 8)
+        perplexity = float(re.findall(r"Final estimate: PPL = ([\d.]+)", report.stdout + report.stderr)[0])
+        return {"perplexity": perplexity, "chunks": np.reshape(self.tokens(text)[: 8 * 512], (8, 512))}
+
+    def perplexity(self, chunks: Any, *options: str) -> float:
         """As llama.cpp takes it: over the second half of each chunk."""
         losses = []
         for chunk in chunks:
-            tarry("llama", self.path, listed(chunk), "--count=1", "--output", SCRATCH / "out.npy", *options)
-            logits = torch.from_numpy(np.load(SCRATCH / "out.npy"))
-            losses.append(torch.nn.functional.cross_entropy(logits[256:-1], torch.tensor(chunk[257:])))
-        return float(torch.stack(losses).mean().exp())
+            logits = self.logits(chunk, *options)[256:-1]
+            logits -= logits.max(1, keepdims=True)
+            losses.append(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(logits)), chunk[257:]])
+        return float(np.exp(np.mean(losses)))
 
-    def check(self) -> bool:
-        text = " ".join(pydoc_data.topics.topics["execmodel"].split() + pydoc_data.topics.topics["types"].split())
-        (SCRATCH / "text.txt").write_text(text)
-        report = self.llama_cpp("llama-perplexity", "-f", SCRATCH / "text.txt", "-c", 512, "--chunks", 8)
-        theirs = float(re.findall(r"Final estimate: PPL = ([\d.]+)", report.stdout + report.stderr)[0])
-        tokens = transformers.AutoTokenizer.from_pretrained(self.folder)(text)["input_ids"]
-        chunks = [tokens[start : start + 512] for start in range(0, 8 * 512, 512)]
-        ours = [self.perplexity(chunks), self.perplexity(chunks, "--int8-activations")]
-        summary = f"perplexity {ours[0]:.3f}, {ours[1]:.3f} with 8-bit activations; llama.cpp {theirs:.3f}"
-        return verdict(self.name, summary, all(abs(each / theirs - 1) <= 0.01 for each in ours))
+    def check(self) -> tuple[str, bool]:
+        right = kept(f"{self.name}-answers", self.answers)
+        ours = [self.perplexity(right["chunks"])]
+        text = f"perplexity {ours[0]:.3f}"
+        if self.name != "f16":
+            ours.append(self.perplexity(right["chunks"], "--int8-activations"))
+            text += f", {ours[1]:.3f} with 8-bit activations"
+        close = all(abs(each / right["perplexity"] - 1) <= 0.01 for each in ours)
+        return f"{text}; llama.cpp {right['perplexity']:.3f}", close
 
-    def time(self) -> None:
-        def ours(*arguments: str) -> Any:
-            return tarry("llama", self.path, "--int8-activations", "--repeat=3", *arguments)
+    def races(self) -> Iterator[Race]:
+        def ours(figure: str, *arguments: str) -> float:
+            return float(self.tarry("--int8-activations", "--repeat=2", *arguments)[figure])
 
-        def theirs(*arguments: object) -> dict[str, float]:
-            report = self.llama_cpp("llama-bench", "-r", 3, "-fa", "0,1", "-o", "json", *arguments)
-            return {"llama.cpp": max(statistics.median(run["samples_ts"]) for run in json.loads(report.stdout))}
+        def theirs(prompt: int, steps: int) -> float:
+            """With or without flash attention, whichever is quicker."""
+            report = self.llama_cpp("llama-bench", "-r", 1, "-fa", "0,1", "-o", "json", "-p", prompt, "-n", steps)
+            return float(max(run["avg_ts"] for run in json.loads(report.stdout)))
 
-        decoding = ours("--tokens=1", "--count=129")["decode_tokens_per_second"]
-        compare(f"{self.name}, decoding 128", "tokens/s", decoding, theirs("-p", 0, "-n", 128))
-        print(f"{'':<34}that reads the file at {decoding * self.path.stat().st_size / 1e9:.1f} GB/s")
-        reading = ours(listed(list(range(512))), "--count=1")["prompt_tokens_per_second"]
-        compare(f"{self.name}, a prompt of 512", "tokens/s", reading, theirs("-p", 512, "-n", 0))
+        yield Race(
+            f"{self.name}, decoding 128",
+            "tokens/s",
+            partial(ours, "decode_tokens_per_second", "--tokens=1", "--count=129"),
+            lambda: {"llama.cpp": partial(theirs, 0, 128)},
+            bytes_per_token=self.weights.stat().st_size,
+        )
+        yield Race(
+            f"{self.name}, a prompt of 512",
+            "tokens/s",
+            partial(ours, "prompt_tokens_per_second", listed(range(512)), "--count=1"),
+            lambda: {"llama.cpp": partial(theirs, 512, 0)},
+        )
 
 
 class Batched(Case):
     """A model with one result for each item of a batch, beside ONNX Runtime and eager PyTorch."""
 
-    peer: torch.nn.Module
+    def inputs(self, batch: int) -> dict[str, Any]:
+        return kept(f"{self.name}-{batch}", lambda: peers().batch_inputs(self.name, self.folder, batch))
 
-    def inputs(self, batch: int) -> dict[str, torch.Tensor]:
-        raise NotImplementedError
+    def on_batch(self, batch: int, *options: object) -> Any:
+        self.inputs(batch)
+        return self.tarry("--input", SCRATCH / f"{self.name}-{batch}.npz", *options)
 
-    def run_tarry(self, inputs: dict[str, torch.Tensor], *options: object) -> Any:
-        arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in inputs.items()}
-        np.savez(SCRATCH / "in.npz", **arrays)
-        return tarry(self.program, self.folder, "--input", SCRATCH / "in.npz", "--output", SCRATCH / "out.npy", *options)
+    def check(self) -> tuple[str, bool]:
+        def answers() -> dict[str, Any]:
+            return {"results": peers().eager(self.name, self.folder, self.inputs(16))()}
 
-    def onnx_session(self, inputs: dict[str, torch.Tensor], batch: int) -> onnxruntime.InferenceSession:
-        """Exported for this very shape, which suits it best."""
-        path = SCRATCH / f"{self.name}-{batch}.onnx"
+        right = kept(f"{self.name}-answers", answers)["results"]
+        run = self.on_batch(16, "--output", OUTPUT)
+        error = np.abs(np.load(OUTPUT) - right).max()
+        if self.name == "minilm":
+            return f"16 embeddings differ by {error:.1e}", bool(error <= 1e-4)
+        same = (np.argsort(-right)[:, :5] == run["top_classes"]).all(1).sum()
+        return f"{same} of 16 images have the same top 5 classes; logits differ by {error:.1e}", same == 16
+
+    def peers_on(self, batch: int, repeats: int) -> dict[str, Measure]:
+        inputs, path = self.inputs(batch), SCRATCH / f"{self.name}-{batch}.onnx"
         if not path.exists():
-            torch.onnx.export(self.peer, tuple(inputs.values()), path, input_names=list(inputs), verbose=False)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = THREADS
-        return onnxruntime.InferenceSession(path, options)
-
-    def time(self) -> None:
-        for batch, repeats in [(1, 30), (16, 5)]:
-            self.time_batch(batch, repeats)
-
-    def time_batch(self, batch: int, repeats: int) -> None:
-        inputs = self.inputs(batch)
-        session = self.onnx_session(inputs, batch)
-        arrays = {name: np.ascontiguousarray(tensor) for name, tensor in inputs.items()}
-        ours = self.run_tarry(inputs, f"--repeat={repeats}")["milliseconds"]
-        peers = {
-            "ONNX Runtime": 1e3 * median_seconds(lambda: session.run(None, arrays), repeats),
-            "PyTorch": 1e3 * median_seconds(lambda: self.peer(**inputs), repeats),
+            peers().export(self.name, self.folder, inputs, path)
+        runs = {
+            "ONNX Runtime": peers().onnx(path, inputs, THREADS),
+            "PyTorch": peers().eager(self.name, self.folder, inputs),
         }
-        compare(f"{self.name}, batch {batch}", "ms", ours, peers)
+        return {name: partial(lambda run: 1e3 * median_seconds(run, repeats), run) for name, run in runs.items()}
 
+    def milliseconds(self, batch: int, repeats: int) -> float:
+        return float(self.on_batch(batch, f"--repeat={repeats}")["milliseconds"])
 
-class Embedder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self.bert = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False)
-
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        states = self.bert(input_ids, attention_mask).last_hidden_state
-        return torch.nn.functional.normalize((states * attention_mask[..., None]).sum(1))
-
-
-class MiniLm(Batched):
-    def inputs(self, batch: int) -> dict[str, torch.Tensor]:
-        """Passages of up to 128 tokens, with the later ones shorter and padded."""
-        words = pydoc_data.topics.topics["execmodel"].split()
-        passages = [" ".join(words[30 * row : 30 * row + 130 - 4 * row]) for row in range(batch)]
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder)
-        encoded = tokenizer(passages, padding="max_length", truncation=True, max_length=128, return_tensors="pt")
-        return {name: encoded[name] for name in ["input_ids", "attention_mask"]}
-
-    @cached_property
-    def peer(self) -> Any:  # type: ignore[override, unused-ignore]
-        return Embedder(self.folder).eval()
-
-    def check(self) -> bool:
-        inputs = self.inputs(16)
-        self.run_tarry(inputs)
-        error = np.abs(np.load(SCRATCH / "out.npy") - self.peer(**inputs).numpy()).max()
-        return verdict(self.name, f"16 embeddings differ by {error:.1e}", bool(error <= 1e-4))
-
-
-class ResNet(Batched):
-    def inputs(self, batch: int) -> dict[str, torch.Tensor]:
-        """Smooth seeded images of 224 x 224. PyTorch has them channels last, which suits it best."""
-        coarse = torch.randn(batch, 3, 14, 14, generator=torch.Generator().manual_seed(0))
-        pixels = torch.nn.functional.interpolate(coarse, size=224, mode="bilinear")
-        return {"pixel_values": pixels.to(memory_format=torch.channels_last)}
-
-    @cached_property
-    def peer(self) -> Any:  # type: ignore[override, unused-ignore]
-        model = transformers.AutoModelForImageClassification.from_pretrained(self.folder)
-        return model.eval().to(memory_format=torch.channels_last)
-
-    def check(self) -> bool:
-        inputs = self.inputs(16)
-        logits = self.peer(**inputs).logits
-        ours = np.array(self.run_tarry(inputs)["top_classes"])
-        same = (ours == logits.topk(5).indices.numpy()).all(1).sum()
-        error = np.abs(np.load(SCRATCH / "out.npy") - logits.numpy()).max()
-        text = f"{same} of 16 images have the same top 5 classes, and logits differ by {error:.1e}"
-        return verdict(self.name, text, bool(same == 16))
+    def races(self) -> Iterator[Race]:
+        for batch, repeats in [(1, 21), (16, 3)]:
+            ours = partial(self.milliseconds, batch, repeats)
+            yield Race(f"{self.name}, batch {batch}", "ms", ours, partial(self.peers_on, batch, repeats))
 
 
 LLAMA = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -262,8 +269,8 @@ CASES = [
     Generator("gpt2", "gpt2", "openai-community/gpt2"),
     Generator("llama", "llama", LLAMA),
     *(Gguf(kind, "llama", LLAMA) for kind in ["f16", "q8_0", "q4_0"]),
-    MiniLm("minilm", "minilm", "sentence-transformers/all-MiniLM-L6-v2"),
-    ResNet("resnet", "resnet", "microsoft/resnet-50"),
+    Batched("minilm", "minilm", "sentence-transformers/all-MiniLM-L6-v2"),
+    Batched("resnet", "resnet", "microsoft/resnet-50"),
 ]
 
 
@@ -272,27 +279,31 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=names, help=f"of {', '.join(names)}; by default all")
     parser.add_argument("--only", choices=["check", "time"])
+    parser.add_argument("--matching", default="", help="times only the lines with this text")
+    parser.add_argument("--alone", action="store_true", help="times Tarry without its peers")
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(names):
         parser.error(f"there is no case {', '.join(unknown)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
     SCRATCH.mkdir(exist_ok=True)
-    torch.set_num_threads(THREADS)
-    torch.set_grad_enabled(False)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    right = True
+    all_right = True
     for case in CASES:
         if case.name not in arguments.cases:
             continue
         if isinstance(case, Gguf) and not shutil.which("llama-bench"):
-            print(f"{case.name:<34}skipped, since llama.cpp is not on PATH")
+            print(f"{case.name:<28}skipped, since llama.cpp is not on PATH")
             continue
         if arguments.only != "time":
-            right &= case.check()
-        if arguments.only != "check":
-            case.time()
-    return 0 if right else 1
+            text, right = case.check()
+            print(f"{case.name:<28}{text}: {'ok' if right else 'WRONG'}", flush=True)
+            all_right &= right
+        for race in case.races() if arguments.only != "check" else []:
+            if arguments.matching in race.name:
+                race.run(arguments.rounds, arguments.alone)
+    return 0 if all_right else 1
 
 
 if __name__ == "__main__":

@@ -10,6 +10,12 @@
 #include "runtime/thread_pool.h"
 
 namespace tarry {
+namespace {
+
+constexpr std::size_t kMostSpares = 16;
+constexpr std::int64_t kLargestSpare = 16 << 10;
+
+}  // namespace
 
 std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) const {
   std::vector<std::shared_ptr<const Error>> errors(graph.ops.size());
@@ -26,7 +32,7 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
 }
 
 Executable::Executable(Plan plan, const Backend& backend, std::span<const std::int64_t> parameters)
-    : plan_(std::move(plan)) {
+    : plan_(std::move(plan)), itinerary_(plan_) {
   static std::atomic<std::int64_t> next_id = 0;
   const std::int64_t begun = now();
   origin = {.id = next_id++,
@@ -57,6 +63,7 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
     arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));
   }
   buffers_.resize(arguments_.size());
+  spares_.reserve(kMostSpares);
 }
 
 /// A kernel may remember how it cut its last launch, so it serves only steps that are of one size for now.
@@ -78,8 +85,9 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
   Fault* faults = fault_count_ > 0 ? executor.begin_checks(fault_count_) : nullptr;
   std::int64_t launched = 0;
   std::int64_t bytes_moved = 0;
-  for (int index = 0; index < std::ssize(plan_.steps); ++index) {
+  for (int index = 0; index < itinerary_.size(); ++index) {
     const Step& step = plan_.steps[index];
+    const Itinerary::Stop& stop = itinerary_[index];
     const auto fail_with = [&](ErrorKind kind, const char* problem) {
       fail_step(step, frame, {kNoOp, plan_.owners[step.allocations.front().op], kind, problem});
     };
@@ -87,7 +95,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
       try {
         launch(index, executor, frame, faults);
         ++launched;
-        bytes_moved += sizes_[step.bytes_moved];
+        bytes_moved += sizes_[stop.bytes_moved];
         if (after_step) after_step(index);
       } catch (const Error& error) {
         fail_with(error.kind(), error.what());
@@ -97,35 +105,52 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
         fail_with(ErrorKind::Value, error.what());
       }
     }
-    faults += step.program.fault_count;
-    for (const OpId op : step.releases) frame.slots[op].owned = {};
+    faults += stop.fault_count;
+    for (const OpId op : stop.releases) release(frame.slots[op]);
   }
+  spares_.clear();
   count(&Stats::kernels_launched, launched);
   count(&Stats::bytes_moved, bytes_moved);
   if (fault_count_ > 0) collect_faults(executor, frame);
 }
 
-void Executable::allocate(const Allocation& allocation, Executor& executor, Frame& frame) const {
+void Executable::release(Frame::Slot& slot) {
+  BufferRef buffer = std::move(slot.owned);
+  if (buffer && slot.bytes > 0 && slot.bytes <= kLargestSpare && spares_.size() < kMostSpares &&
+      buffer->unique())
+    spares_.emplace_back(slot.bytes, std::move(buffer));
+}
+
+void Executable::allocate(const Allocation& allocation, Executor& executor, Frame& frame) {
   Frame::Slot& slot = frame.slots[allocation.op];
-  if (allocation.kind == Allocation::Kind::Reuse) {
-    slot.owned = std::move(frame.slots[allocation.source].owned);
+  const auto reuse = [&](BufferRef& buffer) {
+    slot.owned = std::move(buffer);
     slot.owned->derived.reset();
     executor.claim(*slot.owned);
+  };
+  slot.bytes = sizes_[allocation.bytes];
+  const auto fits = [&](const auto& spare) { return spare.first == slot.bytes; };
+  if (allocation.kind == Allocation::Kind::Reuse) {
+    reuse(frame.slots[allocation.source].owned);
+  } else if (const auto spare = std::ranges::find_if(spares_, fits); spare != spares_.end()) {
+    reuse(spare->second);
+    std::swap(*spare, spares_.back());
+    spares_.pop_back();
   } else {
-    slot.owned = executor.allocate(sizes_[allocation.bytes]);
+    slot.owned = executor.allocate(slot.bytes);
   }
   slot.buffer = slot.owned.get();
   slot.word = std::bit_cast<std::int64_t>(slot.buffer->data);
   if (allocation.kind == Allocation::Kind::Copy) {
     const Frame::Slot& source = frame.slots[allocation.source];
     const std::int64_t offset = source.word - std::bit_cast<std::int64_t>(source.buffer->data);
-    executor.copy(*slot.buffer, *source.buffer, offset, sizes_[allocation.bytes]);
+    executor.copy(*slot.buffer, *source.buffer, offset, slot.bytes);
     count(&Stats::copies_forced);
   }
 }
 
 void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faults) {
-  const Step& step = plan_.steps[index];
+  const Itinerary::Stop& step = itinerary_[index];
   for (const Allocation& allocation : step.allocations) allocate(allocation, executor, frame);
   std::int64_t* argument = arguments_.data();
   Buffer** buffer = buffers_.data();
@@ -135,7 +160,20 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
   }
   for (const SizeId size : step.sizes) *argument++ = sizes_[size];
   for (const OpId op : step.constants) *argument++ = static_cast<std::int64_t>(frame.slots[op].constant);
+  look_ahead(index, frame);
   kernels_[index]->launch(executor, {arguments_.data(), buffers_.data(), faults});
+}
+
+/// Has what the next two launches need fetched while this one's kernel runs.
+void Executable::look_ahead(int index, const Frame& frame) const {
+  if (index + 2 >= itinerary_.size()) return;
+  for (const OpId op : itinerary_[index + 1].buffers) __builtin_prefetch(frame.slots[op].buffer);
+  const Itinerary::Stop& later = itinerary_[index + 2];
+  for (const OpId op : later.buffers) __builtin_prefetch(&frame.slots[op]);
+  for (const OpId op : later.constants) __builtin_prefetch(&frame.slots[op]);
+  for (const SizeId size : later.sizes) __builtin_prefetch(&sizes_[size]);
+  for (const Allocation& allocation : later.allocations) __builtin_prefetch(&sizes_[allocation.bytes]);
+  __builtin_prefetch(&sizes_[later.bytes_moved]);
 }
 
 /// A step cannot run if an earlier one failed to produce something that it reads.

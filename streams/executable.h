@@ -9,6 +9,7 @@
 
 #include "graph/plan.h"
 #include "kernels/backend.h"
+#include "streams/itinerary.h"
 #include "streams/node.h"
 #include "streams/observer.h"
 
@@ -20,7 +21,8 @@ struct Frame {
     std::int64_t word = 0;       ///< The address of its first element.
     std::uint64_t constant = 0;  ///< A constant that is stored has both.
     Buffer* buffer = nullptr;
-    BufferRef owned;  ///< Unless a live tensor keeps the buffer.
+    BufferRef owned;         ///< Unless a live tensor keeps the buffer.
+    std::int64_t bytes = 0;  ///< Of a buffer that this run asked for.
   };
 
   /// An op that has no value, since it or `blamed` failed.
@@ -67,13 +69,16 @@ class Executable {
 
  private:
   bool can_share_kernel(const Step& a, const Step& b) const;
-  void allocate(const Allocation& allocation, Executor& executor, Frame& frame) const;
+  void allocate(const Allocation& allocation, Executor& executor, Frame& frame);
+  void release(Frame::Slot& slot);
+  void look_ahead(int index, const Frame& frame) const;
   void launch(int index, Executor& executor, Frame& frame, Fault* faults);
   bool skip_if_starved(const Step& step, Frame& frame) const;
   void fail_step(const Step& step, Frame& frame, const Frame::Failure& failure) const;
   void collect_faults(Executor& executor, Frame& frame) const;
 
   const Plan plan_;
+  const Itinerary itinerary_;
   /// By step. The layers of a model share theirs, which so stay in the processor's caches.
   std::vector<Kernel*> kernels_;
   std::vector<std::unique_ptr<Kernel>> distinct_kernels_;
@@ -85,6 +90,8 @@ class Executable {
 
   std::vector<std::int64_t> arguments_;
   std::vector<Buffer*> buffers_;
+  /// Small buffers that this run is done with, and can use again without a trip to the pool.
+  std::vector<std::pair<std::int64_t, BufferRef>> spares_;
 };
 
 }  // namespace tarry

@@ -41,10 +41,12 @@ template <class Handle>
 tarry_status produce(Handle** out, const auto& make, const char* function = __builtin_FUNCTION()) noexcept {
   return guarded(
       [&] {
-        if (*required(out) == nullptr) {
-          *out = new Handle{make()};
+        required(out);
+        Handle made{make()};
+        if (*out == nullptr) {
+          *out = new Handle{std::move(made)};
         } else {
-          **out = Handle{make()};
+          **out = std::move(made);
         }
       },
       function);

@@ -54,15 +54,20 @@ class QuantizedKernel final : public Kernel {
     const BufferRef codes = packed(launch, slots_.right_codes, at.right.codes, format_.words(), 4,
                                    /*element_bytes=*/1, format_.nibbles ? 0 : 0x80808080);
     const int scale_bytes = size_of(format_.right_scale);
-    const BufferRef scales = packed(launch, slots_.right_scales, at.right.scales, 1, scale_bytes, scale_bytes, 0);
+    const BufferRef scales =
+        packed(launch, slots_.right_scales, at.right.scales, 1, scale_bytes, scale_bytes, 0);
 
     Workspace workspace;
     const std::int64_t pitch = at.columns.block + code_.set.lanes();
-    const std::int64_t words_place = workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
-    const std::int64_t notes_place = workspace.reserve(tiles_.rows * at.blocks * std::int64_t{sizeof(BlockNote)});
+    const std::int64_t words_place =
+        workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
+    const std::int64_t notes_place =
+        workspace.reserve(tiles_.rows * at.blocks * std::int64_t{sizeof(BlockNote)});
     const std::int64_t result_place = workspace.reserve(at.rows.block * pitch * std::int64_t{sizeof(float)});
     workspace.allocate(at.threads);
-    parallel_for(at.rows.blocks() * at.columns.blocks(), at.threads, [&](std::int64_t task, int thread) {
+    // By value, so that another thread finds it all in a line or two of this one's stack.
+    const auto run = [=, this, &at, &workspace, codes = codes->data, scales = scales->data](std::int64_t task,
+                                                                                            int thread) {
       std::byte* const memory = workspace.of(thread);
       const Span rows = at.rows[task / at.columns.blocks()];
       const Span columns = at.columns[task % at.columns.blocks()];
@@ -71,13 +76,14 @@ class QuantizedKernel final : public Kernel {
       multiply(launch, rows, reinterpret_cast<BlockNote*>(memory + notes_place),
                {.blocks = at.blocks,
                 .panels = divide_up(columns.size(), tiles_.columns),
-                .codes = codes->data + skipped * format_.words() * 4,
-                .scales = scales->data + skipped * scale_bytes,
+                .codes = codes + skipped * format_.words() * 4,
+                .scales = scales + skipped * scale_bytes,
                 .result = result.data,
                 .result_pitch = pitch});
       ProductTiles(code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place), 0)
           .finish(rows, columns, result);
-    });
+    };
+    parallel_for(at.rows.blocks() * at.columns.blocks(), at.threads, run);
   }
 
  private:
@@ -92,7 +98,8 @@ class QuantizedKernel final : public Kernel {
   /// Works the geometry out again, unless the sizes, the constants and the threads are as they were.
   void fit(const Launch& launch) {
     const Program& program = code_.program;
-    const std::span numbers(launch.arguments + program.buffers.size(), launch.arguments + program.argument_count());
+    const std::span numbers(launch.arguments + program.buffers.size(),
+                            launch.arguments + program.argument_count());
     if (std::exchange(threads_, threads()) == threads_ && std::ranges::equal(numbers, numbers_)) return;
     numbers_.clear();
     geometry_.reset();
@@ -104,7 +111,8 @@ class QuantizedKernel final : public Kernel {
       Side columns(code_.points(program.product.columns, launch), kTaskResults / rows.block, tiles_.columns);
       const std::int64_t codes = columns.size * blocks * kCodesInBlock;
       const int threads = CompiledProgram::threads_for(static_cast<double>(codes) * (3.0 + rows.size / 4.0));
-      const std::int64_t each = std::clamp<std::int64_t>(codes * rows.size / threads / kLeastTaskCodes, 1, kTasksPerThread);
+      const std::int64_t each =
+          std::clamp<std::int64_t>(codes * rows.size / threads / kLeastTaskCodes, 1, kTasksPerThread);
       if (threads > 1) columns.cut(std::max(columns.blocks(), divide_up(threads * each, rows.blocks())));
       geometry_ = {*left, *right, blocks, rows, columns, threads};
       geometry_->rows.block = std::min(rows.size, round_up(rows.block, tiles_.rows));
@@ -141,8 +149,14 @@ class QuantizedKernel final : public Kernel {
                          : pack_panel(panel, reinterpret_cast<std::uint32_t*>(to + panel * panel_bytes));
       });
     };
-    layout_ = {std::bit_cast<std::int64_t>(source), grid.line_step, grid.block_step, at.blocks,
-               at.columns.size, width, pieces, piece_bytes};
+    layout_ = {std::bit_cast<std::int64_t>(source),
+               grid.line_step,
+               grid.block_step,
+               at.blocks,
+               at.columns.size,
+               width,
+               pieces,
+               piece_bytes};
     if (BufferRef kept = packed_copy(*launch.buffers[slot], layout_, panels * panel_bytes, std::cref(pack)))
       return kept;
     BufferRef fresh = host_pool().allocate(panels * panel_bytes);
@@ -162,10 +176,10 @@ class QuantizedKernel final : public Kernel {
     for (std::int64_t first = rows.from; first < rows.to; first += tiles_.rows) {
       const std::int64_t count = std::min<std::int64_t>(tiles_.rows, rows.to - first);
       for (std::int64_t row = first; row < first + count; ++row) {
-        const std::byte* const own_scales =
-            element(launch, slots_.left_scales, scales.start + row * scales.line_step, size_of(format_.left_scale));
-        call(tiles_.note, NoteWords{words.blocks, codes_of(row), codes.block_step, own_scales, scales.block_step,
-                                    notes + (row - first) * words.blocks});
+        const std::byte* const own_scales = element(
+            launch, slots_.left_scales, scales.start + row * scales.line_step, size_of(format_.left_scale));
+        call(tiles_.note, NoteWords{words.blocks, codes_of(row), codes.block_step, own_scales,
+                                    scales.block_step, notes + (row - first) * words.blocks});
       }
       words.left = codes_of(first);
       call(tiles_.tiles[count - 1], words);
@@ -196,7 +210,8 @@ class QuantizedKernel final : public Kernel {
 
 std::unique_ptr<Kernel> make_quantized_kernel(const Program& program) {
   const Product& product = program.product;
-  if (!product || !product.batch.empty() || program.values[product.value].dtype != DType::Float32) return nullptr;
+  if (!product || !product.batch.empty() || program.values[product.value].dtype != DType::Float32)
+    return nullptr;
   auto left = QuantizedOperand::match(program, product.left);
   auto right = QuantizedOperand::match(program, product.right);
   if (!left || !right || left->has_nibbles() || size_of(right->scales().dtype) > 4) return nullptr;
