@@ -64,8 +64,7 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse) con
   lay_out_parameters(graph);
 
   const Backend& backend = backend_for(executor_.device());
-  Executable executable(optimize(graph, backend.target(), fuse), backend);
-  executable.fit(graph.parameters);
+  Executable executable(optimize(graph, backend.target(), fuse), backend, graph.parameters);
   executable.run(executor_, frame, {});
   if (!frame.failures.empty()) throw Error(frame.failures.front().kind, frame.failures.front().problem);
   std::vector<Elements> values;
