@@ -6,6 +6,7 @@
 #include "kernels/cuda/loop_kernel.h"
 #include "kernels/cuda/loop_source.h"
 #include "kernels/cuda/product_kernel.h"
+#include "kernels/cuda/thresholds.h"
 #include "runtime/cuda/per_device.h"
 
 namespace tarry::cuda {
@@ -19,18 +20,18 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const Gpu* gpu) : gpu_(gpu) {}
 
   Target target() const override {
-    // A task is a block. Two to a multiprocessor keep it busy, and one is worth launching for what it
-    // reads in a few microseconds.
-    constexpr std::int64_t kBlockWork = 16384;
-    return {.parallel_tasks = 2 * (gpu_ != nullptr ? gpu_->multiprocessors : kAssumedMultiprocessors),
+    const Thresholds& sizes = thresholds();
+    // A task is a block, and two to a multiprocessor keep it busy.
+    return {.parallel_tasks = 2 * multiprocessors_to_fill(gpu_ != nullptr ? gpu_->multiprocessors
+                                                                          : kAssumedMultiprocessors),
             .lanes_per_task = kWarp,
-            .serial_work = 2 * kBlockWork,
-            .kept_row = kLargestBlock * kKeptItems,
+            .serial_work = 2 * sizes.block_work,
+            .kept_row = sizes.kept_row,
             .runs_stages = true,
             .widest_swept_product = kWidestAttention,
             .keeps_only_lanes = true,
-            .least_task_work = kBlockWork,
-            .least_tiled_results = kTileThreads};
+            .least_task_work = sizes.block_work,
+            .least_tiled_results = sizes.least_tiled_results};
   }
 
   std::string source(const Program& program) const override {

@@ -112,8 +112,9 @@ template <class T, bool kIsRow, class Combine> T reduce(T x, const Team<kIsRow>&
 }
 )"},
     {"scan(", R"(
-// Each member has a run of neighbours. `carry` is the total of the steps before, and then of this one too.
-template <class T, class Combine> void scan(T (&x)[kItems], T& carry, const Team<true>& team, Combine combine) {
+// Each member has a run of neighbours. `carry`, which may be wider, is the total of the steps before, and then of this one too.
+template <class T, class Wide, class Combine, class CombineWide>
+void scan(T (&x)[kItems], Wide& carry, const Team<true>& team, Combine combine, CombineWide combine_wide) {
   EACH_ITEM if (k > 0) x[k] = combine(x[k - 1], x[k]);
   const int width = team.size < 32 ? team.size : 32, lane = team.member % 32;
   T through = x[kItems - 1];
@@ -122,17 +123,19 @@ template <class T, class Combine> void scan(T (&x)[kItems], T& carry, const Team
     if (lane >= distance) through = combine(earlier, through);
   }
   const T lanes_before = T(__shfl_up_sync(team.mask, +through, 1, width));
-  T before = carry;
+  T before = T(carry);
   if (team.size <= 32) {
-    carry = combine(carry, T(__shfl_sync(team.mask, +through, width - 1, width)));
+    carry = combine_wide(carry, T(__shfl_sync(team.mask, +through, width - 1, width)));
   } else {
     T* const totals = (T*)team.scratch;
     if (lane == 31) totals[team.member / 32] = through;
     __syncthreads();
-    for (int warp = 0; warp < team.size / 32; ++warp) {
-      if (warp == team.member / 32) before = carry;
-      carry = combine(carry, totals[warp]);
+    T warps = totals[0];
+    for (int warp = 1; warp < team.size / 32; ++warp) {
+      if (warp == team.member / 32) before = combine(before, warps);
+      warps = combine(warps, totals[warp]);
     }
+    carry = combine_wide(carry, warps);
     __syncthreads();
   }
   if (lane > 0) before = combine(before, lanes_before);

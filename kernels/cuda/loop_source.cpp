@@ -181,28 +181,29 @@ class LoopWriter {
 
   // Folds and scans.
 
-  std::string identity(ValueId id) const {
+  /// A running sum is carried in float64, since it cannot be taken in blocks and would stall.
+  DType total_dtype(ValueId id) const {
     const Value& fold = program_.values[id];
-    return identity_text(fold.op, fold.dtype);
+    return !fold.is_fold() && fold.op == ScalarOp::Add && is_float(fold.dtype) ? DType::Float64 : fold.dtype;
   }
 
-  std::string combiner(ValueId id) const {
-    return combiner_text(program_.values[id].op, program_.values[id].dtype);
-  }
+  std::string combiner(ValueId id) const { return combiner_text(program_.values[id].op, total_dtype(id)); }
 
   /// Makes `name` the place where the fold's steps now go.
   void start_total(ValueId id, const std::string& name) {
     const bool each = spell_.is_array(id);
-    if (each) out_.declare_array(spell_.type(id), name);
+    const std::string_view type = type_name(total_dtype(id));
+    const std::string identity = identity_text(program_.values[id].op, total_dtype(id));
+    if (each) out_.declare_array(type, name);
     totals_[id].push_back(each ? name + "[k]" : name);
-    out_.statement(each, each ? fmt::format("{}[k] = {};", name, identity(id))
-                              : fmt::format("{} {} = {};", spell_.type(id), name, identity(id)));
+    out_.statement(each, each ? fmt::format("{}[k] = {};", name, identity)
+                              : fmt::format("{} {} = {};", type, name, identity));
   }
 
   std::string added_to_total(ValueId id, const std::string& step) {
     const Value& fold = program_.values[id];
     const std::string& total = totals_[id].back();
-    return fmt::format("{} = {};", total, combine(fold.op, fold.dtype, total, step));
+    return fmt::format("{} = {};", total, combine(fold.op, total_dtype(id), total, step));
   }
 
   void fold_step(ValueId id) {
@@ -223,8 +224,9 @@ class LoopWriter {
     const Value& value = program_.values[id];
     const std::string step = spell_.as_data(value.operands[0]);
     if (spell_.lane != kNoAxis && value.folds.has(spell_.lane)) {
-      define(id, fmt::format("at.has(k) ? {} : {}", step, identity(id)));
-      return out_.line("scan(v{}, {}, row, {});", id, totals_[id].back(), combiner(id));
+      define(id, fmt::format("at.has(k) ? {} : {}", step, identity_text(value.op, value.dtype)));
+      return out_.line("scan(v{}, {}, row, {}, {});", id, totals_[id].back(),
+                       combiner_text(value.op, value.dtype), combiner(id));
     }
     out_.statement(spell_.is_array(id), added_to_total(id, step));
     define(id, totals_[id].back());

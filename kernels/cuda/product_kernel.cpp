@@ -3,14 +3,9 @@
 #include <algorithm>
 
 #include "kernels/cuda/spread.h"
+#include "kernels/cuda/thresholds.h"
 
 namespace tarry::cuda {
-namespace {
-
-/// Multiply-adds. Below this a product takes about as long as the launch that its epilogue would then need.
-constexpr double kLibraryWork = 1 << 20;
-
-}  // namespace
 
 ProductKernel::ProductKernel(const Gpu& gpu, const Program& program)
     : gpu_(gpu), program_(program), indices_(find_indices(program)), library_(gpu, program) {
@@ -31,7 +26,7 @@ void ProductKernel::launch(Executor& executor, const Launch& launch) {
   const std::int64_t columns = points(product.columns);
   const std::int64_t depth = points(product.depth);
   const bool is_large =
-      static_cast<double>(batches * rows * columns) * static_cast<double>(depth) >= kLibraryWork;
+      static_cast<double>(batches * rows * columns) * static_cast<double>(depth) >= thresholds().library_work;
   if (is_large && has_blas() && library_.run(executor, launch)) return;
 
   if (sizes_.differ(program_, launch.arguments)) {
@@ -41,7 +36,7 @@ void ProductKernel::launch(Executor& executor, const Launch& launch) {
     // Large tiles must be well filled and still leave no multiprocessor idle. In float64 they would spill.
     const bool large = program_.values[product.value].dtype == DType::Float32 &&
                        std::min(rows, columns) >= static_cast<int>(TileSide::Large) &&
-                       tiles(TileSide::Large) >= gpu_.multiprocessors;
+                       tiles(TileSide::Large) >= multiprocessors_to_fill(gpu_.multiprocessors);
     const TileSide side = large ? TileSide::Large : TileSide::Small;
     const bool too_many = std::max({rows, columns, depth}) > kLargestNarrowIndex;
     chosen_ = &tiled(side, too_many ? IndexWidth::Wide : width_needed(program_, indices_, launch.arguments));

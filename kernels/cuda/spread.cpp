@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cuda/thresholds.h"
+
 namespace tarry::cuda {
 namespace {
 
 constexpr int kUsualBlock = 256;
-/// Half of what a multiprocessor holds, which is enough to cover the latency of memory.
-constexpr int kBusyThreads = 1024;
 
 std::int64_t power_of_two_from(std::int64_t count) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
@@ -20,7 +20,8 @@ class Spreader {
       : program_(program),
         mapping_(mapping),
         arguments_(arguments),
-        busy_threads_(multiprocessors * kBusyThreads) {}
+        multiprocessors_(multiprocessors_to_fill(multiprocessors)),
+        busy_threads_(multiprocessors_ * thresholds().busy_threads) {}
 
   Spread run() {
     if (mapping_.grid_lane != kNoAxis) {
@@ -38,7 +39,7 @@ class Spreader {
       const std::int64_t span = lanes_ * spread_.column_team;
       // Few tasks are better spread over many multiprocessors than packed into one.
       const std::int64_t block =
-          std::clamp<std::int64_t>(spread_.tasks * span * kBusyThreads / busy_threads_, kWarp, kUsualBlock);
+          std::clamp<std::int64_t>(spread_.tasks * span / multiprocessors_, kWarp, kUsualBlock);
       const std::int64_t together =
           span > kWarp ? 1 : std::min(power_of_two_from(block) / span, spread_.tasks);
       spread_.geometry = {{divide_up(spread_.tasks, together)}, {lanes_, together * spread_.column_team}};
@@ -123,6 +124,7 @@ class Spreader {
   const Program& program_;
   const Mapping& mapping_;
   const std::int64_t* arguments_;
+  const std::int64_t multiprocessors_;
   const std::int64_t busy_threads_;
   std::int64_t lanes_ = 1;
   Spread spread_;

@@ -45,6 +45,8 @@ endfunction()
 simulated_test(back_end $<TARGET_FILE:test_cuda>)
 simulated_test(without_cublaslt TARRY_CUBLASLT=off $<TARGET_FILE:test_cuda> [products])
 simulated_test(random TARRY_RANDOM_COUNT=60 $<TARGET_FILE:test_random> "random programs*")
+simulated_test(sm_75 TARRY_TEST_DEVICE=cuda:1 TARRY_RANDOM_SEED=60 TARRY_RANDOM_COUNT=20 $<TARGET_FILE:test_random>
+               "random programs*")
 foreach(suite ops faults embedding)
   simulated_test(${suite} $<TARGET_FILE:test_${suite}> ~[cpu]~[large])
 endforeach()

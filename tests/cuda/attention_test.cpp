@@ -1,10 +1,11 @@
-// A product, a row program and a product as one kernel. The shapes are the least that it is chosen for.
+// A product, a row program and a product as one kernel.
 
 #include <limits>
 
 #include <tarry/tarry.h>
 
 #include "tests/cuda/support.h"
+#include "tests/support/machine_variant.h"
 #include "tests/support/oracle.h"
 
 namespace tarry::testing {
@@ -50,6 +51,7 @@ void check_attention(int sweeps, const std::function<Tensor()>& build) {
 }
 
 TEST_CASE("attention is one sweep, right at the edges of its tiles") {
+  const MachineVariant small_device(0, /*scale=*/2);
   for (const Sizes& sizes : {Sizes{}, Sizes{64, 64, 16, 4}, Sizes{33, 129, 2, 9}, Sizes{150, 20, 17, 70}}) {
     INFO(sizes.queries << " queries, " << sizes.keys << " keys");
     const Inputs in(sizes);
@@ -58,6 +60,7 @@ TEST_CASE("attention is one sweep, right at the edges of its tiles") {
 }
 
 TEST_CASE("a softmax that users write themselves is one sweep too") {
+  const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   const Tensor bias = sample({70, 75});
   check_attention(1, [&] {
@@ -68,6 +71,7 @@ TEST_CASE("a softmax that users write themselves is one sweep too") {
 }
 
 TEST_CASE("masks may hide whole tiles, and whole rows") {
+  const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   // Row r sees the keys from 10 r on, so the later rows see none.
   const Tensor seen = stored(arange(75) >= expand_dims(arange(70), 1) * 10 - 2);
@@ -77,6 +81,7 @@ TEST_CASE("masks may hide whole tiles, and whole rows") {
 }
 
 TEST_CASE("heads may share keys, be interleaved, and be 16 bits wide") {
+  const MachineVariant small_device(0, /*scale=*/2);
   const std::int64_t groups = rows_that_fill() / 80 + 1;
   const auto heads = [&](std::int64_t length, std::int64_t count) {
     return swap_axes(
@@ -87,6 +92,7 @@ TEST_CASE("heads may share keys, be interleaved, and be 16 bits wide") {
 }
 
 TEST_CASE("other row programs take a sweep for each fold, and one to weigh") {
+  const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   check_attention(2, [&] {
     const Tensor scores = in.scores();
@@ -97,6 +103,7 @@ TEST_CASE("other row programs take a sweep for each fold, and one to weigh") {
 }
 
 TEST_CASE("a bad index inside attention is reported") {
+  const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   const Tensor table = sample({75});
   const Tensor picks = stored(arange(75) + 1);
@@ -105,7 +112,7 @@ TEST_CASE("a bad index inside attention is reported") {
 }
 
 TEST_CASE("attention takes no memory but its result's") {
-  for (const std::int64_t keys : {100, 400}) {
+  for (const std::int64_t keys : {70, 200}) {
     const Inputs in({.keys = keys});
     const Stats moved = stats_during([&] { eval(nn::attention(in.q, in.k, in.v, {.causal = true})); });
     CHECK(moved.kernels_launched == 1);

@@ -5,8 +5,8 @@
 #include "tarry/format.h"
 #include "tarry/tarry.h"
 #include "tests/support/arithmetic.h"
-#include "tests/support/cpu_variant.h"
 #include "tests/support/harness.h"
+#include "tests/support/machine_variant.h"
 #include "tests/support/oracle.h"
 
 namespace tarry::testing {
@@ -57,7 +57,7 @@ std::vector<ScalarOp> approximate_ops() {
 }
 
 TEST_CASE("float32 functions are within 2 ULP over their whole range", "[cpu]") {
-  const CpuVariant variant(GENERATE(0, 1, 2));
+  const MachineVariant variant(GENERATE(0, 1, 2));
   for (const ScalarOp op : approximate_ops()) {
     if (info(op).arity > 1) continue;
     const auto [error, argument] = worst_error(op, 20011);
@@ -96,7 +96,7 @@ TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaust
 }
 
 TEST_CASE("math functions are right at special values, and on any bits") {
-  const CpuVariant variant(GENERATE(0, 1, 2));
+  const MachineVariant variant(GENERATE(0, 1, 2));
   const DType dtype = GENERATE(DType::Float32, DType::Float64);
   const auto specials = bits_of(special_values(dtype));
   std::vector<std::uint64_t> first;

@@ -6,8 +6,8 @@
 #include "kernels/disk_cache.h"
 #include "tarry/format.h"
 #include "tarry/tarry.h"
-#include "tests/support/cpu_variant.h"
 #include "tests/support/harness.h"
+#include "tests/support/machine_variant.h"
 
 namespace tarry::testing {
 namespace {
@@ -40,7 +40,7 @@ TEST_CASE("restricted to AVX2, kernels are right, and work on whole 256-bit regi
   const auto& sets = cpu::instruction_sets();
   const auto avx2 = std::ranges::find(sets, "avx2", &cpu::InstructionSet::name);
   if (avx2 == sets.end()) return;
-  const CpuVariant variant(static_cast<int>(avx2 - sets.begin()));
+  const MachineVariant variant(static_cast<int>(avx2 - sets.begin()));
   const Tensor x = sample({120, 130});
   const Tensor row = sample({130});
   const Tensor heads = sample({2, 120, 16});

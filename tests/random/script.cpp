@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tests/random/recipes.h"
-#include "tests/support/cpu_variant.h"
+#include "tests/support/machine_variant.h"
 
 namespace tarry::testing {
 namespace {
@@ -94,8 +94,8 @@ Script random_script(std::uint64_t seed) {
   script.read_order = dice.one_in(3) ? 0 : dice.roll();
   script.threads = dice.pick({1, 2, 3, 7});
   script.queue_ops = dice.one_in(6) ? 2 + static_cast<int>(dice.below(12)) : 0;
-  script.vector_level = static_cast<int>(dice.below(CpuVariant::kVectorLevels));
-  script.scale = static_cast<int>(dice.below(CpuVariant::kScales));
+  script.vector_level = static_cast<int>(dice.below(MachineVariant::kVectorLevels));
+  script.scale = static_cast<int>(dice.below(MachineVariant::kScales));
 
   script.lines.push_back({kInputRecipe, dice.roll(), {0, 0}});
   const std::int64_t length = 2 + dice.below(dice.one_in(6) ? 24 : 9);

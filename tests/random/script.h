@@ -31,7 +31,7 @@ struct Script {
   std::uint64_t read_order = 0;  ///< Zero reads all at once.
   int threads = 1;
   int queue_ops = 0;  ///< Zero for the default.
-  // As `CpuVariant` takes them.
+  // As `MachineVariant` takes them.
   int vector_level = 0;
   int scale = 0;
 };

@@ -9,8 +9,8 @@
 #include "tarry/gradients.h"
 #include "tarry/stream.h"
 #include "tests/random/recipes.h"
-#include "tests/support/cpu_variant.h"
 #include "tests/support/harness.h"
+#include "tests/support/machine_variant.h"
 #include "tests/support/oracle.h"
 
 namespace tarry::testing {
@@ -50,7 +50,7 @@ struct Recording {
 
 /// Lets go of each tensor after its last use, as a program of temporaries does. With a variant, this is the
 /// varied run. `argument` stands in for the first line's data.
-Recording record_script(const Script& script, const CpuVariant* variant = nullptr,
+Recording record_script(const Script& script, const MachineVariant* variant = nullptr,
                         const Tensor& argument = {}) {
   const bool varied = variant != nullptr;
   Recording recording;
@@ -106,7 +106,7 @@ Readings run(const Script& script, Way way) {
   const SettingsGuard guard;
   const bool varied = way == Way::Varied;
   set_fusion(way != Way::Unfused);
-  const CpuVariant variant(varied ? script.vector_level : 0, varied ? script.scale : 0);
+  const MachineVariant variant(varied ? script.vector_level : 0, varied ? script.scale : 0);
   if (way >= Way::Varied) {
     variant.run_as_large();
     set_threads(script.threads);

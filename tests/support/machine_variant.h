@@ -4,23 +4,24 @@
 #include <string>
 
 #include "kernels/cpu/thresholds.h"
+#include "kernels/cuda/thresholds.h"
 #include "tarry/stream.h"
 
 namespace tarry::testing {
 
-/// While it lives, the CPU back end behaves as on another machine. A stream's plans keep their kernels, so
+/// While it lives, the back ends behave as on another machine. A stream's plans keep their kernels, so
 /// each variant has streams of its own, and makes the first of them current.
-class CpuVariant {
+class MachineVariant {
  public:
   static constexpr int kVectorLevels = 3;
   static constexpr int kScales = 3;
 
   /// Level 0 is the processor's own instruction set, and the others are the lesser ones that it offers. At
   /// scales above 0, small tensors are planned as large ones are: for few cores at 1, and for many at 2.
-  explicit CpuVariant(int vector_level, int scale = 0);
-  CpuVariant(const CpuVariant&) = delete;
-  CpuVariant& operator=(const CpuVariant&) = delete;
-  ~CpuVariant();
+  explicit MachineVariant(int vector_level, int scale = 0);
+  MachineVariant(const MachineVariant&) = delete;
+  MachineVariant& operator=(const MachineVariant&) = delete;
+  ~MachineVariant();
 
   /// Has small kernels run as large ones do, with the same code: on threads, with streaming stores and with
   /// packed weights.
@@ -33,6 +34,7 @@ class CpuVariant {
   int scale_;
   std::string outer_set_;
   cpu::Thresholds outer_thresholds_ = cpu::thresholds();
+  cuda::Thresholds outer_gpu_thresholds_ = cuda::thresholds();
   std::optional<StreamScope> scope_;
 };
 

@@ -1,4 +1,4 @@
-#include "tests/support/cpu_variant.h"
+#include "tests/support/machine_variant.h"
 
 #include <map>
 #include <tuple>
@@ -7,7 +7,7 @@
 
 namespace tarry::testing {
 
-CpuVariant::CpuVariant(int vector_level, int scale)
+MachineVariant::MachineVariant(int vector_level, int scale)
     : vector_level_(vector_level), scale_(scale), outer_set_(cpu::instruction_set().name) {
   const auto& sets = cpu::instruction_sets();
   if (vector_level > 0) cpu::set_instruction_set(sets[vector_level % sets.size()].name);
@@ -18,23 +18,30 @@ CpuVariant::CpuVariant(int vector_level, int scale)
     target.serial_work = 64;
     target.kept_row = scale == 1 ? target.kept_row : 100;
     target.streamed_work = 1 << 10;
+    cuda::thresholds() = {.multiprocessors = scale == 1 ? 1 : 12,
+                          .busy_threads = scale == 1 ? 32 : 128,
+                          .block_work = 32,
+                          .kept_row = scale == 1 ? outer_gpu_thresholds_.kept_row : 20,
+                          .least_tiled_results = 0,
+                          .library_work = scale == 1 ? outer_gpu_thresholds_.library_work : 0};
   }
   scope_.emplace(stream(/*second=*/false));
 }
 
-CpuVariant::~CpuVariant() {
+MachineVariant::~MachineVariant() {
   cpu::thresholds() = outer_thresholds_;
+  cuda::thresholds() = outer_gpu_thresholds_;
   cpu::set_instruction_set(outer_set_);
 }
 
-void CpuVariant::run_as_large() const {
+void MachineVariant::run_as_large() const {
   cpu::Thresholds& thresholds = cpu::thresholds();
   thresholds.work_per_thread = 256;
   thresholds.streaming_bytes = 256;
   thresholds.least_packed_bytes = 0;
 }
 
-const Stream& CpuVariant::stream(bool second) const {
+const Stream& MachineVariant::stream(bool second) const {
   static std::map<std::tuple<int, int, bool>, Stream> streams;
   return streams[{vector_level_, scale_, second}];
 }
