@@ -10,6 +10,7 @@
 #include "common/program.h"
 #include "common/timing.h"
 #include "gpt2/gpt2.h"
+#include "host_sampler.h"
 #include "llama/llama.h"
 
 namespace {
@@ -32,27 +33,39 @@ void report_compiles(const LanguageModel& model, KvCache& cache) {
   const double seconds = seconds_for([&] { warm_up(model, cache, kLongestPrompt); });
   fmt::print("warm-up: {} kernels in {:.1f} s\n", new_kernels(), seconds);
   const std::int64_t kernels = new_kernels();
-  generate(model, cache, prompt_of(3), kSteps);
-  for (std::int64_t length = 1; length <= kLongestPrompt; ++length)
-    generate(model, cache, prompt_of(length), 2);
+  const auto serve = [&](std::int64_t length, std::int64_t steps) {
+    const std::int64_t before = new_kernels();
+    generate(model, cache, prompt_of(length), steps);
+    if (new_kernels() > before) fmt::print("  {} for a prompt of {}\n", new_kernels() - before, length);
+  };
+  serve(3, kSteps);
+  for (std::int64_t length = 1; length <= kLongestPrompt; ++length) serve(length, 2);
   fmt::print("{} steps and prompts of 1 to {} tokens: {} new kernels, {} copies of the cache\n", kSteps,
              kLongestPrompt, new_kernels() - kernels, tarry::stats().copies_forced);
 }
 
+/// With one thread nothing waits, so all the time outside generated code is host work.
 void report_step(const LanguageModel& model, KvCache& cache) {
-  Tensor token = tarry::asarray({generate(model, cache, prompt_of(32), 1).tokens[0]});
-  std::vector<double> recording;
-  std::vector<double> whole;
-  std::size_t ops = 0;
+  constexpr int kTimed = 128;
+  const auto seconds_a_step = [&] {
+    return generate(model, cache, prompt_of(1), kTimed + 1).decode_seconds / kTimed;
+  };
+  seconds_a_step();
   const std::int64_t launched = tarry::stats().kernels_launched;
-  while (whole.size() < 100) {
-    recording.push_back(seconds_for([&] { token = argmax(model.read(token, cache), -1); }));
-    ops = tarry::Stream::current().pending_ops();
-    whole.push_back(recording.back() + seconds_for([&] { eval(token); }));
+  const double whole = seconds_a_step();
+  const std::int64_t kernels = (tarry::stats().kernels_launched - launched) / (kTimed + 1);
+
+  const int threads = tarry::threads();
+  tarry::set_threads(1);
+  const double alone = seconds_a_step();
+  {
+    const HostSampler sampler;
+    seconds_a_step();
   }
-  fmt::print("a step: {} ops, {} kernels, {:.0f} us, of which recording is {:.0f} us\n", ops,
-             (tarry::stats().kernels_launched - launched) / 100, 1e6 * median(whole),
-             1e6 * median(recording));
+  tarry::set_threads(threads);
+  const double host = alone * HostSampler::host_share();
+  fmt::print("a step: {} kernels in {:.0f} us; host work is {:.0f} us, or {:.1f}%\n", kernels, 1e6 * whole,
+             1e6 * host, 100 * host / whole);
 }
 
 void report_threads(const LanguageModel& model) {

@@ -4,8 +4,7 @@
 //
 // - A function that can fail returns a status, and then leaves its outputs as they were.
 // - Outputs come first. One for a handle points at NULL, or at a handle that is then released and replaced,
-// so
-//   `tarry_add(&x, x, y)` leaks nothing. Inputs are never taken over.
+//   so `tarry_add(&x, x, y)` leaks nothing. Inputs are never taken over.
 // - Freeing NULL does nothing, and NULL leaves out a weight, bias, mask or generator.
 // - New tensors go to the device of the stream that the thread has entered, or else to the CPU.
 
@@ -229,6 +228,19 @@ TARRY_CALL tarry_eval_async(tarry_evaluation** out, const tarry_in* tensors, siz
 TARRY_CALL tarry_evaluation_ready(bool* ready, const tarry_evaluation* evaluation);
 TARRY_CALL tarry_evaluation_wait(const tarry_evaluation* evaluation);
 TARRY_API void tarry_evaluation_free(tarry_evaluation* evaluation);
+
+// Captured functions
+
+/// Records ops on `arguments`, and leaves new handles in `results`, which are NULL at first.
+typedef tarry_status (*tarry_function)(tarry_tensor** results, const tarry_in* arguments, void* user);
+typedef struct tarry_captured tarry_captured;
+TARRY_CALL tarry_capture(tarry_captured** out, tarry_function function, size_t results, size_t arguments,
+                         void* user);
+/// A handle that is among both the results and the arguments is state, and is written in place. If the call
+/// fails, such a handle may be left with no value.
+TARRY_CALL tarry_captured_call(tarry_tensor** results, const tarry_captured* captured,
+                               const tarry_in* arguments);
+TARRY_API void tarry_captured_free(tarry_captured* captured);
 
 // The caller's own ops
 

@@ -174,6 +174,30 @@ static void test_control(void) {
   tarry_stream_free(stream);
 }
 
+static tarry_status add_at(tarry_tensor** results, const tarry_in* arguments, void* recordings) {
+  ++*(int*)recordings;
+  return tarry_index_add(&results[0], arguments[0], arguments[1], two, 0);
+}
+
+static void test_capture(void) {
+  tarry_captured* step = NULL;
+  int recordings = 0;
+  int64_t copies = 0;
+  int64_t copies_after = 0;
+  OK(tarry_capture(&step, add_at, 1, 2, &recordings));
+  OK(tarry_full(&y, TARRY_SHAPE(3), 1, TARRY_FLOAT32));
+  OK(tarry_counter(&copies, "copies_forced"));
+  GIVES(tarry_captured_call(&y, step, (tarry_in[]){y, picks}), 3, 3, 1);
+  GIVES(tarry_captured_call(&y, step, (tarry_in[]){y, picks}), 5, 5, 1);
+  OK(tarry_counter(&copies_after, "copies_forced"));
+  EXPECT(recordings == 1 && copies_after == copies);
+
+  FAILS(tarry_captured_call(&y, step, (tarry_in[]){y, x}), TARRY_ERROR_TYPE, "index_add");
+  GIVES(tarry_captured_call(&z, step, (tarry_in[]){y, picks}), 5, 5, 1);
+  GIVES(tarry_share(&y, z), 7, 7, 1);
+  tarry_captured_free(step);
+}
+
 int main(void) {
   OK(tarry_from_bytes(&x, (float[]){1, 2, 3, 4}, 4 * sizeof(float), TARRY_SHAPE(2, 2), TARRY_FLOAT32));
   OK(tarry_from_bytes(&picks, (int32_t[]){1, 0}, 2 * sizeof(int32_t), TARRY_SHAPE(2), TARRY_INT32));
@@ -183,6 +207,7 @@ int main(void) {
   test_errors();
   test_memory_and_files();
   test_control();
+  test_capture();
 
   tarry_tensor* const all[] = {x, picks, two, y, z};
   for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); ++i) tarry_free(all[i]);

@@ -1,3 +1,4 @@
+#include "kernels/cpu/instruction_set.h"
 #include "tarry/tarry.h"
 #include "tests/support/harness.h"
 
@@ -41,6 +42,62 @@ TEST_CASE("products with blocks are those with their values") {
   check_values(nn::linear(x, weight, bias), expected(x), 1e-4);
   check_values(nn::linear(quantize(x, BlockFormat::Q8_0), weight, bias), expected(dequantize(rounded)), 1e-4);
   check_against_oracle([&] { return Tensors{nn::linear(x, weight), nn::linear(rounded, weight)}; });
+}
+
+TEST_CASE("integer dots are right on every instruction set, at the ends of the codes' range", "[cpu]") {
+  const BlockFormat format = GENERATE(BlockFormat::Q8_0, BlockFormat::Q4_0);
+  const auto any_blocks = [](std::int64_t rows, BlockFormat of) {
+    Tensor bytes =
+        astype(sample({rows, 3, block_bytes(of)}, DType::Int32, {.low = 0, .high = 255}), DType::UInt8);
+    slice_assign(bytes, {0, Slice{}, Slice{2}}, 0x80);
+    slice_assign(bytes, {-1, Slice{}, Slice{2}}, 0x7F);
+    slice_assign(bytes, {ellipsis, 1}, 0x1C);  // Scales of about 1 / 200.
+    return QuantizedTensor::from_blocks(flatten(bytes, 1), of);
+  };
+  const QuantizedTensor weight = any_blocks(70, format);
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    INFO(set.name);
+    cpu::set_instruction_set(set.name);
+    for (const int rows : {1, 2, 3, 4, 5, 6, 101}) {
+      const QuantizedTensor x = any_blocks(rows, BlockFormat::Q8_0);
+      const Tensor exact =
+          nn::linear(astype(stored(dequantize(x)), DType::Float64), stored(dequantize(weight)));
+      // A capture has plans of its own, which are built for this set.
+      check_values(capture([&] { return nn::linear(x, weight); })(), values(exact), 1e-5);
+    }
+  }
+  cpu::set_instruction_set("native");
+}
+
+TEST_CASE("rounding an input is one kernel, and a product with its epilogue another", "[cpu]") {
+  const QuantizedTensor weight =
+      as_in_a_file(sample({512, 256}), GENERATE(BlockFormat::Q8_0, BlockFormat::Q4_0));
+  const Tensor x = sample({GENERATE(1, 200), 256});
+  const Tensor bias = sample({512});
+  const auto layer = [&] {
+    return nn::silu(nn::linear(quantize(nn::rms_norm(x), BlockFormat::Q8_0), weight, bias));
+  };
+  const SettingsGuard guard;
+  set_threads(1);
+  Tensor first;
+  CHECK(stats_during([&] { first = stored(layer()); }).kernels_launched == 2);
+
+  // The weight is packed for good at its second use. The bits depend neither on that nor on the threads.
+  set_threads(3);
+  check_values(layer(), values(first));
+  CHECK(stats_during([&] { check_values(layer(), values(first)); }).bytes_live == 0);
+}
+
+TEST_CASE("codes times scales that are not such blocks are multiplied as floats") {
+  const int length = GENERATE(32, 24);
+  const bool is_reversed = GENERATE(false, true);
+  const auto decoded = [&](std::int64_t rows) {
+    const Tensor codes = sample({rows, 2, length}, DType::Int8);
+    return astype(is_reversed ? flip(codes, -1) : codes, DType::Float32) * sample({rows, 2, 1});
+  };
+  for (const int rows : {1, 7}) {
+    check_against_oracle([&] { return einsum("rbk,cbk->rc", {decoded(rows), decoded(40)}); });
+  }
 }
 
 TEST_CASE("a product stores no expanded weight", "[large]") {

@@ -72,9 +72,17 @@ TEST_CASE("a late step neither copies the cache nor repeats its grouped heads", 
   const Llama model({});
   KvCache cache = model.make_cache(2048);
   const Tensor token = asarray({1});
-  generate(model, cache, prompt_of(2000), 2);
-  const std::int64_t one_layers_keys = 2 * 2000 * 16 * 4;
-  CHECK(stats_during([&] { eval(model.read(token, cache, 1)); }).bytes_peak < one_layers_keys / 2);
+  const auto step_after = [&](std::int64_t length) {
+    generate(model, cache, prompt_of(length), 2);
+    return stats_during([&] { eval(model.read(token, cache)); });
+  };
+  const Stats early = step_after(1000);
+  const Stats late = step_after(2000);
+  CHECK(late.copies_forced == 0);
+  // The later step reads 1,024 more rows of each side once, and only its scores take more memory.
+  const std::int64_t one_side = 2 * 1024 * 16 * 4;
+  CHECK(late.bytes_moved - early.bytes_moved < 1.6 * 4 * one_side);
+  CHECK(late.bytes_peak - early.bytes_peak < one_side);
   check_error([&] { eval(model.read(asarray({200}), cache, 1)); }, ErrorKind::Index, "embedding");
   CHECK_THROWS_AS(generate(model, cache, prompt_of(2049), 1), std::length_error);
 }
