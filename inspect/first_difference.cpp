@@ -1,6 +1,7 @@
 #include "inspect/first_difference.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "graph/fail.h"
 #include "inspect/wording.h"
@@ -40,12 +41,27 @@ class Tolerances {
   std::vector<Lineage> lineages_;
 };
 
+/// Runs the flush's outputs unfused. Planning that anew each time would cost a thousand small flushes.
+std::vector<Elements> unfused_outputs(const Flush& flush, const Rerun& rerun,
+                                      const std::vector<OpId>& outputs) {
+  constexpr std::size_t kPlansKept = 256;
+  static std::mutex mutex;
+  static std::map<std::int64_t, std::unique_ptr<Executable>> twins;
+  std::unique_lock lock(mutex);
+  std::unique_ptr<Executable> twin = std::move(twins[flush.origin.id]);
+  lock.unlock();
+  std::vector<Elements> values = rerun.values(outputs, /*fuse=*/false, &twin);
+  lock.lock();
+  twins[flush.origin.id] = std::move(twin);
+  while (twins.size() > kPlansKept) twins.erase(twins.begin());
+  return values;
+}
+
 using Finding = std::pair<OpId, std::string>;
 
 /// Those of the stored ops that disagree, in order.
-std::vector<Finding> findings_among(const std::vector<OpId>& ids, const Rerun& rerun,
+std::vector<Finding> findings_among(const std::vector<OpId>& ids, const std::vector<Elements>& unfused,
                                     const Tolerances& tolerances, const std::map<OpId, Elements>& stored) {
-  const std::vector<Elements> unfused = rerun.values(ids, /*fuse=*/false);
   std::vector<Finding> findings;
   for (std::size_t place = 0; place < ids.size(); ++place) {
     std::string text = tolerances.disagreement(ids[place], stored.at(ids[place]), unfused[place]);
@@ -78,10 +94,12 @@ std::vector<Frame::Failure> find_first_difference(const Flush& flush, const Reru
     all.push_back(id);
     if (flush.graph.ops[id].output) outputs.push_back(id);
   }
-  const std::vector<Finding> wrong = findings_among(outputs, rerun, tolerances, stored);
+  const std::vector<Finding> wrong =
+      findings_among(outputs, unfused_outputs(flush, rerun, outputs), tolerances, stored);
   if (wrong.empty()) return {};
 
-  const std::vector<Finding> earlier = findings_among(all, rerun, tolerances, stored);
+  const std::vector<Finding> earlier =
+      findings_among(all, rerun.values(all, /*fuse=*/false), tolerances, stored);
   const Finding& first = earlier.empty() ? wrong.front() : earlier.front();
   const auto step = std::ranges::find_if(flush.plan.steps, [&](const Step& each) {
     return std::ranges::count(each.allocations, first.first, &Allocation::op) > 0;

@@ -29,7 +29,8 @@ OpId Rerun::add(const GraphOp& op) {
   return static_cast<OpId>(graph_.ops.size()) - 1;
 }
 
-std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse) const {
+std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse,
+                                    std::unique_ptr<Executable>* kept) const {
   std::vector<bool> needed(graph_.ops.size());
   for (const OpId id : wanted) needed[id] = true;
   for (auto id = std::ssize(needed) - 1; id >= 0; --id) {
@@ -64,8 +65,12 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse) con
   lay_out_parameters(graph);
 
   const Backend& backend = backend_for(executor_.device());
-  Executable executable(optimize(graph, backend.target(), fuse), backend, graph.parameters);
-  executable.run(executor_, frame, {});
+  std::unique_ptr<Executable> own;
+  std::unique_ptr<Executable>& executable = kept != nullptr ? *kept : own;
+  if (!executable || !executable->fit(graph.parameters))
+    executable =
+        std::make_unique<Executable>(optimize(graph, backend.target(), fuse), backend, graph.parameters);
+  executable->run(executor_, frame, {});
   if (!frame.failures.empty()) throw Error(frame.failures.front().kind, frame.failures.front().problem);
   std::vector<Elements> values;
   for (const OpId id : outputs) values.push_back(stored_value(graph.ops[id], frame.slots[id], executor_));

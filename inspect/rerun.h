@@ -18,8 +18,10 @@ class Rerun {
   /// Appends an op, for `values` to compute.
   OpId add(const GraphOp& op);
 
-  /// Runs the ops that these need. Throws if that fails.
-  std::vector<Elements> values(std::span<const OpId> wanted, bool fuse) const;
+  /// Runs the ops that these need. Throws if that fails. `kept` may carry the plan from one call to the next
+  /// that wants the same of the same structure.
+  std::vector<Elements> values(std::span<const OpId> wanted, bool fuse,
+                               std::unique_ptr<Executable>* kept = nullptr) const;
 
  private:
   Graph graph_;

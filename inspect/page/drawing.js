@@ -2,7 +2,8 @@
 // graph of any size opens at once. Inside a band each kernel's ops are laid out first, and then the kernels.
 
 const BAND_KERNELS = 16;
-const BAND_OPS = 160;
+const BAND_OPS = 120;
+const LINK_BUDGET = 300;
 const LINE_HEIGHT = 14;
 const PADDING = 7;
 const LONGEST_LABEL = 52;
@@ -65,7 +66,17 @@ function curve(points) {
   return `${path}L${points.at(-1).x},${points.at(-1).y}`;
 }
 
-/** Places `boxes`, a map, and joins them by `links`, each two of its keys and whether the link is hidden. */
+/** dagre's time grows with the rows that links pass, so past a budget the longest are left out. */
+function affordable(boxes, links) {
+  const places = new Map([...boxes.keys()].map((key, at) => [key, at]));
+  const passed = ([from, to]) => Math.max(0, Math.abs(places.get(to) - places.get(from)) - 3);
+  let spent = 0;
+  return links
+    .toSorted((a, b) => passed(a) - passed(b))
+    .filter((link) => (spent += passed(link)) <= LINK_BUDGET);
+}
+
+/** Places `boxes`, a map in rough order, and joins them by `links`: each two keys, and whether it is hidden. */
 function layOut(boxes, links, spacing, linkClass = "") {
   if (boxes.size === 0) return { nodes: [], width: 0, height: 0 };
   const graph = new dagre.graphlib.Graph().setGraph({
@@ -76,9 +87,10 @@ function layOut(boxes, links, spacing, linkClass = "") {
     ...spacing,
   });
   for (const [key, each] of boxes) graph.setNode(key, each);
-  for (const [from, to, hidden] of links) {
-    if (from !== to && boxes.has(from) && boxes.has(to)) graph.setEdge(from, to, { hidden });
-  }
+  const wanted = links.filter(([from, to]) => from !== to && boxes.has(from) && boxes.has(to));
+  const kept = new Set(affordable(boxes, wanted));
+  for (const [from, to, hidden] of wanted.filter((link) => kept.has(link)))
+    graph.setEdge(from, to, { hidden });
   dagre.layout(graph);
   const edges = graph
     .edges()
@@ -93,7 +105,7 @@ function layOut(boxes, links, spacing, linkClass = "") {
   const width = edges
     .flatMap((edge) => edge.points)
     .reduce((most, point) => Math.max(most, point.x + 4), graph.graph().width);
-  return { nodes, width, height: graph.graph().height };
+  return { nodes, width, height: graph.graph().height, leftOut: wanted.length - kept.size };
 }
 
 /** For one op, or for the several of a call. */
@@ -134,10 +146,13 @@ function kernelBox(kernel, detail) {
         ? callsOf(kernel).map((call) => (call.ops.length === 1 ? call.ops[0] : call))
         : kernel.ops.filter((op) => isWork(op) || kernel.writes.includes(op));
     const keys = new Map();
-    for (const op of kernel.reads) boxes.set(`read ${op.id}`, readBox(op, kernel));
     items.forEach((item, at) => {
+      const ops = item.ops ?? [item];
+      for (const { from, isRead } of kernel.edges.filter((edge) => edge.to.id <= ops.at(-1).id)) {
+        if (isRead && !boxes.has(`read ${from.id}`)) boxes.set(`read ${from.id}`, readBox(from, kernel));
+      }
       boxes.set(`work ${at}`, workBox(item, kernel));
-      for (const op of item.ops ?? [item]) keys.set(op, `work ${at}`);
+      for (const op of ops) keys.set(op, `work ${at}`);
     });
     for (const { from, to, isRead } of kernel.edges) {
       const source = isRead ? `read ${from.id}` : keys.get(from);
@@ -149,12 +164,14 @@ function kernelBox(kernel, detail) {
   const place = [kernel.main.scope, kernel.main.origin && placeOf(kernel.main.origin)]
     .filter(Boolean)
     .join(" \u00b7 ");
+  const inside = layOut(boxes, links, { ranksep: 16 });
   const lines = [
     [`kernel ${kernel.id}: ${kernel.title}`, "strong"],
     [figuresOf([kernel]), "faint"],
     [place, "faint"],
+    [inside.leftOut && `${counted(inside.leftOut, "long edge")} not drawn`, "faint"],
   ];
-  const drawn = box(kernel, "kernel", lines, layOut(boxes, links, { ranksep: 16 }));
+  const drawn = box(kernel, "kernel", lines, inside);
   drawn.node.append(
     shape("rect", {
       class: "share",
@@ -170,10 +187,11 @@ function kernelBox(kernel, detail) {
 }
 
 function drawBand(kernels, detail) {
-  const boxes = new Map(kernels.map((kernel) => [`kernel ${kernel.id}`, kernelBox(kernel, detail)]));
+  const boxes = new Map();
   const links = [];
   for (const kernel of kernels) {
     const name = `kernel ${kernel.id}`;
+    boxes.set(name, kernelBox(kernel, detail));
     for (const boundary of kernel.boundaries) {
       const key = `boundary ${kernel.id} ${boundary.op.id}`;
       const readers = boundary.readers.map((reader) => reader.id);
