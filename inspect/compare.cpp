@@ -111,6 +111,13 @@ std::string verdict_of(const Comparison& comparison) {
 std::string time_text(double seconds) { return duration(1e9 * seconds); }
 std::string bytes_text(std::int64_t bytes) { return quantity(static_cast<double>(bytes), "B"); }
 
+/// "16 -> 2 MB": a unit that both have is said once.
+std::string change_text(std::string before, const std::string& after) {
+  const std::size_t space = before.find(' ');
+  if (space != std::string::npos && after.ends_with(before.substr(space))) before.erase(space);
+  return fmt::format("{} -> {}", before, after);
+}
+
 /// Half the distance between the quartiles, of the noisier way.
 double spread_of(const Comparison& comparison) {
   const auto spread = [](const Measurement& way) {
@@ -173,9 +180,9 @@ std::string comparison_table(List<Comparison> comparisons) {
       {"unfused -> fused", "launches", "moved", "peak", "cold", "warm", "speed-up", "spread", "results"}};
   for (const Comparison& each : comparisons) {
     const auto both = [&](auto field, auto text) {
-      return fmt::format("{} -> {}", text(each.unfused.*field), text(each.fused.*field));
+      return change_text(text(each.unfused.*field), text(each.fused.*field));
     };
-    rows.push_back({printable(each.name), both(&Measurement::launches, std::identity()),
+    rows.push_back({printable(each.name), fmt::format("{} -> {}", each.unfused.launches, each.fused.launches),
                     both(&Measurement::bytes_moved, bytes_text), both(&Measurement::bytes_peak, bytes_text),
                     both(&Measurement::cold_seconds, time_text), both(&Measurement::warm_seconds, time_text),
                     fmt::format("{:.1f}x", each.speedup()), fmt::format("{:.0f}%", 100 * spread_of(each)),

@@ -116,7 +116,13 @@ function linkGraphs(data) {
 
 /** The ops that have every word in their expression, type, call, place, scope or line of source. */
 function findOps(graph, query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const scopes = distinct(graph.ops.map((op) => op.scope.toLowerCase()));
+  const words = [];
+  for (const word of query.toLowerCase().split(/\s+/).filter(Boolean)) {
+    // In "layer 1 exp", the number belongs to the scope, and is not to match a size.
+    const isInScope = words.length > 0 && scopes.some((scope) => scope.includes(`${words.at(-1)} ${word}`));
+    words.push(isInScope ? `${words.pop()} ${word}` : word);
+  }
   if (words.length === 0) return [];
   // A number matches only whole, so that "layer 1" leaves out layer 10.
   const pattern = (word) =>
@@ -132,7 +138,7 @@ function findOps(graph, query) {
       return patterns.every((pattern) => pattern.test(text));
     });
   // Parts of a scope are the best match. A line's text would match all its ops, so it comes last.
-  const phrase = `/${words.join("/")}/`;
+  const phrase = `/${words.join("/").replaceAll(" ", "/")}/`;
   const scoped = graph.ops.filter(
     (op) => isWork(op) && `/${op.scope}/`.toLowerCase().replaceAll(" ", "/").includes(phrase),
   );

@@ -33,7 +33,7 @@ const code = (text) => element("code", {}, text);
 const plain = (text) => element("span", {}, text);
 const costText = (graph, cost) => (cost ? (graph.cost === "seconds" ? timeText : bytesText)(cost) : "");
 const opRow = (op) => row(op, `%${op.id}`, code(op.expression), op.call === op.primitive ? "" : op.call);
-const lineRow = (line) => row(line, placeOf(line), code(line.text));
+const lineRow = (line) => Object.assign(row(line, placeOf(line), code(line.text)), { className: "row line" });
 const kernelRow = (kernel) =>
   row(
     kernel,

@@ -1,7 +1,9 @@
 import itertools
 import json
+import re
 import subprocess
 import threading
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -126,3 +128,10 @@ def test_compare_takes_arguments_either_way_and_keeps_them():
     with pytest.raises(ZeroDivisionError):
         tarry.compare(lambda: 1 / 0)
     assert tarry.fusion_enabled()
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "inspecting.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
+    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "timeline.json"}

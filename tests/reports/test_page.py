@@ -71,6 +71,8 @@ def test_layers_fold_and_search_opens_the_right_one(show, layers):
     expect(page.locator("svg .op.chosen")).to_be_in_viewport()
     expect(page.locator("svg .kernel.chosen")).to_contain_text("tanh")
     expect(page.locator("#details")).to_contain_text("layer 7")
+    page.fill("#search", "layer 1 matmul")
+    expect(page.locator("#matches")).to_have_text("1 of 1")
     page.fill("#search", "tanh")
     page.press("#search", "Enter")
     expect(page.locator("#matches")).to_have_text("2 of 12")
