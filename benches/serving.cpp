@@ -114,6 +114,7 @@ void report_idle() {
 }
 
 void report(const LanguageModel& model, const Arguments& arguments) {
+  tarry::trim_memory();  // Of what loading used.
   KvCache cache = model.make_cache(kSteps + 2);
   if (arguments.repeats > 0) {
     report_compiles(model, cache);

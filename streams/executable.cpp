@@ -167,13 +167,21 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
 /// Has what the next two launches need fetched while this one's kernel runs.
 void Executable::look_ahead(int index, const Frame& frame) const {
   if (index + 2 >= itinerary_.size()) return;
-  for (const OpId op : itinerary_[index + 1].buffers) __builtin_prefetch(frame.slots[op].buffer);
+  // GCC drops a loop, or a whole function, that only prefetches.
+  const auto fetch = [](const void* address) {
+    __builtin_prefetch(address);
+    asm volatile("");
+  };
+  for (const OpId op : itinerary_[index + 1].buffers) fetch(frame.slots[op].buffer);
   const Itinerary::Stop& later = itinerary_[index + 2];
-  for (const OpId op : later.buffers) __builtin_prefetch(&frame.slots[op]);
-  for (const OpId op : later.constants) __builtin_prefetch(&frame.slots[op]);
-  for (const SizeId size : later.sizes) __builtin_prefetch(&sizes_[size]);
-  for (const Allocation& allocation : later.allocations) __builtin_prefetch(&sizes_[allocation.bytes]);
-  __builtin_prefetch(&sizes_[later.bytes_moved]);
+  for (const OpId op : later.buffers) fetch(&frame.slots[op]);
+  for (const OpId op : later.constants) fetch(&frame.slots[op]);
+  for (const SizeId size : later.sizes) fetch(&sizes_[size]);
+  for (const Allocation& allocation : later.allocations) {
+    fetch(&sizes_[allocation.bytes]);
+    fetch(&frame.slots[allocation.op].bytes);
+  }
+  fetch(&sizes_[later.bytes_moved]);
 }
 
 /// A step cannot run if an earlier one failed to produce something that it reads.

@@ -3,13 +3,16 @@
 namespace examples {
 namespace {
 
+using tarry::QuantizedTensor;
+using tarry::Slice;
+
 /// The input of one or more products. If they want it rounded to 8 bits, that is done once for them all.
 class Input {
  public:
   Input(Tensor x, bool int8) : x_(std::move(x)), int8_(int8) {}
 
   Tensor times(const Matrix& matrix) {
-    const auto* blocks = std::get_if<tarry::QuantizedTensor>(&matrix);
+    const auto* blocks = std::get_if<QuantizedTensor>(&matrix);
     if (blocks == nullptr || !int8_) return project(x_, matrix);
     if (!rounded_) rounded_ = quantize(x_, tarry::BlockFormat::Q8_0);
     return nn::linear(*rounded_, *blocks);
@@ -18,34 +21,56 @@ class Input {
  private:
   Tensor x_;
   bool int8_;
-  std::optional<tarry::QuantizedTensor> rounded_;
+  std::optional<QuantizedTensor> rounded_;
 };
+
+/// One matrix with the rows of these, in `order`. It is a copy, and stays quantised if they all are alike.
+Matrix joined(const std::vector<Matrix>& parts, const Tensor& order) {
+  const auto format_of = [](const Matrix& part) {
+    const auto* blocks = std::get_if<QuantizedTensor>(&part);
+    return blocks != nullptr ? std::optional(blocks->format()) : std::nullopt;
+  };
+  auto format = format_of(parts.front());
+  if (std::ranges::count(parts, format, format_of) < std::ssize(parts)) format.reset();
+  std::vector<Tensor> rows;
+  for (const Matrix& part : parts) {
+    const auto* blocks = std::get_if<QuantizedTensor>(&part);
+    rows.push_back(blocks == nullptr ? std::get<Tensor>(part)
+                   : format          ? blocks->to_blocks()
+                                     : dequantize(*blocks));
+  }
+  eval(rows);
+  const Tensor all = take(concat(rows), order, 0);
+  eval(all);
+  return format ? Matrix(QuantizedTensor::from_blocks(all, *format)) : all;
+}
 
 }  // namespace
 
 Tensor Llama::forward(const Tensor& tokens, Pass& pass, std::int64_t wanted) const {
   const Tensor cosines = cosines_[pass.positions];
   const Tensor sines = sines_[pass.positions];
-  const auto rotated_heads = [&](const Tensor& x, std::int64_t heads) {
-    const Tensor pairs = reshape(x, {tokens.size(), heads, pairs_[0], pairs_[1]});
-    return swap_axes(flatten(pairs * cosines + flip(pairs, pair_axis_) * sines, 2, 3), 0, 1);
+  const auto rotated = [&](const Tensor& heads) {
+    const Tensor halves = reshape(heads, {heads.shape(0), tokens.size(), 2, features_ / 2});
+    return flatten(halves * cosines + flip(halves, -2) * sines, -2, -1);
   };
   const auto input = [&](Tensor x) { return Input(std::move(x), int8_activations_); };
 
   Tensor x = embed(tokens, words_);
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
-    Input normed = input(nn::rms_norm(x, block.norm1, eps_));
-    Tensor query = rotated_heads(normed.times(block.query), heads_);
-    const Tensor key = rotated_heads(normed.times(block.key), key_heads_);
-    const Tensor value = split_heads(normed.times(block.value), key_heads_);
+    const Tensor qkv =
+        split_heads(input(nn::rms_norm(x, block.norm1, eps_)).times(block.qkv), heads_ + 2 * key_heads_);
+    Tensor query = rotated(qkv[Slice{0, heads_}]);
+    const Tensor key = rotated(qkv[Slice{heads_, -key_heads_}]);
+    const Tensor value = qkv[Slice{-key_heads_}];
     if (&block == &blocks_.back()) {  // Of the other tokens, later steps need only the keys and values.
-      x = x[tarry::Slice{-wanted}];
-      query = query[{tarry::Slice{}, tarry::Slice{-wanted}}];
+      x = x[Slice{-wanted}];
+      query = query[{Slice{}, Slice{-wanted}}];
     }
     x = x + input(merge_heads(pass.attend(layer, query, key, value))).times(block.mix);
 
-    normed = input(nn::rms_norm(x, block.norm2, eps_));
+    Input normed = input(nn::rms_norm(x, block.norm2, eps_));
     const Tensor gate = nn::silu(normed.times(block.gate));
     x = x + input(gate * normed.times(block.up)).times(block.down);
   }
@@ -81,17 +106,21 @@ Llama::Llama(const CheckpointOptions& options, bool int8_activations) : int8_act
   features_ = file.size(name("head_dim", "llama.attention.key_length"), width / heads_);
   eps_ = file.number(name("rms_norm_eps", "llama.attention.layer_norm_rms_epsilon"));
 
-  // Hugging Face turns feature i with the one half a head away. GGUF has reordered them to be neighbours.
-  pairs_ = file.is_gguf() ? Shape{features_ / 2, 2} : Shape{2, features_ / 2};
-  pair_axis_ = file.is_gguf() ? -1 : -2;
   const double base =
       file.number(name("rope_theta", "llama.rope.freq_base"), file.number("rope_parameters/rope_theta", 1e4));
   Tensor rates = 1.0 / pow(base, tarry::arange(0.0, features_, 2) / features_);
   if (file.has_weight("rope_freqs.weight")) rates /= file.floats("rope_freqs.weight", rates.shape());
-  const Tensor angles = reshape(tarry::arange(context_), {-1, 1, 1}) * rates;
-  cosines_ = tarry::stack({cos(angles), cos(angles)}, pair_axis_);
-  sines_ = tarry::stack({-sin(angles), sin(angles)}, pair_axis_);
+  const Tensor angles = reshape(tarry::arange(context_), {-1, 1}) * rates;
+  cosines_ = tarry::stack({cos(angles), cos(angles)}, /*axis=*/1);
+  sines_ = tarry::stack({-sin(angles), sin(angles)}, /*axis=*/1);
   eval(cosines_, sines_);
+
+  // Feature i turns with the one half a head away. GGUF has made the two neighbours, which is undone here.
+  Tensor order = tarry::arange((heads_ + 2 * key_heads_) * features_);
+  const Slice turned{0, (heads_ + key_heads_) * features_};
+  if (file.is_gguf())
+    slice_assign(order, turned, flatten(reshape(order[turned], {-1, features_ / 2, 2}).mT()));
+  eval(order);
 
   words_ = file.matrix(name("model.embed_tokens.weight", "token_embd.weight"), {vocabulary, width});
   const std::string output = name("lm_head.weight", "output.weight");
@@ -103,9 +132,10 @@ Llama::Llama(const CheckpointOptions& options, bool int8_activations) : int8_act
     };
     blocks_.push_back(
         {.norm1 = file.floats(part("input_layernorm", "attn_norm"), {width}),
-         .query = file.matrix(part("self_attn.q_proj", "attn_q"), {heads_ * features_, width}),
-         .key = file.matrix(part("self_attn.k_proj", "attn_k"), {key_heads_ * features_, width}),
-         .value = file.matrix(part("self_attn.v_proj", "attn_v"), {key_heads_ * features_, width}),
+         .qkv = joined({file.matrix(part("self_attn.q_proj", "attn_q"), {heads_ * features_, width}),
+                        file.matrix(part("self_attn.k_proj", "attn_k"), {key_heads_ * features_, width}),
+                        file.matrix(part("self_attn.v_proj", "attn_v"), {key_heads_ * features_, width})},
+                       order),
          .mix = file.matrix(part("self_attn.o_proj", "attn_output"), {width, heads_ * features_}),
          .norm2 = file.floats(part("post_attention_layernorm", "ffn_norm"), {width}),
          .gate = file.matrix(part("mlp.gate_proj", "ffn_gate"), {inner, width}),

@@ -22,7 +22,7 @@ class Llama final : public LanguageModel {
 
   struct Block {
     Tensor norm1;
-    Matrix query, key, value, mix;
+    Matrix qkv, mix;
     Tensor norm2;
     Matrix gate, up, down;
   };
@@ -33,10 +33,7 @@ class Llama final : public LanguageModel {
   std::int64_t features_;
   double eps_;
   bool int8_activations_;
-  /// The shape of a head's features, with an axis of 2 for those that turn together.
-  Shape pairs_;
-  int pair_axis_;
-  /// By position. The sines have the signs that a rotation gives them.
+  /// `[position, 2, features / 2]`. The sines have the signs that a rotation gives them.
   Tensor cosines_, sines_;
   Matrix words_, output_;
   Tensor norm_;

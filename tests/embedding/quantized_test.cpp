@@ -63,7 +63,8 @@ TEST_CASE("integer dots are right on every instruction set, at the ends of the c
       const Tensor exact =
           nn::linear(astype(stored(dequantize(x)), DType::Float64), stored(dequantize(weight)));
       // A capture has plans of its own, which are built for this set.
-      check_values(capture([&] { return nn::linear(x, weight); })(), values(exact), 1e-5);
+      const auto product = capture([&](const Tensor& bias) { return nn::linear(x, weight, bias); });
+      check_values(product(zeros({70})), values(exact), 1e-5);
     }
   }
   cpu::set_instruction_set("native");
