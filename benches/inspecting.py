@@ -1,4 +1,4 @@
-"""What looking costs: opening the report of a large graph, and running under a profile, a trace or a check."""
+"""What looking costs: opening a large graph's report, and running under a profile, a trace or a check."""
 
 import json
 import os

@@ -29,6 +29,7 @@ std::vector<OpId> buffers_read(const Step& step) {
 }
 
 std::string source_of(const Step& step, const Backend& backend) {
+  if (step.routine != nullptr) return "";
   return step.is_one_program() ? backend.source(step.program) : backend.source_of_stages(step);
 }
 
