@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <numeric>
 
 namespace tarry::fusion {
 namespace {
@@ -50,8 +51,9 @@ class FormChooser {
     forms_.resize(flow_.size());
     selections_.resize(flow_.size());
     for (const OpId id : flow_.order()) {
-      forms_[id] = {form_of(id), inner_dim_of(flow_[id]), factors_of(flow_[id])};
+      forms_[id] = {.form = form_of(id), .inner_dim = inner_dim_of(flow_[id]), .factors = factors_of(flow_[id])};
       if (target_.multiplies_codes && flow_[id].kind == OpKind::Contract) mark_if_quantized(id);
+      if (target_.least_channels > 0 && !forms_[id].is_quantized) choose_layout(id);
       if (forms_[id].form != Form::Fold || flow_[id].kind == OpKind::Scan) continue;
       fix_block_extent(flow_[id]);
       split_if_narrow(id);
@@ -173,6 +175,41 @@ class FormChooser {
     return last_moving_dim(op);
   }
 
+  /// A product of weights and an image puts its channels last, and the ops after it keep them there.
+  void choose_layout(OpId id) {
+    const FlowOp& op = flow_[id];
+    OpForm& form = forms_[id];
+    if (form.form == Form::Memory || form.form == Form::InPlace) {
+      for (const OpId operand : op.operands) forms_[operand].is_channels_last = false;
+      return;
+    }
+    const int channels = form.form == Form::Product ? channels_of_product(op) : inherited_channels(op);
+    if (op.output || channels < 0 || op.shape[channels].is(1) || channels == last_moving_dim(op)) return;
+    form.inner_dim = channels;
+    form.is_channels_last = true;
+  }
+
+  int channels_of_product(const FlowOp& op) const {
+    const DimSet weights = moving_dims(flow_.operand(op, 0)) - op.dims;
+    const DimSet image = moving_dims(flow_.operand(op, 1)) - op.dims;
+    const bool is_alike = weights.size() == 1 && image.size() > 1 && !weights.meets(image);
+    return is_alike && op.shape[weights.first()] >= target_.least_channels ? weights.first() : -1;
+  }
+
+  int inherited_channels(const FlowOp& op) const {
+    const auto is_source = [&](OpId operand) { return forms_[operand].is_channels_last; };
+    const auto source = std::ranges::find_if(op.operands, is_source);
+    if (source == op.operands.end()) return -1;
+    const int channels = forms_[*source].inner_dim;
+    switch (op.kind) {
+      case OpKind::Map: return channels + op.rank() - flow_[*source].rank();
+      case OpKind::Reduce: return channels;
+      case OpKind::Update: return source == op.operands.begin() ? channels : op.along[channels];
+      case OpKind::View: return op.whole.has(std::max(0, inner_dim_of(op))) ? inner_dim_of(op) : -1;
+      default: return -1;
+    }
+  }
+
   std::vector<std::vector<Size>> factors_of(const FlowOp& op) const {
     std::vector<std::vector<Size>> factors(op.rank());
     if (op.kind == OpKind::Reshape) {
@@ -264,6 +301,7 @@ class FormChooser {
     flow_.split(id, chosen, shares);
     forms_[id].factors[chosen].clear();
     OpForm partial = forms_[id];
+    partial.is_channels_last = false;
     partial.inner_dim = last_moving_dim(flow_[flow_.size() - 1]);
     forms_.push_back(std::move(partial));
     for (const int dim : flow_[flow_.size() - 1].dims) forms_[id].factors[dim].clear();
@@ -279,6 +317,13 @@ class FormChooser {
 
 std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target) {
   return FormChooser(flow, target).run();
+}
+
+std::vector<int> stored_order(const FlowOp& op, const OpForm& form) {
+  std::vector<int> dims(op.rank());
+  std::iota(dims.begin(), dims.end(), 0);
+  if (form.is_channels_last) std::rotate(dims.begin() + form.inner_dim, dims.begin() + form.inner_dim + 1, dims.end());
+  return dims;
 }
 
 bool folds_columns(const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms) {

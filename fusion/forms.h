@@ -21,11 +21,16 @@ struct OpForm {
   /// The dimension along which its elements are neighbours in memory, or would be if it were stored. -1:
   /// none.
   int inner_dim = -1;
+  /// Whether it would be stored with `inner_dim` last, and not in row-major order.
+  bool is_channels_last = false;
   /// For each dimension, the ones that a reshape merged into it, if any. A loop for each spares a division.
   std::vector<std::vector<Size>> factors;
   /// It is a product of quantised operands, or decodes one of them. These stay in one kernel.
   bool is_quantized = false;
 };
+
+/// An op's dimensions as they would lie in memory, outermost first.
+std::vector<int> stored_order(const FlowOp& op, const OpForm& form);
 
 /// Decides each op's form, and splits the reductions that would leave the device idle.
 std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target);

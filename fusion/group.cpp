@@ -14,12 +14,10 @@ IndexId Group::add_axes(Size size, const std::vector<Size>& factors, auto axis_f
   return index;
 }
 
-Site Group::walk(const std::vector<Size>& shape, const std::vector<std::vector<Size>>& factors) {
-  Site site;
-  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-    site.indices.push_back(
-        add_axes(shape[dim], factors[dim], [&](Size extent) { return indices.add_axis({extent}); }));
-  }
+Site Group::walk(const std::vector<Size>& shape, OpId like) {
+  Site site{std::vector<IndexId>(shape.size())};
+  for (const int dim : stored_order(flow_[like], forms_[like]))
+    site.indices[dim] = add_axes(shape[dim], forms_[like].factors[dim], [&](Size extent) { return indices.add_axis({extent}); });
   parallel = axes_of(site);
   return site;
 }
@@ -180,11 +178,11 @@ Computation Group::scan(const FlowOp& op, const Site& site, AxisSet context) {
 std::vector<Element> Group::write_in_place(OpId id) {
   const FlowOp& op = flow_[id];
   if (op.kind == OpKind::Update) {
-    const Element value{op.operands[1], walk(flow_.operand(op, 1).shape, forms_[op.operands[1]].factors)};
+    const Element value{op.operands[1], walk(flow_.operand(op, 1).shape, op.operands[1])};
     writes.push_back({{id, through_map(op, value.site)}, value, parallel});
     return {value};
   }
-  const Site site = walk(flow_.domain(op), forms_[id].factors);
+  const Site site = walk(flow_.domain(op), id);
   const Element picks = broadcast(op.operands[1], site);
   const Element value = broadcast(op.operands[2], site);
   writes.push_back({{id, through_lookup(id, picks, site)}, value, parallel, op.scalar});

@@ -57,8 +57,8 @@ class Group {
   Group(const Dataflow& flow, const std::vector<OpForm>& forms)
       : indices(flow.sizes()), flow_(flow), forms_(forms) {}
 
-  /// New parallel axes over a shape, and the site that they walk.
-  Site walk(const std::vector<Size>& shape, const std::vector<std::vector<Size>>& factors);
+  /// New parallel axes over a shape like an op's, and the site that they walk.
+  Site walk(const std::vector<Size>& shape, OpId like);
 
   /// Computes an element here, inside loops over `context`.
   const Computation& compute(const Element& element, AxisSet context);

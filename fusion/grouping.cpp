@@ -173,10 +173,10 @@ class Grouper {
   /// Those steps then share the fold's loop, and all that is inside it.
   std::vector<Site> root_sites(OpId id, Group& group) const {
     std::vector<Size> shape = flow_[id].shape;
-    if (!unrolls_last_dim(id)) return {group.walk(shape, forms_[id].factors)};
+    if (!unrolls_last_dim(id)) return {group.walk(shape, id)};
     std::vector<Site> sites(shape.back().specialize());
     shape.back() = flow_.sizes().constant(1);
-    Site site = group.walk(shape, forms_[id].factors);
+    Site site = group.walk(shape, id);
     for (int step = 0; step < std::ssize(sites); ++step) {
       site.indices.back() = group.indices.constant(flow_.sizes().constant(step));
       sites[step] = site;

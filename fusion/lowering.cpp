@@ -1,13 +1,15 @@
 #include "fusion/lowering.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "fusion/value_builder.h"
 
 namespace tarry::fusion {
 namespace {
 
-constexpr std::int64_t kLongLoop = 256;
+constexpr std::int64_t kLongLoop = 16;
+constexpr std::int64_t kLargeKernel = 4096;
 
 class Lowerer {
  public:
@@ -144,7 +146,8 @@ class Lowerer {
     const FlowOp& op = flow_[element.op];
     IndexId offset = group_.indices.constant(flow_.sizes().constant(0));
     Size dense_stride = flow_.sizes().constant(1);
-    for (int dim = op.rank() - 1; dim >= 0; --dim) {
+    const std::vector<int> dims = stored_order(op, forms_[element.op]);
+    for (const int dim : dims | std::views::reverse) {
       offset = group_.indices.add(offset, op.is_strided() ? op.steps[dim] : dense_stride,
                                   element.site.indices[dim]);
       dense_stride = dense_stride * op.shape[dim];
@@ -167,7 +170,8 @@ class Lowerer {
 
   /// A long loop with a small step that is known can shuffle, where it would else gather.
   void fix_small_step(Size step, AxisId loop) const {
-    if (!step.known() && step <= kLargestShuffledStep && step > 0 && axes_.loops[loop].extent >= kLongLoop)
+    if (!step.known() && step <= kLargestShuffledStep && step > 0 && axes_.loops[loop].extent >= kLongLoop &&
+ group_.indices.volume(AxisSet::below(static_cast<int>(group_.indices.axes().size()))) >= kLargeKernel)
       step.specialize();
   }
 

@@ -119,33 +119,41 @@ void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keep
   program.body = std::move(nest).install(program);
 }
 
-/// Columns are the axes that only the right operand has, and include the one along which the result is
-/// stored.
-void sort_product_axes(Program& program) {
-  Product& product = program.product;
-  AxisId stored_along = kNoAxis;
-  for (const AxisId axis : program.parallel) {
-    if (program.stride(program.stores.front().offset, axis) == Program::Stride::Unit) stored_along = axis;
+/// Of these axes, the one along which an access is contiguous.
+AxisId unit_axis(const Program& program, ValueId offset, AxisSet axes) {
+  for (const AxisId axis : axes) {
+    if (program.stride(offset, axis) == Program::Stride::Unit) return axis;
   }
+  return kNoAxis;
+}
+
+/// Columns are the axes that only the right operand has. They include the one along which the result is stored,
+/// unless that would have the right operand be windows over an image, which are best read in place.
+void sort_product_axes(Program& program, const MergedAxes& axes, const Target& target) {
+  Product& product = program.product;
+  const AxisId stored_along = unit_axis(program, program.stores.front().offset, program.parallel);
+  const AxisSet depth = program.values[product.value].folds;
   const auto own_axes = [&](ValueId operand, ValueId other) {
     return (program.values[operand].varies - program.values[other].varies) & program.parallel;
   };
-  if (own_axes(product.right, product.left).empty() ||
-      (stored_along != kNoAxis && own_axes(product.left, product.right).has(stored_along))) {
+  const auto rows = [&] { return own_axes(product.left, product.right); };
+  const auto columns = [&] { return own_axes(product.right, product.left); };
+  if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along))) std::swap(product.left, product.right);
+  if (target.least_channels > 0 && depth.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
+      program.is_plain_load(product.right) && axes.loops[rows().first()].extent >= target.least_channels) {
     std::swap(product.left, product.right);
   }
-  for (const AxisId axis : program.parallel) {
-    (own_axes(product.left, product.right).has(axis)   ? product.rows
-     : own_axes(product.right, product.left).has(axis) ? product.columns
-                                                       : product.batch)
-        .push_back(axis);
-  }
+
+  for (const AxisId axis : program.parallel)
+    (rows().has(axis) ? product.rows : columns().has(axis) ? product.columns : product.batch).push_back(axis);
+  product.rows = with_last(product.rows, stored_along);
   product.columns = with_last(product.columns, stored_along);
-  for (const AxisId axis : program.values[product.value].folds) product.depth.push_back(axis);
+  for (const AxisId axis : depth) product.depth.push_back(axis);
+  if (program.is_plain_load(product.left))
+    product.depth = with_last(product.depth, unit_axis(program, program.values[product.left].operands[0], depth));
 }
 
 void schedule_product(Program& program, const Keeping& keeping) {
-  sort_product_axes(program);
   Product& product = program.product;
   const auto innermost = [&](const Order& order) {
     return order.empty() ? AxisSet() : AxisSet::of(order.back()) - set_of(product.batch);
@@ -158,9 +166,10 @@ void schedule_product(Program& program, const Keeping& keeping) {
   };
   product.left_tile = tile(product.left, product.rows, product.depth);
   product.right_tile = tile(product.right, product.depth, product.columns);
-  program.body = best_nest(program, store_goals(program),
-                           {joined({product.batch, product.rows, product.columns})}, keeping, innermost)
-                     .install(program);
+  const bool is_stored_along_rows = unit_axis(program, program.stores.front().offset, set_of(product.rows)) != kNoAxis;
+  const Order epilogue = is_stored_along_rows ? joined({product.batch, product.columns, product.rows})
+                                              : joined({product.batch, product.rows, product.columns});
+  program.body = best_nest(program, store_goals(program), {epilogue}, keeping, innermost).install(program);
 }
 
 /// The axes that something is kept over, in a loop that does not run in lanes.
@@ -185,7 +194,10 @@ void schedule(Program& program, const MergedAxes& axes, const Target& target) {
                           return points <= target.kept_row;
                         },
                         target.keeps_only_lanes ? 0 : kStoreAndLoad};
-  if (program.product) return schedule_product(program, keeping);
+  if (program.product) {
+    sort_product_axes(program, axes, target);
+    return schedule_product(program, keeping);
+  }
   schedule_nest(program, axes, keeping, target);
   // Which loops run in lanes is known only once they are built.
   while (target.keeps_only_lanes && !kept_outside_lanes(program).empty()) {

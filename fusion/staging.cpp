@@ -13,6 +13,8 @@ using AxisList = std::vector<AxisId>;
 
 /// Each task then has a few register tiles' worth of rows.
 constexpr std::int64_t kRowsPerTask = 12;
+/// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
+constexpr std::int64_t kDeepestFirstProduct = 256;
 constexpr int kMostSweptFolds = 2;
 
 struct Link {
@@ -91,7 +93,7 @@ class Stager {
   bool fills_device(const Step& step, const AxisList& row_axes) const {
     const Product& product = step.program.product;
     return points(step, row_axes) >= kRowsPerTask * target_.parallel_tasks &&
-           points(step, product.depth) < points(step, product.columns);
+           points(step, product.depth) < points(step, product.columns) && points(step, product.depth) <= kDeepestFirstProduct;
   }
 
   /// The axes that take `offset` from row to row of a dense tensor, through all of them, outermost first.
@@ -116,8 +118,25 @@ class Stager {
     return axes;
   }
 
+  /// Has a product count its batch and its rows as `axes` do, if it can.
+  static bool take_rows_in_order(Program& program, const AxisList& axes) {
+    Product& product = program.product;
+    if (axes.size() != product.batch.size() + product.rows.size()) return false;
+    const AxisList batch(axes.begin(), axes.begin() + std::ssize(product.batch));
+    const AxisList rows(axes.begin() + std::ssize(product.batch), axes.end());
+    // A tile is contiguous along its last axis, so one that runs in lanes must stay there.
+    const auto is_in_lanes = [&](const Loop& loop) { return loop.lanes && loop.axis == product.rows.back(); };
+    if (!std::ranges::is_permutation(batch, product.batch) || !std::ranges::is_permutation(rows, product.rows) ||
+        (rows.back() != product.rows.back() && std::ranges::any_of(program.loops, is_in_lanes))) {
+      return false;
+    }
+    product.batch = batch;
+    product.rows = rows;
+    return true;
+  }
+
   /// The step that alone reads the link's result, if each of its rows needs only the same row of that.
-  std::optional<Link> follow(Link& link) const {
+  std::optional<Link> follow(Link& link) {
     const Step& writer = steps_[link.step];
     const OpId tensor = result_of(writer);
     if (flow_[tensor].output || readers_[tensor].size() != 1 ||
@@ -128,15 +147,15 @@ class Stager {
         row_axes_of(writer, writer.program.stores.front().offset, tensor, *length) != link.row_axes)
       return {};
 
-    const Step& reader = steps_[readers_[tensor].front()];
+    Step& reader = steps_[readers_[tensor].front()];
     std::optional<AxisList> axes;
-    if (reader.program.product) axes = product_rows(reader);
     for (const Value& value : reader.program.values) {
       if (value.kind != ValueKind::Load || reader.buffers[value.slot] != tensor) continue;
       const auto read_along = row_axes_of(reader, value.operands[0], tensor, *length);
       if (!read_along || value.operands[1] != kNoValue || (axes && axes != read_along)) return {};
       axes = read_along;
     }
+    if (axes && reader.program.product && !take_rows_in_order(reader.program, *axes)) return {};
     link.row_length = *length;
     return axes ? std::optional(Link{readers_[tensor].front(), *axes}) : std::nullopt;
   }

@@ -25,6 +25,8 @@ struct Target {
   std::int64_t streamed_work = std::numeric_limits<std::int64_t>::max();
   /// Whether a value can be kept for loops further in than the one that computed it.
   bool keeps_across_loops = false;
+  /// If set, a product over an image with this many channels has them as its columns, and last in memory.
+  std::int64_t least_channels = 0;
   /// Whether the loop of a scan can run in lanes.
   bool scans_in_lanes = false;
   /// Whether it sums as integers the products of two operands that are each int8 codes times a scale.

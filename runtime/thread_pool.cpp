@@ -194,16 +194,15 @@ void parallel_for_or_throw(std::int64_t count, const std::function<void(std::int
   }
 }
 
-void run_tasks(std::int64_t count, int thread_limit, TaskFunction function, const void* context) {
+void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFunction function, const void* context) {
   if (count == 0) return;
   std::array<Worker*, kMaxThreads> helpers;
   Job job;
   job.function = function;
   job.context = context;
   job.threads = 1;
-  // What a thread touched last is still in its caches, so the next job starts at that end.
-  thread_local bool backwards = false;
-  job.backwards = backwards = !backwards;
+  thread_local bool went_backwards = false;
+  job.backwards = went_backwards = order == TaskOrder::ToAndFro && !went_backwards;
   const int available = workers.start(thread_limit - 1);
   for (int index = 0; index < available && job.threads < count; ++index) {
     if (workers[index].claim()) helpers[job.threads++] = &workers[index];

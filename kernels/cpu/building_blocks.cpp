@@ -72,6 +72,11 @@ void emit_multiply(Ir& ir, DType dtype, const Multipliers& shape, int rows, int 
   const Place result{ir.pointer_word(WORD_OF(MultiplyWords, result)), dtype, zero};
   const Place ahead{ir.pointer_word(WORD_OF(MultiplyWords, prefetch)), DType::UInt8, zero};
 
+  const auto offset = [&](int table, const Reg& index) { return load({ir.pointer_word(table), DType::Int64, index}); };
+  std::vector<Pointer> left_rows;
+  while (std::ssize(left_rows) < rows)
+    left_rows.push_back((left + offset(WORD_OF(MultiplyWords, row_offsets), zero + std::ssize(left_rows))).pointer());
+
   std::vector<Variable> sums;
   while (std::ssize(sums) < rows * vectors)
     sums.push_back(ir.variable(spread(ir.literal(0, dtype), shape.lanes)));
@@ -80,10 +85,9 @@ void emit_multiply(Ir& ir, DType dtype, const Multipliers& shape, int rows, int 
     std::vector<Reg> right;
     while (std::ssize(right) < vectors)
       right.push_back(load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes));
-    const Place column = left + step * ir.word(WORD_OF(MultiplyWords, left_depth_step));
+    const Reg column = offset(WORD_OF(MultiplyWords, depth_offsets), step);
     for (int row = 0; row < rows; ++row) {
-      const Reg factor =
-          spread(load(column + ir.word(WORD_OF(MultiplyWords, left_row_step)) * row), shape.lanes);
+      const Reg factor = spread(load({left_rows[row], dtype, column}), shape.lanes);
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
         sum.set(intrinsic("fmuladd", {factor, right[vector], sum.get()}));

@@ -21,12 +21,13 @@ struct TurnWords {
 };
 Entry* turn_function(int element_bytes, const InstructionSet& set);
 
-/// The words of a product of a few rows by one panel of columns. Steps and pitches count elements.
+/// The words of a product of a few rows by one panel of columns. Offsets and pitches count elements.
 struct MultiplyWords {
   std::int64_t depth;
   const void* left;
-  std::int64_t left_row_step;
-  std::int64_t left_depth_step;
+  /// The left operand's elements are at the sums of these offsets, so windows over an image need no copy.
+  const std::int64_t* row_offsets;
+  const std::int64_t* depth_offsets;
   const void* panel;  ///< [depth][the multipliers' columns]
   void* result;
   std::int64_t result_pitch;

@@ -75,6 +75,12 @@ class NestEmitter {
     return store < kStreamableStores ? ((ir_.word(Words(program_).streaming()) >> store) & 1) > 0 : Reg();
   }
 
+  void fetch_ahead(const Prefetch& wanted) {
+    const auto fetch = [&] { values_.fetch_ahead(wanted); };
+    const Reg streams = wanted.store >= 0 ? may_stream(wanted.store) : Reg();
+    streams ? ir_.branch(~streams, fetch) : fetch();
+  }
+
   void loop(const Loop& loop, const Loop* around) {
     const Range range = &loop == sweep_.inner ? sweep_.rows : range_of(loop.axis);
     if (!loop.lanes) return plain_loop(loop, range, around);
@@ -212,7 +218,7 @@ class NestEmitter {
 
   void step(const Loop& loop, const Reg& counter, const Totals& totals) {
     values_.counters[loop.axis] = counter;
-    for (const Prefetch& wanted : std::exchange(prefetches_, {})) values_.fetch_ahead(wanted);
+    for (const Prefetch& wanted : std::exchange(prefetches_, {})) fetch_ahead(wanted);
     folds_.before_step(totals);
     block(loop.body, &loop);
     folds_.after_step(loop, totals);

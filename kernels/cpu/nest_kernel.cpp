@@ -36,7 +36,7 @@ class NestKernel final : public ProgramKernel {
     reserve(workspace);
     workspace.allocate(threads);
     parallel_for(tasks, threads,
-                 [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); });
+                 [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); }, TaskOrder::ToAndFro);
   }
 
   double prepare_rows(const Launch& launch, AxisList row_axes, std::int64_t most_rows,

@@ -6,14 +6,28 @@
 namespace tarry::cpu {
 namespace {
 
-constexpr int kTurnedRowsAhead = 2;
-constexpr int kStencilBytesAhead = 4096;
+using Kind = Statement::Kind;
 
-bool reads_row(const Program& program, const Value& value, AxisId lanes, AxisId rows) {
-  const ValueId offset = value.operands[0];
-  return value.kind == ValueKind::Load && program.is_plain(offset) &&
-         program.stride(offset, lanes) == Program::Stride::Unit &&
-         program.stride(offset, rows) == Program::Stride::Constant;
+constexpr int kShortRowsAhead = 4;
+constexpr int kBytesAhead = 4096;
+
+/// The accesses of these loops that go along one row after another, by buffer.
+std::map<int, Prefetch> row_accesses(const Program& program, const std::vector<const Loop*>& loops, AxisId rows) {
+  std::map<int, Prefetch> by_buffer;
+  for (const Loop* const loop : loops) {
+    const auto add = [&](int buffer, ValueId offset, int store) {
+      if (program.is_plain(offset) && program.stride(offset, loop->axis) == Program::Stride::Unit &&
+          program.stride(offset, rows) == Program::Stride::Constant) {
+        by_buffer.try_emplace(buffer, Prefetch{.buffer = buffer, .store = store}).first->second.offsets.push_back(offset);
+      }
+    };
+    for (const auto& [kind, id, over] : loop->body) {
+      if (kind == Kind::Store) add(program.stores[id].buffer, program.stores[id].offset, id);
+      if (kind == Kind::Compute && program.values[id].kind == ValueKind::Load)
+        add(program.values[id].slot, program.values[id].operands[0], -1);
+    }
+  }
+  return by_buffer;
 }
 
 }  // namespace
@@ -21,28 +35,27 @@ bool reads_row(const Program& program, const Value& value, AxisId lanes, AxisId 
 std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, const Loop& around) {
   std::vector<const Loop*> passes;
   for (const Statement& statement : around.body) {
-    if (statement.kind == Statement::Kind::Loop && program.loops[statement.id].axis == lanes.axis)
+    if (statement.kind == Kind::Loop && program.loops[statement.id].axis == lanes.axis)
       passes.push_back(&program.loops[statement.id]);
   }
   // Memory would stand idle during the longest of several passes over a row.
-  if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, *pass); }) != &lanes)
-    return {};
+  if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, *pass); }) != &lanes) return {};
 
-  std::map<int, std::vector<ValueId>> loads_by_buffer;
-  for (const Loop* const pass : passes) {
-    for (const auto& [kind, id, over] : pass->body) {
-      if (kind == Statement::Kind::Compute && reads_row(program, program.values[id], lanes.axis, around.axis))
-        loads_by_buffer[program.values[id].slot].push_back(id);
-    }
-  }
   std::vector<Prefetch> wanted;
-  for (auto& [buffer, loads] : loads_by_buffer) {
-    if (passes.size() > 1) {
-      wanted.push_back({std::move(loads), around.axis, 1});
-    } else if (!around.turned.empty()) {
-      wanted.push_back({std::move(loads), around.axis, kTurnedRowsAhead});
-    } else if (loads.size() > 1) {
-      wanted.push_back({std::move(loads), lanes.axis, kStencilBytesAhead / size_of(program.buffers[buffer])});
+  for (auto& [buffer, access] : row_accesses(program, passes, around.axis)) {
+    const auto ask = [&, &access = access](AxisId axis, int steps) {
+      access.axis = axis;
+      access.steps = steps;
+      wanted.push_back(std::move(access));
+    };
+    if (program.product || !around.turned.empty()) {
+      ask(around.axis, kShortRowsAhead);  // A tile's rows end before the processor has seen where they lead.
+    } else if (access.store >= 0) {
+      continue;
+    } else if (passes.size() > 1) {
+      ask(around.axis, 1);
+    } else if (access.offsets.size() > 1 || !lanes.carries.empty()) {
+      ask(lanes.axis, kBytesAhead / size_of(program.buffers[buffer]));  // A stencil, or a fold that stops at each row.
     }
   }
   return wanted;

@@ -6,11 +6,13 @@
 
 namespace tarry::cpu {
 
-/// Asks for what the foremost of some loads of one buffer will read so many steps of `axis` later.
+/// Asks for what the foremost of some accesses to one buffer will touch so many steps of `axis` later.
 struct Prefetch {
-  std::vector<ValueId> loads;
-  AxisId axis;
-  int steps;
+  int buffer;
+  int store = -1;  ///< If the accesses are this store.
+  std::vector<ValueId> offsets{};
+  AxisId axis = kNoAxis;
+  int steps = 0;
 };
 
 /// What each step of a lane loop should fetch, where the processor would not see it coming.

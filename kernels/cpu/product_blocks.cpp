@@ -34,8 +34,12 @@ double ProductBlocks::work() const {
 
 void ProductBlocks::reserve(Workspace& workspace) {
   words_place_ = workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
-  left_place_ = workspace.reserve(
-      bytes((rows.block + ProductTiles::kPadding) * (depth.block + ProductTiles::kPadding)));
+  offsets_place_ = workspace.reserve((rows.block + depth.block) * std::int64_t{sizeof(std::int64_t)});
+  const auto padded = [&](const Side& a, const Side& b) {
+    return workspace.reserve(bytes((a.block + ProductTiles::kPadding) * (b.block + ProductTiles::kPadding)));
+  };
+  if (!code_.left_in_place) left_place_ = padded(rows, depth);
+  if (code_.body_along_rows) turned_place_ = padded(rows, columns);
   panel_place_ = workspace.reserve(bytes(depth.block * width_));
   spare_place_ = workspace.reserve(bytes((depth.block + ProductTiles::kPadding) * width_));
   result_place_ = workspace.reserve(result_bytes());
@@ -47,24 +51,30 @@ ProductTiles ProductBlocks::tiles(const Launch& launch, std::int64_t batch, std:
 
 void ProductBlocks::pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed,
                                std::byte* memory) const {
-  const Span steps = depth[piece / panels()];
-  const std::int64_t column = piece % panels() * width_;
+  const Span steps = depth[piece / panel_count()];
+  const std::int64_t column = piece % panel_count() * width_;
   tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)},
-                   packed + packed_offset(steps, column), memory + spare_place_);
+                   panel_at({packed, {0, columns.size}}, steps, column), memory + spare_place_);
 }
 
-void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* packed,
+void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels,
                             std::byte* memory) const {
-  sum(tiles, row_span, column_span, {0, depth.blocks()}, packed, memory + result_place_, memory);
-  tiles.finish(row_span, column_span, {memory + result_place_, result_pitch(), 1});
+  sum(tiles, row_span, column_span, {0, depth.blocks()}, panels, memory + result_place_, memory);
+  finish(tiles, row_span, column_span, memory + result_place_, memory);
+}
+
+void ProductBlocks::finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result, std::byte* memory) const {
+  Matrix tile{result, result_pitch(), 1};
+  if (code_.body_along_rows) tile = tiles.turned(tile, row_span.size(), column_span.size(), memory + turned_place_);
+  tiles.finish(row_span, column_span, tile);
 }
 
 void ProductBlocks::sum_part(const ProductTiles& tiles, Span depth_blocks, std::byte* part,
                              std::byte* memory) const {
-  sum(tiles, rows[0], columns[0], depth_blocks, nullptr, part, memory);
+  sum(tiles, rows[0], columns[0], depth_blocks, {}, part, memory);
 }
 
-void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count) const {
+void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count, std::byte* memory) const {
   const auto add_up = [&](auto* totals) {
     const std::int64_t part = rows.block * result_pitch();
     for (std::int64_t row = 0; row < rows.size; ++row, totals += result_pitch()) {
@@ -74,40 +84,58 @@ void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, st
   };
   code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(parts))
                                        : add_up(reinterpret_cast<double*>(parts));
-  tiles.finish(rows[0], columns[0], {parts, result_pitch(), 1});
+  finish(tiles, rows[0], columns[0], parts, memory);
+}
+
+ProductBlocks::Ahead ProductBlocks::source_of(const Panels& panels, const std::optional<Matrix>& plain,
+                                              std::int64_t block, std::int64_t column) const {
+  const Span steps = depth[block];
+  if (panels.are_packed && column < panels.columns.to)
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * steps.size()};
+  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
+  return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step), kCacheLine};
+}
+
+MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span, Span steps, std::byte* memory) const {
+  const Product& product = code_.program.product;
+  auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
+  auto* const depth_offsets = row_offsets + row_span.size();
+  MultiplyWords words{.depth = steps.size(), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
+  if (code_.left_in_place) {
+    words.left = tiles.origin(product.left);
+    tiles.list_offsets(product.left, product.rows, row_span, row_offsets);
+    tiles.list_offsets(product.left, product.depth, steps, depth_offsets);
+  } else {
+    const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
+    words.left = tile.data;
+    for (std::int64_t row = 0; row < row_span.size(); ++row) row_offsets[row] = row * tile.row_step;
+    for (std::int64_t step = 0; step < steps.size(); ++step) depth_offsets[step] = step * tile.column_step;
+  }
+  return words;
 }
 
 void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks,
-                        std::byte* packed, std::byte* result, std::byte* memory) const {
-  const auto plain_left = code_.left_along_depth ? tiles.plain_left() : std::nullopt;
+                        const Panels& panels, std::byte* result, std::byte* memory) const {
   const auto plain_right = tiles.plain_right();
-  const auto source_of = [&](std::int64_t block, std::int64_t column) -> Ahead {
-    if (block == depth_blocks.to) return {memory, 0, 0};
-    const Span steps = depth[block];
-    if (packed != nullptr)
-      return {packed + packed_offset(steps, column), kCacheLine, kCacheLine * steps.size()};
-    if (!plain_right || plain_right->column_step != 1) return {memory, 0, 0};
-    return {advanced(plain_right->data, bytes(steps.from * plain_right->row_step + column)),
-            bytes(plain_right->row_step), kCacheLine};
-  };
-
   for (std::int64_t block = depth_blocks.from; block < depth_blocks.to; ++block) {
     const Span steps = depth[block];
-    Matrix left = plain_left ? *plain_left : tiles.pack_left(row_span, steps, memory + left_place_);
-    if (plain_left)
-      left.data = advanced(left.data, bytes(row_span.from * left.row_step + steps.from * left.column_step));
+    MultiplyWords words = with_left(tiles, row_span, steps, memory);
+    words.result_pitch = result_pitch();
+    words.accumulates = block - depth_blocks.from;
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
       const Span strip{column, std::min(column + width_, column_span.to)};
-      std::byte* const panel =
-          packed != nullptr ? packed + packed_offset(steps, column) : memory + panel_place_;
-      if (packed == nullptr) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
-      const Ahead ahead =
-          strip.to < column_span.to ? source_of(block, strip.to) : source_of(block + 1, column_span.from);
-      multiply({steps.size(), left.data, left.row_step, left.column_step, panel,
-                result + bytes(column - column_span.from), result_pitch(), block - depth_blocks.from,
-                ahead.data, ahead.step},
-               row_span.size(), strip.size(), ahead.next_run);
+      std::byte* const panel = panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
+      if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
+      words.panel = panel;
+      words.result = result + bytes(column - column_span.from);
+      // After the last panel, this thread most likely goes on to the next columns.
+      const Ahead ahead = strip.to < column_span.to      ? source_of(panels, plain_right, block, strip.to)
+                          : block + 1 < depth_blocks.to ? source_of(panels, plain_right, block + 1, column_span.from)
+                                                        : source_of(panels, plain_right, 0, strip.to);
+      words.prefetch = ahead.data;
+      words.prefetch_step = ahead.step;
+      multiply(words, row_span.size(), strip.size(), ahead.next_run);
     }
   }
 }
@@ -120,7 +148,7 @@ void ProductBlocks::multiply(MultiplyWords words, std::int64_t height, std::int6
     const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
     if (runs_left <= 0) words.prefetch_step = 0;
     call(code_.multipliers.for_tile(tile_rows, width), words);
-    words.left = advanced(words.left, bytes(tile_rows * words.left_row_step));
+    words.row_offsets += tile_rows;
     words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
     if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);
     height -= tile_rows;

@@ -21,6 +21,13 @@ struct Side {
   std::int64_t block = 0;
 };
 
+/// Room for some columns of the right operand, as panels in the order of their use.
+struct Panels {
+  std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
+  Span columns{};
+  bool are_packed = false;  ///< If not, each is packed as it is needed.
+};
+
 /// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
 /// summed in a thread's own memory, and the epilogue then reads it from there.
 class ProductBlocks {
@@ -32,19 +39,17 @@ class ProductBlocks {
   void reserve(Workspace& workspace);
   ProductTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
 
-  // The whole right operand of one batch, as panels in the order of their use.
-  std::int64_t packed_bytes() const { return bytes(panels() * width_ * depth.size); }
-  std::int64_t packed_pieces() const { return panels() * depth.blocks(); }
+  std::int64_t packed_bytes(std::int64_t column_count) const { return bytes(round_up(column_count, width_) * depth.size); }
+  // To pack the whole right operand ahead.
+  std::int64_t packed_pieces() const { return panel_count() * depth.blocks(); }
   void pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
 
-  /// `packed` may be null, and each panel is then packed as it is needed.
-  void compute(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* packed,
-               std::byte* memory) const;
+  void compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels, std::byte* memory) const;
 
   // A result that is one block can be summed in parts, each over some blocks of the depth.
   std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
   void sum_part(const ProductTiles& tiles, Span depth_blocks, std::byte* part, std::byte* memory) const;
-  void finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count) const;
+  void finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count, std::byte* memory) const;
 
   const std::int64_t batches;
   const Side depth;
@@ -54,28 +59,33 @@ class ProductBlocks {
  private:
   /// Where the next panel will come from: a run of cache lines for each of the first few register tiles.
   struct Ahead {
-    const std::byte* data;
+    const void* data;
     std::int64_t step;
     std::int64_t next_run;
   };
 
   std::int64_t bytes(std::int64_t elements) const { return elements * code_.element_bytes; }
-  std::int64_t panels() const { return divide_up(columns.size, width_); }
+  std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.multipliers.lanes; }
-  std::int64_t packed_offset(Span steps, std::int64_t column) const {
-    return bytes(steps.from * panels() * width_ + column * steps.size());
+  std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
+    return panels.data + bytes(steps.from * round_up(panels.columns.size(), width_) + (column - panels.columns.from) * steps.size());
   }
-  void sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks, std::byte* packed,
+  Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block, std::int64_t column) const;
+  MultiplyWords with_left(const ProductTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
+  void sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks, const Panels& panels,
            std::byte* result, std::byte* memory) const;
+  void finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result, std::byte* memory) const;
   void multiply(MultiplyWords words, std::int64_t height, std::int64_t width, std::int64_t next_run) const;
 
   const ProductCode& code_;
   const std::int64_t width_;
   std::int64_t words_place_ = 0;
+  std::int64_t offsets_place_ = 0;
   std::int64_t left_place_ = 0;
   std::int64_t panel_place_ = 0;
   std::int64_t spare_place_ = 0;
   std::int64_t result_place_ = 0;
+  std::int64_t turned_place_ = 0;
 };
 
 }  // namespace tarry::cpu

@@ -14,6 +14,25 @@ namespace {
 constexpr std::int64_t kBlockRows = 192;
 constexpr std::int64_t kTasksPerThread = 6;
 constexpr std::int64_t kWidestDeepResult = 256;
+constexpr std::int64_t kKeptPanelBytes = 768 << 10;
+
+/// Panels that a thread packs for itself, and uses for as long as its tasks want the same ones.
+class KeptPanels {
+ public:
+  KeptPanels(Workspace& workspace, std::int64_t bytes)
+      : key_place_(workspace.reserve(sizeof(std::int64_t))), place_(workspace.reserve(bytes)) {}
+
+  void forget(std::byte* memory) const { key(memory) = -1; }
+  Panels panels(std::int64_t wanted, Span columns, std::byte* memory) const {
+    return {memory + place_, columns, std::exchange(key(memory), wanted) == wanted};
+  }
+
+ private:
+  std::int64_t& key(std::byte* memory) const { return *reinterpret_cast<std::int64_t*>(memory + key_place_); }
+
+  std::int64_t key_place_;
+  std::int64_t place_;
+};
 
 class ProductKernel final : public ProgramKernel {
  public:
@@ -30,15 +49,25 @@ class ProductKernel final : public ProgramKernel {
     if (rows.blocks() * columns.blocks() < wanted)
       rows.cut(std::min(divide_up(wanted, columns.blocks()), divide_up(rows.size, 4 * rows.unit)));
 
+    const bool may_keep = rows.blocks() > 1 && fit_kept_panels(blocks);
+
     Workspace workspace;
     blocks.reserve(workspace);
+    const KeptPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
     workspace.allocate(threads);
+    for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
     const BufferRef packed = packed_weight(blocks, launch, workspace, threads);
+    // A thread goes down the rows while it has panels of its own, and else along them with the left operand in cache.
+    const bool keeps = may_keep && !packed;
     const std::int64_t tasks = rows.blocks() * columns.blocks();
     parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
       std::byte* const memory = workspace.of(thread);
-      blocks.compute(blocks.tiles(launch, task / tasks, memory), rows[task % tasks / columns.blocks()],
-                     columns[task % columns.blocks()], packed ? packed->data : nullptr, memory);
+      const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
+      const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
+      const Panels panels = packed  ? Panels{packed->data, {0, columns.size}, true}
+                            : keeps ? kept.panels(task / rows.blocks(), column_span, memory)
+                                    : Panels{};
+      blocks.compute(blocks.tiles(launch, task / tasks, memory), row_span, column_span, panels, memory);
     });
   }
 
@@ -47,8 +76,7 @@ class ProductKernel final : public ProgramKernel {
     ProductBlocks& blocks = stage_.emplace(code_, launch, most_rows);
     blocks.rows.block = most_rows;
     blocks.reserve(workspace);
-    packed_batch_place_ = workspace.reserve(sizeof(std::int64_t));
-    packed_place_ = workspace.reserve(blocks.packed_bytes());
+    stage_panels_.emplace(workspace, blocks.packed_bytes(blocks.columns.size));
     return blocks.work();
   }
 
@@ -56,23 +84,27 @@ class ProductKernel final : public ProgramKernel {
   void run_rows(const Launch& launch, AxisList /*row_axes*/, Span rows, std::byte* memory,
                 bool is_first) const override {
     const ProductBlocks& blocks = *stage_;
-    auto& packed_batch = *reinterpret_cast<std::int64_t*>(memory + packed_batch_place_);
-    if (is_first) packed_batch = -1;
+    if (is_first) stage_panels_->forget(memory);
     for (std::int64_t batch = rows.from / blocks.rows.size; batch * blocks.rows.size < rows.to; ++batch) {
       const ProductTiles tiles = blocks.tiles(launch, batch, memory);
-      if (std::exchange(packed_batch, batch) != batch) {
-        for (std::int64_t piece = 0; piece < blocks.packed_pieces(); ++piece)
-          blocks.pack_piece(tiles, piece, memory + packed_place_, memory);
-      }
+      const Panels panels = stage_panels_->panels(batch, {0, blocks.columns.size}, memory);
       const std::int64_t first = batch * blocks.rows.size;
       const Span own{std::max(rows.from, first) - first, std::min(rows.to - first, blocks.rows.size)};
-      for (std::int64_t block = 0; block < blocks.columns.blocks(); ++block) {
-        blocks.compute(tiles, own, blocks.columns[block], memory + packed_place_, memory);
-      }
+      for (std::int64_t block = 0; block < blocks.columns.blocks(); ++block)
+        blocks.compute(tiles, own, blocks.columns[block], panels, memory);
     }
   }
 
  private:
+  /// Narrows the blocks until their panels fit the cache, unless the left operand would be packed more often.
+  bool fit_kept_panels(ProductBlocks& blocks) const {
+    Side& columns = blocks.columns;
+    const std::int64_t most_panels = kKeptPanelBytes / blocks.packed_bytes(1);
+    if (code_.left_in_place && most_panels > 0 && columns.block > most_panels * columns.unit)
+      columns.cut(divide_up(columns.size, most_panels * columns.unit));
+    return columns.block <= most_panels * columns.unit;
+  }
+
   static std::int64_t part_count() { return thresholds().target.parallel_tasks; }
 
   /// Cutting a small result for the threads would have each read the whole of an operand.
@@ -91,27 +123,19 @@ class ProductKernel final : public ProgramKernel {
       blocks.sum_part(blocks.tiles(launch, 0, workspace.of(thread)), {start(part), start(part + 1)},
                       parts->data + part * blocks.result_bytes(), workspace.of(thread));
     });
-    blocks.finish_parts(blocks.tiles(launch, 0, workspace.of(0)), parts->data, part_count());
+    blocks.finish_parts(blocks.tiles(launch, 0, workspace.of(0)), parts->data, part_count(), workspace.of(0));
   }
 
-  /// A right operand that is one matrix in memory may be a weight, which is packed once.
+  /// A right operand that is simply read from memory may be a weight, which is packed once.
   BufferRef packed_weight(const ProductBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
-    const std::int64_t width = code_.multipliers.columns;
-    if (blocks.batches > 1 || blocks.packed_bytes() < thresholds().least_packed_bytes ||
-        blocks.columns.size < width)
+    const std::int64_t bytes = blocks.packed_bytes(blocks.columns.size);
+    if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes || blocks.columns.size < blocks.columns.unit)
       return {};
-    const auto matrix = blocks.tiles(launch, 0, workspace.of(0)).plain_right();
-    if (!matrix) return {};
-    const std::vector<std::int64_t> layout{std::bit_cast<std::int64_t>(matrix->data),
-                                           matrix->row_step,
-                                           matrix->column_step,
-                                           blocks.depth.size,
-                                           blocks.columns.size,
-                                           width,
-                                           code_.element_bytes};
+    const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
+    if (layout.empty()) return {};
     Buffer& source = *launch.buffers[code_.program.values[code_.program.product.right].slot];
-    return packed_copy(source, layout, blocks.packed_bytes(), [&](std::byte* packed) {
+    return packed_copy(source, layout, bytes, [&](std::byte* packed) {
       parallel_for(blocks.packed_pieces(), threads, [&](std::int64_t piece, int thread) {
         blocks.pack_piece(blocks.tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));
       });
@@ -121,8 +145,7 @@ class ProductKernel final : public ProgramKernel {
   ProductCode code_;
   // Of the present launch, as a stage.
   std::optional<ProductBlocks> stage_;
-  std::int64_t packed_batch_place_ = 0;
-  std::int64_t packed_place_ = 0;
+  std::optional<KeptPanels> stage_panels_;
 };
 
 }  // namespace

@@ -7,14 +7,15 @@
 namespace tarry::cpu {
 namespace {
 
-bool runs_along_depth(const Program& program, const Block& nest) {
+bool runs_along(const Program& program, const Block& nest, AxisList axes) {
   AxisId innermost = kNoAxis;
-  for (const Block* block = &nest; block->back().kind == Statement::Kind::Loop;) {
-    const Loop& loop = program.loops[block->back().id];
-    innermost = loop.axis;
-    block = &loop.body;
+  for (const Block* block = &nest;;) {
+    const auto inner = std::ranges::find(*block, Statement::Kind::Loop, &Statement::kind);
+    if (inner == block->end()) break;
+    innermost = program.loops[inner->id].axis;
+    block = &program.loops[inner->id].body;
   }
-  return std::ranges::count(program.product.depth, innermost) > 0;
+  return std::ranges::count(axes, innermost) > 0;
 }
 
 }  // namespace
@@ -25,9 +26,11 @@ ProductCode::ProductCode(const Program& program)
       left(code->function<Entry>("left")),
       right(code->function<Entry>("right")),
       multipliers(cpu::multipliers(program.values[program.product.value].dtype, set)),
-      left_along_depth(runs_along_depth(program, program.product.left_tile)),
-      right_along_depth(runs_along_depth(program, program.product.right_tile)),
-      turn(right_along_depth ? turn_function(element_bytes, set) : nullptr) {}
+      left_along_depth(runs_along(program, program.product.left_tile, program.product.depth)),
+      right_along_depth(runs_along(program, program.product.right_tile, program.product.depth)),
+      body_along_rows(!program.product.columns.empty() && runs_along(program, program.body, program.product.rows)),
+      left_in_place(program.is_plain_load(program.product.left) && (left_along_depth || program.product.depth.size() > 1)),
+      turn(right_along_depth || body_along_rows ? turn_function(element_bytes, set) : nullptr) {}
 
 ProductTiles::ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words,
                            std::int64_t batch)
@@ -41,35 +44,46 @@ ProductTiles::ProductTiles(const ProductCode& code, const Launch& launch, std::i
   }
 }
 
-std::optional<Matrix> ProductTiles::plain_left() const {
-  return plain(product_.left, product_.rows, product_.depth);
-}
-std::optional<Matrix> ProductTiles::plain_right() const {
-  return plain(product_.right, product_.depth, product_.columns);
+std::int64_t ProductTiles::step_of(ValueId operand, AxisId axis) const {
+  const ValueId factor = code_.program.factor(code_.program.values[operand].operands[0], axis);
+  return factor == kNoValue ? 0 : code_.program.integer(factor, words_);
 }
 
-std::optional<Matrix> ProductTiles::plain(ValueId operand, AxisList rows, AxisList columns) const {
+std::byte* ProductTiles::origin(ValueId operand) const {
   const Program& program = code_.program;
   const Value& load = program.values[operand];
-  if (load.kind != ValueKind::Load || load.operands[1] != kNoValue || rows.size() > 1 || columns.size() > 1)
-    return {};
-  if (!program.is_plain(load.operands[0])) return {};
-  const Value& offset = program.values[load.operands[0]];
-  Matrix matrix{std::bit_cast<std::byte*>(words_[load.slot]), 0, 0};
-  std::int64_t start = program.integer(offset.operands[0], words_);
-  for (const auto& [factor, variable] : offset.terms) {
-    const AxisId axis = program.values[variable].slot;
-    const std::int64_t step = program.integer(factor, words_);
-    if (!rows.empty() && axis == rows.front()) {
-      matrix.row_step = step;
-    } else if (!columns.empty() && axis == columns.front()) {
-      matrix.column_step = step;
-    } else {
-      start += step * words_[code_.words.from(axis)];
-    }
+  std::int64_t start = program.integer(program.values[load.operands[0]].operands[0], words_);
+  for (const AxisId axis : product_.batch) start += step_of(operand, axis) * words_[code_.words.from(axis)];
+  return std::bit_cast<std::byte*>(words_[load.slot] + start * size_of(load.dtype));
+}
+
+void ProductTiles::list_offsets(ValueId operand, AxisList axes, Span span, std::int64_t* offsets) const {
+  if (axes.empty()) return static_cast<void>(*offsets = 0);
+  const std::int64_t length = code_.extent(axes.back(), launch_);
+  const std::int64_t step = step_of(operand, axes.back());
+  for (std::int64_t line = span.from / length; line * length < span.to; ++line) {
+    std::int64_t start = 0;
+    list_offsets(operand, axes.first(axes.size() - 1), {line, line + 1}, &start);
+    const std::int64_t end = std::min(length, span.to - line * length);
+    for (std::int64_t index = std::max<std::int64_t>(0, span.from - line * length); index < end; ++index)
+      *offsets++ = start + index * step;
   }
-  matrix.data += start * code_.element_bytes;
-  return matrix;
+}
+
+std::optional<Matrix> ProductTiles::plain_right() const {
+  if (!code_.program.is_plain_load(product_.right) || product_.depth.size() != 1 || product_.columns.size() != 1) return {};
+  return Matrix{origin(product_.right), step_of(product_.right, product_.depth.front()),
+                step_of(product_.right, product_.columns.front())};
+}
+
+std::vector<std::int64_t> ProductTiles::right_layout() const {
+  if (!code_.program.is_plain_load(product_.right)) return {};
+  std::vector layout{std::bit_cast<std::int64_t>(origin(product_.right)), std::ssize(product_.depth),
+                     std::int64_t{code_.multipliers.columns}, std::int64_t{code_.element_bytes}};
+  for (const auto* axes : {&product_.depth, &product_.columns}) {
+    for (const AxisId axis : *axes) layout.insert(layout.end(), {code_.extent(axis, launch_), step_of(product_.right, axis)});
+  }
+  return layout;
 }
 
 void ProductTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
@@ -111,6 +125,11 @@ void ProductTiles::pack_panel(Span depth, Span columns, std::byte* panel, std::b
     run(code_.right, source, product_.depth, depth, product_.columns, columns);
   }
   call(code_.turn, TurnWords{panel, width, source.data, source.column_step, depth.size(), columns.size()});
+}
+
+Matrix ProductTiles::turned(const Matrix& tile, std::int64_t rows, std::int64_t columns, std::byte* memory) const {
+  call(code_.turn, TurnWords{memory, rows + kPadding, tile.data, tile.row_step, columns, rows});
+  return {memory, 1, rows + kPadding};
 }
 
 void ProductTiles::finish(Span rows, Span columns, const Matrix& result) const {

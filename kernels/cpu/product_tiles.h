@@ -26,6 +26,10 @@ struct ProductCode : CompiledProgram {
   /// Whether each operand's nest runs along the depth, and so writes its tile that way.
   const bool left_along_depth;
   const bool right_along_depth;
+  /// Whether the epilogue runs along the rows, and so needs its tile turned.
+  const bool body_along_rows;
+  /// Whether the left operand is multiplied where it lies.
+  const bool left_in_place;
   Entry* const turn;
 };
 
@@ -37,18 +41,23 @@ class ProductTiles {
 
   ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch);
 
-  /// The operand as [rows][depth], or as [depth][columns], if it is simply a matrix in memory.
-  std::optional<Matrix> plain_left() const;
+  // For an operand that is simply read from memory: where it starts, and how far from there some points are.
+  std::byte* origin(ValueId operand) const;
+  void list_offsets(ValueId operand, AxisList axes, Span span, std::int64_t* offsets) const;
+  /// The right operand as [depth][columns], if it is one matrix in memory.
   std::optional<Matrix> plain_right() const;
+  /// All that tells the right operand's elements from others', if it is simply read from memory.
+  std::vector<std::int64_t> right_layout() const;
 
   /// Computes a tile into `memory`, which has room for the padding on each side.
   Matrix pack_left(Span rows, Span depth, std::byte* memory) const;
   /// Computes a panel as the multipliers want it. `spare` has as much room, and the padding.
   void pack_panel(Span depth, Span columns, std::byte* panel, std::byte* spare) const;
   void finish(Span rows, Span columns, const Matrix& result) const;
+  Matrix turned(const Matrix& tile, std::int64_t rows, std::int64_t columns, std::byte* memory) const;
 
  private:
-  std::optional<Matrix> plain(ValueId operand, AxisList rows, AxisList columns) const;
+  std::int64_t step_of(ValueId operand, AxisId axis) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;
 

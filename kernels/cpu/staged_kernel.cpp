@@ -3,15 +3,16 @@
 
 #include "kernels/cpu/building_blocks.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/thresholds.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
 namespace {
 
 /// What one stage passes to the next should stay in the second-level cache, beside the operands.
-constexpr std::int64_t kPassedBytes = 192 << 10;
+constexpr std::int64_t kPassedBytes = 256 << 10;
 constexpr std::int64_t kLeastRows = 4 * Multipliers::kRows;
-constexpr std::int64_t kMostRows = 16 * Multipliers::kRows;
+constexpr std::int64_t kMostRows = 40 * Multipliers::kRows;
 
 class StagedKernel final : public Kernel {
  public:
@@ -31,7 +32,7 @@ class StagedKernel final : public Kernel {
     const Program& first = stages_.front().program;
     const std::int64_t batches = points(first, first.product.batch);
     const std::int64_t rows = points(first, first.product.rows);
-    const std::int64_t most_rows = std::clamp(kPassedBytes / longest_row, kLeastRows, kMostRows);
+    const std::int64_t most_rows = std::max(kLeastRows, std::min({kPassedBytes / longest_row, kMostRows, batches * rows / thresholds().target.parallel_tasks}));
     const std::int64_t block = round_up(divide_up(rows, divide_up(rows, most_rows)), Multipliers::kRows);
     const std::int64_t blocks = divide_up(rows, block);
 

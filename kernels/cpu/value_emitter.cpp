@@ -60,12 +60,10 @@ void ValueEmitter::compute(ValueId id) {
 }
 
 void ValueEmitter::fetch_ahead(const Prefetch& wanted) {
-  const Value& value = program_.values[wanted.loads.front()];
-  Place ahead = first_place(value.slot, value.operands[0]);
-  for (const ValueId other : wanted.loads | std::views::drop(1))
-    ahead.offset = greater(ahead.offset, affine(program_.values[other].operands[0]));
-  ahead = ahead + get(program_.factor(value.operands[0], wanted.axis)) * wanted.steps;
-  for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(value.dtype))
+  Place ahead = first_place(wanted.buffer, wanted.offsets.front());
+  for (const ValueId other : wanted.offsets | std::views::drop(1)) ahead.offset = greater(ahead.offset, affine(other));
+  ahead = ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps;
+  for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(ahead.dtype))
     prefetch(ahead + lane, 1);
 }
 
