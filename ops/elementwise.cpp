@@ -79,18 +79,6 @@ Tensor power_by_squaring(Tensor base, std::uint64_t exponent) {
   return result.defined() ? result * base : base;
 }
 
-Tensor integer_power(const Tensor& base, const Tensor& exponent) {
-  const DType dtype = base.dtype();
-  Tensor result = ones({}, dtype, base.device());
-  Tensor squared = base;
-  for (int bit = 0; bit < bit_width(dtype) - (is_signed(dtype) ? 1 : 0); ++bit) {
-    result = where((exponent & (std::uint64_t{1} << bit)) != 0, result * squared, result);
-    squared = squared * squared;
-  }
-  // The reciprocal of any integer but 1 and -1 truncates to 0.
-  return is_signed(dtype) ? where((exponent < 0) & (abs(base) != 1), 0, result) : result;
-}
-
 /// A maximum or a minimum whose ties give `x` the whole gradient.
 Tensor bound(ScalarOp op, const Tensor& x, const Operand& limit) {
   Tensor result = apply(op, x, limit);
@@ -223,14 +211,14 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     const double power = exponent.number().to_double();
     if (is_integer(dtype) && power >= 0) return power_by_squaring(x, bits_in(exponent.number(), dtype));
     if (is_float(dtype) && power == -1) return 1 / x;
+    // The square root differs only at -0 and at minus infinity.
+    if (power == 0.5) return where(x == -kInfinity, kInfinity, apply(Sqrt, x) + 0);
     // Past the fourth power, the products' roundings add up to more than 2 ULP.
     if (power >= 1 && power <= 4 && power == std::floor(power)) {
       return narrow(power_by_squaring(widen(x), static_cast<std::uint64_t>(power)), x);
     }
   }
-  if (is_float(dtype)) return apply(Pow, base, exponent, dtype);
-  const auto [a, b] = Pair(base, exponent, dtype);
-  return integer_power(a, b);
+  return apply(Pow, base, exponent, dtype);
 }
 
 Tensor logaddexp(const Operand& left, const Operand& right) {

@@ -10,14 +10,14 @@ namespace tarry::cpu {
 namespace {
 
 /// Where SLEEF's documented range ends, for the functions whose results go on.
-std::optional<double> range_of(ScalarOp op, bool single) {
+std::optional<double> range_of(ScalarOp op) {
   switch (op) {
+    case ScalarOp::Exp:
     case ScalarOp::Sinh:
-    case ScalarOp::Cosh: return single ? 88 : 709;
+    case ScalarOp::Cosh: return 709;
     case ScalarOp::Asinh:
-    case ScalarOp::Acosh: return single ? 1e19 : 1e154;
-    case ScalarOp::Log1p: return single ? 1e37 : 1e306;
-    case ScalarOp::Exp: return single ? std::nullopt : std::optional(709.0);
+    case ScalarOp::Acosh: return 1e154;
+    case ScalarOp::Log1p: return 1e306;
     default: return std::nullopt;
   }
 }
@@ -26,17 +26,16 @@ std::optional<double> range_of(ScalarOp op, bool single) {
 
 Reg library_function(ScalarOp op, const std::vector<Reg>& operands) {
   const Reg& x = operands.front();
-  const bool single = x.dtype == DType::Float32;
   const int lanes = x.ir->set().vector_bytes / size_of(x.dtype);
-  const std::string name = fmt::format("Sleef_{}{}{}_{}", info(op).name, single ? 'f' : 'd', lanes,
+  const std::string name = fmt::format("Sleef_{}d{}_{}", info(op).name, lanes,
                                        op == ScalarOp::Hypot ? "u05" : "u10");
   Reg result = in_pieces(operands, lanes, [&](const std::vector<Reg>& piece) {
     return x.ir->call(x.dtype, lanes, name, piece);
   });
   // These are x for a subnormal x, and SLEEF loses the sign of the least one.
   if (op == ScalarOp::Tan || op == ScalarOp::Log1p || op == ScalarOp::Asinh)
-    result = select(intrinsic("fabs", {x}) < (single ? FLT_MIN : DBL_MIN), x, result);
-  const std::optional<double> limit = range_of(op, single);
+    result = select(intrinsic("fabs", {x}) < DBL_MIN, x, result);
+  const std::optional<double> limit = range_of(op);
   return limit ? from_libm_beyond(*limit, op, x, result) : result;
 }
 

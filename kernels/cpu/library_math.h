@@ -5,7 +5,7 @@
 
 namespace tarry::cpu {
 
-/// A math function from SLEEF, within 1 ULP. It is always called on whole registers, so that an element gets
+/// A float64 function from SLEEF, within 1 ULP. It is always called on whole registers, so that an element gets
 /// the same bits in any kernel.
 Reg library_function(ScalarOp op, const std::vector<Reg>& operands);
 

@@ -5,6 +5,7 @@
 #include "graph/dtype_traits.h"
 #include "kernels/cpu/inline_math.h"
 #include "kernels/cpu/library_math.h"
+#include "kernels/cpu/wide_math.h"
 
 namespace tarry::cpu {
 namespace {
@@ -60,6 +61,23 @@ Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
   return select(by_zero, a.like(0), select(by_minus_one, -a, quotient));
 }
 
+/// The reciprocal of any integer but 1 and -1 truncates to 0.
+Reg integer_power(const Reg& base, const Reg& exponent) {
+  Ir& ir = *base.ir;
+  const int lanes = std::max(base.lanes, exponent.lanes);
+  const Variable result = ir.variable(spread(base.like(1), lanes));
+  const Variable square = ir.variable(base);
+  const Variable bits = ir.variable(bitcast(exponent, bits_dtype(exponent.dtype)));
+  ir.repeat([&] { return any_lane(bits.get() > 0); },
+            [&] {
+              result.set(select((bits.get() & 1) > 0, result.get() * square.get(), result.get()));
+              square.set(square.get() * square.get());
+              bits.set(bits.get() >> 1);
+            });
+  if (!is_signed(base.dtype)) return result.get();
+  return select((exponent < 0) & ((base > 1) | (base < -1)), base.like(0), result.get());
+}
+
 Reg shift(ScalarOp op, const Reg& x, const Reg& amount) {
   const int width = bit_width(x.dtype);
   const Reg is_short = bitcast(amount, bits_dtype(x.dtype)) < width;
@@ -96,7 +114,7 @@ Reg math_function(ScalarOp op, const std::vector<Reg>& operands) {
     case ScalarOp::Erf: return inline_erf(x);
     case ScalarOp::Sin: return inline_sin(x);
     case ScalarOp::Cos: return inline_cos(x);
-    default: return library_function(op, operands);
+    default: return wide_function(op, operands);
   }
 }
 
@@ -123,7 +141,9 @@ Reg apply(ScalarOp op, DType dtype, const std::vector<Reg>& operands) {
     case ScalarOp::Subtract: return a - b;
     case ScalarOp::Multiply: return a * b;
     case ScalarOp::Divide: return floats ? a / b : divide_integers(op, a, b);
-    case ScalarOp::Fmod: return floats ? a % b : divide_integers(op, a, b);
+    case ScalarOp::Fmod:
+      if (dtype == DType::Float32) return wide_function(op, operands);
+      return floats ? a % b : divide_integers(op, a, b);
     case ScalarOp::Maximum:
     case ScalarOp::Minimum: return extreme(op, a, b);
     case ScalarOp::And: return a & b;
@@ -135,6 +155,7 @@ Reg apply(ScalarOp op, DType dtype, const std::vector<Reg>& operands) {
     case ScalarOp::NotEqual: return ~equal(a, b);
     case ScalarOp::Less: return a < b;
     case ScalarOp::LessEqual: return a <= b;
+    case ScalarOp::Pow: return floats ? math_function(op, operands) : integer_power(a, b);
     case ScalarOp::Philox: return philox(a, b);
     case ScalarOp::Where: return select(a, operands[1], b);
     case ScalarOp::Fma: return floats ? intrinsic("fma", operands) : a * operands[1] + b;

@@ -129,9 +129,16 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
   const Stride stride = lane_stride(offset);
   if (stride == Stride::None) return load(first, 1, condition);
 
-  const Reg mask = both(lanes.mask, condition);
-  if (const int step = program_.small_step(offset, lanes.axis)) return load(first, lanes.count, mask, step);
-  return load(scattered_place(buffer, offset), lanes.count, mask);
+  const int step = program_.small_step(offset, lanes.axis);
+  const auto load_where = [&](const Reg& mask) {
+    return step != 0 ? load(first, lanes.count, mask, step) : load(scattered_place(buffer, offset), lanes.count, mask);
+  };
+  if (!condition || (condition.lanes > 1 && step != 0)) return load_where(both(lanes.mask, condition));
+  // A load that no lane wants is skipped: a gather costs as much with none, and a masked load far more if it
+  // points at a page that is not there.
+  const Variable value = ir_.variable(spread(ir_.literal(0, first.dtype), lanes.count));
+  ir_.branch(any_lane(condition), [&] { value.set(load_where(both(lanes.mask, condition.lanes > 1 ? condition : Reg()))); });
+  return value.get();
 }
 
 void ValueEmitter::write(const Store& target, const Reg& may_stream) {

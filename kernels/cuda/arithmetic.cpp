@@ -83,6 +83,7 @@ std::string on_integers(ScalarOp op, DType dtype, Operands x) {
     case Or:
     case Xor: return fmt::format("{}({} {} {})", type, x[0], symbol_of(op), x[1]);
     case Divide: return fmt::format("quotient<{}>({}, {})", type, x[0], x[1]);
+    case Pow: return fmt::format("integer_power<{}>({}, {})", type, x[0], x[1]);
     case Fmod: return fmt::format("leftover<{}>({}, {})", type, x[0], x[1]);
     case ShiftLeft: return shifted(fmt::format("{}({}) << {}", word, x[0], x[1]), "0");
     case ShiftRight:

@@ -66,6 +66,16 @@ template <class T> T quotient(T a, T b) { return b == 0 ? 0 : T(-1) < T(1) && b 
     {"leftover<", R"(
 template <class T> T leftover(T a, T b) { return b == 0 || (T(-1) < T(1) && b == T(-1)) ? 0 : a % b; }
 )"},
+    {"integer_power<", R"(
+template <class T> T integer_power(T base, T exponent) {
+  if (i64(exponent) < 0 && T(-1) < T(1) && base != T(1) && base != T(-1)) return 0;
+  u64 result = 1;
+  for (u64 square = u64(base), bits = u64(exponent); bits != 0; square *= square, bits >>= 1) {
+    if (bits & 1) result *= square;
+  }
+  return T(result);
+}
+)"},
     {"philox(", R"(
 inline u64 philox(u64 counter, u64 key) {
   u32 a = u32(counter), b = u32(counter >> 32), c = 0, d = 0;

@@ -92,6 +92,7 @@ TEST_CASE("powers") {
   check_values(pow(asarray({3}, DType::UInt8), 6), {729 % 256});
   check_values(pow(asarray({3}), 0), {1});
   check_values(pow(asarray({4}), 0.5), {2}, 3e-7);
+  check_values(pow(floats({-0.0, -kInf, -1, 9}), 0.5), {0, kInf, kNaN, 3});
   check_values(pow(2, floats({3, -kInf})), {8, 0}, 3e-7);
   check_values(pow(floats({-2, -0.0}), 3), {-8, -0.0});
   check_values(pow(floats({-2, -0.0}), -1), {-0.5, -kInf});

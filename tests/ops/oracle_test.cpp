@@ -75,7 +75,7 @@ TEST_CASE("composites agree with the oracle on each dtype's hard cases", "[large
       Tensors results{sign(b),     signbit(b), isinf(b),  isfinite(b),
                       nn::relu(b), clip(a, b), argmax(b), cummax(b)};
       if (dtype != DType::Bool) results.insert(results.end(), {floor_divide(a, b), a % b});
-      if (is_float(dtype)) results.push_back(nextafter(a, b));
+      if (dtype != DType::Bool) results.push_back(is_float(dtype) ? nextafter(a, b) : pow(a, b));
       return results;
     });
   }

@@ -107,6 +107,11 @@ Wide on_integers(ScalarOp op, Wide a, Wide b, Wide c, DType dtype) {
     case Multiply: return word(a) * word(b);
     case Divide: return b == 0 ? 0 : a / b;
     case Fmod: return b == 0 ? 0 : a % b;
+    case Pow: {
+      if (b <= 0) return b == 0 || a == 1 ? 1 : a != -1 ? 0 : b % 2 == 0 ? 1 : -1;
+      const std::uint64_t half = word(on_integers(op, a, b / 2, c, dtype));
+      return half * half * (b % 2 == 0 ? 1 : word(a));
+    }
     case Maximum: return std::max(a, b);
     case Minimum: return std::min(a, b);
     case And: return a & b;
