@@ -33,7 +33,9 @@ include(cmake/layers.cmake)
 # Each layer may include only those before it.
 tarry_layer(graph)
 tarry_layer(runtime Threads::Threads ${CMAKE_DL_LIBS})
-tarry_layer(kernels tarry_llvm PkgConfig::sleef)
+tarry_layer(kernels tarry_llvm PkgConfig::sleef PkgConfig::vqsort)
+# Its loops over keys are vectorised only at this level.
+set_source_files_properties(kernels/sort_on_host.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${TARRY_SANITIZE}>>:-O3>)
 tarry_layer(fusion)
 tarry_layer(streams)
 tarry_layer(ops)

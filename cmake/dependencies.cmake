@@ -3,6 +3,7 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(vqsort REQUIRED IMPORTED_TARGET libhwy-contrib libhwy)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
 # LLVM is linked statically and used through its C API alone, so it cannot clash with a host program's own.

@@ -11,6 +11,7 @@
 #include "inspect/wording.h"
 #include "io/byte_size.h"
 #include "kernels/sort.h"
+#include "kernels/true_places.h"
 
 namespace tarry::inspect {
 namespace {
@@ -32,9 +33,12 @@ class AbsentRoutine final : public Routine {
 const auto& routines() {
   static const AbsentRoutine absent;
   const auto address = [](const Routine& routine) { return std::bit_cast<std::uint64_t>(&routine); };
-  static const std::array<std::pair<std::string_view, std::uint64_t>, 3> known{
-      {{"sort", address(sort_routine(false))},
-       {"descending sort", address(sort_routine(true))},
+  static const std::array<std::pair<std::string_view, std::uint64_t>, 6> known{
+      {{"sort", address(sort_routine({false, false}))},
+       {"descending sort", address(sort_routine({true, false}))},
+       {"sort of values", address(sort_routine({false, true}))},
+       {"descending sort of values", address(sort_routine({true, true}))},
+       {"true places", address(true_places_routine())},
        {"custom", address(absent)}}};
   return known;
 }
@@ -161,10 +165,17 @@ void read_sizes(const Field& json, GraphOp& op) {
   if (has_index_map(op.kind)) std::ranges::copy(json["start"].per_axis(0), op.map.start.begin());
 }
 
-bool is_sound_sort(const Graph& graph, const GraphOp& op) {
-  Shape rows = graph.ops[op.operands[0]].shape;
-  if (op.arity != 1 || op.dtype != DType::Int64 || rows.rank() == 0 || rows.rank() != op.shape.rank())
-    return false;
+bool is_sound_call(const Graph& graph, const GraphOp& op) {
+  const std::string_view name =
+      std::ranges::find(routines(), op.immediate, [](const auto& each) { return each.second; })->first;
+  if (name == "custom") return true;
+  if (op.arity != 1) return false;
+  const GraphOp& operand = graph.ops[op.operands[0]];
+  if (name == "true places") return op.dtype == DType::Int64 && operand.dtype == DType::Bool;
+  Shape rows = operand.shape;
+  if (rows.rank() == 0 || rows.rank() != op.shape.rank()) return false;
+  if (name.ends_with("values")) return op.dtype == operand.dtype && rows == op.shape;
+  if (op.dtype != DType::Int64) return false;
   rows[rows.rank() - 1] = std::min(rows.back(), op.shape.back());
   return rows == op.shape;
 }
@@ -173,8 +184,8 @@ void check(const Graph& graph) {
   for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
     if (const char* problem = problem_with(graph, id)) throw Damage{fmt::format("op {} {}", id, problem)};
     const GraphOp& op = graph.ops[id];
-    if (op.kind == OpKind::Call && op.immediate != routines().back().second && !is_sound_sort(graph, op))
-      throw Damage{fmt::format("op {} is a sort that does not fit its operand", id)};
+    if (op.kind == OpKind::Call && !is_sound_call(graph, op))
+      throw Damage{fmt::format("op {} is a sort or search that does not fit its operand", id)};
   }
 }
 

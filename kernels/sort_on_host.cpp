@@ -1,9 +1,12 @@
-// Each element becomes an unsigned key whose order is the wanted one, so one sort serves each width.
+// Each element becomes an unsigned key whose order is the wanted one, so one sort serves each width. That is
+// Highway's vectorised quicksort. A key with its place below it is unique, which makes the order stable.
 
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
+
+#include <hwy/contrib/sort/vqsort.h>
 
 #include "graph/dtype_traits.h"
 #include "kernels/sort.h"
@@ -12,14 +15,16 @@
 namespace tarry {
 namespace {
 
-/// Up to here, counting each element's rank beats the radix sort's tables. The count is branch-free.
-constexpr std::int64_t kMostToRank = 64;
+__extension__ using Wide = unsigned __int128;
+
+/// Up to here, counting each element's rank beats starting the quicksort. The count is branch-free.
+constexpr std::int64_t kMostToRank = 48;
 /// A top-k is selected when it is at most this share of its row.
-constexpr std::int64_t kSelectionShare = 16;
+constexpr std::int64_t kSelectionShare = 64;
 constexpr std::int64_t kElementsPerTask = 4096;
 /// Rows this long are shared among the threads, if there are too few rows to go round.
 constexpr std::int64_t kLongRow = 1 << 16;
-constexpr int kMostParts = 16;
+constexpr int kMostParts = 8;
 
 template <class Key>
 class Encoding {
@@ -37,6 +42,18 @@ class Encoding {
     return (magnitude > infinity_ ? kAll : ordered) ^ flip_;
   }
 
+  /// Right for all but the `shared_keys`.
+  Key decode(Key key) const {
+    key ^= flip_;
+    return static_cast<Key>(!is_float_ ? key : key >= kSign ? key - kSign : kSign + (kSign - key));
+  }
+
+  /// The keys that stand for several patterns of bits: those of zero and NaN.
+  std::span<const Key> shared_keys(std::array<Key, 2>& room) const {
+    room = {(*this)(0), (*this)(kAll)};
+    return std::span(room).first(is_float_ ? 2 : 0);
+  }
+
  private:
   static constexpr Key kAll = static_cast<Key>(~Key{0});
   static constexpr Key kSign = kAll ^ (kAll >> 1);
@@ -46,119 +63,174 @@ class Encoding {
   Key flip_;
 };
 
-template <class Key, class Place>
-class RowSorter {
- public:
-  RowSorter(Encoding<Key> encode, std::int64_t length, std::int64_t wanted)
-      : encode_(encode), length_(length), wanted_(wanted) {
-    if (length > kMostToRank)
-      entries_ = std::make_unique_for_overwrite<Entry[]>(selects() ? capacity() : 2 * length);
+template <class T>
+void quicksort(T* items, std::int64_t count) {
+  thread_local const hwy::Sorter sorter;
+  if constexpr (sizeof(T) == 1) {
+    std::sort(items, items + count);
+  } else {
+    sorter(reinterpret_cast<std::conditional_t<sizeof(T) == 16, hwy::uint128_t, T>*>(items), count,
+           hwy::SortAscending());
   }
+}
 
-  void sort(const Key* row, std::int64_t* order, int parts) {
-    if (length_ <= kMostToRank) return rank(row, order);
-    const Entry* const sorted = selects() ? select(row) : radix_sort(row, parts);
-    for (std::int64_t place = 0; place < wanted_; ++place) order[place] = sorted[place].place;
+/// Fills `items` with `item(place)` for each place, in ascending order. Each of `parts` threads takes the items
+/// between two pivots.
+template <class T>
+void sort_into(T* items, std::int64_t count, int parts, const auto item) {
+  if (parts == 1) {
+    for (std::int64_t place = 0; place < count; ++place) items[place] = item(place);
+    return quicksort(items, count);
+  }
+  constexpr std::int64_t kSamples = 1024;
+  std::array<T, kSamples> samples;
+  for (std::int64_t sample = 0; sample < kSamples; ++sample) samples[sample] = item(count / kSamples * sample);
+  quicksort(samples.data(), kSamples);
+  const auto pivot = [&](std::int64_t part) { return part == 0 ? T{0} : samples[kSamples * part / parts]; };
+  const auto start_of = [&](std::int64_t part) {
+    if (part == 0 || part == parts) return part == 0 ? 0 : count;
+    const T bar = pivot(part);
+    std::int64_t below = 0;
+    for (std::int64_t place = 0; place < count; ++place) below += item(place) < bar ? 1 : 0;
+    return below;
+  };
+  parallel_for(parts, [&](std::int64_t part, int) {
+    T* const begin = items + start_of(part);
+    T* const end = items + start_of(part + 1);
+    const T least = pivot(part);
+    const T width = pivot(part + 1 == parts ? 0 : part + 1) - least - 1;
+    constexpr std::int64_t kBlock = 256;
+    std::array<T, kBlock> block;
+    T* next = begin;
+    for (std::int64_t first = 0; first < count && next < end; first += kBlock) {
+      const std::int64_t size = std::min(kBlock, count - first);
+      for (std::int64_t place = 0; place < size; ++place) block[place] = item(first + place);
+      for (std::int64_t place = 0; place < size && next < end; ++place) {
+        *next = block[place];
+        next += static_cast<T>(block[place] - least) <= width ? 1 : 0;
+      }
+    }
+    quicksort(begin, end - begin);
+  });
+}
+
+/// Calls `put(rank, place)` for each element of a short row.
+template <class Key>
+void rank_each(const Key* row, int length, Encoding<Key> encode, const auto& put) {
+  // Whole blocks of a fixed size, so that the compiler vectorises them.
+  constexpr int kBlock = 16;
+  std::array<Key, kMostToRank> keys{};
+  std::array<Key, kMostToRank> places;
+  for (int place = 0; place < kMostToRank; ++place) places[place] = static_cast<Key>(place);
+  for (int place = 0; place < length; ++place) keys[place] = encode(row[place]);
+  for (int first = 0; first < length; first += kBlock) {
+    std::array<Key, kBlock> ranks{};
+    for (int other = 0; other < length; ++other) {
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kBlock; ++lane) {
+        const Key key = keys[first + lane];
+        ranks[lane] += (keys[other] < key) | ((keys[other] == key) & (places[other] < places[first + lane]));
+      }
+    }
+    for (int lane = 0; lane < kBlock && first + lane < length; ++lane)
+      put(static_cast<int>(ranks[lane]), first + lane);
+  }
+}
+
+template <class Key>
+class ValueSorter {
+ public:
+  using Result = Key;
+
+  ValueSorter(Encoding<Key> encode, std::int64_t length, std::int64_t /*wanted*/)
+      : encode_(encode), length_(length) {}
+
+  void sort(const Key* row, Key* sorted, int parts) const {
+    const Encoding<Key> encode = encode_;
+    const std::int64_t length = length_;
+    if (length <= kMostToRank)
+      return rank_each(row, static_cast<int>(length), encode, [=](int rank, int place) { sorted[rank] = row[place]; });
+    sort_into(sorted, length, parts, [=](std::int64_t place) { return encode(row[place]); });
+
+    std::array<Key, 2> room{};
+    const std::span shared = encode.shared_keys(room);
+    std::array<std::span<Key>, 2> runs;
+    std::ranges::transform(shared, runs.begin(), [&](Key key) { return std::ranges::equal_range(sorted, sorted + length, key); });
+    for (std::int64_t place = 0; place < length; ++place) sorted[place] = encode.decode(sorted[place]);
+    for (std::size_t which = 0; which < shared.size(); ++which) {
+      auto next = runs[which].begin();
+      for (std::int64_t place = 0; place < length && next != runs[which].end(); ++place) {
+        *next = row[place];
+        next += encode(row[place]) == shared[which] ? 1 : 0;
+      }
+    }
   }
 
  private:
-  struct Entry {
-    Key key;
-    Place place;
-    bool operator<(const Entry& other) const {
-      return key != other.key ? key < other.key : place < other.place;
+  Encoding<Key> encode_;
+  std::int64_t length_;
+};
+
+/// An `Entry` has a key in its high half, and a place in its low half.
+template <class Key, class Entry>
+class OrderSorter {
+ public:
+  using Result = std::int64_t;
+
+  OrderSorter(Encoding<Key> encode, std::int64_t length, std::int64_t wanted)
+      : encode_(encode), length_(length), wanted_(wanted) {
+    if (length > kMostToRank) entries_ = std::make_unique_for_overwrite<Entry[]>(selects() ? wanted : length);
+  }
+
+  void sort(const Key* row, std::int64_t* order, int parts) {
+    const std::int64_t wanted = wanted_;
+    if (length_ <= kMostToRank) {
+      return rank_each(row, static_cast<int>(length_), encode_, [=](int rank, int place) {
+        if (rank < wanted) order[rank] = place;
+      });
     }
-  };
-  using Counts = std::array<Place, 256>;
+    Entry* const entries = entries_.get();
+    if (selects()) {
+      select(row, entries);
+    } else {
+      sort_into(entries, length_, parts, [row, encode = encode_](std::int64_t place) { return entry(encode(row[place]), place); });
+    }
+    for (std::int64_t rank = 0; rank < wanted; ++rank)
+      order[rank] = static_cast<std::int64_t>(entries[rank] << kHalf >> kHalf);
+  }
+
+ private:
+  static constexpr int kHalf = 4 * sizeof(Entry);
+  static Entry entry(Key key, std::int64_t place) { return Entry{key} << kHalf | static_cast<Entry>(place); }
 
   bool selects() const { return wanted_ <= length_ / kSelectionShare; }
-  std::int64_t capacity() const { return 2 * wanted_ + 16; }
 
-  void rank(const Key* row, std::int64_t* order) const {
-    // Whole blocks of a fixed size, so that the compiler vectorises them.
-    constexpr int kBlock = 16;
-    std::array<Key, kMostToRank> keys{};
-    std::array<Key, kMostToRank> places;
-    for (int place = 0; place < kMostToRank; ++place) places[place] = static_cast<Key>(place);
-    for (int place = 0; place < length_; ++place) keys[place] = encode_(row[place]);
-    for (int first = 0; first < length_; first += kBlock) {
-      std::array<Key, kBlock> ranks{};
-      for (int other = 0; other < length_; ++other) {
-        for (int lane = 0; lane < kBlock; ++lane) {
-          const Key key = keys[first + lane];
-          ranks[lane] +=
-              (keys[other] < key) | ((keys[other] == key) & (places[other] < places[first + lane]));
-        }
-      }
-      for (int lane = 0; lane < kBlock && first + lane < length_; ++lane) {
-        if (static_cast<std::int64_t>(ranks[lane]) < wanted_) order[ranks[lane]] = first + lane;
-      }
-    }
-  }
-
-  /// Gathers what beats the worst of the best so far, and thins it out whenever the room is full.
-  const Entry* select(const Key* row) {
-    Entry* const best = entries_.get();
-    const auto thin_out = [&](std::int64_t count) {
-      std::nth_element(best, best + wanted_ - 1, best + count);
-      return best[wanted_ - 1].key;
-    };
-    std::int64_t count = 0;
-    for (; count < wanted_; ++count) best[count] = {encode_(row[count]), static_cast<Place>(count)};
-    Key bar = thin_out(count);
-
-    constexpr int kBlock = 32;
+  /// Keeps the best so far in a heap. Few elements beat the worst of them, so most blocks are only tested.
+  void select(const Key* row, Entry* first_best) const {
     const Encoding<Key> encode = encode_;
-    for (std::int64_t first = wanted_; first < length_; first += kBlock) {
-      if (first + kBlock <= length_) {
-        Key beaten = 0;
-        for (int lane = 0; lane < kBlock; ++lane) beaten |= encode(row[first + lane]) < bar ? 1 : 0;
-        if (beaten == 0) continue;
-      }
-      for (std::int64_t place = first; place < std::min(length_, first + kBlock); ++place) {
-        best[count] = {encode(row[place]), static_cast<Place>(place)};
-        count += best[count].key < bar ? 1 : 0;
-        if (count == capacity()) bar = thin_out(std::exchange(count, wanted_));
-      }
-    }
-    std::sort(best, best + count);
-    return best;
-  }
+    const std::span best(first_best, wanted_);
+    for (std::int64_t place = 0; place < wanted_; ++place) best[place] = entry(encode(row[place]), place);
+    std::ranges::make_heap(best);
+    auto bar = static_cast<Key>(best.front() >> kHalf);
 
-  /// A byte at a time, from the lowest. Each of `parts` threads counts and moves its own stretch of the row.
-  const Entry* radix_sort(const Key* row, int parts) {
-    Entry* from = entries_.get();
-    Entry* to = from + length_;
-    const auto in_parts = [&](const auto& body) {
-      parallel_for(parts, [&](std::int64_t part, int) {
-        body(part, length_ * part / parts, length_ * (part + 1) / parts);
-      });
-    };
-    in_parts([&, encode = encode_](std::int64_t, std::int64_t begin, std::int64_t end) {
-      for (std::int64_t place = begin; place < end; ++place)
-        from[place] = {encode(row[place]), static_cast<Place>(place)};
-    });
-    std::array<Counts, kMostParts> counts;
-    for (unsigned shift = 0; shift < 8 * sizeof(Key); shift += 8) {
-      const auto digit = [shift](const Entry& entry) { return (entry.key >> shift) & 0xff; };
-      in_parts([&](std::int64_t part, std::int64_t begin, std::int64_t end) {
-        counts[part] = {};
-        for (std::int64_t place = begin; place < end; ++place) ++counts[part][digit(from[place])];
-      });
-      std::int64_t alike = 0;
-      for (int part = 0; part < parts; ++part) alike += counts[part][digit(*from)];
-      if (alike == length_) continue;
-      Place start = 0;
-      for (std::size_t value = 0; value < Counts().size(); ++value) {
-        for (int part = 0; part < parts; ++part) start += std::exchange(counts[part][value], start);
+    constexpr std::int64_t kBlock = 32;
+    std::array<Key, kBlock> keys;
+    for (std::int64_t first = wanted_; first < length_; first += kBlock) {
+      const std::int64_t size = std::min(kBlock, length_ - first);
+      Key beaten = 0;
+      for (std::int64_t lane = 0; lane < size; ++lane) {
+        keys[lane] = encode(row[first + lane]);
+        beaten |= keys[lane] < bar ? 1 : 0;
       }
-      in_parts([&](std::int64_t part, std::int64_t begin, std::int64_t end) {
-        for (std::int64_t place = begin; place < end; ++place)
-          to[counts[part][digit(from[place])]++] = from[place];
-      });
-      std::swap(from, to);
+      for (std::int64_t lane = 0; beaten != 0 && lane < size; ++lane) {
+        if (keys[lane] >= bar) continue;
+        std::ranges::pop_heap(best);
+        best.back() = entry(keys[lane], first + lane);
+        std::ranges::push_heap(best);
+        bar = static_cast<Key>(best.front() >> kHalf);
+      }
     }
-    return from;
+    std::ranges::sort_heap(best);
   }
 
   Encoding<Key> encode_;
@@ -167,10 +239,10 @@ class RowSorter {
   std::unique_ptr<Entry[]> entries_;
 };
 
-template <class Key, class Place>
-void sort_rows(const DenseTensor& rows, const DenseTensor& order, bool descending) {
+template <class Key, class Sorter>
+void sort_rows(const DenseTensor& rows, const DenseTensor& result, bool descending) {
   const std::int64_t length = rows.shape.back();
-  const std::int64_t wanted = order.shape.back();
+  const std::int64_t wanted = result.shape.back();
   const std::int64_t count = rows.shape.elements() / length;
   const bool shares_rows = length >= kLongRow && count < threads();
   const int parts = shares_rows ? std::min(threads(), kMostParts) : 1;
@@ -179,32 +251,36 @@ void sort_rows(const DenseTensor& rows, const DenseTensor& order, bool descendin
   const std::int64_t tasks = (count + rows_per_task - 1) / rows_per_task;
 
   // Tasks must not throw, so their memory is allocated here.
-  std::vector<RowSorter<Key, Place>> sorters;
+  std::vector<Sorter> sorters;
   while (std::ssize(sorters) < std::min<std::int64_t>(tasks, threads())) {
     sorters.emplace_back(Encoding<Key>(rows.dtype, descending), length, wanted);
   }
   parallel_for(tasks, static_cast<int>(sorters.size()), [&](std::int64_t task, int thread) {
     for (std::int64_t row = task * rows_per_task; row < std::min(count, (task + 1) * rows_per_task); ++row) {
       sorters[thread].sort(reinterpret_cast<const Key*>(rows.data) + row * length,
-                           reinterpret_cast<std::int64_t*>(order.data) + row * wanted, parts);
+                           reinterpret_cast<typename Sorter::Result*>(result.data) + row * wanted, parts);
     }
   });
 }
 
 template <class Key>
-void sort_keys(const DenseTensor& rows, const DenseTensor& order, bool descending) {
-  if (rows.shape.back() >> 32 == 0) return sort_rows<Key, std::uint32_t>(rows, order, descending);
-  sort_rows<Key, std::int64_t>(rows, order, descending);
+void sort_keys(const DenseTensor& rows, const DenseTensor& result, SortKind kind) {
+  if (kind.gives_values) return sort_rows<Key, ValueSorter<Key>>(rows, result, kind.descending);
+  if constexpr (sizeof(Key) <= 4) {
+    if (rows.shape.back() >> 32 == 0)
+      return sort_rows<Key, OrderSorter<Key, std::uint64_t>>(rows, result, kind.descending);
+  }
+  sort_rows<Key, OrderSorter<Key, Wide>>(rows, result, kind.descending);
 }
 
 }  // namespace
 
-void sort_on_host(const DenseTensor& rows, const DenseTensor& order, bool descending) try {
+void sort_on_host(const DenseTensor& rows, const DenseTensor& result, SortKind kind) try {
   switch (size_of(rows.dtype)) {
-    case 1: return sort_keys<std::uint8_t>(rows, order, descending);
-    case 2: return sort_keys<std::uint16_t>(rows, order, descending);
-    case 4: return sort_keys<std::uint32_t>(rows, order, descending);
-    default: return sort_keys<std::uint64_t>(rows, order, descending);
+    case 1: return sort_keys<std::uint8_t>(rows, result, kind);
+    case 2: return sort_keys<std::uint16_t>(rows, result, kind);
+    case 4: return sort_keys<std::uint32_t>(rows, result, kind);
+    default: return sort_keys<std::uint64_t>(rows, result, kind);
   }
 } catch (const std::bad_alloc&) {
   throw Error(ErrorKind::Memory, "there is no memory to sort in");

@@ -57,6 +57,14 @@ struct Overlap {
 /// Adds dimensions `dim` and `dim + 1` of `windows` back into one.
 Tensor overlap_add(const Tensor& windows, int dim, const Overlap& overlap);
 
+/// Integer division, where nothing is negative.
+inline Tensor quotient(const Operand& a, const Operand& b) {
+  return primitive::map(ScalarOp::Divide, DType::Int64, {&a, &b});
+}
+
+/// The row-major places where a bool tensor is true. Reads back.
+Tensor true_places(const Tensor& mask);
+
 /// The shape that `take` gives.
 Shape shape_of_take(const Shape& source, const Shape& indices, int dim);
 /// The inverse of `take`: combines `values`, which broadcast to its shape, into `base`.

@@ -89,12 +89,13 @@ Tensor from_numbers(List<Scalar> numbers, const Shape& shape, std::optional<DTyp
     for (const Scalar number : numbers) dtype = std::max(*dtype, number.dtype());
   }
   const std::size_t width = size_of(*dtype);
-  std::vector<std::byte> bytes(numbers.size() * width);
+  // Each is written as 8 bytes, whose surplus the next overwrites.
+  std::vector<std::byte> bytes(numbers.size() * width + sizeof(std::uint64_t));
   for (std::size_t place = 0; place < numbers.size(); ++place) {
     const std::uint64_t bits = bits_in(numbers[place], *dtype);
-    std::memcpy(&bytes[place * width], &bits, width);
+    std::memcpy(&bytes[place * width], &bits, sizeof(bits));
   }
-  return from_bytes(bytes, shape, *dtype, device, requires_grad);
+  return from_bytes(std::span(bytes).first(numbers.size() * width), shape, *dtype, device, requires_grad);
 }
 
 Tensor asarray(const Nested& data, std::optional<DType> dtype, Device device, bool requires_grad,

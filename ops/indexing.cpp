@@ -2,7 +2,9 @@
 
 #include "tarry/indexing.h"
 
+#include "kernels/true_places.h"
 #include "ops/composing.h"
+#include "streams/record.h"
 
 namespace tarry {
 namespace {
@@ -26,6 +28,19 @@ ScalarOp combiner(ScatterMode mode) {
 }
 
 }  // namespace
+
+Tensor true_places(const Tensor& mask) {
+  const Tensor dense = contiguous(mask);
+  const auto count = primitive::reduce(ScalarOp::Add, dense, DimSet::below(mask.ndim()), DType::Int64)
+                         .item<std::int64_t>(Call::site());
+  if (count == 0) return zeros({0}, DType::Int64, mask.device());
+  if (mask.device() == Device::cpu())
+    return record_call(true_places_routine(), {&dense, 1}, {count}, DType::Int64, Call::site());
+  // Each goes to its rank among them, and the others to one spare place at the end.
+  const Tensor flat = flatten(dense);
+  const Tensor ranks = where(flat, cumulative_sum(flat) - 1, count);
+  return range_of(scatter(zeros({count + 1}, DType::Int64, mask.device()), ranks, positions(flat, 0)), 0, 0, count);
+}
 
 Shape shape_of_take(const Shape& source, const Shape& indices, int dim) {
   check_rank(source.rank() - 1 + indices.rank());
@@ -87,9 +102,11 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t min_length,
   require_at_least(min_length, 0, "the least length");
   std::int64_t length = min_length;
   if (x.size() > 0) {
-    const auto extremes = astype(stack({min(x), max(x)}), DType::Int64).to_vector<std::int64_t>(Call::site());
-    require_at_least(std::min(extremes[0], extremes[1]), 0, "each value");
-    length = std::max(length, add_sizes(extremes[1], 1));
+    // Seen as unsigned, a negative value is the largest.
+    const Tensor largest = max(bitcast(astype(x, DType::Int64), DType::UInt64));
+    const auto last = static_cast<std::int64_t>(largest.item<std::uint64_t>(Call::site()));
+    require_at_least(last, 0, "each value");
+    length = std::max(length, add_sizes(last, 1));
   }
   if (!weights.defined()) return index_add(zeros({length}, DType::Int64, x.device()), x, 1);
   return index_add(zeros({length}, floating(weights.dtype()), x.device()), x, weights);
@@ -98,16 +115,10 @@ Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t min_length,
 std::vector<Tensor> nonzero(const Tensor& x, CallSite site) {
   const Call call(site, "nonzero", x);
   require_min_rank(x, 1);
-  const Tensor mask = flatten(astype(x, DType::Bool));
-  const Tensor seen = cumulative_sum(mask);
-  const std::int64_t count = x.size() > 0 ? seen[-1].item<std::int64_t>(Call::site()) : 0;
-  // The zeros all go to one spare place at the end.
-  const Tensor places =
-      scatter(zeros({count + 1}, DType::Int64, x.device()), where(mask, seen - 1, count), positions(mask, 0));
-  Tensor rest = range_of(places, 0, 0, count);
+  Tensor rest = true_places(astype(x, DType::Bool));
   std::vector<Tensor> indices(x.ndim());
   for (int dim = x.ndim() - 1; dim > 0; --dim) {
-    const Tensor outer = floor_divide(rest, x.shape()[dim]);
+    const Tensor outer = quotient(rest, x.shape()[dim]);
     indices[dim] = rest - outer * x.shape()[dim];
     rest = outer;
   }

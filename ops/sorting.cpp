@@ -10,15 +10,29 @@
 namespace tarry {
 namespace {
 
-/// The first `count` indices of the sorted order along `dim`.
-Tensor order(const Tensor& x, int dim, std::int64_t count, bool descending) {
+/// The first `count` indices or values of the sorted order along `dim`.
+Tensor order(const Tensor& x, int dim, std::int64_t count, SortKind kind) {
   const Tensor rows = moveaxis(detach(x), dim, -1);
   Shape shape = rows.shape();
   shape[shape.rank() - 1] = count;
-  const Tensor indices = shape.elements() == 0 ? zeros(shape, DType::Int64, x.device())
-                                               : record_call(sort_routine(descending), {&rows, 1}, shape,
-                                                             DType::Int64, Call::site());
-  return moveaxis(indices, -1, dim);
+  const DType dtype = kind.gives_values ? x.dtype() : DType::Int64;
+  return moveaxis(record_call(sort_routine(kind), {&rows, 1}, shape, dtype, Call::site()), -1, dim);
+}
+
+/// Whether each element of a sorted vector differs from the one before.
+Tensor starts_run(const Tensor& sorted) {
+  const Tensor first = ones(sorted.shape(), DType::Bool, sorted.device());
+  if (sorted.size() < 2) return first;
+  const std::int64_t rest = sorted.size() - 1;
+  return primitive::update(first, range_of(sorted, 0, 1, rest) != range_of(sorted, 0, 0, rest),
+                           Selection::along(sorted.shape(), 0, 1, rest));
+}
+
+Tensor run_lengths(const Tensor& starts, std::int64_t total) {
+  if (total == 0) return starts;
+  const std::int64_t rest = starts.size() - 1;
+  const Selection all_but_last = Selection::along(starts.shape(), 0, 0, rest);
+  return primitive::surround(range_of(starts, 0, 1, rest), all_but_last, total) - starts;
 }
 
 Tensor sorts_before(const Tensor& a, const Tensor& b) {
@@ -30,12 +44,16 @@ Tensor sorts_before(const Tensor& a, const Tensor& b) {
 Tensor argsort(const Tensor& x, int axis, bool descending, CallSite site) {
   const Call call(site, "argsort", x);
   const int dim = dim_of(axis, x.shape());
-  return order(x, dim, x.shape()[dim], descending);
+  return order(x, dim, x.shape()[dim], {descending, false});
 }
 
 Tensor sort(const Tensor& x, int axis, bool descending, CallSite site) {
   const Call call(site, "sort", x);
-  return take_along_axis(x, argsort(x, axis, descending), axis);
+  // The CPU's quicksort takes nothing narrower than 16 bits.
+  if (x.device() != Device::cpu() || tracks(x) || size_of(x.dtype()) == 1)
+    return take_along_axis(x, argsort(x, axis, descending), axis);
+  const int dim = dim_of(axis, x.shape());
+  return order(x, dim, x.shape()[dim], {descending, true});
 }
 
 TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest, CallSite site) {
@@ -43,7 +61,7 @@ TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest, CallSite site
   const int dim = dim_of(axis, x.shape());
   if (k < 0 || k > x.shape()[dim])
     reject(ErrorKind::Value, "axis {} of shape {} has no top {}", axis, x.shape(), k);
-  const Tensor indices = order(x, dim, k, largest);
+  const Tensor indices = order(x, dim, k, {largest, false});
   return {take_along_axis(x, indices, dim), indices};
 }
 
@@ -69,18 +87,31 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const
   return primitive::reshape(passed, values.shape());
 }
 
+Tensor unique_values(const Tensor& x, CallSite site) {
+  const Call call(site, "unique_values", x);
+  const Tensor sorted = sort(flatten(x));
+  return take(sorted, true_places(starts_run(sorted)));
+}
+
+UniqueCounts unique_counts(const Tensor& x, CallSite site) {
+  const Call call(site, "unique_counts", x);
+  const Tensor sorted = sort(flatten(x));
+  const Tensor starts = true_places(starts_run(sorted));
+  return {take(sorted, starts), run_lengths(starts, x.size())};
+}
+
 Unique unique_all(const Tensor& x, CallSite site) {
   const Call call(site, "unique_all", x);
   const Tensor elements = flatten(x);
   const Tensor sorter = argsort(elements);
   const Tensor sorted = take(elements, sorter);
-  const Tensor is_first = (sorted != roll(sorted, {1}, 0)) | (positions(sorted, 0) == 0);
-  const Tensor firsts = nonzero(is_first)[0];
-  return {.values = take(sorted, firsts),
-          .indices = take(sorter, firsts),
+  const Tensor is_start = starts_run(sorted);
+  const Tensor starts = true_places(is_start);
+  return {.values = take(sorted, starts),
+          .indices = take(sorter, starts),
           .inverse_indices =
-              reshape(scatter(zeros_like(sorter), sorter, cumulative_sum(is_first) - 1), x.shape()),
-          .counts = diff(firsts, 0, 1, {}, full({}, x.size(), DType::Int64, x.device()))};
+              reshape(scatter(zeros_like(sorter), sorter, cumulative_sum(is_start) - 1), x.shape()),
+          .counts = run_lengths(starts, x.size())};
 }
 
 }  // namespace tarry

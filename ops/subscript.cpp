@@ -73,7 +73,7 @@ class Lookup {
     view.keep(next_, shape.rank());
   }
 
-  bool is_view() const { return tensors_.empty(); }
+  bool is_view() const { return lookups_.empty(); }
 
   /// The view's indexed dimensions, moved to `place` and merged.
   Tensor merge(const Tensor& viewed) const {
@@ -89,13 +89,12 @@ class Lookup {
 
   /// The indices into the merged dimension.
   Tensor merged_indices() const {
-    if (tensors_.size() == 1) return tensors_[0];
+    if (lookups_.size() == 1) return lookups_[0].first;
     Tensor merged;
-    for (int added = 0; added < dims_.rank(); ++added) {
+    for (const auto& [indices, size] : lookups_) {
       // Looking each index up among the positions checks it against its own axis, and counts it from the
       // start.
-      const std::int64_t size = size_of_indexed(added);
-      const Tensor index = take(primitive::iota(size, tensors_[added].device()), tensors_[added], 0);
+      const Tensor index = take(primitive::iota(size, indices.device()), indices, 0);
       merged = merged.defined() ? merged * size + index : index;
     }
     return merged;
@@ -123,21 +122,16 @@ class Lookup {
   void add(const Tensor& index) {
     if (is_float(index.dtype()))
       reject(ErrorKind::Index, "indices must be integers or bools, not {}", index.dtype());
-    if (!is_mask(index)) {
-      view.keep(next_++);
-      return index_last(index);
+    if (is_mask(index)) require_mask_fits(index, view.source, next_);
+    // A mask's places are those in its axes merged. One of rank 0 has a new axis.
+    const int axes = is_mask(index) ? index.ndim() : 1;
+    std::int64_t size = 1;
+    for (int axis = 0; axis < std::max(axes, 1); ++axis) {
+      axes == 0 ? view.broadcast() : view.keep(next_++);
+      dims_.push_back(view.shape.rank() - 1);
+      size *= view.shape.back();
     }
-    if (index.ndim() == 0) {
-      view.broadcast();
-      return index_last(nonzero(flatten(index))[0]);
-    }
-    require_mask_fits(index, view.source, next_);
-    for (const Tensor& along_axis : nonzero(index)) add(along_axis);
-  }
-
-  void index_last(const Tensor& index) {
-    dims_.push_back(view.shape.rank() - 1);
-    tensors_.push_back(index);
+    lookups_.emplace_back(is_mask(index) ? true_places(index) : index, size);
   }
 
   std::int64_t size_of_indexed(int number) const { return view.shape[static_cast<int>(dims_[number])]; }
@@ -151,7 +145,7 @@ class Lookup {
   int next_ = 0;     ///< The source dimension that the next index is for.
   int skipped_ = 0;  ///< The dimensions that an ellipsis stands for.
   Shape dims_;
-  std::vector<Tensor> tensors_;
+  std::vector<std::pair<Tensor, std::int64_t>> lookups_;  ///< Indices, and the size that they index.
 };
 
 /// As NumPy, this lets a value have more leading axes of size 1 than its target.

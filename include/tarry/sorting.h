@@ -30,7 +30,15 @@ struct Unique {
   Tensor counts;
 };
 /// Reads back the number of values. A field that is never read is never computed, so this serves as
-/// `unique_values`, `unique_counts` and `unique_inverse` too.
+/// `unique_inverse` too.
 TARRY_API Unique unique_all(const Tensor& x, CallSite site = CallSite());
+
+/// Some of the same, which is quicker.
+TARRY_API Tensor unique_values(const Tensor& x, CallSite site = CallSite());
+struct UniqueCounts {
+  Tensor values;
+  Tensor counts;
+};
+TARRY_API UniqueCounts unique_counts(const Tensor& x, CallSite site = CallSite());
 
 }  // namespace tarry

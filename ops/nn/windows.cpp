@@ -119,8 +119,8 @@ Tensor pool_unevenly(Pooling pooling, const Tensor& x, int dim, std::int64_t cou
   const std::int64_t length = x.shape(dim);
   multiply_sizes(length + 1, count);
   const Tensor window = add_dims(primitive::iota(count, x.device()), 0, 1);
-  const Tensor start = floor_divide(window * length, count);
-  const Tensor end = floor_divide(window * length + (length + count - 1), count);
+  const Tensor start = quotient(window * length, count);
+  const Tensor end = quotient(window * length + (length + count - 1), count);
   const Tensor places = start + primitive::iota(length / count + 2, x.device());
   const Tensor values = take(x, minimum(places, end - 1), dim);
   const int after = x.ndim() - 1 - dim;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/ops/support.h"
+#include "tests/support/oracle.h"
 
 namespace tarry::testing {
 namespace {
@@ -97,6 +98,11 @@ TEST_CASE("sorts are stable, with NaN last") {
     check_values(argsort(x), {6, 2, 3, 0, 5, 4, 1, 7});
     check_values(argsort(x, 0, true), {1, 7, 4, 0, 5, 2, 3, 6});
   }
+  for (const DType dtype : kFloatDTypes) {
+    const Tensor x = stored(tile(special_values(dtype), {9}));
+    for (const bool descending : {false, true})
+      CHECK((bits_of(sort(x, 0, descending)) == bits_of(take(x, argsort(x, 0, descending)))));
+  }
   expect(sort(asarray({{3, -1}, {2, 4}}), 0), {2, 2}, {2, -1, 3, 4});
   const auto [least, places] = topk(floats({5, 1, 4, 1}), 3, 0, false);
   check_values(least, {1, 1, 4});
@@ -117,14 +123,15 @@ void check_order(const Tensor& x, std::int64_t k, bool descending) {
     expected.insert(expected.end(), order.begin(), order.begin() + k);
   }
   CHECK((topk(x, k, 1, descending).indices.to_vector<std::int64_t>() == expected));
+  if (k == length) CHECK((bits_of(sort(x, 1, descending)) == bits_of(topk(x, k, 1, descending).values)));
 }
 
 TEST_CASE("each way of sorting agrees with the standard library") {
   for (bool descending = false; const DType dtype : kAllDTypes) {
     descending = !descending;
-    for (const std::int64_t length : {1, 17, 64, 65, 700}) {
+    for (const std::int64_t length : {1, 17, 48, 49, 700}) {
       const Tensor x = sample({3, length}, dtype, {-100, 100});
-      for (const std::int64_t k : {length, length / 2, length / 20}) check_order(x, k, descending);
+      for (const std::int64_t k : {length, length / 2, length / 70}) check_order(x, k, descending);
     }
   }
 }
@@ -133,6 +140,8 @@ TEST_CASE("long rows are sorted by several threads", "[large]") {
   const SettingsGuard guard;
   set_threads(3);
   check_order(sample({1, 70001}), 70001, false);
+  check_order(sample({1, 70001}, DType::Int16, {0, 1}), 70001, true);
+  check_order(sample({2, 66000}, DType::Float64), 66000, true);
   check_order(sample({50, 300}, DType::Int64, {-1e15, 1e15}), 300, true);
   check_order(counting({1, 5000}), 5, true);
 }
@@ -151,6 +160,8 @@ TEST_CASE("searchsorted and unique") {
   expect(unique.inverse_indices, {2, 3}, {1, 2, 0, 1, 3, 1});
   check_values(unique.counts, {1, 3, 1, 1});
   CHECK(unique_all(zeros({0, 2})).counts.size() == 0);
+  check_values(unique_values(asarray({3, 1, 3})), {1, 3});
+  check_values(unique_counts(asarray({3, 1, 3})).counts, {1, 2});
   check_values(unique_all(asarray(7)).counts, {1});
 }
 
