@@ -23,4 +23,7 @@ class Wait {
   void* token_ = nullptr;
 };
 
+/// Throws if the host program wants this thread's flush to stop.
+void stop_if_host_gives_up();
+
 }  // namespace tarry

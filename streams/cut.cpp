@@ -23,14 +23,33 @@ DType immediate_dtype(const Node& map) {
   return (map.operands[0] != nullptr ? map.operands[0] : map.operands[1])->dtype;
 }
 
-bool is_strided(const Cut::Entry& entry) { return entry.kind == OpKind::Input && !entry.node->dense; }
+/// Whether the strides are dense ones, with the axes in some order.
+bool fills_its_memory(const Shape& shape, const Shape& strides) {
+  for (std::int64_t filled = 1; filled < shape.elements();) {
+    int dim = 0;
+    while (dim < shape.rank() && (shape[dim] == 1 || strides[dim] != filled)) ++dim;
+    if (dim == shape.rank()) return false;
+    filled *= shape[dim];
+  }
+  return true;
+}
+
+bool is_copy(const Node& node) {
+  return node.kind == OpKind::Map && node.scalar == ScalarOp::Cast && node.operands[0]->dtype == node.dtype;
+}
+
+bool only_reorders(const Node& view) {
+  const int rank = view.shape.rank();
+  return rank == view.operands[0]->shape.rank() && view.map->whole.size() == rank &&
+         !std::ranges::is_sorted(std::span(view.map->along).first(rank));
+}
 
 /// The one place that lays an op's parameters out, for the key and for the graph.
 std::int64_t* write_parameters(const Cut::Entry& entry, std::int64_t* out) {
   if (!has_parameters(entry.kind) || entry.is_immediate()) return out;
   const Node& node = *entry.node;
   for (const std::int64_t size : node.shape) *out++ = size;
-  if (is_strided(entry)) return std::ranges::copy(node.storage.strides, out).out;
+  if (entry.strided) return std::ranges::copy(node.storage.strides, out).out;
   if (!has_index_map(entry.kind)) return out;
   const int mapped_rank = entry.kind == OpKind::View ? node.shape.rank() : node.operands[1]->shape.rank();
   out = std::copy_n(node.map->step.begin(), mapped_rank, out);
@@ -55,8 +74,8 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
   std::uint32_t ones = 0;
   for (int dim = 0; dim < rank; ++dim) ones |= field(node.shape[dim] == 1, dim);
   *out++ = field(entry.kind, 0) | field(node.dtype, 4) | field(rank, 8) | field(ones, 12) |
-           field(entry.output, 20) | field(entry.donated, 21) | field(is_strided(entry), 22);
-  if (is_strided(entry)) *out++ = step_classes(node.storage.strides.begin(), rank);
+           field(entry.output, 20) | field(entry.donated, 21) | field(entry.strided, 22);
+  if (entry.strided) *out++ = step_classes(node.storage.strides.begin(), rank);
   if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant) return out;
 
   *out++ = field(node.scalar, 0) | field(node.dims.bits(), 8) | field(node.arity, 16);
@@ -84,6 +103,7 @@ void Cut::collect(std::span<Node* const> roots, bool fuse) {
   entries_.clear();
   inputs_.clear();
   has_failed_input_ = false;
+  shared_strides_.reset();
   const auto clear_scratch = [&] {
     for (Node* node : frontier_) node->uses = node->id = 0;
     for (Node* node : newest_first_) node->uses = node->id = 0;
@@ -98,6 +118,45 @@ void Cut::collect(std::span<Node* const> roots, bool fuse) {
   clear_scratch();
   choose_outputs(fuse);
   describe(fuse);
+}
+
+bool Cut::maps_over_transposes() const {
+  bool any = false;
+  for (const Entry& entry : entries_) {
+    const Node& node = *entry.node;
+    if (entry.kind == OpKind::View) {
+      if (entry.output || entries_[entry.operands[0]].kind != OpKind::Input || !only_reorders(node))
+        return false;
+      any = true;
+    } else if (entry.strided) {
+      if (!fills_its_memory(node.shape, node.storage.strides)) return false;
+      any = true;
+    } else if (entry.kind != OpKind::Map && entry.kind != OpKind::Input && entry.kind != OpKind::Constant) {
+      return false;
+    }
+  }
+  return any && !has_failed_input_;
+}
+
+void Cut::share_memory_order(bool fuse) {
+  const auto first = std::ranges::find_if(entries_, &Entry::strided);
+  if (first == entries_.end()) return;
+  const Node& model = *first->node;
+  const auto agrees = [&](const Entry& entry) {
+    const Node& node = *entry.node;
+    if (entry.is_immediate() || node.shape.elements() == 1) return true;
+    if (node.shape != model.shape) return false;
+    if (entry.kind == OpKind::Input) return node.storage.strides == model.storage.strides;
+    return !entry.output || (!node.promised_dense && !is_copy(node));
+  };
+  if (!fills_its_memory(model.shape, model.storage.strides) || !std::ranges::all_of(entries_, agrees)) return;
+  shared_strides_ = model.storage.strides;
+  for (Entry& entry : entries_) entry.strided = false;
+  describe(fuse);
+}
+
+Storage Cut::storage_of_output(const Node& node, BufferRef buffer) const {
+  return {std::move(buffer), 0, is_output_dense(node) ? dense_strides(node.shape) : *shared_strides_};
 }
 
 void Cut::find_ancestors(std::span<Node* const> roots) {
@@ -151,7 +210,8 @@ OpId Cut::add_operand(Node& user, Node* operand) {
   if (input.id != kNoOp) return input.id;
   entries_.push_back({.node = operand,
                       .kind = OpKind::Input,
-                      .held = operand->references.load(std::memory_order_acquire) > input.uses});
+                      .held = operand->references.load(std::memory_order_acquire) > input.uses,
+                      .strided = !operand->dense});
   has_failed_input_ |= operand->is(Node::State::Failed);
   return input.id = next;
 }
@@ -221,7 +281,7 @@ Graph Cut::graph() const {
     op.kind = entry.kind;
     op.site = node.site;
     op.operands = entry.operands;
-    op.strided = is_strided(entry);
+    op.strided = entry.strided;
     if (op.strided) std::ranges::copy(node.storage.strides, op.map.step.begin());
     if (has_index_map(entry.kind)) op.map = *node.map;
     op.output = entry.output;

@@ -8,6 +8,7 @@
 #include "kernels/routine.h"
 #include "runtime/counters.h"
 #include "runtime/thread_pool.h"
+#include "runtime/waiting.h"
 
 namespace tarry {
 namespace {
@@ -93,6 +94,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
     };
     if (frame.failures.empty() || !skip_if_starved(step, frame)) {
       try {
+        if (index > 0) stop_if_host_gives_up();
         launch(index, executor, frame, faults);
         ++launched;
         bytes_moved += sizes_[stop.bytes_moved];

@@ -58,6 +58,14 @@ Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
 void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) {
   const bool fuse = fusion_enabled();
   cut_.collect(roots_, fuse);
+  // Observers read the buffers by their shapes alone.
+  if (cut_.maps_over_transposes() && !is_watched()) {
+    bool settled = false;
+    for (const Cut::Entry& entry : cut_.entries())
+      settled |= entry.kind == OpKind::View && pending_.settle_view(*entry.node);
+    if (settled) cut_.collect(roots_, fuse);
+    cut_.share_memory_order(fuse);
+  }
   if (after_cut) after_cut();
   if (!pass_on_failures()) run_cut(cause, fuse);
 }
@@ -185,8 +193,8 @@ void Queue::bind_outputs() {
     } else {
       BufferRef& buffer = frame_.slots[id].owned;
       executor_->publish(*buffer);
-      pending_.complete(*entry.node, {std::move(buffer), 0, dense_strides(entry.node->shape)},
-                        /*dense=*/true);
+      pending_.complete(*entry.node, cut_.storage_of_output(*entry.node, std::move(buffer)),
+                        cut_.is_output_dense(*entry.node));
     }
   }
   frame_.slots.clear();

@@ -52,6 +52,8 @@ struct Node : Op {
   std::uint64_t sequence = 0;
   /// It was held at an earlier flush, and left to be recomputed.
   bool deferred = false;
+  /// Someone counts on its being stored in row-major order.
+  bool promised_dense = false;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;
   OpId id = 0;

@@ -52,8 +52,9 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
 bool will_be_dense(Node& node) {
   if (!node.pending()) return node.dense;
   const Queue::Lock lock(*node.queue, /*brief=*/true);
-  const Node& source = view_source(node);
+  Node& source = view_source(node);
   if (source.is(Node::State::Failed)) return true;
+  if (source.pending()) source.promised_dense = true;
   // A view that strides cannot say is stored, and so is dense too.
   const auto layout =
       view_chain_layout(node, source.pending() && source.kind != OpKind::Input ? dense_strides(source.shape)

@@ -56,6 +56,9 @@ TARRY_API bool compile_allowed();
 struct WaitHooks {
   void* (*begin)() noexcept;
   void (*end)(void* token) noexcept;
+  /// If not null, it is asked between a flush's kernels, with the stream's lock held. Once it says yes, the
+  /// tensors that are not finished fail.
+  bool (*gives_up)() noexcept = nullptr;
 };
 /// `hooks` is null, or lasts as long as the process.
 TARRY_API void set_wait_hooks(const WaitHooks* hooks);

@@ -153,6 +153,7 @@ TEST_CASE("gathers and scatters") {
   const Tensors places = nonzero(asarray({{0, 7, 0}, {kNaN, 0, 1}}));
   check_values(places[0], {0, 1, 1});
   check_values(places[1], {1, 0, 2});
+  check_values(nonzero(counting({200}) % 63 == 1)[0], {1, 64, 127, 190});
 }
 
 TEST_CASE("shape, bool and cast ops fuse with their neighbours") {
@@ -194,6 +195,22 @@ TEST_CASE("shape, bool and cast ops fuse with their neighbours") {
     CHECK(kernels_for(y) == 1);
   }
   CHECK(kernels_for(contiguous(x), astype(x, DType::Float32), x.to_device(x.device()), x.mT()[1]) == 0);
+}
+
+TEST_CASE("maps keep the order of transposed operands, unless a dense result was asked for") {
+  const Tensor x = counting({2, 3});
+  const auto strides = [](const Tensor& tensor) { return export_memory(tensor).strides; };
+  const Tensor kept = stored(x.mT() * 2 + x.mT());
+  CHECK(strides(kept) == Shape{1, 3});
+  check_values(kept, {0, 9, 3, 12, 6, 15});
+  check_values(stored(kept > 7), {0, 1, 0, 1, 0, 1});
+  check_values(stored(kept + counting({3, 2})), {0, 10, 5, 15, 10, 20});
+  CHECK(strides(contiguous(kept + 1)) == Shape{2, 1});
+  CHECK(strides(copy(kept)) == Shape{2, 1});
+  const Tensor shared = kept + 1;
+  const Tensor flat = contiguous(flatten(shared));
+  eval(shared);
+  check_values(flat, {1, 10, 4, 13, 7, 16});
 }
 
 TEST_CASE("new lengths and positions make no new plan") {
