@@ -204,7 +204,9 @@ class Gguf(Case):
 
         def theirs(prompt: int, steps: int) -> float:
             """With or without flash attention, whichever is quicker."""
-            report = self.llama_cpp("llama-bench", "-r", 1, "-fa", "0,1", "-o", "json", "-p", prompt, "-n", steps)
+            report = self.llama_cpp(
+                "llama-bench", "-r", 1, "-fa", "0,1", "-o", "json", "-p", prompt, "-n", steps
+            )
             return float(max(run["avg_ts"] for run in json.loads(report.stdout)))
 
         yield Race(
@@ -252,7 +254,9 @@ class Batched(Case):
             "ONNX Runtime": peers().onnx(path, inputs, THREADS),
             "PyTorch": peers().eager(self.name, self.folder, inputs),
         }
-        return {name: partial(lambda run: 1e3 * median_seconds(run, repeats), run) for name, run in runs.items()}
+        return {
+            name: partial(lambda run: 1e3 * median_seconds(run, repeats), run) for name, run in runs.items()
+        }
 
     def milliseconds(self, batch: int, repeats: int) -> float:
         return float(self.on_batch(batch, f"--repeat={repeats}")["milliseconds"])
