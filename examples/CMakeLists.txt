@@ -22,3 +22,4 @@ foreach(model gpt2 llama minilm resnet)
 endforeach()
 
 tarry_program(classify c/classify.c)
+tarry_program(classifier classifier/main.cpp)

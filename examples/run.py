@@ -51,7 +51,9 @@ def embed(command: list[str], folder: Path, sentences: list[str]) -> None:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.enable_padding()
     batch = tokenizer.encode_batch(sentences)
-    result = run(command, input_ids=[row.ids for row in batch], attention_mask=[row.attention_mask for row in batch])
+    result = run(
+        command, input_ids=[row.ids for row in batch], attention_mask=[row.attention_mask for row in batch]
+    )
     for sentence, similarity in zip(sentences, result["similarity_to_first"], strict=True):
         print(f"{similarity:6.3f}  {sentence}")
 
@@ -70,7 +72,9 @@ def classify(command: list[str], folder: Path, paths: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("example", choices=MODELS)
     parser.add_argument("inputs", nargs="+")
     parser.add_argument("--model", help="another name on Hugging Face, or a folder")
@@ -80,7 +84,9 @@ def main() -> None:
         parser.error(f"build the example first: cmake --build build --target {program.name}")
     model = arguments.model or MODELS[arguments.example]
     if not Path(model).is_dir():
-        model = snapshot_download(model, allow_patterns=["*.json", "model*.safetensors"], ignore_patterns="*/*")
+        model = snapshot_download(
+            model, allow_patterns=["*.json", "model*.safetensors"], ignore_patterns="*/*"
+        )
     task = {"minilm": embed, "resnet": classify}.get(arguments.example, generate)
     task([str(program), model, *options], Path(model), arguments.inputs)
 

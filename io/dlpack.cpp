@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <memory>
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include "graph/fail.h"
 #include "io/byte_size.h"
 #include "io/dlpack_abi.h"
@@ -30,9 +33,15 @@ DType dtype_from(dlpack::Type type, const CallSite& site) {
        type.bits, type.lanes);
 }
 
+/// A deleter of Python's takes the GIL, and an exiting Python ends such a thread by unwinding it. Through a
+/// destructor that would abort the process, so the thread sleeps instead.
 template <class Managed>
 void call_deleter(Managed* managed) noexcept {
-  if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
+  try {
+    if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
 }
 
 template <class Managed>

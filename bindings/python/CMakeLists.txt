@@ -13,9 +13,24 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(tarry_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(tarry_python PRIVATE tarry::tarry)
 target_compile_options(tarry_python PRIVATE -fno-plt)
-# These are lists of calls into the library, and optimising them further buys only compile time.
-set_source_files_properties(creation.cpp dtypes.cpp exports.cpp files.cpp gradients.cpp indexing.cpp inspect.cpp module.cpp
-                            namespace.cpp nn.cpp random.cpp reductions.cpp settings.cpp shaping.cpp
-                            PROPERTIES COMPILE_OPTIONS -O1)
+# Most files are lists of calls into the library, and optimising them further buys only compile time.
+list(FILTER sources EXCLUDE REGEX "/(call_site|capture|conversions|elementwise|imports|interpreter|interrupts|streams|subscripts|tensor)\\.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(tarry_python PROPERTIES OUTPUT_NAME __init__ LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+
+# The stubs come from the module itself, which a plain Python cannot load if it has sanitizers.
+if(NOT TARRY_SANITIZE)
+  add_custom_command(OUTPUT ${package}/__init__.pyi DEPENDS tarry_python stubs.py declarations.pyi
+                     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/stubs.py ${package})
+  add_custom_target(tarry_stubs ALL DEPENDS ${package}/__init__.pyi)
+endif()
+
+if(SKBUILD)
+  # A wheel holds no links, so the library has one name.
+  set_property(TARGET tarry PROPERTY VERSION)
+  set_property(TARGET tarry PROPERTY SOVERSION)
+  install(TARGETS tarry tarry_python LIBRARY DESTINATION tarry)
+  install(FILES __main__.py DESTINATION tarry)
+  install(DIRECTORY ${package} DESTINATION . FILES_MATCHING PATTERN *.pyi PATTERN py.typed)
+endif()

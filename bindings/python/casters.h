@@ -65,7 +65,7 @@ struct TarryCaster {
 /// None stands for an undefined tensor, where an argument allows it.
 template <>
 struct type_caster<tarry::Tensor> : TarryCaster<tarry::Tensor> {
-  static constexpr auto Name = io_name("tarry.TensorLike", "tarry.Tensor");
+  static constexpr auto Name = io_name("tarry._TensorLike", "tarry.Tensor");
 
   bool from_python(handle source, uint32_t flags, cleanup_list*) {
     if (source.is_none()) return (flags & cast_flags::accepts_none) != 0;
@@ -78,7 +78,7 @@ struct type_caster<tarry::Tensor> : TarryCaster<tarry::Tensor> {
 
 template <>
 struct type_caster<std::vector<tarry::Tensor>> : TarryCaster<std::vector<tarry::Tensor>> {
-  static constexpr auto Name = io_name("collections.abc.Sequence[tarry.TensorLike]", "list[tarry.Tensor]");
+  static constexpr auto Name = io_name("collections.abc.Sequence[tarry._TensorLike]", "list[tarry.Tensor]");
 
   static handle from_cpp(Value tensors, rv_policy, cleanup_list*) noexcept {
     return tarry::python::guarded([&] {
@@ -99,7 +99,7 @@ struct type_caster<tarry::List<tarry::Tensor>> : type_caster<std::vector<tarry::
 
 template <>
 struct type_caster<tarry::Operand> : TarryCaster<tarry::python::TensorOrNumber> {
-  static constexpr auto Name = const_name("tarry.TensorLike");
+  static constexpr auto Name = const_name("tarry._TensorLike");
   template <class>
   using Cast = tarry::Operand;
 
@@ -129,7 +129,7 @@ struct type_caster<tarry::Axes> : TarryCaster<tarry::Axes> {
 };
 template <>
 struct type_caster<tarry::DType> : TarryCaster<tarry::DType> {
-  static constexpr auto Name = io_name("tarry.DTypeLike", "tarry.DType");
+  static constexpr auto Name = io_name("tarry._DTypeLike", "tarry.DType");
 };
 template <>
 struct type_caster<tarry::Device> : TarryCaster<tarry::Device> {

@@ -1,6 +1,5 @@
 // Python's data from tensors: numbers, lists, the buffer protocol, DLPack and pickles.
 
-#include <cstring>
 #include <memory>
 
 #include <nanobind/stl/pair.h>
@@ -49,24 +48,42 @@ nb::object dense_bytes(const Tensor& x, const CallSite& site) {
   return bytes;
 }
 
+template <class T>
+PyObject* number(T value) {
+  if constexpr (std::same_as<T, bool>) return PyBool_FromLong(value);
+  else if constexpr (std::floating_point<T>) return PyFloat_FromDouble(value);
+  else if constexpr (std::signed_integral<T>) return PyLong_FromLongLong(value);
+  else return PyLong_FromUnsignedLongLong(value);
+}
+
 /// Moves `next` past the elements that it takes.
-nb::object nested_lists(std::span<const std::int64_t> sizes, DType dtype, const char*& next) {
-  if (sizes.empty()) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, std::exchange(next, next + size_of(dtype)), size_of(dtype));
-    return checked(to_python(Scalar::from_bits(bits, dtype)));
-  }
+template <class T>
+nb::object nested_lists(std::span<const std::int64_t> sizes, const T*& next) {
+  if (sizes.empty()) return checked(number(*next++));
   nb::object list = checked(PyList_New(sizes[0]));
   for (std::int64_t place = 0; place < sizes[0]; ++place) {
-    PyList_SET_ITEM(list.ptr(), place, nested_lists(sizes.subspan(1), dtype, next).release().ptr());
+    nb::object item = sizes.size() == 1 ? checked(number(*next++)) : nested_lists(sizes.subspan(1), next);
+    PyList_SET_ITEM(list.ptr(), place, item.release().ptr());
   }
   return list;
 }
 
+template <class T>
+nb::object lists_of(const Tensor& x) {
+  const CallSite site = here().named("tolist");
+  const nb::object bytes = dense_bytes(astype(x, dtype_of<T>, site), site);
+  const auto* next = reinterpret_cast<const T*>(PyBytes_AS_STRING(bytes.ptr()));
+  return nested_lists({x.shape().begin(), x.shape().end()}, next);
+}
+
 Named<"typing.Any"> to_list(const Tensor& x) {
-  const nb::object bytes = dense_bytes(x, here().named("tolist"));
-  const char* next = PyBytes_AS_STRING(bytes.ptr());
-  return {nested_lists({x.shape().begin(), x.shape().end()}, x.dtype(), next)};
+  switch (x.dtype()) {
+    case DType::Bool: return {lists_of<bool>(x)};
+    case DType::Int32: return {lists_of<std::int32_t>(x)};
+    case DType::UInt64: return {lists_of<std::uint64_t>(x)};
+    case DType::Float64: return {lists_of<double>(x)};
+    default: return {is_float(x.dtype()) ? lists_of<float>(x) : lists_of<std::int64_t>(x)};
+  }
 }
 
 bool asks_for(int flags, int feature) { return (flags & feature) == feature; }

@@ -20,6 +20,7 @@ Named<"tarry.Archive"> load_archive(nb::handle type, const Path& path, Device de
     archive = load(path, {device, copy}, site);
   }
   const nb::object result = type(archive.tensors);
+  result.attr("quantized") = archive.quantized;
   result.attr("metadata") = archive.metadata;
   return {result};
 }
@@ -56,7 +57,7 @@ void save_archive(const Path& path, nb::handle given, std::optional<Texts> metad
 void define_files(nb::module_& module) {
   const nb::dict body;
   body["__module__"] = "tarry";
-  body["__doc__"] = "A weight file's tensors by name, with its `metadata`.";
+  body["__doc__"] = "A weight file's tensors by name, with its `quantized` tensors and its `metadata`.";
   const nb::handle type =
       nb::handle(&PyType_Type)("Archive", nb::make_tuple(nb::handle(&PyDict_Type)), body).release();
   module.attr("Archive") = type;

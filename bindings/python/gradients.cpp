@@ -78,9 +78,11 @@ void define_attributes() {
       refuse(PyExc_AttributeError, here().named("grad"), "a gradient can only be set to None");
     x.zero_grad();
   };
-  type.attr("grad") = property(nb::cpp_function([](const Tensor& x) { return x.grad(); }, nb::is_method()),
-                               nb::cpp_function(clear, nb::is_method(), "value"_a.none()), nb::none(),
-                               "What `backward` has added up for this leaf, or None.");
+  type.attr("grad") = property(
+      nb::cpp_function([](const Tensor& x) { return Named<"tarry.Tensor | None">{nb::cast(x.grad())}; },
+                       nb::is_method()),
+      nb::cpp_function(clear, nb::is_method(), "value"_a.none()), nb::none(),
+      "What `backward` has added up for this leaf, or None.");
 }
 
 }  // namespace

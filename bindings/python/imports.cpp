@@ -47,7 +47,11 @@ class NumberReader {
     if (depth == shape_.rank() && numbers_.empty()) shape_.push_back(size);
     if (depth == shape_.rank() || shape_[depth] != size) refuse_ragged(depth);
     for (const nb::handle item : items) {
-      if (!append(item.ptr(), depth + 1)) return false;
+      if (PyFloat_CheckExact(item.ptr()) && depth + 1 == shape_.rank()) {
+        numbers_.emplace_back(PyFloat_AS_DOUBLE(item.ptr()));
+      } else if (!append(item.ptr(), depth + 1)) {
+        return false;
+      }
     }
     return true;
   }

@@ -77,7 +77,7 @@ void define_uniques(nb::module_& module) {
   module.def(
       "unique_counts",
       [counts](const Tensor& x) -> Named<"tarry.UniqueCounts"> {
-        const Unique found = unique_all(x, here().named("unique_counts"));
+        const UniqueCounts found = unique_counts(x, here());
         return {counts(found.values, found.counts)};
       },
       "x"_a, "The distinct elements, and how often each occurs.");
@@ -89,7 +89,7 @@ void define_uniques(nb::module_& module) {
       },
       "x"_a, "The distinct elements, and which of them each element is.");
   module.def(
-      "unique_values", [](const Tensor& x) { return unique_all(x, here().named("unique_values")).values; },
+      "unique_values", located(unique_values),
       "x"_a, "The distinct elements in ascending order. Reads back.");
 }
 

@@ -7,10 +7,12 @@
 #include <cerrno>
 #include <cstring>
 
+#include <cxxabi.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include "bindings.h"
+#include "interrupts.h"
 #include "tarry/control.h"
 
 namespace tarry::python {
@@ -32,6 +34,11 @@ void take_gil(auto take) noexcept {
 
 void restore_gil(void* thread) noexcept {
   if (thread != nullptr) take_gil([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(thread)); });
+}
+
+void end_wait(void* thread) noexcept {
+  stop_counting_interrupts();
+  restore_gil(thread);
 }
 
 PyObject* exception_type(const Error& error) {
@@ -59,7 +66,7 @@ void set_error(PyObject* type, std::string_view message) noexcept {
 }  // namespace
 
 WithoutGil::WithoutGil() noexcept : thread_(release_gil()) {}
-WithoutGil::~WithoutGil() { restore_gil(thread_); }
+WithoutGil::~WithoutGil() { end_wait(thread_); }
 
 void clean_up_with_gil(void (*clean_up)(void*), void* argument) noexcept {
   if (Py_IsInitialized() == 0) return;
@@ -82,16 +89,19 @@ void set_python_error() noexcept {
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const Error& error) {
-    set_error(exception_type(error), error.what());
+    // If Ctrl-C was the cause, KeyboardInterrupt is the error to see.
+    if (PyErr_CheckSignals() == 0) set_error(exception_type(error), error.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {
     set_error(PyExc_RuntimeError, error.what());
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();  // As in `take_gil`.
   }
 }
 
 void join_interpreter() {
-  static constexpr WaitHooks kHooks{release_gil, restore_gil};
+  static constexpr WaitHooks kHooks{release_gil, end_wait, is_interrupted_twice};
   set_wait_hooks(&kHooks);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {

@@ -15,6 +15,8 @@ void define_indexing(nb::module_& module);
 void define_reductions(nb::module_& module);
 void define_random(nb::module_& module);
 void define_nn(nb::module_& module);
+void define_quantized(nb::module_& module);
+void define_custom(nb::module_& module);
 void define_gradients(nb::module_& module);
 void define_streams(nb::module_& module);
 void define_capture(nb::module_& module);
@@ -51,6 +53,8 @@ NB_MODULE(tarry, module) {
   define_reductions(module);
   define_random(module);
   define_nn(module);
+  define_quantized(module);
+  define_custom(module);
   define_gradients(module);
   define_streams(module);
   define_capture(module);
