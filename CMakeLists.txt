@@ -20,11 +20,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 if(TARRY_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
-  add_compile_options(-fsanitize=${TARRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(sanitize_flag -fsanitize=${TARRY_SANITIZE})
+  add_compile_options(${sanitize_flag} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # Generated code has no type signature before its entry, which this check would read.
   add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_compile_definitions(TARRY_SANITIZED)
-  add_link_options(-fsanitize=${TARRY_SANITIZE})
+  add_link_options(${sanitize_flag})
 endif()
 
 include(cmake/dependencies.cmake)
@@ -50,8 +51,10 @@ target_link_libraries(tarry PUBLIC fmt::fmt PRIVATE tarry_internals)
 target_include_directories(tarry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(tarry PUBLIC cxx_std_20)
 # Workers and thread-exit handlers outlive any dlclose, so the library is never unloaded.
-target_link_options(tarry PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-Bsymbolic-functions
-                    $<$<NOT:$<BOOL:${TARRY_SANITIZE}>>:LINKER:-z,defs>)
+target_link_options(tarry PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+if(NOT TARRY_SANITIZE)
+  target_link_options(tarry PRIVATE LINKER:-z,defs)
+endif()
 set_target_properties(tarry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 add_subdirectory(command)

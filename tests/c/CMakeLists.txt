@@ -9,4 +9,4 @@ target_compile_options(test_c PRIVATE -pedantic-errors)
 tarry_test(c test_c)
 
 tarry_test(c_installed ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${PROJECT_BINARY_DIR}
-           ${PROJECT_SOURCE_DIR}/examples/c/classify.c ${CMAKE_C_COMPILER} $<$<BOOL:${TARRY_SANITIZE}>:-fsanitize=${TARRY_SANITIZE}>)
+           ${PROJECT_SOURCE_DIR}/examples/c/classify.c ${CMAKE_C_COMPILER} ${sanitize_flag})

@@ -14,7 +14,7 @@ tarry_test(install ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${p
 tarry_test(find_package ${CMAKE_CTEST_COMMAND}
   --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/consumer ${CMAKE_CURRENT_BINARY_DIR}/consumer-build
   --build-generator ${CMAKE_GENERATOR}
-  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_FLAGS=$<$<BOOL:${TARRY_SANITIZE}>:-fsanitize=${TARRY_SANITIZE}>
+  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${sanitize_flag}
   --test-command consumer)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
 set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
