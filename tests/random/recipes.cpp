@@ -239,6 +239,37 @@ class Cook : private Ingredients {
                           : CALL(sum, CALL(multiply, apart, distance), 1);
   }
 
+  /// A few layers of a small image network. What passes between them is laid out as the optimizer likes.
+  Expression image_layers() {
+    const std::int64_t channels = 2 + below(4);
+    const std::int64_t width = std::min<std::int64_t>(size_within(20), x.tensor.size() / channels);
+    if (!is_float(dtype()) || width == 0) return x;
+    const std::int64_t height = std::min<std::int64_t>(x.tensor.size() / (channels * width), 3 + below(8));
+    const Expression pixels = CALL(slice, CALL(flatten, x), 0, 0, channels * height * width);
+    x = CALL(reshape, pixels, Shape{1, channels, height, width});
+    if (dice.one_in(3)) x = CALL(join, x, fresh(shape(), dtype()), 0);
+    for (int layers = 2 + below(2); layers > 0; --layers) {
+      const int side = dice.pick({1, 3, 3});
+      const std::int64_t outputs =
+          dice.one_in(2) ? shape()[1] : dice.pick({2, 3, 7, shape()[1] > 7 ? 5 : 33});
+      const Expression filter = fresh({outputs, shape()[1], side, side}, dtype());
+      Expression y = CALL(convolve, x, filter, dice.one_in(4) ? 2 : 1, side / 2, 1);
+      if (y.tensor.shape() == shape() && dice.one_in(2)) y = CALL(add, y, x);
+      x = dice.one_in(2) ? CALL(nn::relu, CALL(add, y, fresh({outputs, 1, 1}, dtype()))) : y;
+      if (dice.one_in(4) && shape()[2] > 1 && shape()[3] > 1) x = CALL(nn::max_pool2d, x, 2);
+    }
+    return dice.one_in(4) ? CALL(mean, x, Shape{2, 3}) : x;
+  }
+
+  /// A small product over a long depth, which threads share.
+  Expression deep_product() {
+    const std::int64_t rows = 2 + below(3);
+    const std::int64_t depth = dice.pick({400, 1700, 3500, 9500});
+    x = CALL(repeat_dim, CALL(flatten, x), 0, rows * depth / x.tensor.size() + 1);
+    const Expression left = CALL(reshape, CALL(slice, x, 0, 0, rows * depth), Shape{rows, depth});
+    return CALL(matmul, left, fresh({depth, 2 + below(3)}, dtype()));
+  }
+
   /// Combines slices that are shifted against each other, or that take turns.
   Expression stencil() {
     if (rank() == 0) return x;
@@ -397,14 +428,14 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},        {&Cook::stand_in, 0},  {&Cook::gradient, 0},   {&Cook::generated, 2},
-    {&Cook::unary, 9},        {&Cook::binary, 18},   {&Cook::ternary, 3},    {&Cook::cast, 5},
-    {&Cook::permuted, 7},     {&Cook::sliced, 6},    {&Cook::reshaped, 7},   {&Cook::broadcast, 3},
-    {&Cook::rearranged, 5},   {&Cook::joined, 3},    {&Cook::updated, 5},    {&Cook::gathered, 3},
-    {&Cook::scattered, 3},    {&Cook::reduced, 5},   {&Cook::centred, 7},    {&Cook::scanned, 3},
-    {&Cook::sorted, 1},       {&Cook::product, 8},   {&Cook::attended, 4},   {&Cook::windowed, 3},
-    {&Cook::paired, 3},       {&Cook::quantized, 2}, {&Cook::long_chain, 1}, {&Cook::stencil, 5},
-    {&Cook::tiny_products, 1}};
+    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},     {&Cook::generated, 2},
+    {&Cook::unary, 9},        {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},
+    {&Cook::permuted, 7},     {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3},
+    {&Cook::rearranged, 5},   {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},
+    {&Cook::scattered, 3},    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},
+    {&Cook::sorted, 1},       {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},
+    {&Cook::paired, 3},       {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},
+    {&Cook::image_layers, 3}, {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}};
 
 }  // namespace
 

@@ -17,6 +17,7 @@ MachineVariant::MachineVariant(int vector_level, int scale)
     target.lanes_per_task = scale == 1 ? 4 : 64;
     target.serial_work = 64;
     target.kept_row = scale == 1 ? target.kept_row : 100;
+    target.least_channels = 2;
     target.streamed_work = 1 << 10;
     cuda::thresholds() = {.multiprocessors = scale == 1 ? 1 : 12,
                           .busy_threads = scale == 1 ? 32 : 128,
