@@ -14,6 +14,8 @@ constexpr double kUnknownExtent = 64;
 constexpr double kShuffledAccess = 4;
 constexpr double kGather = 24;
 constexpr double kScatter = 32;
+/// With strided loads beside it, one element at a time is quicker.
+constexpr double kScatterByIndex = 96;
 constexpr double kFoldAcrossLanes = 12;
 
 class LaneChooser {
@@ -58,7 +60,8 @@ class LaneChooser {
         total += loop_cost(program_.loops[statement.id], around, lane);
       } else if (statement.kind == Statement::Kind::Store) {
         const Store& store = program_.stores[statement.id];
-        total += access_cost(store.offset, lane, kScatter);
+        const bool by_index = lane != kNoAxis && program_.stride(store.offset, lane) == Stride::Irregular;
+        total += access_cost(store.offset, lane, by_index ? kScatterByIndex : kScatter);
       } else if (statement.kind != Statement::Kind::Compute) {
         total += 1;
       } else if (const Value& value = program_.values[statement.id]; value.kind == ValueKind::Load) {

@@ -35,10 +35,6 @@ Tensor run_lengths(const Tensor& starts, std::int64_t total) {
   return primitive::surround(range_of(starts, 0, 1, rest), all_but_last, total) - starts;
 }
 
-Tensor sorts_before(const Tensor& a, const Tensor& b) {
-  return is_float(a.dtype()) || is_float(b.dtype()) ? (a < b) | (isnan(a) < isnan(b)) : a < b;
-}
-
 }  // namespace
 
 Tensor argsort(const Tensor& x, int axis, bool descending, CallSite site) {
@@ -74,17 +70,21 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const
   }
   const Tensor keys = sorter.defined() ? take(detach(sorted), sorter) : detach(sorted);
   const Tensor wanted = flatten(values);
-  const auto count = static_cast<std::uint64_t>(keys.size());
+  const bool has_nan = is_float(keys.dtype()) || is_float(wanted.dtype());
+  const Tensor wants_nan = has_nan ? isnan(wanted) : Tensor();
+  const auto is_passed = [&](const Tensor& key) {
+    if (side == Side::Right) return has_nan ? (key <= wanted) | wants_nan : key <= wanted;
+    return has_nan ? where(wants_nan, equal(key, key), key < wanted) : key < wanted;
+  };
 
   // A binary search, unrolled. Its steps come in eights, so that few lengths need a kernel of their own.
-  Tensor passed = zeros_like(wanted, DType::Int64);
-  for (int bit = (static_cast<int>(std::bit_width(count)) + 7) / 8 * 8 - 1; bit >= 0; --bit) {
-    const Tensor probe = minimum(passed + (std::int64_t{1} << std::min(bit, 61)), count);
-    const Tensor key = take(keys, probe - 1);
-    passed = side == Side::Left ? where(sorts_before(key, wanted), probe, passed)
-                                : where(sorts_before(wanted, key), passed, probe);
+  const auto steps = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys.size())) + 7) / 8 * 8;
+  Tensor last_passed = full_like(wanted, -1, DType::Int64);
+  for (int bit = steps - 1; bit >= 0; --bit) {
+    const Tensor probe = minimum(last_passed + (std::int64_t{1} << std::min(bit, 61)), keys.size() - 1);
+    last_passed = where(is_passed(primitive::gather(keys, probe, 0)), probe, last_passed);
   }
-  return primitive::reshape(passed, values.shape());
+  return primitive::reshape(last_passed + 1, values.shape());
 }
 
 Tensor unique_values(const Tensor& x, CallSite site) {

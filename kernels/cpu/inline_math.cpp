@@ -125,6 +125,13 @@ Reg inline_exp(const Reg& x) {
   return scale(fma(evaluate(rest, r), r, x.like(1)), n);
 }
 
+Reg inline_exp2(const Reg& x) {
+  static const Polynomial rest = fit([](Real r) { return std::expm1(r * kLn2) / r; }, -0.5L, 0.5L, 6);
+  const Reg bounded = greater(x.like(-151), lesser(x.like(129), x));
+  const Reg n = (bounded + kRounder) - kRounder;
+  return scale(fma(evaluate(rest, bounded - n), bounded - n, x.like(1)), n);
+}
+
 Reg inline_log(const Reg& x) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
   static const Polynomial rest =

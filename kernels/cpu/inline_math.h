@@ -8,6 +8,7 @@
 namespace tarry::cpu {
 
 Reg inline_exp(const Reg& x);
+Reg inline_exp2(const Reg& x);
 Reg inline_log(const Reg& x);
 Reg inline_tanh(const Reg& x);
 Reg inline_erf(const Reg& x);

@@ -109,6 +109,7 @@ Reg math_function(ScalarOp op, const std::vector<Reg>& operands) {
   if (x.dtype != DType::Float32) return library_function(op, operands);
   switch (op) {
     case ScalarOp::Exp: return inline_exp(x);
+    case ScalarOp::Exp2: return inline_exp2(x);
     case ScalarOp::Log: return inline_log(x);
     case ScalarOp::Tanh: return inline_tanh(x);
     case ScalarOp::Erf: return inline_erf(x);

@@ -74,6 +74,15 @@ Reg angle(const Reg& y, const Reg& x) {
   return signed_as(select(bitcast(x, DType::Int64) < 0, x.like(numbers::pi) - result, result), y);
 }
 
+/// Beyond a half, it is found from the distance to 1. A quarter turn less this is then accurate too.
+Reg arcsine(const Reg& x) {
+  const auto divisor = [](int k) { return std::ldexp(odd(k), 2 * k) * factorial(k) * factorial(k) / factorial(2 * k); };
+  const Reg far = magnitude(x) > 0.5;
+  const Reg square = select(far, fma(magnitude(x), x.like(-0.5), x.like(0.5)), x * x);
+  const Reg near = select(far, root(square), magnitude(x)) * series(square, 11, divisor);
+  return signed_as(select(far, fma(near, x.like(-2), x.like(numbers::pi / 2)), near), x);
+}
+
 Reg tangent(const Reg& x) {
   constexpr double kRestOfHalfPi = 0x1.1a62633145c07p-54;
   const Reg rounded = fma(x, x.like(2 * numbers::inv_pi), x.like(kRounder));
@@ -108,15 +117,14 @@ Reg in_float64(ScalarOp op, const Reg& x, const Reg& other) {
   // Below `limit` the function is `x`, to a small part of a float32's last place.
   const auto from = [&](double limit, const Reg& result) { return select(magnitude(x) < limit, x, result); };
   switch (op) {
-    case ScalarOp::Exp2: return exponential(x * numbers::ln2);
     case ScalarOp::Exp10: return exponential(x * numbers::ln10);
     case ScalarOp::Expm1: return signed_as(exponential(x, 1), x);
     case ScalarOp::Log2: return logarithm(x) * numbers::log2e;
     case ScalarOp::Log10: return logarithm(x) * numbers::log10e;
     case ScalarOp::Log1p: return from(0x1p-26, logarithm(x + 1));
     case ScalarOp::Cbrt: return signed_as(exponential(logarithm(magnitude(x)) * (1.0 / 3)), x);
-    case ScalarOp::Asin: return angle(x, root(fma(-x, x, one)));
-    case ScalarOp::Acos: return angle(root(fma(-x, x, one)), x);
+    case ScalarOp::Asin: return arcsine(x);
+    case ScalarOp::Acos: return x.like(numbers::pi / 2) - arcsine(x);
     case ScalarOp::Atan: return angle(x, one);
     case ScalarOp::Atan2: return angle(x, other);
     case ScalarOp::Asinh: return from(0x1p-13, signed_as(logarithm(magnitude(x) + root(fma(x, x, one))), x));

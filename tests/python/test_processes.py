@@ -38,12 +38,12 @@ def test_evaluation_in_the_background():
 # Work that takes as long as it has layers, and a thread that presses Ctrl-C once it has begun.
 LONG_RUN = """
 import os, signal, threading, time
-tarry.set_queue_limits(ops=10**6)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 def layers(count, size=500):
     x, w = tarry.ones((size, size)), tarry.copy(tarry.eye(size))
     tarry.eval(w)
     for _ in range(count):
-        x = x.T @ w  # Without the transpose, all the layers would be one kernel.
+        x = x.T @ w
     return x
 def press(times):
     allocations = tarry.stats().allocations
