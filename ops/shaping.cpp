@@ -116,9 +116,12 @@ Tensor permute_inverse(const Tensor& x, const Shape& order, CallSite site) {
 
 Tensor swap_axes(const Tensor& x, int a, int b, CallSite site) {
   const Call call(site, "swap_axes", x);
-  Shape dims = dim_list({}, x.shape());
-  std::swap(dims[dim_of(a, x.shape())], dims[dim_of(b, x.shape())]);
-  return arrange(x, dims);
+  Selection swapped(x.shape());
+  const int first = dim_of(a, swapped.source);
+  const int second = dim_of(b, swapped.source);
+  for (int dim = 0; dim < swapped.source.rank(); ++dim)
+    swapped.keep(dim == first ? second : dim == second ? first : dim);
+  return primitive::view(x, swapped);
 }
 
 Tensor moveaxis(const Tensor& x, const Axes& source, const Axes& destination, CallSite site) {
