@@ -10,6 +10,8 @@ from typing import Any
 import onnxruntime
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
+from onnxruntime.transformers import optimizer
 
 Arrays = dict[str, Any]
 
@@ -93,12 +95,20 @@ def eager(name: str, folder: Path, inputs: Arrays) -> Callable[[], Any]:
 
 
 def export(name: str, folder: Path, inputs: Arrays, path: Path) -> None:
-    """For these very shapes, which suits ONNX Runtime best."""
+    """Whichever suits ONNX Runtime best: an export for these very shapes, or one whose attention it can fuse."""
+    if name == "minilm":
+        published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        optimizer.optimize_model(published, "bert", num_heads=12, hidden_size=384).save_model_to_file(
+            str(path)
+        )
+        return
     tensors = tuple(torch.from_numpy(array) for array in inputs.values())
     torch.onnx.export(batched_model(name, folder), tensors, path, input_names=list(inputs), verbose=False)
 
 
 def onnx(path: Path, inputs: Arrays, threads: int) -> Callable[[], Any]:
+    if "input_ids" in inputs:
+        inputs = inputs | {"token_type_ids": 0 * inputs["input_ids"]}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options)

@@ -1,5 +1,6 @@
 #include "common/checkpoint.h"
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
 
@@ -26,6 +27,26 @@ Checkpoint::Settings read_config(const std::string& path) {
 }
 
 }  // namespace
+
+Matrix joined(const std::vector<Matrix>& parts, const Tensor& order) {
+  const auto format_of = [](const Matrix& part) {
+    const auto* blocks = std::get_if<tarry::QuantizedTensor>(&part);
+    return blocks != nullptr ? std::optional(blocks->format()) : std::nullopt;
+  };
+  auto format = format_of(parts.front());
+  if (std::ranges::count(parts, format, format_of) < std::ssize(parts)) format.reset();
+  std::vector<Tensor> rows;
+  for (const Matrix& part : parts) {
+    const auto* blocks = std::get_if<tarry::QuantizedTensor>(&part);
+    rows.push_back(blocks == nullptr ? std::get<Tensor>(part)
+                   : format          ? blocks->to_blocks()
+                                     : dequantize(*blocks));
+  }
+  eval(rows);
+  const Tensor all = order.defined() ? take(concat(rows), order, 0) : concat(rows);
+  eval(all);
+  return format ? Matrix(tarry::QuantizedTensor::from_blocks(all, *format)) : all;
+}
 
 Checkpoint::Checkpoint(const CheckpointOptions& options, Settings small)
     : options_(options), settings_(std::move(small)) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include <tarry/tarry.h>
 
@@ -15,6 +16,10 @@ namespace nn = tarry::nn;
 
 /// A matrix of floats of any width, or of blocks.
 using Matrix = std::variant<Tensor, tarry::QuantizedTensor>;
+
+/// One matrix with the rows of these, in `order` if there is one, since one product is quicker than several
+/// small ones. It is a copy, and is of blocks if they all are, in one format.
+Matrix joined(const std::vector<Matrix>& parts, const Tensor& order = {});
 
 struct CheckpointOptions {
   /// A Hugging Face model's folder, or a GGUF file. With none, the model is small and its weights are seeded.

@@ -17,6 +17,11 @@ inline Tensor embed(const Tensor& ids, const Matrix& table) {
 struct Linear {
   Linear(const Checkpoint& file, const std::string& name, std::int64_t in, std::int64_t out)
       : weight(file.matrix(name + ".weight", {out, in})), bias(file.floats(name + ".bias", {out})) {}
+  /// The outputs of the three, side by side.
+  Linear(const Linear& a, const Linear& b, const Linear& c)
+      : weight(joined({a.weight, b.weight, c.weight})), bias(tarry::concat({a.bias, b.bias, c.bias})) {
+    eval(bias);
+  }
   Tensor operator()(const Tensor& x) const { return project(x, weight, bias); }
 
   Matrix weight;

@@ -3,7 +3,6 @@
 namespace examples {
 namespace {
 
-using tarry::QuantizedTensor;
 using tarry::Slice;
 
 /// The input of one or more products. If they want it rounded to 8 bits, that is done once for them all.
@@ -12,7 +11,7 @@ class Input {
   Input(Tensor x, bool int8) : x_(std::move(x)), int8_(int8) {}
 
   Tensor times(const Matrix& matrix) {
-    const auto* blocks = std::get_if<QuantizedTensor>(&matrix);
+    const auto* blocks = std::get_if<tarry::QuantizedTensor>(&matrix);
     if (blocks == nullptr || !int8_) return project(x_, matrix);
     if (!rounded_) rounded_ = quantize(x_, tarry::BlockFormat::Q8_0);
     return nn::linear(*rounded_, *blocks);
@@ -21,29 +20,8 @@ class Input {
  private:
   Tensor x_;
   bool int8_;
-  std::optional<QuantizedTensor> rounded_;
+  std::optional<tarry::QuantizedTensor> rounded_;
 };
-
-/// One matrix with the rows of these, in `order`. It is a copy, and stays quantised if they all are alike.
-Matrix joined(const std::vector<Matrix>& parts, const Tensor& order) {
-  const auto format_of = [](const Matrix& part) {
-    const auto* blocks = std::get_if<QuantizedTensor>(&part);
-    return blocks != nullptr ? std::optional(blocks->format()) : std::nullopt;
-  };
-  auto format = format_of(parts.front());
-  if (std::ranges::count(parts, format, format_of) < std::ssize(parts)) format.reset();
-  std::vector<Tensor> rows;
-  for (const Matrix& part : parts) {
-    const auto* blocks = std::get_if<QuantizedTensor>(&part);
-    rows.push_back(blocks == nullptr ? std::get<Tensor>(part)
-                   : format          ? blocks->to_blocks()
-                                     : dequantize(*blocks));
-  }
-  eval(rows);
-  const Tensor all = take(concat(rows), order, 0);
-  eval(all);
-  return format ? Matrix(QuantizedTensor::from_blocks(all, *format)) : all;
-}
 
 }  // namespace
 

@@ -25,11 +25,8 @@ class MiniLm {
     const Tensor visible = expand_dims(present, {1, 2});
     Tensor x = norm_(embed(ids, words_) + types_[0] + positions_[tarry::Slice{0, ids.shape(1)}]);
     for (const Block& block : blocks_) {
-      const auto heads = [&](const Linear& linear) { return split_heads(linear(x), heads_); };
-      const Tensor query = heads(block.query);
-      const Tensor key = heads(block.key);
-      const Tensor value = heads(block.value);
-      x = block.norm1(x + block.mix(merge_heads(nn::attention(query, key, value, {.mask = visible}))));
+      const std::vector<Tensor> qkv = split(split_heads(block.qkv(x), 3 * heads_), 3, /*axis=*/1);
+      x = block.norm1(x + block.mix(merge_heads(nn::attention(qkv[0], qkv[1], qkv[2], {.mask = visible}))));
       x = block.norm2(x + block.down(nn::gelu(block.up(x))));
     }
     // The mean and the sum of the tokens point the same way.
@@ -39,7 +36,7 @@ class MiniLm {
 
  private:
   struct Block {
-    Linear query, key, value, mix;
+    Linear qkv, mix;
     LayerNorm norm1;
     Linear up, down;
     LayerNorm norm2;
@@ -61,9 +58,10 @@ class MiniLm {
     const std::int64_t inner = file.size("intermediate_size");
     for (int layer = 0; layer < file.size("num_hidden_layers"); ++layer) {
       const std::string at = fmt::format("encoder.layer.{}.", layer);
-      blocks_.push_back({.query{file, at + "attention.self.query", width, width},
-                         .key{file, at + "attention.self.key", width, width},
-                         .value{file, at + "attention.self.value", width, width},
+      const auto part = [&](const char* name) {
+        return Linear(file, at + "attention.self." + name, width, width);
+      };
+      blocks_.push_back({.qkv{part("query"), part("key"), part("value")},
                          .mix{file, at + "attention.output.dense", width, width},
                          .norm1{file, at + "attention.output.LayerNorm", width, eps},
                          .up{file, at + "intermediate.dense", width, inner},
