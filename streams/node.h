@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "graph/graph.h"
 #include "runtime/buffer.h"
@@ -45,8 +46,6 @@ struct Node : Op {
   Queue* queue = nullptr;
   /// A null among the first `arity` stands for `immediate`.
   std::array<Node*, kMaxOperands> operands{};
-  /// Of a view or an update. Most nodes have none, and are the quicker to record for it.
-  std::unique_ptr<const IndexMap> map;
   Node* older = nullptr;
   Node* newer = nullptr;
   std::uint64_t sequence = 0;
@@ -64,6 +63,9 @@ struct Node : Op {
 
   // When failed.
   std::shared_ptr<const Error> error;
+
+  /// Of a pending view or update. It is last, since most nodes never touch it.
+  std::optional<IndexMap> map;
 
   // Nodes come and go by the million, so each thread keeps some spare.
   static void* operator new(std::size_t bytes);

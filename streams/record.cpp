@@ -33,7 +33,7 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
 
   auto node = std::make_unique<Node>(op, device);
   node->site.scope = thread.scope;
-  if (map != nullptr) node->map = std::make_unique<IndexMap>(*map);
+  if (map != nullptr) node->map = *map;
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);

@@ -47,7 +47,7 @@ class Captured {
     Flat<2 * (sizeof...(Arguments) - kTensors)> flat;
     flat.tensors.reserve(kTensors);
     (flat.add(arguments), ...);
-    const auto on_stand_ins = [&](std::span<const Tensor> stand_ins) {
+    const auto on_stand_ins = [&]([[maybe_unused]] std::span<const Tensor> stand_ins) {
       return flatten(
           std::apply(function_, std::tuple<const Arguments&...>{stand_in(arguments, stand_ins)...}));
     };
