@@ -105,7 +105,7 @@ class QuantizedKernel final : public Kernel {
     geometry_.reset();
     const auto left = left_.grids(launch, program.product.rows, blocks_, within_);
     const auto right = right_.grids(launch, program.product.columns, blocks_, within_);
-    if (left && right && code_.points(within_, launch) == kCodesInBlock) {
+    if (left && right && !code_.body_along_rows && code_.points(within_, launch) == kCodesInBlock) {
       const std::int64_t blocks = code_.points(blocks_, launch);
       const Side rows(code_.points(program.product.rows, launch), kTaskRows, 1);
       Side columns(code_.points(program.product.columns, launch), kTaskResults / rows.block, tiles_.columns);

@@ -42,6 +42,7 @@ TEST_CASE("products with blocks are those with their values") {
   check_values(nn::linear(x, weight, bias), expected(x), 1e-4);
   check_values(nn::linear(quantize(x, BlockFormat::Q8_0), weight, bias), expected(dequantize(rounded)), 1e-4);
   check_against_oracle([&] { return Tensors{nn::linear(x, weight), nn::linear(rounded, weight)}; });
+  check_against_oracle([&] { return contiguous(reverse_axes(nn::linear(rounded, weight)) + 1); });
 }
 
 TEST_CASE("integer dots are right on every instruction set, at the ends of the codes' range", "[cpu]") {
