@@ -1,5 +1,6 @@
 """The names that each library's expressions see."""
 
+import functools
 import importlib
 import os
 from pathlib import Path
@@ -14,6 +15,15 @@ Names = dict[str, Any]
 def written(x: Any, subscript: Any, value: Any) -> Any:
     x[subscript] = value
     return x
+
+
+def backward(xp: Any, function: Any, *inputs: Any) -> Any:
+    leaves = [x.detach() for x in inputs]
+    for leaf in leaves:
+        leaf.requires_grad = True
+    result = function(*leaves)
+    result.backward(abs(result.detach()))
+    return [leaf.grad for leaf in leaves]
 
 
 def stored(array: Any, transposed: bool) -> Any:
@@ -72,7 +82,9 @@ NAMES = {"numpy": numpy_names, "torch": torch_names, "tarry": tarry_names}
 
 def names_of(library: str, inputs: Arrays, dtype: str, transposed: bool, scratch: Path) -> Names:
     x = inputs["x"]
-    return NAMES[library](inputs, dtype, transposed) | {
+    names = NAMES[library](inputs, dtype, transposed)
+    return names | {
+        "backward": functools.partial(backward, names["xp"]),
         "shape": x.shape,
         "host": x,
         "lists": x.tolist(),

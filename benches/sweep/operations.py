@@ -1,7 +1,7 @@
 """Every public operation, as each library spells it.
 
-An expression sees its library as `xp`, the layers of neural networks as `nn`, `axis`, `dtype`, `shape`, and the
-inputs of `inputs.py`. `in_cpp.cpp` and `in_c.cpp` have them under the same names.
+An expression sees its library as `xp`, the layers of neural networks as `nn`, `axis`, `dtype`, `shape`,
+and the inputs of `inputs.py`. `in_cpp.cpp` and `in_c.cpp` have them under the same names.
 """
 
 from dataclasses import dataclass
@@ -250,6 +250,30 @@ for pool in ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]:
     add(f"{pool}2d", FLOATS, f"nn.{pool}2d(image, 3)", None)
 add("cross_entropy", FLOATS, "nn.cross_entropy(x, places)", None)
 add("dropout", FLOATS, "nn.dropout(x, 0.1)", None, compared=False)
+
+# Gradients: the forward and the backward pass together, seeded with the magnitude of the result
+for name, arguments, ours, in_torch in [
+    ("tanh", "x", "xp.tanh(a)", SAME),
+    ("max", "x", "xp.max(a, 1)", "xp.amax(a, 1)"),
+    ("slice", "x", "a[1:-1, ::2]", SAME),
+    ("sort", "x", "xp.sort(a)", "xp.sort(a, stable=True).values"),
+    ("cumulative_sum", "x", "xp.cumulative_sum(a, 1)", "xp.cumsum(a, 1)"),
+    ("matmul", "x, matrix", "a @ b", SAME),
+    ("embedding", "x", "nn.embedding(places, a)", SAME),
+    ("gelu", "x", "nn.gelu(a)", SAME),
+    ("softmax", "x", "nn.softmax(a, -1)", SAME),
+    ("layer_norm", "x, row", "nn.layer_norm(a, b)", "nn.layer_norm(a, b.shape, b)"),
+    ("batch_norm", "image", "nn.batch_norm(a)", "nn.batch_norm(a, None, None, training=True)"),
+    ("cross_entropy", "x", "nn.cross_entropy(a, places)", SAME),
+    ("attention", "heads", "nn.attention(a, a, a)", "nn.scaled_dot_product_attention(a, a, a)"),
+    ("conv1d", "signal, taps", "nn.conv1d(a, b)", SAME),
+    ("conv2d", "image, filters", "nn.conv2d(a, b, padding=1)", SAME),
+    ("conv2d by 2", "image, filters", "nn.conv2d(a, b, stride=2)", SAME),
+    ("max_pool2d", "image", "nn.max_pool2d(a, 3, 2, 1)", SAME),
+    ("avg_pool2d", "image", "nn.avg_pool2d(a, 2)", SAME),
+]:
+    form = f"backward(lambda a, b=None: {{}}, {arguments})".format
+    add(f"gradient of {name}", ONCE, form(ours), None, form(ours if in_torch == SAME else in_torch))
 
 # Random values
 for name, dtypes, ours, in_numpy, in_torch in [

@@ -1,4 +1,4 @@
-# What nanobind cannot know about the module, since it is made with CPython's own API. stubs.py merges the two.
+# What nanobind cannot know about the module, since CPython's own API makes it. stubs.py merges the two.
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, Self, TypeAlias, TypeVar

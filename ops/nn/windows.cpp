@@ -50,6 +50,16 @@ struct Windows {
     }
   }
 
+  /// At stride 1, the adjoint is a convolution too.
+  std::optional<Shape> padding_of_adjoint() const {
+    Shape widths;
+    for (int axis = 0; axis < size.rank(); ++axis) {
+      widths.push_back((size[axis] - 1) * dilation[axis] - padding[axis]);
+      if (stride[axis] != 1 || widths.back() < 0) return std::nullopt;
+    }
+    return widths;
+  }
+
   Shape size, stride, padding, dilation;
 };
 
@@ -88,8 +98,25 @@ Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& b
   const DType dtype = promote(x.dtype(), weight.dtype());
   const Tensor left = primitive::view(filters, taps);
   const DimSet depth = last_dims(left, axes + 1);
-  Tensor y = drop_dims(primitive::contract(left, primitive::view(image, patches), depth, dtype), depth);
-  if (grouped) y = flatten(y, 1, 2);
+  const Tensor right = primitive::view(image, patches);
+  const auto as_image = [=](const Tensor& sums) {
+    return grouped ? flatten(drop_dims(sums, depth), 1, 2) : drop_dims(sums, depth);
+  };
+  Tensor sums = primitive::contract(left, right, depth, dtype);
+
+  // The primitives' rules would store a gradient for each window, and then add up their overlaps.
+  if (const auto padding = windows.padding_of_adjoint(); padding && tracks(x) && sums.size() > 0) {
+    const ConvOptions adjoint{1, *padding, windows.dilation, groups};
+    const DimSet over_windows =
+        (DimSet::below(left.ndim()) - depth - DimSet::below(input_dim + 1)) | DimSet::of(0);
+    attach(sums, {&x, &left}, [=](const Flow& flow) {
+      if (flow.input == 1) return primitive::contract(flow.grad, right, over_windows, flow.grad.dtype());
+      const Tensor turned =
+          swap_axes(flip(filters, axes == 1 ? Axes(-1) : Axes{-2, -1}), input_dim - 1, input_dim);
+      return convolve(axes, as_image(flow.grad), flatten(turned, 0, input_dim - 1), {}, adjoint);
+    });
+  }
+  const Tensor y = as_image(sums);
   if (!bias.defined()) return primitive::cast(y, dtype);
   return primitive::cast(y + add_dims(bias, 0, axes), is_float(dtype) ? dtype : promote(dtype, bias.dtype()));
 }

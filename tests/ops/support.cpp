@@ -31,6 +31,17 @@ void add_shaping(std::vector<Usage>& all) {
   add("squeeze", [](T x) { return squeeze(expand_dims(x, {0, -1}), 0); });
   add("broadcast_to", [](T x) { return broadcast_to(x[{Slice{}, Slice{1, 2}}], {2, x.shape(0), 3, 4}); });
   add("permute_dims", [](T x) { return permute_dims(x, {1, 2, 0}); });
+  add("permute_inverse", [](T x) { return permute_inverse(x, {1, 2, 0}); });
+  add("moveaxis", [](T x) { return swap_axes(moveaxis(reverse_axes(x), 0, 1), 0, 2); });
+  add("broadcast_like",
+      [](T x) { return broadcast_like(x[{ellipsis, Slice{0, 1}}], broadcast_arrays({x, picks()})[1]); });
+  add("fliplr and flipud", [](T x) { return flipud(fliplr(x)); });
+  add("repeat_dim", [](T x) { return repeat_dim(x, 1, 2); });
+  add("hstack of hsplit", [](T x) { return hstack(hsplit(x, {1})); });
+  add("vstack of vsplit", [](T x) { return vstack(vsplit(x, {2})); });
+  add("dstack of dsplit", [](T x) { return dstack({dsplit(x, 2)[1], chunk(x, 4, 2)[0]}); });
+  add("one_hot", [](T x) { return one_hot(argsort(x), 4); });
+  add("full_like", [](T x) { return where(eye(3, 4, 1, DType::Bool), x, full_like(x, true)); });
   add("flip", [](T x) { return flip(x, {0, 2}); });
   add("roll", [](T x) { return roll(x, {1, -2}, {0, 2}); });
   add("diagonal", [](T x) { return diagonal(x, 1); });
@@ -40,6 +51,7 @@ void add_shaping(std::vector<Usage>& all) {
   add("repeat", [](T x) { return repeat(x, 3, 1); });
   add("unfold", [](T x) { return unfold(x, 2, 3, 1); });
   add("fold", [](T x) { return fold(x, 1, 0, 2); });
+  add("fold of wide windows", [](T x) { return fold(tile(x, {2}), 1, 0, 3); });
   add("split", [](T x) { return split(x, {1, 3}, 2)[1]; });
   add("unstack", [](T x) { return unstack(x, 1)[2]; });
   add("pad", [](T x) { return pad(x, {{1, 0}, {2, 1}}, PadMode::Constant, 1); });
@@ -126,7 +138,13 @@ void add_layers(std::vector<Usage>& all) {
       [](X x) { return nn::conv1d(x[0], x[1], x[2], {.dilation = 2}); });
   add("conv2d", {{5, 4, 4, 3}, {6, 2, 3, 2}},
       [](X x) { return nn::conv2d(x[0], x[1], {}, {.stride = {2, 1}, .padding = 1, .groups = 2}); });
+  add("conv2d at stride 1", {{5, 4, 4, 3}, {6, 2, 3, 2}},
+      [](X x) { return nn::conv2d(x[0], x[1], {}, {.padding = 1, .dilation = {1, 2}, .groups = 2}); });
   add("max_pool2d", {{5, 4, 6}}, [](X x) { return nn::max_pool2d(x[0], 3, {.stride = 2, .padding = 1}); });
+  add("max_pool1d", {{5, 7}}, [](X x) { return nn::max_pool1d(x[0], 2); });
+  add("avg_pool2d", {{5, 4, 6}}, [](X x) { return nn::avg_pool2d(x[0], 2, {.stride = 1, .padding = 1}); });
+  add("adaptive_avg_pool1d", {{5, 6}}, [](X x) { return nn::adaptive_avg_pool1d(x[0], 3); });
+  add("adaptive_max_pool2d", {{5, 4, 7}}, [](X x) { return nn::adaptive_max_pool2d(x[0], {2, 3}); });
   add("avg_pool1d", {{5, 7}}, [](X x) { return nn::avg_pool1d(x[0], 2); });
   add("adaptive_avg_pool2d", {{5, 4, 7}}, [](X x) { return nn::adaptive_avg_pool2d(x[0], 3); });
   add("adaptive_max_pool1d", {{5, 7}}, [](X x) { return nn::adaptive_max_pool1d(x[0], 3); });

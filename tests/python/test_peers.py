@@ -21,7 +21,7 @@ CASES = [
     if case.operation.compared and not case.operation.name.startswith("load")
 ]
 # PyTorch has no derivative for these, or for a scatter with repeated indices a wrong one.
-WITHOUT_GRADIENT = ("scatter,", "floor_divide", "unique", "detach", "bitcast", *READ_BACK)
+WITHOUT_GRADIENT = ("scatter,", "gradient", "floor_divide", "unique", "detach", "bitcast", *READ_BACK)
 
 
 @pytest.fixture(scope="module")

@@ -81,9 +81,10 @@ def test_conversions_to_numbers():
         operator.index(x)
 
 
-@pytest.mark.parametrize(
-    "name", "add sub mul floordiv mod pow and_ or_ xor lshift rshift lt le eq ne ge gt".split()
-)  # noqa: SIM905
+OPERATORS = "add sub mul floordiv mod pow and_ or_ xor lshift rshift lt le eq ne ge gt"
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
 def test_operators_work_on_either_side(name):
     op = getattr(operator, name)
     values = np.array([1, 2, 5], np.int8)
