@@ -64,8 +64,9 @@ std::vector<Cone> measure_cones(const Dataflow& flow, const std::vector<OpForm>&
       cone.source_width = std::max(cone.source_width, read.source_width);
       if (one_to_one) cone.follows = std::max(cone.follows, read.follows);
     }
-    // It belongs with that fold's loops, and so cannot be in a product's epilogue.
-    if (broadcasts_fold && cone.follows != kNoOp && forms[cone.follows].form == Form::Product)
+    // It belongs with that fold's loops, and if the contraction cannot join those, its result is what to
+    // store.
+    if (broadcasts_fold && cone.follows != kNoOp && flow[cone.follows].kind == OpKind::Contract)
       cone.follows = kNoOp;
     if (forms[id].form == Form::Fold || forms[id].form == Form::Product) {
       cone.follows = id;

@@ -99,6 +99,23 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
   reorder();
 }
 
+DimSet FlowOp::moving_dims() const {
+  DimSet dims;
+  for (int dim = 0; dim < rank(); ++dim) {
+    if (!shape[dim].is(1)) dims.add(dim);
+  }
+  return dims;
+}
+
+OpId Dataflow::main_operand(const FlowOp& op) const {
+  if (op.kind == OpKind::Contract &&
+      operand(op, 0).moving_dims().size() == operand(op, 1).moving_dims().size()) {
+    const Size left = elements(operand(op, 0));
+    return op.operands[left < elements(operand(op, 1)) ? 1 : 0];
+  }
+  return *std::ranges::max_element(op.operands, {}, [&](OpId id) { return ops_[id].moving_dims().size(); });
+}
+
 std::vector<Size> Dataflow::domain(const FlowOp& op) const {
   std::vector<Size> domain = op.shape;
   for (const int dim : op.dims) {

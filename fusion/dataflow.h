@@ -33,6 +33,9 @@ struct FlowOp {
   int split_dim = -1;
 
   int rank() const { return static_cast<int>(shape.size()); }
+  /// Those whose size is not 1.
+  DimSet moving_dims() const;
+  int last_moving_dim() const { return moving_dims().empty() ? -1 : moving_dims().last(); }
   bool is_strided() const { return kind == OpKind::Input && !steps.empty(); }
 };
 
@@ -43,6 +46,8 @@ class Dataflow {
 
   const FlowOp& operator[](OpId id) const { return ops_[id]; }
   const FlowOp& operand(const FlowOp& op, int place) const { return ops_[op.operands[place]]; }
+  /// The operand that an op mostly reads.
+  OpId main_operand(const FlowOp& op) const;
   int size() const { return static_cast<int>(ops_.size()); }
   /// Operands first.
   const std::vector<OpId>& order() const { return order_; }

@@ -29,19 +29,7 @@ struct OpForm {
   bool is_quantized = false;
 };
 
-/// An op's dimensions as they would lie in memory, outermost first.
-std::vector<int> stored_order(const FlowOp& op, const OpForm& form);
-
 /// Decides each op's form, and splits the reductions that would leave the device idle.
 std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target);
-
-/// Whether a fold goes down the columns of what it reads, so that its results are neighbours in memory.
-bool folds_columns(const FlowOp& fold, const Dataflow& flow, const std::vector<OpForm>& forms);
-
-/// Whether so many results of a fold keep the device busy with this much work.
-bool is_enough_tasks(Size results, Size work, bool folds_columns, const Target& target);
-
-/// Whether a dimension is short enough, in a large enough op, to be unrolled.
-bool is_worth_unrolling(Size extent, Size work);
 
 }  // namespace tarry::fusion

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fusion/splitting.h"
+
 namespace tarry::fusion {
 namespace {
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fusion/layouts.h"
+
 namespace tarry::fusion {
 
 /// The index that walks one dimension, with an axis for each of its factors.
@@ -17,7 +19,8 @@ IndexId Group::add_axes(Size size, const std::vector<Size>& factors, auto axis_f
 Site Group::walk(const std::vector<Size>& shape, OpId like) {
   Site site{std::vector<IndexId>(shape.size())};
   for (const int dim : stored_order(flow_[like], forms_[like]))
-    site.indices[dim] = add_axes(shape[dim], forms_[like].factors[dim], [&](Size extent) { return indices.add_axis({extent}); });
+    site.indices[dim] = add_axes(shape[dim], forms_[like].factors[dim],
+                                 [&](Size extent) { return indices.add_axis({extent}); });
   parallel = axes_of(site);
   return site;
 }

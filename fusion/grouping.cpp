@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "fusion/fusion_rules.h"
+#include "fusion/known_extents.h"
 
 namespace tarry::fusion {
 namespace {

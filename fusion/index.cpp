@@ -89,9 +89,32 @@ IndexTable::Quotient IndexTable::divide(IndexId index, Size divisor) {
   }
   if (!whole.terms.empty() && stays_below(rest, divisor)) return {intern(whole), intern(rest)};
 
+  if (const auto spared = divide_around_last_digit(index, divisor)) return *spared;
+
   const AxisSet axes = (*this)[index].axes;
   return {atom({Atom::Kind::Div, index, divisor.id()}, axes),
           atom({Atom::Kind::Mod, index, divisor.id()}, axes)};
+}
+
+/// If an index is `high * n + counter`, with the counter below n and n a factor of the divisor, only `high`
+/// needs dividing. The counter's loop then still walks through neighbours.
+std::optional<IndexTable::Quotient> IndexTable::divide_around_last_digit(IndexId id, Size divisor) {
+  const Index& index = (*this)[id];
+  const auto last = std::ranges::find_if(index.terms, [&](const auto& term) {
+    return term.first.kind == Atom::Kind::Axis && size(term.second).is(1);
+  });
+  if (last == index.terms.end() || index.terms.size() == 1 || !size(index.start).is(0)) return {};
+  const Size base = axes_[last->first.of].extent;
+  IndexId high = constant(sizes_->constant(0));
+  for (const auto& [term, factor] : index.terms) {
+    if (term == last->first) continue;
+    const std::optional<Size> digits = size(factor).over(base);
+    if (!digits || term.kind != Atom::Kind::Axis) return {};
+    high = add(high, *digits, counter(term.of));
+  }
+  if (divisor / base * base != divisor) return {};
+  const auto [quotient, remainder] = divide(high, divisor / base);
+  return Quotient{quotient, add(counter(last->first.of), base, remainder)};
 }
 
 bool IndexTable::stays_below(const Index& index, Size limit) const {

@@ -77,6 +77,7 @@ class IndexTable {
   IndexId intern(Index index);
   IndexId atom(Atom atom, AxisSet axes);
   void rejoin(Index& index);
+  std::optional<Quotient> divide_around_last_digit(IndexId id, Size divisor);
   bool stays_below(const Index& index, Size limit) const;
   std::optional<Size> spanned(IndexId id) const;
 

@@ -20,10 +20,16 @@ constexpr double kFoldAcrossLanes = 12;
 
 class LaneChooser {
  public:
-  explicit LaneChooser(Program& program) : program_(program) {}
+  LaneChooser(Program& program, const Target& target) : program_(program) {
+    if (target.keeps_only_lanes) decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
+    for (const Loop& loop : program.loops) {
+      for (const Statement& statement : loop.body)
+        decided_together_ |= statement.over.size() > 1 ? statement.over : AxisSet();
+    }
+  }
 
   double run(const Block& nest, AxisSet candidates) {
-    // From the inside out. All the loops over one axis decide together, so that they agree on what is kept.
+    // From the inside out.
     std::vector<AxisId> axes;
     list_inner_first(nest, axes);
     double best = cost(nest, nullptr, kNoAxis);
@@ -74,15 +80,32 @@ class LaneChooser {
     return total;
   }
 
-  double loop_cost(const Loop& loop, const Loop* around, AxisId lane) const {
+  double steps_of(const Loop& loop) const {
     const Value& extent = program_.values[program_.axes[loop.axis].extent];
-    const double steps =
-        extent.kind == ValueKind::Literal ? static_cast<double>(extent.bits) : kUnknownExtent;
+    return extent.kind == ValueKind::Literal ? static_cast<double>(extent.bits) : kUnknownExtent;
+  }
+
+  double plain_cost(const Loop& loop, AxisId lane) const {
+    return steps_of(loop) * (1 + static_cast<double>(loop.carries.size()) + cost(loop.body, &loop, lane));
+  }
+
+  double cost_in_lanes(const Loop& loop, const Loop* around) const {
     const auto carried = static_cast<double>(loop.carries.size());
-    if (lane != kNoAxis || !chosen_.has(loop.axis))
-      return steps * (1 + carried + cost(loop.body, &loop, lane));
     const double body = 1 + carried + cost(loop.body, &loop, loop.axis, turn_axis(around, loop));
-    return std::ceil(steps / kLanes) * body + carried * kFoldAcrossLanes;
+    return std::ceil(steps_of(loop) / kLanes) * body + carried * kFoldAcrossLanes;
+  }
+
+  /// One of the loops over a chosen axis may leave the lanes to a loop inside it.
+  bool runs_in_lanes(const Loop& loop, const Loop* around) const {
+    if (!chosen_.has(loop.axis)) return false;
+    return decided_together_.has(loop.axis) ||
+           std::ranges::count(loop.body, Statement::Kind::Loop, &Statement::kind) == 0 ||
+           cost_in_lanes(loop, around) <= plain_cost(loop, kNoAxis);
+  }
+
+  double loop_cost(const Loop& loop, const Loop* around, AxisId lane) const {
+    return lane == kNoAxis && runs_in_lanes(loop, around) ? cost_in_lanes(loop, around)
+                                                          : plain_cost(loop, lane);
   }
 
   double access_cost(ValueId offset, AxisId lane, double irregular) const {
@@ -112,7 +135,7 @@ class LaneChooser {
     for (const Statement& statement : block) {
       if (statement.kind != Statement::Kind::Loop) continue;
       Loop& loop = program_.loops[statement.id];
-      loop.lanes = chosen_.has(loop.axis);
+      loop.lanes = runs_in_lanes(loop, around);
       if (!loop.lanes) {
         mark(loop.body, &loop);
         continue;
@@ -128,12 +151,14 @@ class LaneChooser {
 
   Program& program_;
   AxisSet chosen_;
+  /// All the loops over one of these run in lanes or none does, so that they agree on how values are kept.
+  AxisSet decided_together_;
 };
 
 }  // namespace
 
-double choose_lanes(Program& program, const Block& nest, AxisSet candidates) {
-  return LaneChooser(program).run(nest, candidates);
+double choose_lanes(Program& program, const Block& nest, AxisSet candidates, const Target& target) {
+  return LaneChooser(program, target).run(nest, candidates);
 }
 
 }  // namespace tarry::fusion

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
+#include "fusion/layouts.h"
 #include "fusion/value_builder.h"
 
 namespace tarry::fusion {
 namespace {
 
 constexpr std::int64_t kLongLoop = 16;
-constexpr std::int64_t kLargeKernel = 4096;
+constexpr std::int64_t kLargeKernel = 512;
 
 class Lowerer {
  public:
@@ -171,7 +172,7 @@ class Lowerer {
   /// A long loop with a small step that is known can shuffle, where it would else gather.
   void fix_small_step(Size step, AxisId loop) const {
     if (!step.known() && step <= kLargestShuffledStep && step > 0 && axes_.loops[loop].extent >= kLongLoop &&
- group_.indices.volume(AxisSet::below(static_cast<int>(group_.indices.axes().size()))) >= kLargeKernel)
+        group_.indices.volume(AxisSet::below(static_cast<int>(group_.indices.axes().size()))) >= kLargeKernel)
       step.specialize();
   }
 

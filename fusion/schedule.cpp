@@ -58,13 +58,13 @@ struct Nest {
 
 /// Tries each of the orders. `lanes_for` tells which axes an order may run in lanes.
 Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
-               const Keeping& keeping, auto lanes_for) {
+               const Keeping& keeping, const Target& target, auto lanes_for) {
   const std::vector<Loop> loops_before = program.loops;
   Nest best;
   for (auto order = orders.begin(); order != orders.end(); ++order) {
     if (std::find(orders.begin(), order, *order) != order) continue;
     Block block = build_loop_nest(program, goals, *order, keeping);
-    const double cost = choose_lanes(program, block, lanes_for(*order));
+    const double cost = choose_lanes(program, block, lanes_for(*order), target);
     if (order == orders.begin() || cost < best.cost * kWorthReordering)
       best = {std::move(block), program.loops, cost};
     program.loops = loops_before;
@@ -108,7 +108,8 @@ void schedule_nest(Program& program, const MergedAxes& axes, const Keeping& keep
     if (axis.part != kNoAxis) candidates.remove(axis.part);
   }
   const auto best = [&](const Keeping& how) {
-    return best_nest(program, store_goals(program), orders, how, [&](const Order&) { return candidates; });
+    return best_nest(program, store_goals(program), orders, how, target,
+                     [&](const Order&) { return candidates; });
   };
   Nest nest = best(keeping);
   if (target.keeps_across_loops && (set_of(natural) - program.parallel).size() > 1) {
@@ -127,8 +128,8 @@ AxisId unit_axis(const Program& program, ValueId offset, AxisSet axes) {
   return kNoAxis;
 }
 
-/// Columns are the axes that only the right operand has. They include the one along which the result is stored,
-/// unless that would have the right operand be windows over an image, which are best read in place.
+/// Columns are the axes that only the right operand has. They include the one along which the result is
+/// stored, unless that would have the right operand be windows over an image, which are best read in place.
 void sort_product_axes(Program& program, const MergedAxes& axes, const Target& target) {
   Product& product = program.product;
   const AxisId stored_along = unit_axis(program, program.stores.front().offset, program.parallel);
@@ -138,7 +139,8 @@ void sort_product_axes(Program& program, const MergedAxes& axes, const Target& t
   };
   const auto rows = [&] { return own_axes(product.left, product.right); };
   const auto columns = [&] { return own_axes(product.right, product.left); };
-  if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along))) std::swap(product.left, product.right);
+  if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along)))
+    std::swap(product.left, product.right);
   if (target.least_channels > 0 && depth.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
       program.is_plain_load(product.right) && axes.loops[rows().first()].extent >= target.least_channels) {
     std::swap(product.left, product.right);
@@ -150,10 +152,11 @@ void sort_product_axes(Program& program, const MergedAxes& axes, const Target& t
   product.columns = with_last(product.columns, stored_along);
   for (const AxisId axis : depth) product.depth.push_back(axis);
   if (program.is_plain_load(product.left))
-    product.depth = with_last(product.depth, unit_axis(program, program.values[product.left].operands[0], depth));
+    product.depth =
+        with_last(product.depth, unit_axis(program, program.values[product.left].operands[0], depth));
 }
 
-void schedule_product(Program& program, const Keeping& keeping) {
+void schedule_product(Program& program, const Keeping& keeping, const Target& target) {
   Product& product = program.product;
   const auto innermost = [&](const Order& order) {
     return order.empty() ? AxisSet() : AxisSet::of(order.back()) - set_of(product.batch);
@@ -162,14 +165,16 @@ void schedule_product(Program& program, const Keeping& keeping) {
   const auto tile = [&](ValueId operand, const Order& first, const Order& second) {
     const std::vector orders{joined({product.batch, first, second}), joined({product.batch, second, first})};
     const Goal goal{{operand}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand}};
-    return best_nest(program, {goal}, orders, keeping, innermost).install(program);
+    return best_nest(program, {goal}, orders, keeping, target, innermost).install(program);
   };
   product.left_tile = tile(product.left, product.rows, product.depth);
   product.right_tile = tile(product.right, product.depth, product.columns);
-  const bool is_stored_along_rows = unit_axis(program, program.stores.front().offset, set_of(product.rows)) != kNoAxis;
+  const bool is_stored_along_rows =
+      unit_axis(program, program.stores.front().offset, set_of(product.rows)) != kNoAxis;
   const Order epilogue = is_stored_along_rows ? joined({product.batch, product.columns, product.rows})
                                               : joined({product.batch, product.rows, product.columns});
-  program.body = best_nest(program, store_goals(program), {epilogue}, keeping, innermost).install(program);
+  program.body =
+      best_nest(program, store_goals(program), {epilogue}, keeping, target, innermost).install(program);
 }
 
 /// The axes that something is kept over, in a loop that does not run in lanes.
@@ -196,7 +201,7 @@ void schedule(Program& program, const MergedAxes& axes, const Target& target) {
                         target.keeps_only_lanes ? 0 : kStoreAndLoad};
   if (program.product) {
     sort_product_axes(program, axes, target);
-    return schedule_product(program, keeping);
+    return schedule_product(program, keeping, target);
   }
   schedule_nest(program, axes, keeping, target);
   // Which loops run in lanes is known only once they are built.

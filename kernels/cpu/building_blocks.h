@@ -37,7 +37,11 @@ struct MultiplyWords {
   std::int64_t prefetch_step;
 };
 
-/// The register tiles for one dtype.
+/// Whether a product's tiles hold its operands as bfloat16, to be multiplied two steps of the depth at a
+/// time.
+bool multiplies_pairs(const Program& program, const InstructionSet& set);
+
+/// The register tiles for one dtype. Those for bfloat16 take a pair as each element, and give float32.
 struct Multipliers {
   static constexpr int kRows = 6;
   static constexpr int kMostVectors = 4;

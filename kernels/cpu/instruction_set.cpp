@@ -12,11 +12,9 @@ namespace {
 using Family = InstructionSet::Family;
 
 std::vector<InstructionSet> find_supported() {
-  const std::string cpu = take_message(LLVMGetHostCPUName());
-  const std::string features = take_message(LLVMGetHostCPUFeatures());
-  const auto has = [&](std::string_view feature) {
-    return (features + ",").find(fmt::format("+{},", feature)) != std::string::npos;
-  };
+  const InstructionSet host{.cpu = take_message(LLVMGetHostCPUName()),
+                            .features = take_message(LLVMGetHostCPUFeatures())};
+  const auto has = [&](std::string_view feature) { return host.has(feature); };
   const bool avx2 = has("avx2") && has("fma") && has("f16c");
 
   std::vector<InstructionSet> sets;
@@ -26,8 +24,8 @@ std::vector<InstructionSet> find_supported() {
   if (avx2) sets.push_back({"avx2", Family::Avx2, 32, 16, "x86-64-v3"});
   if (has("sse4.2")) sets.push_back({"sse4", Family::Other, 16, 16, "x86-64-v2"});
   if (sets.empty()) sets.push_back({"generic", Family::Other, 16, has("neon") ? 32 : 16});
-  sets.front().cpu = cpu;
-  sets.front().features = features;
+  sets.front().cpu = host.cpu;
+  sets.front().features = host.features;
   return sets;
 }
 

@@ -19,6 +19,9 @@ struct InstructionSet {
   std::string cpu;
   std::string features;
 
+  bool has(std::string_view feature) const {
+    return (features + ",").find("+" + std::string(feature) + ",") != std::string::npos;
+  }
   /// The 32-bit elements in a register.
   int lanes() const { return vector_bytes / 4; }
 };

@@ -12,8 +12,6 @@ namespace {
 constexpr std::int64_t kTasksPerThread = 8;
 /// A box with turned loads must fit the second-level cache, and have rows long enough to prefetch.
 constexpr std::int64_t kTurnedSide = 256;
-constexpr std::int64_t kLongestWholeRow = 1024;
-constexpr std::int64_t kTurnedBox = 32 * kLongestWholeRow;
 /// What a step costs outside lanes, against an element in them.
 constexpr int kScalarCost = 12;
 
@@ -96,19 +94,12 @@ class NestKernel final : public ProgramKernel {
     for (const AxisId axis : parallel_) {
       const std::int64_t extent = compiled_.extent(axis, launch);
       std::int64_t pieces = divide_up(wanted, tasks);
-      if (turned_.has(axis)) pieces = divide_up(extent, turned_side(axis, launch));
-      const std::int64_t unit = lanes_.has(axis) ? kWidestLanes / 2 : turned_.has(axis) ? 16 : 1;
+      if (turned_.has(axis)) pieces = std::max(divide_up(extent, kTurnedSide), std::min<std::int64_t>(pieces, 2));
+      const std::int64_t unit = lanes_.has(axis) || turned_.has(axis) ? kWidestLanes / 2 : 1;
       box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
       tasks *= divide_up(extent, box_[axis]);
     }
     return tasks;
-  }
-
-  /// Short rows are not cut, so that a box is one stretch of memory in all but the turned loads.
-  std::int64_t turned_side(AxisId axis, const Launch& launch) const {
-    const std::int64_t row = compiled_.extent((turned_ & lanes_).first(), launch);
-    if (row > kLongestWholeRow) return kTurnedSide;
-    return lanes_.has(axis) ? row : kTurnedBox / row;
   }
 
   std::int64_t bytes_of(const Area& area) const {

@@ -21,7 +21,8 @@ T* advanced(T* pointer, std::int64_t bytes) {
 
 ProductBlocks::ProductBlocks(const ProductCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.product.batch, launch)),
-      depth(code.points(code.program.product.depth, launch), kBlockDepthBytes / code.element_bytes, 1),
+      depth(code.points(code.program.product.depth, launch),
+            kBlockDepthBytes / (code.in_pairs ? 2 : code.element_bytes), code.in_pairs ? 2 : 1),
       rows(code.points(code.program.product.rows, launch), most_rows, Multipliers::kRows),
       columns(code.points(code.program.product.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.multipliers.columns),
@@ -63,9 +64,11 @@ void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span colum
   finish(tiles, row_span, column_span, memory + result_place_, memory);
 }
 
-void ProductBlocks::finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result, std::byte* memory) const {
+void ProductBlocks::finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result,
+                           std::byte* memory) const {
   Matrix tile{result, result_pitch(), 1};
-  if (code_.body_along_rows) tile = tiles.turned(tile, row_span.size(), column_span.size(), memory + turned_place_);
+  if (code_.body_along_rows)
+    tile = tiles.turned(tile, row_span.size(), column_span.size(), memory + turned_place_);
   tiles.finish(row_span, column_span, tile);
 }
 
@@ -74,7 +77,8 @@ void ProductBlocks::sum_part(const ProductTiles& tiles, Span depth_blocks, std::
   sum(tiles, rows[0], columns[0], depth_blocks, {}, part, memory);
 }
 
-void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count, std::byte* memory) const {
+void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count,
+                                 std::byte* memory) const {
   const auto add_up = [&](auto* totals) {
     const std::int64_t part = rows.block * result_pitch();
     for (std::int64_t row = 0; row < rows.size; ++row, totals += result_pitch()) {
@@ -91,16 +95,19 @@ ProductBlocks::Ahead ProductBlocks::source_of(const Panels& panels, const std::o
                                               std::int64_t block, std::int64_t column) const {
   const Span steps = depth[block];
   if (panels.are_packed && column < panels.columns.to)
-    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * steps.size()};
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
   if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
-  return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step), kCacheLine};
+  return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
+          kCacheLine};
 }
 
-MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span, Span steps, std::byte* memory) const {
+MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span, Span steps,
+                                       std::byte* memory) const {
   const Product& product = code_.program.product;
   auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
   auto* const depth_offsets = row_offsets + row_span.size();
-  MultiplyWords words{.depth = steps.size(), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
+  MultiplyWords words{
+      .depth = code_.held(steps.size()), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
   if (code_.left_in_place) {
     words.left = tiles.origin(product.left);
     tiles.list_offsets(product.left, product.rows, row_span, row_offsets);
@@ -109,7 +116,7 @@ MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span,
     const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
     words.left = tile.data;
     for (std::int64_t row = 0; row < row_span.size(); ++row) row_offsets[row] = row * tile.row_step;
-    for (std::int64_t step = 0; step < steps.size(); ++step) depth_offsets[step] = step * tile.column_step;
+    for (std::int64_t step = 0; step < words.depth; ++step) depth_offsets[step] = step * tile.column_step;
   }
   return words;
 }
@@ -125,14 +132,16 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
       const Span strip{column, std::min(column + width_, column_span.to)};
-      std::byte* const panel = panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
+      std::byte* const panel =
+          panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
       if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
       words.panel = panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
-      const Ahead ahead = strip.to < column_span.to      ? source_of(panels, plain_right, block, strip.to)
-                          : block + 1 < depth_blocks.to ? source_of(panels, plain_right, block + 1, column_span.from)
-                                                        : source_of(panels, plain_right, 0, strip.to);
+      const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)
+                          : block + 1 < depth_blocks.to
+                              ? source_of(panels, plain_right, block + 1, column_span.from)
+                              : source_of(panels, plain_right, 0, strip.to);
       words.prefetch = ahead.data;
       words.prefetch_step = ahead.step;
       multiply(words, row_span.size(), strip.size(), ahead.next_run);

@@ -39,12 +39,15 @@ class ProductBlocks {
   void reserve(Workspace& workspace);
   ProductTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
 
-  std::int64_t packed_bytes(std::int64_t column_count) const { return bytes(round_up(column_count, width_) * depth.size); }
+  std::int64_t packed_bytes(std::int64_t column_count) const {
+    return bytes(round_up(column_count, width_) * code_.held(depth.size));
+  }
   // To pack the whole right operand ahead.
   std::int64_t packed_pieces() const { return panel_count() * depth.blocks(); }
   void pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
 
-  void compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels, std::byte* memory) const;
+  void compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels,
+               std::byte* memory) const;
 
   // A result that is one block can be summed in parts, each over some blocks of the depth.
   std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
@@ -68,13 +71,16 @@ class ProductBlocks {
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.multipliers.lanes; }
   std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
-    return panels.data + bytes(steps.from * round_up(panels.columns.size(), width_) + (column - panels.columns.from) * steps.size());
+    return panels.data + bytes(code_.held(steps.from) * round_up(panels.columns.size(), width_) +
+                               (column - panels.columns.from) * code_.held(steps.size()));
   }
-  Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block, std::int64_t column) const;
+  Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
+                  std::int64_t column) const;
   MultiplyWords with_left(const ProductTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
-  void sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks, const Panels& panels,
-           std::byte* result, std::byte* memory) const;
-  void finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result, std::byte* memory) const;
+  void sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks,
+           const Panels& panels, std::byte* result, std::byte* memory) const;
+  void finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result,
+              std::byte* memory) const;
   void multiply(MultiplyWords words, std::int64_t height, std::int64_t width, std::int64_t next_run) const;
 
   const ProductCode& code_;

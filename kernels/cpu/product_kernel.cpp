@@ -57,7 +57,8 @@ class ProductKernel final : public ProgramKernel {
     workspace.allocate(threads);
     for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
     const BufferRef packed = packed_weight(blocks, launch, workspace, threads);
-    // A thread goes down the rows while it has panels of its own, and else along them with the left operand in cache.
+    // A thread goes down the rows while it has panels of its own, and else along them with the left operand
+    // in cache.
     const bool keeps = may_keep && !packed;
     const std::int64_t tasks = rows.blocks() * columns.blocks();
     parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
@@ -130,11 +131,12 @@ class ProductKernel final : public ProgramKernel {
   BufferRef packed_weight(const ProductBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
     const std::int64_t bytes = blocks.packed_bytes(blocks.columns.size);
-    if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes || blocks.columns.size < blocks.columns.unit)
+    if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes ||
+        blocks.columns.size < blocks.columns.unit)
       return {};
     const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
     if (layout.empty()) return {};
-    Buffer& source = *launch.buffers[code_.program.values[code_.program.product.right].slot];
+    Buffer& source = *launch.buffers[code_.program.values[code_.held_right()].slot];
     return packed_copy(source, layout, bytes, [&](std::byte* packed) {
       parallel_for(blocks.packed_pieces(), threads, [&](std::int64_t piece, int thread) {
         blocks.pack_piece(blocks.tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));

@@ -19,7 +19,16 @@ struct Matrix {
 struct ProductCode : CompiledProgram {
   explicit ProductCode(const Program& program);
 
+  /// The elements that hold so many steps of the depth.
+  std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
+  /// The right operand as panels hold it.
+  ValueId held_right() const {
+    return in_pairs ? program.values[program.product.right].operands[0] : program.product.right;
+  }
+
   const int element_bytes;
+  /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
+  const bool in_pairs;
   Entry* const left;
   Entry* const right;
   const Multipliers& multipliers;
@@ -31,6 +40,7 @@ struct ProductCode : CompiledProgram {
   /// Whether the left operand is multiplied where it lies.
   const bool left_in_place;
   Entry* const turn;
+  Entry* const turn_halves;
 };
 
 /// One thread's way to the operands and the epilogue of a product, for one point of its batch.
@@ -58,6 +68,8 @@ class ProductTiles {
 
  private:
   std::int64_t step_of(ValueId operand, AxisId axis) const;
+  Matrix pack_pairs(Entry* nest, bool along_depth, AxisList axes, Span lines, Span depth,
+                    std::byte* memory) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;
 

@@ -17,7 +17,7 @@ Thresholds& thresholds() {
                  .kept_row = 1 << 16,
                  .streamed_work = 1 << 19,
                  .keeps_across_loops = true,
-                 .least_channels = 32,
+                 .least_channels = 16,
                  .scans_in_lanes = true,
                  .multiplies_codes = true,
                  .runs_stages = true},

@@ -1,0 +1,45 @@
+#include "fusion/known_extents.h"
+
+namespace tarry::fusion {
+namespace {
+
+constexpr std::int64_t kLargestBlock = 128;
+
+}  // namespace
+
+bool is_worth_unrolling(Size extent, Size work) {
+  return extent <= kTinyExtent && work / extent >= kLeastUnrolledRest;
+}
+
+bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
+                 const Dataflow& flow) {
+  Size rest = flow.sizes().product(shape);
+  Size points = flow.sizes().constant(1);
+  for (const int dim : dims) {
+    if (!is_worth_unrolling(shape[dim], rest)) return false;
+    rest = rest / shape[dim];
+    points = points * shape[dim];
+  }
+  if (points > most_points) return false;
+  for (const int dim : dims) shape[dim].specialize();
+  return true;
+}
+
+void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
+  const FlowOp& main = flow[flow.main_operand(op)];
+  const int inner = forms[flow.main_operand(op)].inner_dim;
+  const DimSet folded = op.dims & main.moving_dims();
+  if (op.kind == OpKind::Contract && folded.size() > 1 && fix_if_tiny(main.shape, folded, kTinyWindow, flow))
+    return;
+  if (inner < 0 || !folded.has(inner) || (op.kind != OpKind::Contract && folded.size() == 1)) return;
+  if (main.shape[inner] > kLargestBlock) return;
+  for (std::int64_t extent = kLargestBlock; extent >= 16; extent /= 2) {
+    if (main.shape[inner] != extent) continue;
+    main.shape[inner].specialize();
+    for (const int dim : folded) {
+      if (main.shape[dim] == 2) main.shape[dim].specialize();
+    }
+  }
+}
+
+}  // namespace tarry::fusion
