@@ -78,7 +78,7 @@ def batched_model(name: str, folder: Path) -> Any:
 
 
 def batch_inputs(name: str, folder: Path, batch: int) -> Arrays:
-    """Smooth seeded images of 224 x 224, or passages of up to 128 tokens, the later ones shorter and padded."""
+    """Smooth seeded images of 224 x 224, or passages that are cut or padded to 128 tokens."""
     if name == "resnet":
         coarse = torch.randn(batch, 3, 14, 14, generator=torch.Generator().manual_seed(0))
         return {"pixel_values": torch.nn.functional.interpolate(coarse, size=224, mode="bilinear").numpy()}
@@ -95,7 +95,7 @@ def eager(name: str, folder: Path, inputs: Arrays) -> Callable[[], Any]:
 
 
 def export(name: str, folder: Path, inputs: Arrays, path: Path) -> None:
-    """Whichever suits ONNX Runtime best: an export for these very shapes, or one whose attention it can fuse."""
+    """What suits ONNX Runtime best: an export for these very shapes, or one whose attention it fuses."""
     if name == "minilm":
         published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
         optimizer.optimize_model(published, "bert", num_heads=12, hidden_size=384).save_model_to_file(

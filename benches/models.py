@@ -77,6 +77,11 @@ def listed(tokens: Any) -> str:
     return "--tokens=" + ",".join(map(str, tokens))
 
 
+def log_chances(logits: Any) -> Any:
+    shifted = logits - logits.max(1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+
+
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
     times = []
     for _ in range(repeats + 1):
@@ -134,13 +139,15 @@ class Generator(Case):
             right = kept(f"{self.name}-answers-{number}", partial(self.answers, prompt))
             same += prompt + self.tarry(listed(prompt), "--count=64")["tokens"] == list(right["tokens"])
             ours, theirs, exact = self.logits(right["tokens"]), right["float32"], right["float64"]
-            errors.append([np.abs(gap).max() for gap in (ours - theirs, ours - exact, theirs - exact)])
-        apart, our_error, their_error = np.max(errors, 0)
+            gaps = ours - theirs, log_chances(ours) - log_chances(theirs), ours - exact, theirs - exact
+            errors.append([np.abs(gap).max() for gap in gaps])
+        logits, chances, our_error, their_error = np.max(errors, 0)
         text = (
-            f"{same} of 3 prompts give the same 64 tokens; logits differ by {apart:.1e} "
-            f"(from float64: Tarry {our_error:.1e}, transformers {their_error:.1e})"
+            f"{same} of 3 prompts give the same 64 tokens; log-probabilities differ by {chances:.1e}, "
+            f"logits by {logits:.1e} (from float64: Tarry {our_error:.1e}, transformers {their_error:.1e})"
         )
-        return text, same == 3 and apart <= 1e-3
+        # Where transformers is itself over 1e-3 from the true logits, only their differences can agree.
+        return text, same == 3 and (logits if their_error <= 1e-3 else chances) <= 1e-3
 
     def races(self) -> Iterator[Race]:
         prompt = self.tokens(PROMPTS[0])
@@ -183,9 +190,8 @@ class Gguf(Case):
         """As llama.cpp takes it: over the second half of each chunk."""
         losses = []
         for chunk in chunks:
-            logits = self.logits(chunk, *options)[256:-1]
-            logits -= logits.max(1, keepdims=True)
-            losses.append(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(logits)), chunk[257:]])
+            chances = log_chances(self.logits(chunk, *options)[256:-1])
+            losses.append(-chances[np.arange(len(chances)), chunk[257:]])
         return float(np.exp(np.mean(losses)))
 
     def check(self) -> tuple[str, bool]:

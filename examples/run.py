@@ -5,7 +5,8 @@
     python examples/run.py minilm "A cat sleeps" "A kitten naps" "Prices rose"
     python examples/run.py resnet cat.jpg
 
-It needs huggingface_hub and tokenizers, and for the last two numpy and pillow. Other options go to the example.
+It needs huggingface_hub and tokenizers, and for the last two numpy and pillow. Other options go to the
+example.
 """
 
 import argparse

@@ -177,7 +177,7 @@ void Executable::look_ahead(int index, const Frame& frame) const {
   for (const OpId op : itinerary_[index + 1].buffers) fetch(frame.slots[op].buffer);
   const Itinerary::Stop& later = itinerary_[index + 2];
   for (const OpId op : later.buffers) fetch(&frame.slots[op]);
-  for (const OpId op : later.constants) fetch(&frame.slots[op]);
+  for (const OpId op : later.constants) fetch(&frame.slots[op].constant);
   for (const SizeId size : later.sizes) fetch(&sizes_[size]);
   for (const Allocation& allocation : later.allocations) {
     fetch(&sizes_[allocation.bytes]);
@@ -207,7 +207,9 @@ void Executable::fail_step(const Step& step, Frame& frame, const Frame::Failure&
 }
 
 void Executable::collect_faults(Executor& executor, Frame& frame) const {
-  const Fault* fault = executor.finish_checks().data();
+  const std::span<const Fault> faults = executor.finish_checks();
+  if (std::ranges::all_of(faults, [](const Fault& fault) { return fault.bound == 0; })) return;
+  const Fault* fault = faults.data();
   for (const Step& step : plan_.steps) {
     for (const OpId op : step.faults) {
       if (fault->bound != 0) {
