@@ -39,7 +39,10 @@ const Format& format_of(const FileUse& use) {
 /// The weights of a model's folder, as Hugging Face lays it out. Any other path stands for itself.
 std::string weights_in(const FileUse& use) {
   std::error_code ignored;
-  if (!std::filesystem::is_directory(use.path, ignored)) return use.path;
+  const auto type = std::filesystem::status(use.path, ignored).type();
+  const bool names_no_format = !std::filesystem::path(use.path).has_extension();
+  if (type == std::filesystem::file_type::not_found && names_no_format) use.fail("there is no such folder");
+  if (type != std::filesystem::file_type::directory) return use.path;
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
     const auto file = std::filesystem::path(use.path) / name;
     if (std::filesystem::exists(file, ignored)) return file;

@@ -122,7 +122,7 @@ void Checkpoint::check_shape(const std::string& name, const Shape& found, const 
 }
 
 void Checkpoint::fail(const std::string& problem) const {
-  throw std::runtime_error(fmt::format("'{}': {}", options_.path, problem));
+  throw std::runtime_error(archive_ ? fmt::format("'{}': {}", options_.path, problem) : problem);
 }
 
 }  // namespace examples

@@ -39,6 +39,7 @@ Tensor LanguageModel::read(const Tensor& tokens, KvCache& cache, std::int64_t wa
   if (end > cache.capacity) {
     throw std::length_error(fmt::format("{} tokens do not fit a context of {}", end, cache.capacity));
   }
+  if (cache.sides.empty()) throw std::logic_error("the cache was lost in a step that failed");
   cache.length = end;
   if (tokens.size() != 1) {
     Pass pass{cache.sides, Slice{start, end}, end, {.causal = true}};
@@ -55,6 +56,7 @@ Tensor LanguageModel::read(const Tensor& tokens, KvCache& cache, std::int64_t wa
 }
 
 Tensor sample(const Tensor& logits, const Sampling& sampling, const tarry::random::Generator& generator) {
+  if (!(sampling.temperature >= 0)) throw std::invalid_argument("the temperature must be 0 or more");
   if (sampling.temperature == 0) return argmax(logits, -1);
   const auto draw = [&](const Tensor& from) {
     return tarry::random::categorical(from, -1, {.generator = generator});

@@ -7,7 +7,7 @@
 
 namespace examples {
 
-/// The keys and values of the tokens so far.
+/// The keys and values of the tokens so far. After a pass that failed, make a new one.
 struct KvCache {
   KvCache(std::int64_t layers, std::int64_t heads, std::int64_t capacity, std::int64_t features);
 
