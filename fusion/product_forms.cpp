@@ -21,7 +21,9 @@ bool are_many_and_small(std::vector<Size> domain, DimSet sides, const Dataflow& 
   return flow.sizes().product(domain) >= kLeastUnrolledRest;
 }
 
-/// The ops that make an operand of int8 codes and scales, if they do.
+constexpr std::int64_t kCodesInBlock = 32;
+
+/// The ops that make an operand of int8 codes with a scale for each block of them, if they do.
 std::vector<OpId> decoding_of(OpId id, const Dataflow& flow) {
   const auto is_map = [&](OpId op, ScalarOp scalar) {
     return flow[op].kind == OpKind::Map && flow[op].scalar == scalar && !flow[op].output;
@@ -35,7 +37,8 @@ std::vector<OpId> decoding_of(OpId id, const Dataflow& flow) {
     ops.push_back(factor);
     has_codes |= flow.operand(flow[factor], 0).dtype == DType::Int8;
   }
-  return has_codes ? ops : std::vector<OpId>();
+  const Size scales = min(flow.elements(flow.operand(flow[id], 0)), flow.elements(flow.operand(flow[id], 1)));
+  return has_codes && flow.elements(flow[id]) == scales * kCodesInBlock ? ops : std::vector<OpId>();
 }
 
 }  // namespace
@@ -48,9 +51,7 @@ bool is_matrix_product(const FlowOp& op, const Dataflow& flow, const Target& tar
   if (!is_float(op.dtype) || !(left | right).meets(op.dims) || rows.empty() || columns.empty()) return false;
   const std::vector<Size> domain = flow.domain(op);
   const DimSet sides = rows | columns | ((left | right) & op.dims);
-  if (fix_if_tiny(domain, sides, kTinyProduct, flow) ||
-      are_many_and_small(domain, sides, flow))
-    return false;
+  if (fix_if_tiny(domain, sides, kTinyProduct, flow) || are_many_and_small(domain, sides, flow)) return false;
   const auto points = [&](DimSet dims) {
     Size count = flow.sizes().constant(1);
     for (const int dim : dims) count = count * domain[dim];
@@ -58,7 +59,8 @@ bool is_matrix_product(const FlowOp& op, const Dataflow& flow, const Target& tar
   };
   // A batch has no weight that is packed once, and a few rows do not repay packing a large matrix.
   const Size fewest = min(points(rows), points(columns));
-  if (!((left & right) - op.dims).empty() && points(sides) >= fewest * kLargeMatrix && fewest <= kTinyExtent) return false;
+  if (!((left & right) - op.dims).empty() && points(sides) >= fewest * kLargeMatrix && fewest <= kTinyExtent)
+    return false;
   return target.least_tiled_results == 0 || points(rows | columns) >= target.least_tiled_results;
 }
 
@@ -70,7 +72,7 @@ void mark_if_quantized(OpId id, const Dataflow& flow, std::vector<OpForm>& forms
       !right.meets(op.dims))
     return;
   const std::array decodings{decoding_of(op.operands[0], flow), decoding_of(op.operands[1], flow)};
-  if (decodings[0].empty() || decodings[1].empty()) return;
+  if (decodings[1].empty()) return;
   forms[id].form = Form::Product;
   forms[id].is_quantized = true;
   for (const OpId each : decodings | std::views::join) forms[each].is_quantized = true;

@@ -21,6 +21,9 @@ constexpr std::int64_t kTasksPerThread = 6;
 /// With few rows a task is one stream from memory, which takes a while to get going.
 constexpr std::int64_t kLeastTaskCodes = 1 << 19;
 
+/// With more rows of floats, it pays to decode each panel once.
+constexpr std::int64_t kMostFloatRows = 12;
+
 /// One launch's sizes and layouts, and how it is cut into tasks.
 struct Geometry {
   QuantizedOperand::Grids left;
@@ -33,14 +36,16 @@ struct Geometry {
 
 class QuantizedKernel final : public Kernel {
  public:
-  QuantizedKernel(const Program& program, QuantizedOperand left, QuantizedOperand right)
+  QuantizedKernel(const Program& program, std::optional<QuantizedOperand> left, QuantizedOperand right)
       : code_(program),
         left_(std::move(left)),
         right_(std::move(right)),
-        format_{right_.has_nibbles(), left_.scales().dtype, right_.scales().dtype},
+        format_{right_.has_nibbles(), left_ ? std::optional(left_->scales().dtype) : std::nullopt,
+                right_.scales().dtype},
         tiles_(quantized_tiles(format_, code_.set)),
-        slots_{left_.codes().slot, left_.scales().slot, right_.codes().slot, right_.scales().slot} {
-    const AxisSet scaled = left_.scales().varies | right_.scales().varies;
+        slots_{left_ ? left_->codes().slot : -1, left_ ? left_->scales().slot : -1, right_.codes().slot,
+               right_.scales().slot} {
+    const AxisSet scaled = right_.scales().varies | (left_ ? left_->scales().varies : AxisSet());
     for (const AxisId axis : program.product.depth) (scaled.has(axis) ? blocks_ : within_).push_back(axis);
   }
 
@@ -61,8 +66,9 @@ class QuantizedKernel final : public Kernel {
     const std::int64_t pitch = at.columns.block + code_.set.lanes();
     const std::int64_t words_place =
         workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
-    const std::int64_t notes_place =
-        workspace.reserve(tiles_.rows * at.blocks * std::int64_t{sizeof(BlockNote)});
+    const std::int64_t left_place = workspace.reserve(
+        tiles_.rows * (left_ ? at.blocks * sizeof(BlockNote)
+                             : (at.blocks * kCodesInBlock + ProductTiles::kPadding) * sizeof(float)));
     const std::int64_t result_place = workspace.reserve(at.rows.block * pitch * std::int64_t{sizeof(float)});
     workspace.allocate(at.threads);
     // By value, so that another thread finds it all in a line or two of this one's stack.
@@ -73,15 +79,15 @@ class QuantizedKernel final : public Kernel {
       const Span columns = at.columns[task % at.columns.blocks()];
       const std::int64_t skipped = columns.from * at.blocks;
       const Matrix result{memory + result_place, pitch, 1};
-      multiply(launch, rows, reinterpret_cast<BlockNote*>(memory + notes_place),
+      const ProductTiles product(code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place), 0);
+      multiply(launch, product, rows, memory + left_place,
                {.blocks = at.blocks,
                 .panels = divide_up(columns.size(), tiles_.columns),
                 .codes = codes + skipped * format_.words() * 4,
                 .scales = scales + skipped * scale_bytes,
                 .result = result.data,
                 .result_pitch = pitch});
-      ProductTiles(code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place), 0)
-          .finish(rows, columns, result);
+      product.finish(rows, columns, result);
     };
     parallel_for(at.rows.blocks() * at.columns.blocks(), at.threads, run);
   }
@@ -95,6 +101,16 @@ class QuantizedKernel final : public Kernel {
     return std::bit_cast<const std::byte*>(launch.arguments[slot]) + offset * bytes;
   }
 
+  /// Floats have no use for theirs, since the product's own loops compute them.
+  std::optional<QuantizedOperand::Grids> left_grids(const Launch& launch) const {
+    const Product& product = code_.program.product;
+    if (left_) return left_->grids(launch, product.rows, blocks_, within_);
+    const bool fits = code_.left_along_depth &&
+                      std::equal(blocks_.begin(), blocks_.end(), product.depth.begin()) &&
+                      code_.points(product.rows, launch) <= kMostFloatRows;
+    return fits ? std::optional(QuantizedOperand::Grids{}) : std::nullopt;
+  }
+
   /// Works the geometry out again, unless the sizes, the constants and the threads are as they were.
   void fit(const Launch& launch) {
     const Program& program = code_.program;
@@ -103,7 +119,7 @@ class QuantizedKernel final : public Kernel {
     if (std::exchange(threads_, threads()) == threads_ && std::ranges::equal(numbers, numbers_)) return;
     numbers_.clear();
     geometry_.reset();
-    const auto left = left_.grids(launch, program.product.rows, blocks_, within_);
+    const auto left = left_grids(launch);
     const auto right = right_.grids(launch, program.product.columns, blocks_, within_);
     if (left && right && !code_.body_along_rows && code_.points(within_, launch) == kCodesInBlock) {
       const std::int64_t blocks = code_.points(blocks_, launch);
@@ -165,30 +181,42 @@ class QuantizedKernel final : public Kernel {
   }
 
   /// `words` lacks only the left operand.
-  void multiply(const Launch& launch, Span rows, BlockNote* notes, QuantizedTileWords words) const {
+  void multiply(const Launch& launch, const ProductTiles& product, Span rows, std::byte* scratch,
+                QuantizedTileWords words) const {
+    for (std::int64_t first = rows.from; first < rows.to; first += tiles_.rows) {
+      const Span own{first, std::min(first + tiles_.rows, rows.to)};
+      if (left_) {
+        give_codes(launch, own, reinterpret_cast<BlockNote*>(scratch), words);
+      } else {
+        const Matrix floats = product.pack_left(own, {0, words.blocks * kCodesInBlock}, scratch);
+        words.left = floats.data;
+        words.left_row_step = floats.row_step;
+        words.left_block_step = kCodesInBlock;
+      }
+      call(tiles_.tiles[own.size() - 1], words);
+      words.result = static_cast<float*>(words.result) + own.size() * words.result_pitch;
+    }
+  }
+
+  void give_codes(const Launch& launch, Span rows, BlockNote* notes, QuantizedTileWords& words) const {
     const auto& [codes, scales] = geometry_->left;
     const auto codes_of = [&](std::int64_t row) {
       return element(launch, slots_.left_codes, codes.start + row * codes.line_step, 1);
     };
+    for (std::int64_t row = rows.from; row < rows.to; ++row) {
+      const std::byte* const own_scales = element(
+          launch, slots_.left_scales, scales.start + row * scales.line_step, size_of(*format_.left_scale));
+      call(tiles_.note, NoteWords{words.blocks, codes_of(row), codes.block_step, own_scales,
+                                  scales.block_step, notes + (row - rows.from) * words.blocks});
+    }
+    words.left = codes_of(rows.from);
     words.left_row_step = codes.line_step;
     words.left_block_step = codes.block_step;
     words.notes = notes;
-    for (std::int64_t first = rows.from; first < rows.to; first += tiles_.rows) {
-      const std::int64_t count = std::min<std::int64_t>(tiles_.rows, rows.to - first);
-      for (std::int64_t row = first; row < first + count; ++row) {
-        const std::byte* const own_scales = element(
-            launch, slots_.left_scales, scales.start + row * scales.line_step, size_of(format_.left_scale));
-        call(tiles_.note, NoteWords{words.blocks, codes_of(row), codes.block_step, own_scales,
-                                    scales.block_step, notes + (row - first) * words.blocks});
-      }
-      words.left = codes_of(first);
-      call(tiles_.tiles[count - 1], words);
-      words.result = static_cast<float*>(words.result) + count * words.result_pitch;
-    }
   }
 
   const ProductCode code_;
-  const QuantizedOperand left_;
+  const std::optional<QuantizedOperand> left_;  ///< None for floats.
   const QuantizedOperand right_;
   const QuantizedFormat format_;
   const QuantizedTiles& tiles_;
@@ -214,8 +242,8 @@ std::unique_ptr<Kernel> make_quantized_kernel(const Program& program) {
     return nullptr;
   auto left = QuantizedOperand::match(program, product.left);
   auto right = QuantizedOperand::match(program, product.right);
-  if (!left || !right || left->has_nibbles() || size_of(right->scales().dtype) > 4) return nullptr;
-  return std::make_unique<QuantizedKernel>(program, std::move(*left), std::move(*right));
+  if (!right || (left && left->has_nibbles()) || size_of(right->scales().dtype) > 4) return nullptr;
+  return std::make_unique<QuantizedKernel>(program, std::move(left), std::move(*right));
 }
 
 }  // namespace tarry::cpu

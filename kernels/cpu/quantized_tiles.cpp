@@ -1,5 +1,6 @@
 #include "kernels/cpu/quantized_tiles.h"
 
+#include <bit>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -17,6 +18,7 @@ namespace {
 #define WORD_OF(Arguments, field) static_cast<int>(offsetof(Arguments, field) / sizeof(std::int64_t))
 
 constexpr int kVectors = 2;
+constexpr int kMostFloatRows = 3;
 /// A tile of so few rows waits for memory, and so asks for it some blocks ahead.
 constexpr int kMostPrefetchingRows = 3;
 constexpr std::int64_t kPrefetchBytes = 4096;
@@ -64,12 +66,22 @@ Reg add_dots(const Reg& sums, const Reg& raised, const Reg& left, bool nibbles) 
   return sums + (pair_dots(a & 255, (b << 8) >> 8) + pair_dots(a >> 8, b >> 8));
 }
 
+/// The `width` bits from bit `first` of each lane, less half their range. Under a fitting exponent, bits in
+/// the low half of a word are already that number plus a power of two.
+Reg centred_field(const Reg& words, int first, int width) {
+  const int low = first % 16;
+  const Reg field = (first < 16 ? words : words >> 16) & (((1 << width) - 1) << low);
+  const auto power = static_cast<float>(1 << (23 - low));
+  const Reg raised = bitcast(field | std::bit_cast<std::int32_t>(power), DType::Float32);
+  return raised - (power + static_cast<float>(1 << (width - 1)));
+}
+
 Reg as_float(const Reg& x) { return apply(ScalarOp::Cast, DType::Float32, {x}); }
 
 void emit_note(Ir& ir, QuantizedFormat format) {
   const Reg zero = ir.literal(0);
   const Place codes{ir.pointer_word(WORD_OF(NoteWords, codes)), DType::Int8, zero};
-  const Place scales{ir.pointer_word(WORD_OF(NoteWords, scales)), format.left_scale, zero};
+  const Place scales{ir.pointer_word(WORD_OF(NoteWords, scales)), *format.left_scale, zero};
   const Place notes{ir.pointer_word(WORD_OF(NoteWords, notes)), DType::Int32, zero};
   ir.count(zero, ir.word(WORD_OF(NoteWords, blocks)), 1, [&](const Reg& block) {
     const Reg scale = as_float(load(scales + block * ir.word(WORD_OF(NoteWords, scale_block_step))));
@@ -120,36 +132,58 @@ class TileEmitter {
       prefetch(scales + kPrefetchBytes / 4 / format_.words(), 1);
     }
 
+    const bool has_codes = format_.left_scale.has_value();
     std::vector<Reg> sums;
-    for (int row = 0; row < rows_; ++row) sums.insert(sums.end(), kVectors, spread(note(row, 1), lanes_));
+    for (int row = 0; row < rows_; ++row)
+      sums.insert(sums.end(), kVectors,
+                  spread(has_codes ? note(row, 1) : ir_.literal(0, DType::Float32), lanes_));
     for (int word = 0; word < format_.words(); ++word) {
       const Reg right = load(codes + word * columns_, columns_);
-      if (!format_.nibbles) {
-        add_four(right, block, word, sums);
-        continue;
+      for (int half = 0; half < (format_.nibbles ? 2 : 1); ++half) {
+        const int first = 4 * word + half * kCodesInBlock / 2;
+        if (has_codes) {
+          add_codes(format_.nibbles ? (right >> (4 * half)) & 0x0F0F0F0F : right, block, first, sums);
+          continue;
+        }
+        for (int byte = 0; byte < 4; ++byte)
+          add_floats(centred_field(right, 8 * byte + 4 * half, format_.nibbles ? 4 : 8), block, first + byte,
+                     sums);
       }
-      add_four(right & 0x0F0F0F0F, block, word, sums);
-      add_four((right >> 4) & 0x0F0F0F0F, block, word + format_.words(), sums);
     }
 
     const Reg right_scales = as_float(load(scales, columns_));
     for (int sum = 0; sum < rows_ * kVectors; ++sum) {
-      const Reg scale = slice(right_scales, sum % kVectors * lanes_, lanes_) *
-                        bitcast(note(sum / kVectors, 0), DType::Float32);
-      totals[sum].set(intrinsic("fmuladd", {convert(sums[sum], DType::Float32), scale, totals[sum].get()}));
+      Reg scale = slice(right_scales, sum % kVectors * lanes_, lanes_);
+      if (has_codes) scale = scale * bitcast(note(sum / kVectors, 0), DType::Float32);
+      const Reg dot = has_codes ? convert(sums[sum], DType::Float32) : sums[sum];
+      totals[sum].set(intrinsic("fmuladd", {dot, scale, totals[sum].get()}));
     }
   }
 
-  /// Adds the products of codes `4 * word` and the next three.
-  void add_four(const Reg& right, const Reg& block, int word, std::vector<Reg>& sums) {
-    const Place left = at(WORD_OF(QuantizedTileWords, left), DType::Int8) +
-                       block * ir_.word(WORD_OF(QuantizedTileWords, left_block_step));
+  Place left_at(DType dtype, int row, const Reg& block, int place) const {
+    return at(WORD_OF(QuantizedTileWords, left), dtype) +
+           block * ir_.word(WORD_OF(QuantizedTileWords, left_block_step)) +
+           ir_.word(WORD_OF(QuantizedTileWords, left_row_step)) * row + place;
+  }
+
+  /// Adds the products of the four codes from `first` on.
+  void add_codes(const Reg& right, const Reg& block, int first, std::vector<Reg>& sums) {
     for (int row = 0; row < rows_; ++row) {
-      const Place four = left + ir_.word(WORD_OF(QuantizedTileWords, left_row_step)) * row + 4 * word;
-      const Reg codes = spread(relaned(load(four, 4), DType::Int32), lanes_);
+      const Reg codes =
+          spread(relaned(load(left_at(DType::Int8, row, block, first), 4), DType::Int32), lanes_);
       for (int vector = 0; vector < kVectors; ++vector) {
         Reg& sum = sums[row * kVectors + vector];
         sum = add_dots(sum, slice(right, vector * lanes_, lanes_), codes, format_.nibbles);
+      }
+    }
+  }
+
+  void add_floats(const Reg& right, const Reg& block, int place, std::vector<Reg>& sums) {
+    for (int row = 0; row < rows_; ++row) {
+      const Reg factor = spread(load(left_at(DType::Float32, row, block, place)), lanes_);
+      for (int vector = 0; vector < kVectors; ++vector) {
+        Reg& sum = sums[row * kVectors + vector];
+        sum = intrinsic("fmuladd", {slice(right, vector * lanes_, lanes_), factor, sum});
       }
     }
   }
@@ -175,14 +209,15 @@ const QuantizedTiles& quantized_tiles(QuantizedFormat format, const InstructionS
   if (code) return all;
 
   // Each sum takes two registers, and eight are left for the operands.
-  all.rows = std::min(QuantizedTiles::kMostRows, (set.vector_registers - 8) / (2 * kVectors));
+  all.rows = std::min(format.left_scale ? QuantizedTiles::kMostRows : kMostFloatRows,
+                      (set.vector_registers - 8) / (2 * kVectors));
   all.columns = kVectors * set.lanes();
   Ir ir(set);
-  ir.function("note", [&] { emit_note(ir, format); });
+  if (format.left_scale) ir.function("note", [&] { emit_note(ir, format); });
   for (int rows = 1; rows <= all.rows; ++rows)
     ir.function(fmt::format("tile_{}", rows), [&] { TileEmitter(ir, format, rows).run(); });
   code = compile(set, ir.module());
-  all.note = code->function<Entry>("note");
+  all.note = format.left_scale ? code->function<Entry>("note") : nullptr;
   for (int rows = 1; rows <= all.rows; ++rows)
     all.tiles[rows - 1] = code->function<Entry>(fmt::format("tile_{}", rows));
   return all;

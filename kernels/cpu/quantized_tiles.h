@@ -3,21 +3,23 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/cpu/building_blocks.h"
 #include "tarry/dtype.h"
 
 // The generated functions that multiply blocks of codes with integer dot instructions.
 //
-// Those take four unsigned bytes from each lane of one register, and four signed ones. So a lane holds a column
-// of the right operand, with its codes raised to be unsigned, and four codes of the left are spread over all
-// lanes. The sum of a block starts below zero by what the raising adds.
+// Those take four unsigned bytes from each lane of one register, and four signed ones. So a lane holds a
+// column of the right operand, with its codes raised to be unsigned, and four codes of the left are spread
+// over all lanes. The sum of a block starts below zero by what the raising adds.
 
 namespace tarry::cpu {
 
 struct QuantizedFormat {
   bool nibbles;  ///< Of the right operand.
-  DType left_scale;
+  /// With none, the left operand is floats, and the codes are widened in registers.
+  std::optional<DType> left_scale;
   DType right_scale;
 
   /// The 32-bit words in a block of the right operand.
@@ -60,7 +62,7 @@ struct QuantizedTiles {
 
   int rows;
   int columns;                          ///< Of a panel.
-  Entry* note;                          ///< For one row.
+  Entry* note;                          ///< For one row of codes.
   std::array<Entry*, kMostRows> tiles;  ///< By their rows, from 1.
 };
 /// Compiled on first use, and kept.

@@ -45,7 +45,8 @@ TEST_CASE("products with blocks are those with their values") {
   check_against_oracle([&] { return contiguous(reverse_axes(nn::linear(rounded, weight)) + 1); });
 }
 
-TEST_CASE("integer dots are right on every instruction set, at the ends of the codes' range", "[cpu]") {
+TEST_CASE("products with blocks are right on every instruction set, at the ends of the codes' range",
+          "[cpu]") {
   const BlockFormat format = GENERATE(BlockFormat::Q8_0, BlockFormat::Q4_0);
   const auto any_blocks = [](std::int64_t rows, BlockFormat of) {
     Tensor bytes =
@@ -66,6 +67,8 @@ TEST_CASE("integer dots are right on every instruction set, at the ends of the c
       // A capture has plans of its own, which are built for this set.
       const auto product = capture([&](const Tensor& bias) { return nn::linear(x, weight, bias); });
       check_values(product(zeros({70})), values(exact), 1e-5);
+      const auto of_floats = capture([&](const Tensor& floats) { return nn::linear(floats, weight); });
+      check_values(of_floats(dequantize(x)), values(exact), 1e-5);
     }
   }
   cpu::set_instruction_set("native");
