@@ -34,7 +34,9 @@ const Computation& Group::compute(const Element& element, AxisSet context) {
       for (const OpId operand : op.operands) computation.operands.push_back(broadcast(operand, site));
       break;
     case OpKind::View: computation.operands = {{op.operands[0], through_map(op, site)}}; break;
-    case OpKind::Reshape: computation.operands = {{op.operands[0], through_reshape(op, site)}}; break;
+    case OpKind::Reshape:
+      computation.operands = {{op.operands[0], regroup(site, op.shape, flow_.operand(op, 0).shape, op.runs)}};
+      break;
     case OpKind::Update: computation = select(op, site); break;
     case OpKind::Gather: {
       const Element picks = broadcast(op.operands[1], site);
@@ -75,20 +77,27 @@ Site Group::through_map(const FlowOp& op, const Site& site) {
   return source;
 }
 
-Site Group::through_reshape(const FlowOp& op, const Site& site) {
-  const std::vector<Size>& shape = flow_.operand(op, 0).shape;
-  Site source{std::vector(shape.size(), zero()), site.bounds};
-  for (const ReshapeRun& run : op.runs) {
+Site Group::regroup(const Site& site, const std::vector<Size>& shape, const std::vector<Size>& other_shape,
+                    std::span<const ReshapeRun> runs) {
+  Site other{std::vector(other_shape.size(), zero()), site.bounds};
+  for (const ReshapeRun& run : runs) {
     IndexId flat = zero();
-    for (const int dim : run.to) flat = indices.add(site.indices[dim], op.shape[dim], flat);
+    for (const int dim : run.to) flat = indices.add(site.indices[dim], shape[dim], flat);
     for (DimSet left = run.from; left.size() > 1; left.remove(left.last())) {
-      const auto [quotient, remainder] = indices.divide(flat, shape[left.last()]);
-      source.indices[left.last()] = remainder;
+      const auto [quotient, remainder] = indices.divide(flat, other_shape[left.last()]);
+      other.indices[left.last()] = remainder;
       flat = quotient;
     }
-    source.indices[run.from.first()] = flat;
+    other.indices[run.from.first()] = flat;
   }
-  return source;
+  return other;
+}
+
+Site Group::walk_source_of(const FlowOp& reshape) {
+  const std::vector<Size>& source = flow_.operand(reshape, 0).shape;
+  std::vector<ReshapeRun> runs = reshape.runs;
+  for (ReshapeRun& run : runs) std::swap(run.from, run.to);
+  return regroup(walk(source, reshape.operands[0]), source, reshape.shape, runs);
 }
 
 Site Group::through_lookup(OpId id, const Element& picks, Site site) {

@@ -59,6 +59,9 @@ class Group {
 
   /// New parallel axes over a shape like an op's, and the site that they walk.
   Site walk(const std::vector<Size>& shape, OpId like);
+  /// The same, for a reshape whose loops are those of its source. It is stored densely, so nothing is
+  /// divided.
+  Site walk_source_of(const FlowOp& reshape);
 
   /// Computes an element here, inside loops over `context`.
   const Computation& compute(const Element& element, AxisSet context);
@@ -92,7 +95,9 @@ class Group {
   IndexId add_axes(Size size, const std::vector<Size>& factors, auto axis_for);
   Element broadcast(OpId operand, const Site& site);
   Site through_map(const FlowOp& op, const Site& site);
-  Site through_reshape(const FlowOp& op, const Site& site);
+  /// The same element of a tensor in another shape, which is the `from` of the runs.
+  Site regroup(const Site& site, const std::vector<Size>& shape, const std::vector<Size>& other_shape,
+               std::span<const ReshapeRun> runs);
   Site through_lookup(OpId id, const Element& picks, Site site);
   Computation select(const FlowOp& op, const Site& site);
   Computation unroll(const FlowOp& op, const Site& site);

@@ -173,6 +173,10 @@ class Grouper {
   /// One site that walks the op, or one for each step of a tiny last dimension that a fold is computed for.
   /// Those steps then share the fold's loop, and all that is inside it.
   std::vector<Site> root_sites(OpId id, Group& group) const {
+    const auto splits_and_merges = [](const ReshapeRun& run) {
+      return run.from.size() > 1 && run.to.size() > 1;
+    };
+    if (std::ranges::any_of(flow_[id].runs, splits_and_merges)) return {group.walk_source_of(flow_[id])};
     std::vector<Size> shape = flow_[id].shape;
     if (!unrolls_last_dim(id)) return {group.walk(shape, id)};
     std::vector<Site> sites(shape.back().specialize());

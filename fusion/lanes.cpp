@@ -124,10 +124,21 @@ class LaneChooser {
     return program_.parallel.has(around->axis) && program_.parallel.has(lanes.axis) ? around->axis : kNoAxis;
   }
 
+  /// Whether a load's condition holds in a rectangle of these two axes.
+  bool is_rectangle(ValueId condition, AxisId across, AxisId down) const {
+    if (condition == kNoValue) return true;
+    const auto [first, second, third] = program_.values[condition].operands;
+    if (program_.values[condition].kind != ValueKind::Within)
+      return is_rectangle(first, across, down) && is_rectangle(second, across, down);
+    const auto [lesser, greater] =
+        std::minmax({program_.stride(first, across), program_.stride(first, down)});
+    return program_.is_plain(first) && lesser == Stride::None && greater <= Stride::Unit;
+  }
+
   bool can_turn(const Value& load, AxisId lane, AxisId turn) const {
     const ValueId offset = load.operands[0];
-    return turn != kNoAxis && load.operands[1] == kNoValue && program_.stride(offset, turn) == Stride::Unit &&
-           access_cost(offset, lane, kGather) == kGather &&
+    return turn != kNoAxis && is_rectangle(load.operands[1], lane, turn) &&
+           program_.stride(offset, turn) == Stride::Unit && access_cost(offset, lane, kGather) == kGather &&
            program_.stride(offset, lane) == Stride::Constant && program_.is_plain(offset);
   }
 

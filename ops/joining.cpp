@@ -73,6 +73,17 @@ Tensor repeat_each(const Tensor& x, int dim, const Tensor& repeats) {
 
 Tensor pad_from_inside(const Tensor& x, int dim, PadWidth width, std::int64_t padded, PadMode mode) {
   const std::int64_t last = x.shape()[dim] - 1;
+  // Slices keep the middle a plain copy. A border that is reflected more than once needs indices.
+  if (last >= (mode == PadMode::Edge ? 0 : std::max(width.before, width.after))) {
+    const auto border = [&](std::int64_t start, std::int64_t count) {
+      if (mode != PadMode::Edge)
+        return primitive::view(x, Selection::along(x.shape(), dim, start, count, -1));
+      return primitive::view(
+          x, Selection(x.shape()).keep(0, dim).pick(dim, start).broadcast(count).keep(dim + 1, x.ndim()));
+    };
+    const std::int64_t inset = mode == PadMode::Edge ? 0 : 1;
+    return join({border(inset * width.before, width.before), x, border(last - inset, width.after)}, dim);
+  }
   const Tensor place = primitive::iota(padded, x.device()) - width.before;
   if (mode == PadMode::Edge) return take(x, clip(place, 0, std::max<std::int64_t>(last, 0)), dim);
   return take(x, last - abs(abs(place) % (2 * last) - last), dim);

@@ -58,6 +58,25 @@ Place SideMemory::tile_place(ValueId id) {
   return {ir_.pointer_word(words_.tile()), program_.values[id].dtype, offset};
 }
 
+/// The part of the box along `axis` in which a load's condition can hold. The counters are at the box's
+/// corner.
+Range SideMemory::where_true(ValueId condition, AxisId axis, AxisId other) {
+  const Range all = values_.ranges[axis];
+  if (condition == kNoValue) return all;
+  const auto [first, second, third] = program_.values[condition].operands;
+  if (program_.values[condition].kind != ValueKind::Within) {
+    const Range a = where_true(first, axis, other);
+    const Range b = where_true(second, axis, other);
+    return {greater(a.from, b.from), lesser(a.to, b.to)};
+  }
+  if (program_.values[first].varies.has(other)) return all;
+  const Reg index = values_.affine(first);
+  const Reg bound = values_.get(second);
+  if (!program_.values[first].varies.has(axis))
+    return {all.from, select((index >= 0) & (index < bound), all.to, all.from)};
+  return {greater(all.from, all.from - index), lesser(all.to, all.from - index + bound)};
+}
+
 void SideMemory::turn(const Loop& loop) {
   for (const ValueId id : loop.turned) {
     const Value& value = program_.values[id];
@@ -70,11 +89,16 @@ void SideMemory::turn(const Loop& loop) {
     const int word = area_word(id, {AxisSet::of(loop.axis) | AxisSet::of(inner), size_of(value.dtype), true});
     const Place area{ir_.pointer_word(word), value.dtype, ir_.literal(0)};
     const Reg pitch = columns.to - columns.from + kTurnedPadding;
-    ir_.call_entry(ir_.pointer_word(word + 1),
-                   {area.address(), pitch, values_.first_place(value.slot, value.operands[0]).address(),
-                    values_.get(program_.factor(value.operands[0], inner)), rows.to - rows.from,
-                    columns.to - columns.from});
-    turned_.insert_or_assign(id, Turned{area + -(rows.from * pitch + columns.from), loop.axis, pitch});
+    const Place origin = area + -(rows.from * pitch + columns.from);
+    const Range down = where_true(value.operands[1], loop.axis, inner);
+    const Range across = where_true(value.operands[1], inner, loop.axis);
+    values_.counters[loop.axis] = down.from;
+    values_.counters[inner] = across.from;
+    ir_.call_entry(ir_.pointer_word(word + 1), {(origin + down.from * pitch + across.from).address(), pitch,
+                                                values_.first_place(value.slot, value.operands[0]).address(),
+                                                values_.get(program_.factor(value.operands[0], inner)),
+                                                down.to - down.from, across.to - across.from});
+    turned_.insert_or_assign(id, Turned{origin, loop.axis, pitch});
   }
 }
 

@@ -31,6 +31,7 @@ class SideMemory {
     Reg pitch;
   };
 
+  Range where_true(ValueId condition, AxisId axis, AxisId other);
   int area_word(ValueId id, Area area);
   Place kept_place(ValueId id, AxisSet over);
   Place tile_place(ValueId id);

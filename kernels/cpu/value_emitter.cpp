@@ -61,7 +61,8 @@ void ValueEmitter::compute(ValueId id) {
 
 void ValueEmitter::fetch_ahead(const Prefetch& wanted) {
   Place ahead = first_place(wanted.buffer, wanted.offsets.front());
-  for (const ValueId other : wanted.offsets | std::views::drop(1)) ahead.offset = greater(ahead.offset, affine(other));
+  for (const ValueId other : wanted.offsets | std::views::drop(1))
+    ahead.offset = greater(ahead.offset, affine(other));
   ahead = ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps;
   for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(ahead.dtype))
     prefetch(ahead + lane, 1);
@@ -131,13 +132,15 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
 
   const int step = program_.small_step(offset, lanes.axis);
   const auto load_where = [&](const Reg& mask) {
-    return step != 0 ? load(first, lanes.count, mask, step) : load(scattered_place(buffer, offset), lanes.count, mask);
+    return step != 0 ? load(first, lanes.count, mask, step)
+                     : load(scattered_place(buffer, offset), lanes.count, mask);
   };
-  if (!condition || (condition.lanes > 1 && step != 0)) return load_where(both(lanes.mask, condition));
+  if (!condition) return load_where(lanes.mask);
   // A load that no lane wants is skipped: a gather costs as much with none, and a masked load far more if it
   // points at a page that is not there.
   const Variable value = ir_.variable(spread(ir_.literal(0, first.dtype), lanes.count));
-  ir_.branch(any_lane(condition), [&] { value.set(load_where(both(lanes.mask, condition.lanes > 1 ? condition : Reg()))); });
+  ir_.branch(any_lane(condition),
+             [&] { value.set(load_where(both(lanes.mask, condition.lanes > 1 ? condition : Reg()))); });
   return value.get();
 }
 

@@ -38,6 +38,8 @@ class ValueEmitter {
   int lanes_of(ValueId id) const {
     return lanes.axis != kNoAxis && program_.values[id].varies.has(lanes.axis) ? lanes.count : 1;
   }
+  /// An index in the first lane, from the counters as they stand.
+  Reg affine(ValueId id);
   /// Where a buffer's offset leads in the first lane, from the counters as they stand.
   Place first_place(int buffer, ValueId offset);
 
@@ -48,7 +50,6 @@ class ValueEmitter {
 
  private:
   Reg argument(ValueId id);
-  Reg affine(ValueId id);
   Reg within(const Value& value);
   Reg checked(const Value& value);
   Reg read(int buffer, ValueId offset, const Reg& condition);

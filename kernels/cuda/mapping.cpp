@@ -132,6 +132,7 @@ class Mapper {
     if (around_lanes_ == nullptr || mapping_.has_row_team() || mapping_.has_column_team()) return;
     int bytes = 0;
     for (const ValueId load : around_lanes_->turned) {
+      if (!program_.is_plain_load(load)) continue;
       bytes += kTurningLanes * mapping_.items * (kWarp + 1) * size_of(program_.values[load].dtype);
       if (bytes > kTurnedBytes) break;
       mapping_.turned.push_back(load);
