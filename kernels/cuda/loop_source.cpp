@@ -249,15 +249,13 @@ class LoopWriter {
       started.push_back(carried);
     }
 
-    const bool is_outermost = depth_++ == 0;
-    Team* const team = mapping_.lanes[id] ? &row_ : column_.exists && is_outermost ? &column_ : nullptr;
+    Team* const team = mapping_.lanes[id] ? &row_ : mapping_.columns[id] ? &column_ : nullptr;
     if (team != nullptr) {
       team->partial.insert(loop.carries.begin(), loop.carries.end());
       team->is_dividing = true;
     }
     steps_in_blocks(id, range_of(id, team != nullptr), team != nullptr);
     if (team != nullptr) team->is_dividing = false;
-    --depth_;
 
     for (const ValueId carried : started) {
       totals_[carried].clear();
@@ -362,7 +360,6 @@ class LoopWriter {
   std::map<ValueId, std::vector<std::string>> totals_;
   Team row_{"row", mapping_.has_row_team()};
   Team column_{"column", mapping_.has_column_team()};
-  int depth_ = 0;  ///< Of the loops that are open within the task.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/cuda/mapping.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "graph/op.h"
 
@@ -23,9 +24,9 @@ class Mapper {
 
   void run() {
     mapping_.lanes.resize(program_.loops.size());
+    mapping_.columns.resize(program_.loops.size());
     scan_axis_ = scan_for_lanes();
     walk(program_.body, nullptr, kNoAxis);
-    if (program_.serial.empty()) mapping_.column_axes = task_axes_;
     mapping_.owned_index = scatter_index();
     choose_items();
     choose_turned();
@@ -102,10 +103,29 @@ class Mapper {
       mapping_.lanes[id] = true;
       mapping_.row_axes.add(lane);
       mapping_.scans_in_lanes |= lane == scan_axis_;
-    } else if (around == nullptr || program_.parallel.has(around->axis)) {
-      task_axes_.add(loop.axis);
+    } else {
+      has_plain_loops_ = true;
+    }
+    const bool is_outermost =
+        !program_.parallel.has(loop.axis) && (around == nullptr || program_.parallel.has(around->axis));
+    if (const auto divided = is_outermost && program_.serial.empty() ? loop_for_column(id) : std::nullopt) {
+      mapping_.columns[*divided] = true;
+      mapping_.column_axes.add(program_.loops[*divided].axis);
     }
     walk(loop.body, &loop, lane);
+  }
+
+  /// Of loops that nest only to carry the same folds, any one can be divided, and a long one is best.
+  std::optional<int> loop_for_column(int id) const {
+    const Loop& loop = program_.loops[id];
+    const bool is_short = program_.values[program_.axes[loop.axis].extent].kind == ValueKind::Literal;
+    if ((loop.lanes || is_short) && std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 1) {
+      const int inner = std::ranges::find(loop.body, Kind::Loop, &Statement::kind)->id;
+      const auto further =
+          program_.loops[inner].carries == loop.carries ? loop_for_column(inner) : std::nullopt;
+      if (further) return further;
+    }
+    return loop.lanes ? std::nullopt : std::optional(id);
   }
 
   void note_access(int buffer, ValueId offset, AxisId lane) {
@@ -122,7 +142,7 @@ class Mapper {
     const bool has_lanes = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
     if (!mapping_.kept.empty()) {
       mapping_.items = kKeptItems;
-    } else if (has_lanes && task_axes_.empty() && cost_ <= kLightWork &&
+    } else if (has_lanes && !has_plain_loops_ && cost_ <= kLightWork &&
                std::ssize(mapping_.streams) <= kFewStreams && mapping_.pack <= 4) {
       mapping_.items *= 2;
     }
@@ -144,7 +164,7 @@ class Mapper {
   Mapping& mapping_;
   AxisId scan_axis_ = kNoAxis;
   const Loop* around_lanes_ = nullptr;
-  AxisSet task_axes_;  ///< Of the outermost loops in a task, if they do not run in lanes.
+  bool has_plain_loops_ = false;  ///< In a task, and not in lanes.
   int cost_ = 0;
 };
 

@@ -20,8 +20,8 @@ inline constexpr int kTurningLanes = 8;
 /// over tasks. Where the lane loop is parallel itself, a task is one stretch of it.
 ///
 /// A task's loops are divided by up to two teams. The row team is the threads along x, and takes the lane
-/// loops. The column team is some threads along y, which take turns at the steps of the other outermost
-/// loops. Work outside a team's loops is done by all its members, and stored by one.
+/// loops. The column team is some threads along y, which take turns at the steps of one other loop in each
+/// nest. Work outside a team's loops is done by all its members, and stored by one.
 struct Mapping {
   /// Neighbouring elements, which are moved in packs of up to 16 bytes if the launch finds them aligned.
   struct Stream {
@@ -38,10 +38,12 @@ struct Mapping {
   AxisId turn = kNoAxis;
   std::vector<ValueId> turned;
 
-  std::vector<bool> lanes;  ///< By loop: whether it is one of the row team's.
-  AxisSet row_axes;         ///< Of the row team's loops.
-  AxisSet column_axes;      ///< Of the column team's loops.
-  AxisSet kept;             ///< Of the lane loops that take their whole row in one step.
+  /// By loop: whether the row team divides it, and whether the column team does.
+  std::vector<bool> lanes;
+  std::vector<bool> columns;
+  AxisSet row_axes;     ///< Of the row team's loops.
+  AxisSet column_axes;  ///< Of the column team's loops.
+  AxisSet kept;         ///< Of the lane loops that take their whole row in one step.
   bool scans_in_lanes = false;
   /// A scatter's checked index. Blocks along y each go through all the steps, and take those whose index they
   /// own. So every place is written in order, and different places side by side.

@@ -66,4 +66,8 @@ if(TARRY_CUDA_HEADERS)
   target_include_directories(cuda_declarations PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(cuda_declarations SYSTEM PRIVATE ${TARRY_CUDA_HEADERS})
   tarry_test(cuda_declarations cuda_declarations)
+
+  # The toolkit's stub exports what the real driver does, so getting as far as its refusal finds every symbol.
+  tarry_test(cuda_stub env TARRY_CUDA_DRIVER=${TARRY_CUDA_HEADERS}/../lib64/stubs/libcuda.so $<TARGET_FILE:cuda_measure> --device)
+  set_tests_properties(cuda_stub PROPERTIES PASS_REGULAR_EXPRESSION "no usable GPU: cuInit gave error 34")
 endif()

@@ -25,6 +25,11 @@ using tarry::cuda::Nvrtc;
 constexpr int kSkipped = 77;
 constexpr int kSampleEvery = 16;
 
+/// A custom op may use the toolkit's headers, which the simulator does not have.
+constexpr const char* kCallersKernel = R"(#include <cuda_fp16.h>
+extern "C" __global__ void twice(const __half* in, __half* out) { out[threadIdx.x] = __hadd(in[threadIdx.x], in[threadIdx.x]); }
+)";
+
 struct Tally {
   std::atomic<int> compiled = 0;
   std::atomic<int> known = 0;
@@ -67,6 +72,7 @@ int main(int argc, char** argv) {
   const fs::path folder = argv[1];
   fs::create_directories(folder / "used");
   fs::create_directories(folder / "passed");
+  std::ofstream(folder / "used" / "callers_kernel.cu") << kCallersKernel;
   const std::vector<fs::path> files(fs::directory_iterator(folder / "used"), {});
   Tally tally;
   const std::int64_t start = tarry::now();
@@ -76,5 +82,5 @@ int main(int argc, char** argv) {
   fmt::print("{} kernels, {}: {} compiles in {} s, {} passed before, {} failed\n", files.size(),
              nvrtc->path(), tally.compiled.load(), (tarry::now() - start) / 1'000'000'000, tally.known.load(),
              tally.failed.load());
-  return files.empty() || tally.failed > 0 ? 1 : 0;
+  return files.size() < 2 || tally.failed > 0 ? 1 : 0;
 }
