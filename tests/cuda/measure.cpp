@@ -91,12 +91,13 @@ void measure_bandwidth(const Effort& effort) {
 }
 
 /// The host's time to flush a chain of tiny kernels, without the recording before or the wait after.
-void measure_launches(const Effort& effort) {
+void measure_launches() {
   constexpr int kKernels = 200;
+  constexpr int kTimings = 51;
   set_fusion(false);
   const Tensor start = from_vector<float>({1, 2}, {2});
   std::vector<double> times;
-  for (int timing = 0; timing <= effort.timings * effort.calls; ++timing) {
+  for (int timing = 0; timing < kTimings; ++timing) {
     Tensor x = start;
     for (int step = 0; step < kKernels; ++step) x = x + 1;
     times.push_back(examples::seconds_for([&] { submit(x); }) / kKernels);
@@ -135,7 +136,7 @@ int main(int argc, char** argv) {
                cuda::gpu(0).name, cuda::gpu(0).capability);
     if (options.contains("--device")) return 0;
     measure_bandwidth(effort);
-    measure_launches(effort);
+    measure_launches();
     measure_demo(effort, small, /*timed=*/true);
     return 0;
   } catch (const Error& error) {

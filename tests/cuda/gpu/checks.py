@@ -21,10 +21,12 @@ def check(session, name, command, variables=None):
 def test_cases(session, suite):
     """The start of each name, as a filter. Catch2 lists names two spaces in, and wraps the long ones."""
     left_out = "~[.]~[cpu]~[simulator]" + ("~[large]" if session.simulated else "")
-    listing = session.run(
-        f"listing {suite}", [program(suite), "--list-tests", left_out], {"TARRY_TEST_DEVICE": "cpu"}
-    )
-    return re.findall(r"^  (\S.*)$", listing or "", re.MULTILINE)
+    # Catch2 2 exits with the number that it listed.
+    listing = session.run(f"listing {suite}", [program(suite), "--list-tests", left_out], any_code=True)
+    cases = re.findall(r"^  (\S.*)$", listing or "", re.MULTILINE)
+    if not cases:
+        session.say("FAILED", suite, "it lists no test")
+    return cases
 
 
 def test_jobs(session):

@@ -35,7 +35,7 @@ class Session:
         if verdict == "FAILED":
             self.failures.append(name)
 
-    def run(self, name, command, variables=None, given=""):
+    def run(self, name, command, variables=None, given="", any_code=False):
         """The command's standard output, or None if it failed."""
         environment = self.environment | (variables or {})
         if command[0] != sys.executable and command[0] != "cmake":
@@ -57,7 +57,7 @@ class Session:
             return None
         log = self.logs / ("".join(letter if letter.isalnum() else "-" for letter in name) + ".log")
         log.write_text(done.stdout + done.stderr)
-        if done.returncode != 0:
+        if done.returncode != 0 and not any_code:
             self.say("FAILED", name, f"exit code {done.returncode}, in {log}")
             print("\n".join((done.stdout + done.stderr).splitlines()[-25:]), flush=True)
             return None
