@@ -23,6 +23,7 @@ struct Evaluation::State {
       for (Node* node : nodes) {
         if (node->pending()) node->queue->flush(nodes, FlushCause::Eval, announce);
       }
+      eval(tensors);
     } catch (...) {  // NOLINT(bugprone-empty-catch)
     }
     finished = true;
@@ -38,12 +39,13 @@ struct Evaluation::State {
 Evaluation::Evaluation(std::span<const Tensor> tensors, bool dense, CallSite site)
     : state_(std::make_shared<State>()) {
   site = site.named("eval_async");
-  bool any_pending = false;
+  bool may_wait = false;
   for (const Tensor& tensor : tensors) {
     state_->tensors.push_back(dense ? record_dense(tensor, site) : tensor);
-    any_pending |= Handle::node(state_->tensors.back(), site).pending();
+    const Node& node = Handle::node(state_->tensors.back(), site);
+    may_wait |= node.pending() || node.device != Device::cpu();
   }
-  if (!any_pending) {
+  if (!may_wait) {
     state_->finished = true;
     return;
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/fail.h"
+#include "runtime/cuda/timeline.h"
 #include "streams/queue.h"
 #include "streams/record.h"
 #include "streams/storage.h"
@@ -18,6 +19,8 @@ void eval_nodes(std::span<Node* const> nodes) {
   }
   for (const Node* node : nodes) {
     if (node->error) throw Error(*node->error);
+    // A replay, an upload or an earlier flush may only have been submitted to a GPU.
+    if (node->storage.buffer) cuda::Timeline::finish_writing(*node->storage.buffer);
   }
 }
 

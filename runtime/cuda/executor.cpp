@@ -103,6 +103,7 @@ std::span<const Fault> StreamExecutor::finish_checks() {
 void StreamExecutor::synchronize() {
   const Scope scope(*this);
   driver().cuStreamSynchronize(scope.stream);
+  timeline_.note_finished();
 }
 
 }  // namespace tarry::cuda

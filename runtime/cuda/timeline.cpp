@@ -41,7 +41,9 @@ void Timeline::wait_for(Timeline& other) {
 
 void Timeline::finish() {
   const ContextScope scope(gpu_);
+  const std::uint64_t clock = clock_;
   driver().cuEventSynchronize(mark());
+  finished_ = clock;
 }
 
 void Timeline::finish_all() {

@@ -26,6 +26,12 @@ class Timeline {
   /// Blocks until the work that reads the buffer is done.
   static void finish_reading(const Buffer& buffer);
 
+  /// Blocks until the work that wrote the buffer is done. That costs nothing if it is known to be.
+  static void finish_writing(const Buffer& buffer) {
+    Timeline* const home = buffer.usage.home;
+    if (home != nullptr && home->finished_ < buffer.usage.written) home->finish();
+  }
+
   const Gpu& gpu() const { return gpu_; }
 
   // The rest are for its executor alone.
@@ -41,6 +47,8 @@ class Timeline {
   void claim(Buffer& buffer);
   /// The work given so far has written the buffer.
   void publish(Buffer& buffer) { buffer.usage.written = clock_.fetch_add(1, std::memory_order_release) + 1; }
+  /// Says that its stream has been waited for, with no work given since.
+  void note_finished() { finished_ = clock_.load(); }
 
  private:
   Timeline(const Gpu& gpu, int number);
@@ -63,6 +71,8 @@ class Timeline {
 
   /// Counts the buffers published.
   std::atomic<std::uint64_t> clock_ = 0;
+  /// A time on that clock that the device is known to have reached.
+  std::atomic<std::uint64_t> finished_ = 0;
   /// By timeline number: its clock when this one last waited for it.
   std::vector<std::uint64_t> seen_;
 };

@@ -49,6 +49,13 @@ TEST_CASE("a replay is one launch of a graph, updated only where addresses moved
   CHECK(stats_during(advance).bytes_live == 0);
 }
 
+TEST_CASE("eval waits for a replay, once", "[simulator]") {
+  const auto step = capture([](const Tensor& x) { return x * 2; });
+  const Tensor y = step(stored(sample({40})));
+  CHECK(calls_during("cuEventSynchronize", [&] { eval(y); }) == 1);
+  CHECK(calls_during("cuEventSynchronize", [&] { eval(y, y + 1); }) == 0);
+}
+
 TEST_CASE("a refused graph is an error, and the next replay works", "[simulator]") {
   const Tensor weight = sample({40, 40});
   const Tensor x = sample({40});
