@@ -4,6 +4,8 @@ namespace tarry::fusion {
 namespace {
 
 constexpr std::int64_t kLargestBlock = 128;
+constexpr std::int64_t kLongLoop = 16;
+constexpr std::int64_t kLargeKernel = 512;
 
 }  // namespace
 
@@ -40,6 +42,23 @@ void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<
       if (main.shape[dim] == 2) main.shape[dim].specialize();
     }
   }
+}
+
+bool fix_small_steps(const IndexTable& table, std::span<const IndexId> indices, const MergedAxes& axes) {
+  bool fixed = false;
+  for (const IndexId index : indices) {
+    for (const auto& [atom, factor] : table[index].terms) {
+      const Size step = table.size(factor);
+      if (atom.kind != Atom::Kind::Axis || axes.loop_of[atom.of] == kNoAxis || step.known()) continue;
+      if (step > kLargestShuffledStep || step <= 0 || axes.loops[axes.loop_of[atom.of]].extent < kLongLoop ||
+          table.volume(AxisSet::below(static_cast<int>(table.axes().size()))) < kLargeKernel) {
+        continue;
+      }
+      step.specialize();
+      fixed = true;
+    }
+  }
+  return fixed;
 }
 
 }  // namespace tarry::fusion

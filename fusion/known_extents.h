@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusion/axis_merging.h"
 #include "fusion/forms.h"
 
 // Sizes are launch arguments, but for a few short extents that a kernel is much quicker for knowing.
@@ -19,5 +20,9 @@ bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_
 /// The short inner extent of a dot product or of a fold over blocks is mostly a fixed property of a model,
 /// and a loop that knows it is much quicker.
 void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
+
+/// A long loop can shuffle where it would gather, if it knows that its steps through memory are small. Tells
+/// whether there were any such.
+bool fix_small_steps(const IndexTable& table, std::span<const IndexId> indices, const MergedAxes& axes);
 
 }  // namespace tarry::fusion

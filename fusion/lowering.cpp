@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
+#include "fusion/known_extents.h"
 #include "fusion/layouts.h"
 #include "fusion/value_builder.h"
 
 namespace tarry::fusion {
 namespace {
-
-constexpr std::int64_t kLongLoop = 16;
-constexpr std::int64_t kLargeKernel = 512;
 
 class Lowerer {
  public:
@@ -163,17 +161,9 @@ class Lowerer {
     Value value{.kind = ValueKind::Affine, .operands = {size(index.start), kNoValue, kNoValue}};
     for (const auto& [atom, factor] : index.terms) {
       if (atom.kind == Atom::Kind::Axis && axes_.loop_of[atom.of] == kNoAxis) continue;
-      if (atom.kind == Atom::Kind::Axis) fix_small_step(flow_.sizes()[factor], axes_.loop_of[atom.of]);
       value.terms.push_back({size(factor), atom_value(atom)});
     }
     return index_values_[id] = values_.add(value);
-  }
-
-  /// A long loop with a small step that is known can shuffle, where it would else gather.
-  void fix_small_step(Size step, AxisId loop) const {
-    if (!step.known() && step <= kLargestShuffledStep && step > 0 && axes_.loops[loop].extent >= kLongLoop &&
-        group_.indices.volume(AxisSet::below(static_cast<int>(group_.indices.axes().size()))) >= kLargeKernel)
-      step.specialize();
   }
 
   ValueId atom_value(const Atom& atom) {
@@ -213,11 +203,14 @@ class Lowerer {
 }  // namespace
 
 LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>& forms) {
-  // Which axes can merge shows only in the indices, so a first lowering finds those.
+  // Which axes can merge, and which steps are small, shows only in the indices, so a first lowering finds
+  // those.
   MergedAxes separate(group);
   Lowerer trial(group, flow, forms, separate);
   MergedAxes merged(group, trial.indices, trial.roles);
-  if (merged.loops.size() == separate.loops.size()) return {std::move(trial.step), std::move(separate)};
+  const bool knows_more = fix_small_steps(group.indices, trial.indices, merged);
+  if (!knows_more && merged.loops.size() == separate.loops.size())
+    return {std::move(trial.step), std::move(separate)};
   Step step = std::move(Lowerer(group, flow, forms, merged).step);
   return {std::move(step), std::move(merged)};
 }

@@ -50,8 +50,14 @@ bool is_matrix_product(const FlowOp& op, const Dataflow& flow, const Target& tar
   const DimSet columns = right - left - op.dims;
   if (!is_float(op.dtype) || !(left | right).meets(op.dims) || rows.empty() || columns.empty()) return false;
   const std::vector<Size> domain = flow.domain(op);
-  const DimSet sides = rows | columns | ((left | right) & op.dims);
-  if (fix_if_tiny(domain, sides, kTinyProduct, flow) || are_many_and_small(domain, sides, flow)) return false;
+  const DimSet depth = (left | right) & op.dims;
+  const DimSet sides = rows | columns | depth;
+  // Either operand may be a tiny matrix, and the other too.
+  if (fix_if_tiny(domain, sides, kTinyProduct, flow) ||
+      fix_if_tiny(domain, columns | depth, kTinyProduct, flow) ||
+      fix_if_tiny(domain, rows | depth, kTinyProduct, flow) || are_many_and_small(domain, sides, flow)) {
+    return false;
+  }
   const auto points = [&](DimSet dims) {
     Size count = flow.sizes().constant(1);
     for (const int dim : dims) count = count * domain[dim];

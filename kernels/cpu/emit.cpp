@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/fold_emitter.h"
+#include "kernels/cpu/pieces.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/side_memory.h"
 #include "kernels/cpu/vector_width.h"
@@ -34,10 +35,11 @@ class NestEmitter {
         folds_(ir, program, values_),
         side_(ir, program, values_, areas) {}
 
-  void block(const Block& statements, const Loop* around) {
+  void block(Block statements, const Loop* around) {
+    const std::map<ValueId, Block> pieces = take_costly_pieces(program_, statements);
     for (const auto& [kind, id, over] : statements) {
       switch (kind) {
-        case Kind::Compute: compute(id); break;
+        case Kind::Compute: pieces.contains(id) ? select_piece(id, pieces.at(id)) : compute(id); break;
         case Kind::Loop: loop(program_.loops[id], around); break;
         case Kind::Store: write(id); break;
         case Kind::Keep: side_.keep(id, over); break;
@@ -59,6 +61,17 @@ class NestEmitter {
   void compute(ValueId id) {
     if (program_.values[id].kind == ValueKind::Scan) return folds_.scan(id);
     if (!side_.read_turned(id)) values_.compute(id);
+  }
+
+  void select_piece(ValueId id, const Block& piece) {
+    const auto [condition, inside, outside] = program_.values[id].operands;
+    const Variable selected = ir_.variable(spread(values_.get(outside), values_.lanes_of(id)));
+    ir_.branch(any_lane(values_.get(condition)), [&] {
+      block(piece, nullptr);
+      values_.compute(id);
+      selected.set(values_.get(id));
+    });
+    values_.set(id, selected.get());
   }
 
   void write(int id) {

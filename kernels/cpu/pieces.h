@@ -1,0 +1,14 @@
+#pragma once
+
+#include <map>
+
+#include "graph/program.h"
+
+namespace tarry::cpu {
+
+/// A concatenation selects each element from one of its pieces, and most vectors lie wholly in one. This
+/// takes from a block the costly statements that only one piece needs, by the selection that they serve, so
+/// that they can be skipped where no lane is in that piece.
+std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block);
+
+}  // namespace tarry::cpu
