@@ -29,7 +29,8 @@ SETTINGS = [Setting(*each) for each in itertools.product(SIZES, ANY, (False, Tru
 
 def names_in(expression: str) -> list[str]:
     """The variables, in the order in which they are read."""
-    return [step.argval for step in dis.get_instructions(expression) if step.opname == "LOAD_NAME"]
+    steps = dis.get_instructions(compile(expression, "", "eval"))
+    return [step.argval for step in steps if step.opname == "LOAD_NAME"]
 
 
 @dataclass(frozen=True)

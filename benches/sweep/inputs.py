@@ -32,7 +32,7 @@ def make_inputs(size: str, dtype: str) -> Arrays:
 
     def typed(values: NDArray[Any], scale: float = 1) -> NDArray[Any]:
         if dtype == "int32":
-            return (values * scale).astype(np.int32)
+            return np.asarray(values * scale, np.int32)
         floats = values.astype(np.float32)
         if dtype == "bfloat16":
             floats.view(np.uint32)[...] &= 0xFFFF0000
