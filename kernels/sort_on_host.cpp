@@ -74,8 +74,8 @@ void quicksort(T* items, std::int64_t count) {
   }
 }
 
-/// Fills `items` with `item(place)` for each place, in ascending order. Each of `parts` threads takes the items
-/// between two pivots.
+/// Fills `items` with `item(place)` for each place, in ascending order. Each of `parts` threads takes the
+/// items between two pivots.
 template <class T>
 void sort_into(T* items, std::int64_t count, int parts, const auto item) {
   if (parts == 1) {
@@ -84,7 +84,8 @@ void sort_into(T* items, std::int64_t count, int parts, const auto item) {
   }
   constexpr std::int64_t kSamples = 1024;
   std::array<T, kSamples> samples;
-  for (std::int64_t sample = 0; sample < kSamples; ++sample) samples[sample] = item(count / kSamples * sample);
+  for (std::int64_t sample = 0; sample < kSamples; ++sample)
+    samples[sample] = item(count / kSamples * sample);
   quicksort(samples.data(), kSamples);
   const auto pivot = [&](std::int64_t part) { return part == 0 ? T{0} : samples[kSamples * part / parts]; };
   const auto start_of = [&](std::int64_t part) {
@@ -129,7 +130,8 @@ void rank_each(const Key* row, int length, Encoding<Key> encode, const auto& put
 #pragma GCC unroll 1
       for (int lane = 0; lane < kBlock; ++lane) {
         const Key key = keys[first + lane];
-        ranks[lane] += (keys[other] < key) | ((keys[other] == key) & (places[other] < places[first + lane]));
+        const Key wins_tie = places[other] < places[first + lane];
+        ranks[lane] += Key{keys[other] < key} | (Key{keys[other] == key} & wins_tie);
       }
     }
     for (int lane = 0; lane < kBlock && first + lane < length; ++lane)
@@ -149,13 +151,15 @@ class ValueSorter {
     const Encoding<Key> encode = encode_;
     const std::int64_t length = length_;
     if (length <= kMostToRank)
-      return rank_each(row, static_cast<int>(length), encode, [=](int rank, int place) { sorted[rank] = row[place]; });
+      return rank_each(row, static_cast<int>(length), encode,
+                       [=](int rank, int place) { sorted[rank] = row[place]; });
     sort_into(sorted, length, parts, [=](std::int64_t place) { return encode(row[place]); });
 
     std::array<Key, 2> room{};
     const std::span shared = encode.shared_keys(room);
     std::array<std::span<Key>, 2> runs;
-    std::ranges::transform(shared, runs.begin(), [&](Key key) { return std::ranges::equal_range(sorted, sorted + length, key); });
+    std::ranges::transform(shared, runs.begin(),
+                           [&](Key key) { return std::ranges::equal_range(sorted, sorted + length, key); });
     for (std::int64_t place = 0; place < length; ++place) sorted[place] = encode.decode(sorted[place]);
     for (std::size_t which = 0; which < shared.size(); ++which) {
       auto next = runs[which].begin();
@@ -193,7 +197,8 @@ class OrderSorter {
     if (selects()) {
       select(row, entries);
     } else {
-      sort_into(entries, length_, parts, [row, encode = encode_](std::int64_t place) { return entry(encode(row[place]), place); });
+      sort_into(entries, length_, parts,
+                [row, encode = encode_](std::int64_t place) { return entry(encode(row[place]), place); });
     }
     for (std::int64_t rank = 0; rank < wanted; ++rank)
       order[rank] = static_cast<std::int64_t>(entries[rank] << kHalf >> kHalf);

@@ -21,7 +21,7 @@ Tensor order(const Tensor& x, int dim, std::int64_t count, SortKind kind) {
 
 /// Whether each element of a sorted vector differs from the one before.
 Tensor starts_run(const Tensor& sorted) {
-  const Tensor first = ones(sorted.shape(), DType::Bool, sorted.device());
+  Tensor first = ones(sorted.shape(), DType::Bool, sorted.device());
   if (sorted.size() < 2) return first;
   const std::int64_t rest = sorted.size() - 1;
   return primitive::update(first, range_of(sorted, 0, 1, rest) != range_of(sorted, 0, 0, rest),

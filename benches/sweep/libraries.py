@@ -68,11 +68,11 @@ def tarry_names(inputs: Arrays, dtype: str, transposed: bool) -> Names:
     import tarry
 
     tensors = {
-        name: viewed(
-            tarry.asarray(stored(array, transposed), dtype if array.dtype.kind == "f" else None), transposed
-        )
+        name: tarry.asarray(stored(array, transposed), dtype if array.dtype.kind == "f" else None)
         for name, array in inputs.items()
     }
+    tarry.eval(tensors)  # Before the views, or a cast would be stored in their order.
+    tensors = {name: viewed(tensor, transposed) for name, tensor in tensors.items()}
     tarry.eval(tensors)
     return tensors | {"xp": tarry, "nn": tarry.nn, "dtype": getattr(tarry, dtype), "evaluate": tarry.eval}
 

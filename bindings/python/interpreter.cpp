@@ -58,8 +58,8 @@ PyObject* exception_type(const Error& error) {
 
 /// A message may quote a damaged file, and so need not be UTF-8.
 void set_error(PyObject* type, std::string_view message) noexcept {
-  const nb::object text =
-      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  const nb::object text = nb::steal(
+      PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 

@@ -4,8 +4,6 @@
 #include <bit>
 #include <deque>
 
-#include <nanobind/operators.h>
-
 #include "casters.h"
 #include "nests.h"
 #include "slots.h"
@@ -84,7 +82,9 @@ void define_stream(nb::module_& module) {
           "The address of the CUDA stream that its work runs on.")
       .def("synchronize", &Stream::synchronize,
            "Computes every tensor recorded here that is still held, and waits.")
-      .def(nb::self == nb::self, nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def(
+          "__eq__", [](const Stream& a, const Stream& b) { return a == b; }, nb::is_operator(),
+          nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__", [](const Stream& self) { return self.device().index; })
       .def("__enter__", [](const Stream& self) { return open.scopes.emplace_back(self).stream; })
       .def("__exit__", leave);

@@ -89,6 +89,7 @@ TEST_CASE("joining, splitting, repeating and padding") {
   expect(roll(x, {-4}, 1), {2, 3}, {1, 2, 0, 4, 5, 3});
   expect(pad(v, {{1, 2}}, PadMode::Constant, 9), {5}, {9, 1, 2, 9, 9});
   expect(pad(counting({3}), {{3, 4}}, PadMode::Reflect), {10}, {1, 2, 1, 0, 1, 2, 1, 0, 1, 2});
+  expect(pad(counting({3}), {{2, 1}}, PadMode::Reflect), {6}, {2, 1, 0, 1, 2, 1});
   expect(pad(v, {{1, 2}}, PadMode::Edge), {5}, {1, 1, 2, 2, 2});
   const Tensor gappy = asarray({0, 1, 0, 2, 0, 0});
   expect(trim_zeros(gappy), {3}, {1, 0, 2});

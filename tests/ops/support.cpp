@@ -56,6 +56,7 @@ void add_shaping(std::vector<Usage>& all) {
   add("unstack", [](T x) { return unstack(x, 1)[2]; });
   add("pad", [](T x) { return pad(x, {{1, 0}, {2, 1}}, PadMode::Constant, 1); });
   add("pad reflect", [](T x) { return pad(x, {{2, 5}}, PadMode::Reflect); });
+  add("pad a little", [](T x) { return pad(pad(x, {{3, 0}}, PadMode::Reflect), {{1, 2}}, PadMode::Edge); });
   add("pad edge", [](T x) { return pad(x, {{1, 2}, {0, 0}}, PadMode::Edge); });
   add("slice", [](T x) { return x[{Slice{1}, -1, new_axis, Slice{.step = -2}}]; });
   add("take", [](T x) { return take(x, reshape(picks(), {2, 2}), 1); });
