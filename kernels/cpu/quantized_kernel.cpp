@@ -21,9 +21,6 @@ constexpr std::int64_t kTasksPerThread = 6;
 /// With few rows a task is one stream from memory, which takes a while to get going.
 constexpr std::int64_t kLeastTaskCodes = 1 << 19;
 
-/// With more rows of floats, it pays to decode each panel once.
-constexpr std::int64_t kMostFloatRows = 12;
-
 /// One launch's sizes and layouts, and how it is cut into tasks.
 struct Geometry {
   QuantizedOperand::Grids left;
@@ -105,9 +102,8 @@ class QuantizedKernel final : public Kernel {
   std::optional<QuantizedOperand::Grids> left_grids(const Launch& launch) const {
     const Product& product = code_.program.product;
     if (left_) return left_->grids(launch, product.rows, blocks_, within_);
-    const bool fits = code_.left_along_depth &&
-                      std::equal(blocks_.begin(), blocks_.end(), product.depth.begin()) &&
-                      code_.points(product.rows, launch) <= kMostFloatRows;
+    const bool fits =
+        code_.left_along_depth && std::equal(blocks_.begin(), blocks_.end(), product.depth.begin());
     return fits ? std::optional(QuantizedOperand::Grids{}) : std::nullopt;
   }
 

@@ -18,7 +18,6 @@ namespace {
 #define WORD_OF(Arguments, field) static_cast<int>(offsetof(Arguments, field) / sizeof(std::int64_t))
 
 constexpr int kVectors = 2;
-constexpr int kMostFloatRows = 3;
 /// A tile of so few rows waits for memory, and so asks for it some blocks ahead.
 constexpr int kMostPrefetchingRows = 3;
 constexpr std::int64_t kPrefetchBytes = 4096;
@@ -209,8 +208,7 @@ const QuantizedTiles& quantized_tiles(QuantizedFormat format, const InstructionS
   if (code) return all;
 
   // Each sum takes two registers, and eight are left for the operands.
-  all.rows = std::min(format.left_scale ? QuantizedTiles::kMostRows : kMostFloatRows,
-                      (set.vector_registers - 8) / (2 * kVectors));
+  all.rows = std::min(QuantizedTiles::kMostRows, (set.vector_registers - 8) / (2 * kVectors));
   all.columns = kVectors * set.lanes();
   Ir ir(set);
   if (format.left_scale) ir.function("note", [&] { emit_note(ir, format); });
