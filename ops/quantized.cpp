@@ -52,8 +52,9 @@ void check_product(const Shape& x, const QuantizedTensor& weight) {
 Tensor product(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) {
   const Tensor rows = expand_dims(x, -4);
   const DimSet depth = DimSet::below(rows.ndim()) - DimSet::below(rows.ndim() - 3);
-  const Tensor sums = drop_dims(
-      primitive::contract(rows, add_dims(decode(weight), rows.ndim() - 4, 0), depth, working(x.dtype())), depth);
+  Tensor sums = drop_dims(
+      primitive::contract(rows, add_dims(decode(weight), rows.ndim() - 4, 0), depth, working(x.dtype())),
+      depth);
   if (!bias.defined()) return sums;
   require_broadcasts_to(bias.shape(), sums.shape());
   return sums + astype(bias, sums.dtype());

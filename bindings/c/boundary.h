@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <variant>
 
 #include "tarry/c.h"
@@ -44,7 +45,7 @@ tarry_status produce(Handle** out, const auto& make, const char* function = __bu
         required(out);
         Handle made{make()};
         if (*out == nullptr) {
-          *out = new Handle{std::move(made)};
+          *out = std::make_unique<Handle>(std::move(made)).release();
         } else {
           **out = std::move(made);
         }

@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/access.h"
 #include "kernels/cpu/jit.h"
+#include "kernels/cpu/scalar_ops.h"
 
 namespace tarry::cpu {
 namespace {
@@ -78,6 +79,17 @@ Reg add_pair_products(const Reg& a, const Reg& b, const Reg& sum) {
   return ir.emit(sum.dtype, sum.lanes,
                  fmt::format("call <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512({}, {}, {})", typed(sum),
                              left, right));
+}
+
+void emit_cast(Ir& ir, DType from, DType to) {
+  constexpr std::int64_t kCastAhead = 4096;
+  const int lanes = ir.set().lanes();
+  ir.count(ir.literal(0), ir.word(WORD_OF(CastWords, count)), lanes, [&](const Reg& first) {
+    const Place source{ir.pointer_word(WORD_OF(CastWords, from)), from, first};
+    prefetch(source + kCastAhead, 2);
+    const Reg given = load(source, lanes);
+    store({ir.pointer_word(WORD_OF(CastWords, to)), to, first}, apply(ScalarOp::Cast, to, {given}));
+  });
 }
 
 void emit_multiply(Ir& ir, DType operands, const Multipliers& shape, int rows, int vectors) {
@@ -150,6 +162,17 @@ Entry* turn_function(int element_bytes, const InstructionSet& set) {
     ir.function("turn", [&] { emit_turn(ir, dtype); });
     auto code = compile(set, ir.module());
     entry = code->function<Entry>("turn");
+    return code;
+  });
+}
+
+const HalfCasts& half_casts(DType half, const InstructionSet& set) {
+  return once<HalfCasts>(set, half, [&](HalfCasts& casts) {
+    Ir ir(set);
+    ir.function("widen", [&] { emit_cast(ir, half, DType::Float32); });
+    ir.function("narrow", [&] { emit_cast(ir, DType::Float32, half); });
+    auto code = compile(set, ir.module());
+    casts = {code->function<Entry>("widen"), code->function<Entry>("narrow")};
     return code;
   });
 }

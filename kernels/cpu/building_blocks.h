@@ -21,6 +21,19 @@ struct TurnWords {
 };
 Entry* turn_function(int element_bytes, const InstructionSet& set);
 
+/// The words of a cast of whole registers of elements.
+struct CastWords {
+  void* to;
+  const void* from;
+  std::int64_t count;
+};
+/// Between a 16-bit float and float32.
+struct HalfCasts {
+  Entry* widen;
+  Entry* narrow;
+};
+const HalfCasts& half_casts(DType half, const InstructionSet& set);
+
 /// The words of a product of a few rows by one panel of columns. Offsets and pitches count elements.
 struct MultiplyWords {
   std::int64_t depth;

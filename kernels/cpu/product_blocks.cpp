@@ -54,8 +54,10 @@ void ProductBlocks::pack_piece(const ProductTiles& tiles, std::int64_t piece, st
                                std::byte* memory) const {
   const Span steps = depth[piece / panel_count()];
   const std::int64_t column = piece % panel_count() * width_;
-  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)},
-                   panel_at({packed, {0, columns.size}}, steps, column), memory + spare_place_);
+  std::byte* const kept = panel_at(weight_panels(packed), steps, column);
+  std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
+  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
+  if (code_.halves != nullptr) call(code_.halves->narrow, CastWords{kept, panel, steps.size() * width_});
 }
 
 void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels,
@@ -135,7 +137,9 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
       std::byte* const panel =
           panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
       if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
-      words.panel = panel;
+      if (panels.are_halves)
+        call(code_.halves->widen, CastWords{memory + panel_place_, panel, steps.size() * width_});
+      words.panel = panels.are_halves ? memory + panel_place_ : panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
       const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)

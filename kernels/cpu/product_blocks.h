@@ -26,6 +26,7 @@ struct Panels {
   std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
   Span columns{};
   bool are_packed = false;  ///< If not, each is packed as it is needed.
+  bool are_halves = false;  ///< Each is widened for its use.
 };
 
 /// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
@@ -43,6 +44,10 @@ class ProductBlocks {
     return bytes(round_up(column_count, width_) * code_.held(depth.size));
   }
   // To pack the whole right operand ahead.
+  std::int64_t weight_bytes() const { return packed_bytes(columns.size) / (code_.halves != nullptr ? 2 : 1); }
+  Panels weight_panels(std::byte* packed) const {
+    return {packed, {0, columns.size}, true, code_.halves != nullptr};
+  }
   std::int64_t packed_pieces() const { return panel_count() * depth.blocks(); }
   void pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
 
@@ -71,8 +76,9 @@ class ProductBlocks {
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.multipliers.lanes; }
   std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
-    return panels.data + bytes(code_.held(steps.from) * round_up(panels.columns.size(), width_) +
-                               (column - panels.columns.from) * code_.held(steps.size()));
+    const std::int64_t before = code_.held(steps.from) * round_up(panels.columns.size(), width_) +
+                                (column - panels.columns.from) * code_.held(steps.size());
+    return panels.data + (panels.are_halves ? 2 * before : bytes(before));
   }
   Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
                   std::int64_t column) const;

@@ -65,7 +65,7 @@ class ProductKernel final : public ProgramKernel {
       std::byte* const memory = workspace.of(thread);
       const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
       const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
-      const Panels panels = packed  ? Panels{packed->data, {0, columns.size}, true}
+      const Panels panels = packed  ? blocks.weight_panels(packed->data)
                             : keeps ? kept.panels(task / rows.blocks(), column_span, memory)
                                     : Panels{};
       blocks.compute(blocks.tiles(launch, task / tasks, memory), row_span, column_span, panels, memory);
@@ -130,7 +130,7 @@ class ProductKernel final : public ProgramKernel {
   /// A right operand that is simply read from memory may be a weight, which is packed once.
   BufferRef packed_weight(const ProductBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
-    const std::int64_t bytes = blocks.packed_bytes(blocks.columns.size);
+    const std::int64_t bytes = blocks.weight_bytes();
     if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes ||
         blocks.columns.size < blocks.columns.unit)
       return {};

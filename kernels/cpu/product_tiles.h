@@ -21,14 +21,17 @@ struct ProductCode : CompiledProgram {
 
   /// The elements that hold so many steps of the depth.
   std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
-  /// The right operand as panels hold it.
+  /// The right operand as a weight's panels hold it.
   ValueId held_right() const {
-    return in_pairs ? program.values[program.product.right].operands[0] : program.product.right;
+    return in_pairs || halves != nullptr ? program.values[program.product.right].operands[0]
+                                         : program.product.right;
   }
 
   const int element_bytes;
   /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
   const bool in_pairs;
+  /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
+  const HalfCasts* const halves;
   Entry* const left;
   Entry* const right;
   const Multipliers& multipliers;

@@ -116,6 +116,17 @@ TEST_CASE("a product stores no expanded weight", "[large]") {
         expanded / 3);
 }
 
+TEST_CASE("a 16-bit weight is packed at its own size, and gives the same bits", "[cpu]") {
+  const Tensor weight = sample({200, 500}, GENERATE(DType::Float16, DType::BFloat16));
+  const Tensor x = sample({GENERATE(5, 230), 500});
+  const Tensor first = stored(nn::linear(x, weight));
+  const Stats later = stats_during([&] {
+    for (int use = 0; use < 2; ++use) check_values(nn::linear(x, weight), values(first));
+  });
+  CHECK(later.bytes_live >= 2 * weight.size());
+  CHECK(later.bytes_live < 3 * weight.size());
+}
+
 TEST_CASE("an embedding decodes the rows that it takes") {
   const QuantizedTensor table =
       as_in_a_file(sample({10, 64}), GENERATE(BlockFormat::Q8_0, BlockFormat::Q4_0));
