@@ -65,6 +65,7 @@ std::int64_t elements_written(const Graph& graph, const GraphOp& op) {
 
 Source SourcePool::share(std::string text) {
   if (const auto known = sources_.find(text); known != sources_.end()) return known->second;
+  bytes_ += std::ssize(text);
   const auto source = std::make_shared<const std::string>(std::move(text));
   return sources_[*source] = source;
 }

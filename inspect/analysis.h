@@ -21,9 +21,11 @@ using Source = std::shared_ptr<const std::string>;
 class SourcePool {
  public:
   Source share(std::string text);
+  std::int64_t bytes() const { return bytes_; }
 
  private:
   std::unordered_map<std::string_view, Source> sources_;
+  std::int64_t bytes_ = 0;
 };
 
 /// One launch. A reduction that is split in two is written by its first kernel and read by its second.

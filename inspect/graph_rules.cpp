@@ -57,6 +57,13 @@ bool has_modest_extent(const GraphOp& input) {
   return extent < kMostBytes / size_of(input.dtype);
 }
 
+bool is_defined_on(ScalarOp op, DType dtype) {
+  using enum ScalarOp;
+  if ((op >= Sqrt && op <= Atanh) || op == CopySign || op == Atan2 || op == Hypot) return is_float(dtype);
+  if (op == Philox) return dtype == DType::UInt64;
+  return !is_float(dtype) || (op != Not && (op < And || op > ShiftRight));
+}
+
 Shape with_ones(Shape shape, DimSet dims) {
   for (const int dim : dims) shape[dim] = 1;
   return shape;
@@ -193,6 +200,7 @@ const char* problem_with(const Graph& graph, OpId id) {
   if (!check.uses_bundles_well()) return "uses an op that has no value";
   if (!check.has_axes()) return "has axes that do not fit its operands";
   if (!check.has_shape()) return "has a shape that does not fit its operands";
+  if (!is_defined_on(op.scalar, op.dtype)) return "is not defined on its dtype";
   if (!check.has_dtype()) return "has a dtype that does not fit its operands";
   return check.has_scalar() ? nullptr : "folds by an op that cannot fold";
 }

@@ -16,7 +16,14 @@ std::int64_t Run::preparing_end() const {
 }
 
 std::int64_t Run::kernels_from(ModuleSource source) const {
-  return std::ranges::count(preparations, source, &Preparation::source);
+  return std::ranges::count(preparations, source, &Preparation::source) +
+         std::ranges::count(launches, source, &LaunchFacts::source);
+}
+
+std::string Run::reason() const {
+  if (!plan_reason.empty() || kernels_from(ModuleSource::Compiler) + kernels_from(ModuleSource::Disk) == 0)
+    return plan_reason;
+  return "its plan held, but a kernel needed another variant for these sizes or addresses";
 }
 
 int History::checked(int flush) const {

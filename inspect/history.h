@@ -22,6 +22,8 @@ struct LaunchFacts {
   std::int64_t end;
   std::int64_t bytes;
   double operations;
+  /// On a GPU, a kernel gets the variant for its sizes as it is launched. That is then part of its time.
+  ModuleSource source = ModuleSource::Memory;
 };
 
 /// One flush.
@@ -44,6 +46,8 @@ struct Run {
   std::int64_t planning_end() const;
   std::int64_t preparing_end() const;
   std::int64_t kernels_from(ModuleSource source) const;
+  /// Why it planned, compiled or loaded anything. Empty if it did not.
+  std::string reason() const;
 };
 
 struct History {

@@ -129,8 +129,7 @@ Json flush_json(const History& history, int flush) {
             {"start_seconds", seconds(run.start)},
             {"seconds", seconds(run.end - run.start)},
             {"launches", run.launches.size()}};
-  if (run.plan_reason.empty()) return json;
-  json["plan_reason"] = run.plan_reason;
+  if (!run.plan_reason.empty()) json["plan_reason"] = run.plan_reason;
   json["kernels_compiled"] = run.kernels_from(ModuleSource::Compiler);
   json["kernels_loaded"] = run.kernels_from(ModuleSource::Disk);
   return json;

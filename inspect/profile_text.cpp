@@ -63,34 +63,46 @@ std::string causes_text(const History& history, int rows) {
   return table(cells, ">>>><", "  ") + left_out(std::ssize(causes), rows);
 }
 
-std::string plans_text(const History& history, const Totals& totals, int rows) {
-  Table cells{{"flush", "compiled", "loaded", "time", "why it needed a new plan"}};
-  for (int flush = 0; flush < std::ssize(history.runs) && std::ssize(cells) <= rows; ++flush) {
+std::vector<int> flushes_with_reasons(const History& history) {
+  std::vector<int> flushes;
+  for (int flush = 0; flush < std::ssize(history.runs); ++flush) {
+    if (!history.runs[flush].reason().empty()) flushes.push_back(flush);
+  }
+  return flushes;
+}
+
+std::string plans_text(const History& history, int rows) {
+  const std::vector<int> flushes = flushes_with_reasons(history);
+  Table cells{{"flush", "compiled", "loaded", "time", "why it planned or compiled"}};
+  for (const int flush : flushes) {
+    if (std::ssize(cells) > rows) break;
     const Run& run = history.runs[flush];
-    if (run.plan_reason.empty()) continue;
     cells.push_back({fmt::to_string(flush), fmt::to_string(run.kernels_from(ModuleSource::Compiler)),
                      fmt::to_string(run.kernels_from(ModuleSource::Disk)),
                      duration(static_cast<double>(run.preparing_end() - run.start)),
-                     printable(run.plan_reason)});
+                     printable(run.reason())});
   }
-  return table(cells, ">>>><", "  ") + left_out(totals.plans, rows);
+  return flushes.empty() ? "" : '\n' + table(cells, ">>>><", "  ") + left_out(std::ssize(flushes), rows);
 }
 
 std::string compiles_text(const History& history, int flush) {
   const Run& run = history.runs[flush];
   const Analysis& analysis = history.graphs[run.graph];
   const std::string heading = fmt::format("flush {} ({})", flush, cause_of(run, analysis.graph));
-  if (run.plan_reason.empty()) return heading + " compiled nothing: it had a plan already\n";
+  if (run.reason().empty()) return heading + " compiled nothing: it had a plan already\n";
   Table cells;
-  for (int index = 0; const Preparation& preparation : run.preparations) {
-    const KernelFacts& kernel = analysis.kernels[index++];
-    if (preparation.source == ModuleSource::Memory) continue;
-    cells.push_back({std::string(name_of(preparation.source)), fmt::format("kernel {}", index - 1),
-                     duration(static_cast<double>(preparation.end - preparation.start)),
+  const auto add = [&](int index, const auto& getting) {
+    if (getting.source == ModuleSource::Memory) return;
+    const KernelFacts& kernel = analysis.kernels[index];
+    cells.push_back({std::string(name_of(getting.source)), fmt::format("kernel {}", index),
+                     duration(static_cast<double>(getting.end - getting.start)),
                      title_of(analysis.graph, kernel),
                      inspect::place_of(analysis[work_of(analysis.graph, kernel).main].site)});
-  }
-  return fmt::format("{} needed a new plan:\n  {}\n{}", heading, printable(run.plan_reason),
+  };
+  for (int index = 0; const Preparation& preparation : run.preparations) add(index++, preparation);
+  for (const LaunchFacts& launch : run.launches) add(launch.kernel, launch);
+  return fmt::format("{} needed a new {}:\n  {}\n{}", heading, run.plan_reason.empty() ? "kernel" : "plan",
+                     printable(run.reason()),
                      cells.empty() ? "  it compiled nothing: the process had its kernels already\n"
                                    : table(cells, "<<><<", "  "));
 }
@@ -102,7 +114,7 @@ std::string Profile::text(int rows) const {
   if (all->runs.empty()) return "nothing ran\n";
   const Totals totals = totals_of(*all);
   return fmt::format("{}\n{}\n{}{}", totals_text(*all, totals), kernels_text(*all, totals, rows),
-                     causes_text(*all, rows), totals.plans > 0 ? '\n' + plans_text(*all, totals, rows) : "");
+                     causes_text(*all, rows), plans_text(*all, rows));
 }
 
 std::string Profile::slowest() const {
@@ -124,9 +136,7 @@ std::string Profile::why_compiled(std::optional<int> flush) const {
   const auto all = history();
   if (flush) return compiles_text(*all, all->checked(*flush));
   std::vector<std::string> parts;
-  for (int each = 0; each < std::ssize(all->runs); ++each) {
-    if (!all->runs[each].plan_reason.empty()) parts.push_back(compiles_text(*all, each));
-  }
+  for (const int each : flushes_with_reasons(*all)) parts.push_back(compiles_text(*all, each));
   return parts.empty() ? "no flush needed a new plan\n" : fmt::format("{}", fmt::join(parts, "\n"));
 }
 

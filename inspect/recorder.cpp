@@ -55,6 +55,13 @@ std::vector<std::pair<OpId, GraphOp>> changes_between(const Graph& known, const 
   return changes;
 }
 
+/// Where the launch that began at `start` got its code. Only the first recorder to ask could take that.
+ModuleSource source_of_launch(std::int64_t start) {
+  static thread_local std::pair<std::int64_t, ModuleSource> last;
+  if (last.first != start) last = {start, take_module_source()};
+  return last.second;
+}
+
 template <class T>
 std::int64_t bytes_in(const std::vector<T>& items) {
   return items.capacity() * sizeof(T);
@@ -71,6 +78,7 @@ std::shared_ptr<const History> Recorder::history() const {
 }
 
 void Recorder::flush_started(const Flush& flush) {
+  take_module_source();
   const std::lock_guard lock(mutex_);
   Run& run = open_[flush.stream];
   // The stream may have seen its first op while only another observer was watching.
@@ -86,7 +94,8 @@ void Recorder::step_ran(const Flush& flush, int step, std::int64_t start, std::i
   open_[flush.stream].launches.push_back({.kernel = step,
                                           .start = start - origin_,
                                           .end = end - origin_,
-                                          .bytes = flush.sizes[flush.plan.steps[step].bytes_moved]});
+                                          .bytes = flush.sizes[flush.plan.steps[step].bytes_moved],
+                                          .source = source_of_launch(start)});
 }
 
 void Recorder::flush_finished(const Flush& flush) {
@@ -132,14 +141,14 @@ int Recorder::graph_of(const Flush& flush, History& history) {
   read_plan(analysis, flush.plan, flush.sizes, backend_for(flush.device), sources_);
   bytes_ += bytes_in(analysis.graph.ops) + bytes_in(analysis.graph.parameters) + bytes_in(analysis.kernels);
   history.graphs.push_back(std::move(analysis));
-  history.is_full = bytes_ > kMostHistoryBytes;
+  history.is_full = is_past_bound();
   return graphs_[key] = static_cast<int>(history.graphs.size()) - 1;
 }
 
 void Recorder::keep(Run run, History& history) {
   bytes_ += sizeof(Run) + bytes_in(run.changes) + bytes_in(run.launches) + bytes_in(run.preparations);
   history.runs.push_back(std::move(run));
-  history.is_full = bytes_ > kMostHistoryBytes;
+  history.is_full = is_past_bound();
 }
 
 }  // namespace tarry::inspect

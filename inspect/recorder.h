@@ -24,6 +24,7 @@ class Recorder : public Observer {
   virtual void keep(Run run, History& history);
 
  private:
+  bool is_past_bound() const { return bytes_ + sources_.bytes() > kMostHistoryBytes; }
   int graph_of(const Flush& flush, History& history);
   Run finished(Run run, const Flush& flush, History& history);
 

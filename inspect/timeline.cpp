@@ -72,6 +72,8 @@ void walk_timeline(const History& history, const Visit& visit) {
       const double seconds = 1e-9 * static_cast<double>(launch.end - launch.start);
       interval.details.emplace_back("GB/s", rate(static_cast<double>(launch.bytes), seconds));
       interval.details.emplace_back("GFLOP/s", rate(launch.operations, seconds));
+      if (launch.source != ModuleSource::Memory)
+        interval.details.emplace_back("its code was", name_of(launch.source));
       visit(interval);
     }
   }

@@ -4,9 +4,8 @@
 #include <bit>
 #include <limits>
 
-#include <nlohmann/json.hpp>
-
 #include "inspect/graph_rules.h"
+#include "inspect/json_field.h"
 #include "inspect/names.h"
 #include "inspect/wording.h"
 #include "io/byte_size.h"
@@ -87,76 +86,6 @@ Json encode(const GraphOp& op, const Graph& graph, int site) {
   return json;
 }
 
-struct Damage {
-  std::string problem;
-};
-
-/// A value in a record, which is checked as it is read.
-class Field {
- public:
-  Field(const Json& json, const char* name) : json_(json), name_(name) {}
-
-  bool has(const char* key) const { return json_.contains(key); }
-  Field operator[](const char* key) const {
-    if (!has(key)) throw Damage{fmt::format("{} lacks \"{}\"", name_, key)};
-    return {json_[key], key};
-  }
-
-  bool flag(const char* key) const { return has(key) && json_[key] == true; }
-  const std::string& text() const { return expect(json_.is_string(), "text").get_ref<const std::string&>(); }
-  std::uint64_t bits() const { return expect(json_.is_number_unsigned(), "a whole number"); }
-  double amount() const { return expect(json_.is_number() && json_ >= 0, "an amount"); }
-
-  std::int64_t number(std::int64_t least = 0, std::int64_t most = kMostBytes) const {
-    const bool fits = json_.is_number_unsigned() ? bits() <= kMostBytes : json_.is_number_integer();
-    const std::int64_t value = expect(fits, "a whole number");
-    if (value >= least && value <= most) return value;
-    throw Damage{fmt::format("\"{}\" is {}, which is not from {} to {}", name_, value, least, most)};
-  }
-  int index(std::size_t count) const {
-    return static_cast<int>(number(0, static_cast<std::int64_t>(count) - 1));
-  }
-
-  /// The place of this text among `name(0)` to `name(count - 1)`.
-  int choice(int count, std::string_view (*name)(int)) const {
-    for (int place = 0; place < count; ++place) {
-      if (text() == name(place)) return place;
-    }
-    throw Damage{fmt::format("\"{}\" is {}, which is unknown", name_, quote(text()))};
-  }
-
-  std::vector<Field> items(std::size_t least = 0, std::size_t most = kMostBytes) const {
-    expect(json_.is_array() && json_.size() >= least && json_.size() <= most, "a list of the right length");
-    std::vector<Field> items;
-    for (const Json& item : json_) items.emplace_back(item, name_);
-    return items;
-  }
-  std::vector<int> indices(std::size_t count) const {
-    std::vector<int> indices;
-    for (const Field& item : items()) indices.push_back(item.index(count));
-    return indices;
-  }
-  Shape per_axis(std::int64_t least, std::int64_t most = kMostBytes) const {
-    Shape numbers;
-    for (const Field& item : items(0, kMaxRank)) numbers.push_back(item.number(least, most));
-    return numbers;
-  }
-  DimSet axes() const {
-    DimSet axes;
-    for (const int axis : indices(kMaxRank)) axes.add(axis);
-    return axes;
-  }
-
- private:
-  const Json& expect(bool holds, const char* what) const {
-    if (!holds) throw Damage{fmt::format("\"{}\" is not {}", name_, what)};
-    return json_;
-  }
-
-  const Json& json_;
-  const char* name_;
-};
-
 void read_sizes(const Field& json, GraphOp& op) {
   op.shape = json["shape"].per_axis(1);
   if (op.kind == OpKind::Constant) op.immediate = json["bits"].bits();
@@ -187,6 +116,10 @@ void check(const Graph& graph) {
     if (op.kind == OpKind::Call && !is_sound_call(graph, op))
       throw Damage{fmt::format("op {} is a sort or search that does not fit its operand", id)};
   }
+}
+
+ModuleSource source_from(const Field& json) {
+  return ModuleSource(json.choice(3, [](int source) { return name_of(ModuleSource(source)); }));
 }
 
 class Decoder {
@@ -288,18 +221,18 @@ class Decoder {
     Analysis& analysis = history_.graphs[run.graph];
     read_changes(record["changes"], analysis.graph, run);
     for (const Field& launch : record["launches"].items()) {
-      const std::vector<Field> parts = launch.items(5, 5);
+      const std::vector<Field> parts = launch.items(5, 6);
       const std::int64_t start = parts[1].number(run.start);
       run.launches.push_back({parts[0].index(analysis.kernels.size()), start, parts[2].number(start),
-                              parts[3].number(), parts[4].amount()});
+                              parts[3].number(), parts[4].amount(),
+                              parts.size() > 5 ? source_from(parts[5]) : ModuleSource::Memory});
     }
     if (!record.has("plan")) return run;
     run.plan_reason = record["plan"].text();
     for (const Field& preparation : record["preparations"].items(0, analysis.kernels.size())) {
       const std::vector<Field> parts = preparation.items(3, 3);
       const std::int64_t start = parts[1].number(run.start);
-      const int source = parts[0].choice(3, [](int each) { return name_of(ModuleSource(each)); });
-      run.preparations.push_back({start, parts[2].number(start), ModuleSource(source)});
+      run.preparations.push_back({start, parts[2].number(start), source_from(parts[0])});
     }
     return run;
   }
@@ -413,8 +346,10 @@ std::string TraceEncoder::records(const Run& run, const Analysis& analysis) {
   Json& changes = record["changes"] = Json::array();
   for (const auto& [id, op] : run.changes) changes.emplace_back(sizes_of(op, analysis.graph))["op"] = id;
   Json& launches = record["launches"] = Json::array();
-  for (const auto& [kernel, start, end, bytes, operations] : run.launches)
+  for (const auto& [kernel, start, end, bytes, operations, source] : run.launches) {
     launches.push_back({kernel, start, end, bytes, operations});
+    if (source != ModuleSource::Memory) launches.back().push_back(name_of(source));
+  }
   if (!run.plan_reason.empty()) {
     record["plan"] = run.plan_reason;
     Json& preparations = record["preparations"] = Json::array();

@@ -151,6 +151,21 @@ TEST_CASE("a profile says why each plan was made") {
   check_has(reason_for(ramp({3, 20})), "fusion was turned off");
 }
 
+TEST_CASE("a profile accounts for every compile, those at a launch too") {
+  const SettingsGuard guard;
+  set_cache_dir("");
+  const Profile first;
+  const Profile second;
+  const Stats counted = stats_during([] {
+    for (const std::int64_t rows : {8, 9, 300})
+      eval(sort(matmul(acosh(ramp({rows, 24}) + 2), ramp({24, 40}))));
+  });
+  CHECK(counted.kernels_compiled > 0);
+  CHECK(occurrences(first.why_compiled(), "compiled  kernel") ==
+        occurrences(second.why_compiled(), "compiled  kernel"));
+  CHECK(occurrences(first.why_compiled(), "compiled  kernel") == counted.kernels_compiled);
+}
+
 TEST_CASE("a profile leaves out a captured function that computes nothing") {
   const Profile profile;
   capture([](const Tensor& x) { return x; })(ramp({8}));
