@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "graph/rounding.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/fork.h"
 #include "tarry/control.h"
@@ -23,7 +24,6 @@ constexpr std::int64_t kLargeBuffer = kHugePage / 2;
 constexpr std::int64_t kStagger = 17 * kCacheLine;
 constexpr std::int64_t kStaggers = 32;
 
-std::int64_t round_up(std::int64_t bytes, std::int64_t unit) { return (bytes + unit - 1) / unit * unit; }
 std::int64_t past(const std::byte* address, std::int64_t unit) {
   return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address) % unit);
 }

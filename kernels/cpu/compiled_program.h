@@ -8,18 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "graph/rounding.h"
 #include "kernels/backend.h"
 #include "kernels/cpu/emit.h"
 #include "kernels/cpu/jit.h"
 
 namespace tarry::cpu {
-
-constexpr std::int64_t divide_up(std::int64_t amount, std::int64_t unit) {
-  return (amount + unit - 1) / unit;
-}
-constexpr std::int64_t round_up(std::int64_t amount, std::int64_t unit) {
-  return divide_up(amount, unit) * unit;
-}
 
 /// Streaming stores are not ordered with others, so a thread must fence them before it says it is done.
 inline void finish_streaming() {

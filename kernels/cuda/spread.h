@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/rounding.h"
 #include "kernels/cuda/mapping.h"
 #include "runtime/cuda/launch.h"
 
@@ -24,7 +25,5 @@ bool starts_aligned(const Program& program, const Mapping& mapping, const std::i
 /// The product of the extents, at one launch.
 std::int64_t points_of(const Program& program, const std::vector<AxisId>& axes,
                        const std::int64_t* arguments);
-
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit; }
 
 }  // namespace tarry::cuda
