@@ -16,5 +16,6 @@ tarry_test(find_package ${CMAKE_CTEST_COMMAND}
   --build-generator ${CMAKE_GENERATOR}
   --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${sanitize_flag}
   --test-command consumer)
+tarry_test(installed_command ${prefix}/bin/tarry info)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
-set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(find_package installed_command PROPERTIES FIXTURES_REQUIRED installed)
