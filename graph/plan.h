@@ -82,6 +82,8 @@ struct Allocation {
   OpId op;
   SizeId bytes;
   OpId source = kNoOp;
+  /// If set, this dimension is last in memory. An output is always in row-major order.
+  int last_dim = -1;
 };
 
 class Routine;

@@ -60,6 +60,17 @@ bool Elements::is_finite() const {
                                  : has_word_with<std::uint64_t>(bytes, exponent));
 }
 
+void Elements::move_back_from_last(int dim) {
+  const std::vector<std::byte> given = bytes;
+  std::int64_t inner = 1;
+  for (int later = dim + 1; later < shape.rank(); ++later) inner *= shape[later];
+  const std::int64_t size = shape[dim];
+  for (std::int64_t index = 0, count = shape.elements(); index < count; ++index) {
+    const std::int64_t from = (index / inner / size * inner + index % inner) * size + index / inner % size;
+    std::memcpy(&bytes[index * size_of(dtype)], &given[from * size_of(dtype)], size_of(dtype));
+  }
+}
+
 Difference::Difference(const Elements& fused, const Elements& unfused) {
   if (fused.bytes == unfused.bytes) return;
   double magnitude = kLeastMagnitude;

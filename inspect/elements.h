@@ -23,6 +23,8 @@ class Elements {
   /// The element that broadcasts to `position`.
   std::int64_t index_of(const Shape& position) const;
   bool is_finite() const;
+  /// Puts the elements in row-major order, where they came with this dimension last.
+  void move_back_from_last(int dim);
 
   DType dtype;
   Shape shape;

@@ -51,21 +51,23 @@ Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
     const bool is_alias = !source.pending() && view_chain_layout(*node, source.storage.strides);
     if (!is_alias) roots_.push_back(root_for(*node));
   }
-  cut_.collect(roots_, fuse);
+  collect_cut(fuse);
   return cut_.graph();
+}
+
+void Queue::collect_cut(bool fuse) {
+  cut_.collect(roots_, fuse);
+  if (!cut_.maps_over_transposes() || capturing_ || any_observer_reads_values()) return;
+  bool settled = false;
+  for (const Cut::Entry& entry : cut_.entries())
+    settled |= entry.kind == OpKind::View && pending_.settle_view(*entry.node);
+  if (settled) cut_.collect(roots_, fuse);
+  cut_.share_memory_order(fuse);
 }
 
 void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) {
   const bool fuse = fusion_enabled();
-  cut_.collect(roots_, fuse);
-  // Observers read the buffers by their shapes alone.
-  if (cut_.maps_over_transposes() && !is_watched()) {
-    bool settled = false;
-    for (const Cut::Entry& entry : cut_.entries())
-      settled |= entry.kind == OpKind::View && pending_.settle_view(*entry.node);
-    if (settled) cut_.collect(roots_, fuse);
-    cut_.share_memory_order(fuse);
-  }
+  collect_cut(fuse);
   if (after_cut) after_cut();
   if (!pass_on_failures()) run_cut(cause, fuse);
 }

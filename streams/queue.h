@@ -39,7 +39,7 @@ class Queue {
   void flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
   /// Flushes every held node, and waits.
   void synchronize();
-  /// The graphs that `flush` and `synchronize` would run. They change nothing.
+  /// The graphs that `flush` and `synchronize` would run. They compute nothing.
   Graph preview(std::span<Node* const> nodes, bool fuse);
   Graph preview_held(bool fuse);
 
@@ -51,7 +51,8 @@ class Queue {
   /// Holds the lock, and gives access to what it guards.
   class Lock {
    public:
-    /// A `brief` holder runs no kernel and waits for no device, so the host hears of it only if it must queue.
+    /// A `brief` holder runs no kernel and waits for no device, so the host hears of it only if it must
+    /// queue.
     explicit Lock(Queue& queue, bool brief = false) : queue_(queue) {
       if (brief && queue_.mutex_.try_lock()) return;
       wait_.begin();
@@ -86,6 +87,7 @@ class Queue {
 
   // The rest are called with the lock held.
   void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
+  void collect_cut(bool fuse);
   void run_roots(FlushCause cause, const std::function<void()>& after_cut);
   bool pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);

@@ -61,6 +61,7 @@ TEST_CASE("the NaN check names the op, the line, the scope and the numbers") {
         sum(tanh(log(x, line(7))) * 2),
         "log: made the first NaN: log(-3) is nan, at [0, 2] of float32[2, 3], in loss (at model.cpp:7)");
   });
+  check_blames(log(x.mT()), "at [2, 0] of float32[3, 2]");
   check_values(sum(x), {15});
 }
 
@@ -136,6 +137,18 @@ TEST_CASE("the fusion check names the first op that differs, and not those that 
   const Tensor result = sum(sort(tanh(exp(x, line(1)), line(2))) * 2, -1);
   check_blames(result, "tanh: it is the first op at which fused and unfused disagree");
   check_blames(result, "is 1000 fused and 0.77");
+  remove_observer(*saboteur);
+}
+
+TEST_CASE("the fusion check knows how a value between two kernels is laid out") {
+  const Tensor image = ramp({1, 3, 12, 12});
+  const Tensor first = ramp({64, 3, 3, 3});
+  const Tensor second = ramp({64, 64, 3, 3});
+  const auto saboteur = std::make_shared<Saboteur>(2);
+  add_observer(saboteur);
+  const Checking checking(set_check_fusion);
+  const Tensor result = sort(sqrt(nn::conv2d(nn::relu(nn::conv2d(image, first)), second), line(2)));
+  check_blames(result, "(at model.cpp:2)");
   remove_observer(*saboteur);
 }
 

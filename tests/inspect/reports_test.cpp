@@ -166,6 +166,18 @@ TEST_CASE("a profile accounts for every compile, those at a launch too") {
   CHECK(occurrences(first.why_compiled(), "compiled  kernel") == counted.kernels_compiled);
 }
 
+TEST_CASE("looking at a flush does not change its kernels") {
+  const Tensor x = ramp({12, 20});
+  const auto build = [&] { return asinh(x.mT()) * 3; };
+  eval(build());
+  const Tensor y = build();
+  const std::string explained = explain(y).text({.sources = true});
+  const Profile profile;
+  CHECK(stats_during([&] { eval(y); }).plans_built == 0);
+  check_has(profile.report().text({.sources = true}), explained.substr(explained.find("source of")));
+  CHECK(values(y) == values(stored(asinh(x) * 3).mT()));
+}
+
 TEST_CASE("a profile leaves out a captured function that computes nothing") {
   const Profile profile;
   capture([](const Tensor& x) { return x; })(ramp({8}));
