@@ -149,7 +149,11 @@ class Grouper {
 
   BitSet<std::uint64_t> sources_read(OpId id) const {
     const Cone& cone = rules_.cone(id);
-    return cone.follows == kNoOp ? cone.sources : cone.sources | rules_.cone(cone.follows).sources;
+    if (cone.follows == kNoOp) return cone.sources;
+    const auto sources = cone.sources | rules_.cone(cone.follows).sources;
+    // The parts of two split reductions can share a kernel only once their totals do.
+    const OpId parts = flow_[cone.follows].operands.front();
+    return flow_[parts].split_dim < 0 ? sources : sources | rules_.cone(parts).sources;
   }
 
   void start_group(OpId id) {

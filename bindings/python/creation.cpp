@@ -41,8 +41,12 @@ void define_patterns(nb::module_& module) {
       "endpoint"_a = true, "`num` evenly spaced values.");
   module.def(
       "eye",
-      [](std::int64_t rows, std::optional<std::int64_t> columns, std::int64_t k, std::optional<DType> dtype,
-         Device device) { return eye(rows, columns, k, dtype.value_or(DType::Float32), device, here()); },
+      [](std::int64_t rows, std::optional<std::int64_t> columns, const nb::int_& k,
+         std::optional<DType> dtype, Device device) {
+        const std::int64_t clamped = PyNumber_AsSsize_t(k.ptr(), nullptr);
+        if (PyErr_Occurred() != nullptr) throw nb::python_error();
+        return eye(rows, columns, clamped, dtype.value_or(DType::Float32), device, here());
+      },
       "n_rows"_a, "n_cols"_a = nb::none(), "k"_a = 0, nb::kw_only(), "dtype"_a = nb::none(),
       "device"_a = nb::none(), "Ones on diagonal `k`, which counts upwards from the main one.");
   module.def("tril", located(tril), "x"_a, "k"_a = 0, "Zeros above diagonal `k` of the last two axes.");

@@ -115,13 +115,23 @@ PyObject* row(PyObject* self, Py_ssize_t place) {
   return guarded([&] { return wrap(slice(Tensor(handle_of(self)), std::int64_t{place}, here())); });
 }
 
+/// As in NumPy: whether any element equals it.
+int contains(PyObject* self, PyObject* value) {
+  const auto body = [&] {
+    const nb::object matches = checked(PyObject_RichCompare(self, value, Py_EQ));
+    return PyObject_IsTrue((is_tensor(matches.ptr()) ? matches.attr("any")() : matches).ptr());
+  };
+  return guarded(body, -1);
+}
+
 PyObject* rows(PyObject* self) { return length(self) < 0 ? nullptr : PySeqIter_New(self); }
 
 }  // namespace
 
 void add_subscript_slots(Slots& slots) {
-  slots.insert(slots.end(), {slot(Py_mp_subscript, read), slot(Py_mp_ass_subscript, write),
-                             slot(Py_sq_length, length), slot(Py_sq_item, row), slot(Py_tp_iter, rows)});
+  slots.insert(slots.end(),
+               {slot(Py_mp_subscript, read), slot(Py_mp_ass_subscript, write), slot(Py_sq_length, length),
+                slot(Py_sq_item, row), slot(Py_sq_contains, contains), slot(Py_tp_iter, rows)});
 }
 
 }  // namespace tarry::python

@@ -204,20 +204,28 @@ TEST_CASE("threads share a leaf") {
   check_values(w.grad(), {60, 60});
 }
 
-TEST_CASE("layer norm and cross-entropy take at most four kernels each way") {
-  const Tensor x = leaf(sample({48, 100}));
-  const Tensor weight = leaf(sample({100}));
-  const Tensor bias = leaf(sample({100}));
+void check_kernel_counts(const Shape& shape) {
+  const Tensor x = leaf(sample(shape));
+  const Tensor weight = leaf(sample({shape[1]}));
+  const Tensor bias = leaf(sample({shape[1]}));
   const Tensor y = nn::layer_norm(x, weight, bias);
   CHECK(kernels_for(y) == 1);
-  y.backward(sample({48, 100}));
-  CHECK(kernels_for(x.grad(), weight.grad(), bias.grad()) <= 3);
+  y.backward(sample(shape));
+  CHECK(kernels_for(x.grad(), weight.grad(), bias.grad()) <= 4);
 
   x.zero_grad();
-  const Tensor loss = nn::cross_entropy(x, sample({48}, DType::Int64, {0, 99}));
-  CHECK(kernels_for(loss) <= 2);
+  const Tensor loss = nn::cross_entropy(x, sample({shape[0]}, DType::Int64, {0, 99}));
+  CHECK(kernels_for(loss) <= 3);
   loss.backward();
   CHECK(kernels_for(x.grad()) <= 2);
+}
+
+TEST_CASE("layer norm and cross-entropy take at most four kernels each way") {
+  check_kernel_counts({48, 100});
+}
+
+TEST_CASE("they take no more where their reductions are split", "[large]") {
+  check_kernel_counts({4096, 1024});
 }
 
 TEST_CASE("bad requests for gradients") {

@@ -18,6 +18,7 @@ def test_dtypes_are_inferred_from_the_data():
     assert len(DTYPES) == 13
     for data, dtype in [(True, "bool"), ([1, True], "int64"), ([[1], [2.5]], "float32"), (2**63, "uint64")]:
         assert tarry.asarray(data).dtype is getattr(tarry, dtype)
+    assert tarry.eye(1, k=2**70).tolist() == [[0]]
     assert tarry.asarray([]).shape == (0,)
     assert tarry.asarray(range(3)).tolist() == [0, 1, 2]
     assert tarry.asarray([tarry.ones(2), np.zeros(2, "f"), [2.0, 3.0]]).tolist() == [[1, 1], [0, 0], [2, 3]]
@@ -74,6 +75,7 @@ def test_attributes_compute_nothing():
 def test_conversions_to_numbers():
     x = tarry.asarray([[2.75]])
     assert (x.item(), float(x), int(x), bool(x), f"{x:.1f}") == (2.75, 2.75, 2, True, "2.8")
+    assert (2.75 in x, 2 in x, None in x) == (True, False, False)
     assert "abc"[tarry.asarray(1)] == "b"
     with pytest.raises(ValueError, match="use any or all"):
         bool(tarry.ones(2))
