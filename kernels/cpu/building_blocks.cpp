@@ -81,22 +81,20 @@ Reg add_pair_products(const Reg& a, const Reg& b, const Reg& sum) {
                              left, right));
 }
 
-void emit_cast(Ir& ir, DType from, DType to) {
-  constexpr std::int64_t kCastAhead = 4096;
+void emit_narrow(Ir& ir, DType half) {
   const int lanes = ir.set().lanes();
-  ir.count(ir.literal(0), ir.word(WORD_OF(CastWords, count)), lanes, [&](const Reg& first) {
-    const Place source{ir.pointer_word(WORD_OF(CastWords, from)), from, first};
-    prefetch(source + kCastAhead, 2);
-    const Reg given = load(source, lanes);
-    store({ir.pointer_word(WORD_OF(CastWords, to)), to, first}, apply(ScalarOp::Cast, to, {given}));
+  ir.count(ir.literal(0), ir.word(WORD_OF(NarrowWords, count)), lanes, [&](const Reg& first) {
+    const Reg given = load({ir.pointer_word(WORD_OF(NarrowWords, from)), DType::Float32, first}, lanes);
+    store({ir.pointer_word(WORD_OF(NarrowWords, to)), half, first}, apply(ScalarOp::Cast, half, {given}));
   });
 }
 
-void emit_multiply(Ir& ir, DType operands, const Multipliers& shape, int rows, int vectors) {
+void emit_multiply(Ir& ir, DType operands, std::optional<DType> half, const Multipliers& shape, int rows,
+                   int vectors) {
   const DType dtype = operands == DType::BFloat16 ? DType::Float32 : operands;
   const Reg zero = ir.literal(0);
   const Place left{ir.pointer_word(WORD_OF(MultiplyWords, left)), dtype, zero};
-  const Place panel{ir.pointer_word(WORD_OF(MultiplyWords, panel)), dtype, zero};
+  const Place panel{ir.pointer_word(WORD_OF(MultiplyWords, panel)), half.value_or(dtype), zero};
   const Place result{ir.pointer_word(WORD_OF(MultiplyWords, result)), dtype, zero};
   const Place ahead{ir.pointer_word(WORD_OF(MultiplyWords, prefetch)), DType::UInt8, zero};
 
@@ -114,8 +112,10 @@ void emit_multiply(Ir& ir, DType operands, const Multipliers& shape, int rows, i
   ir.count(zero, ir.word(WORD_OF(MultiplyWords, depth)), 1, [&](const Reg& step) {
     prefetch(ahead + step * ir.word(WORD_OF(MultiplyWords, prefetch_step)), 2);
     std::vector<Reg> right;
-    while (std::ssize(right) < vectors)
-      right.push_back(load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes));
+    while (std::ssize(right) < vectors) {
+      const Reg held = load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes);
+      right.push_back(apply(ScalarOp::Cast, dtype, {held}));
+    }
     const Reg column = offset(WORD_OF(MultiplyWords, depth_offsets), step);
     for (int row = 0; row < rows; ++row) {
       const Reg factor = spread(load({left_rows[row], dtype, column}), shape.lanes);
@@ -139,6 +139,29 @@ void emit_multiply(Ir& ir, DType operands, const Multipliers& shape, int rows, i
 }
 
 #undef WORD_OF
+
+/// Adds the tiles to a module, and compiles it.
+std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional<DType> half,
+                                              Multipliers& all) {
+  const InstructionSet& set = ir.set();
+  const int most_vectors = set.vector_registers / 8;
+  all.lanes = set.vector_bytes / std::max(4, size_of(dtype));
+  all.columns = most_vectors * all.lanes;
+  const auto for_each_tile = [&](auto visit) {
+    for (int rows = 1; rows <= Multipliers::kRows; ++rows) {
+      for (int vectors = 1; vectors <= most_vectors; ++vectors)
+        visit(rows, vectors, fmt::format("multiply_{}x{}", rows, vectors));
+    }
+  };
+  for_each_tile([&](int rows, int vectors, const std::string& name) {
+    ir.function(name, [&] { emit_multiply(ir, dtype, half, all, rows, vectors); });
+  });
+  auto code = compile(set, ir.module());
+  for_each_tile([&](int rows, int vectors, const std::string& name) {
+    all.tiles[rows - 1][vectors - 1] = code->function<Entry>(name);
+  });
+  return code;
+}
 
 /// Builds a thing once for each instruction set and dtype, and keeps its code loaded.
 template <class Thing>
@@ -166,17 +189,6 @@ Entry* turn_function(int element_bytes, const InstructionSet& set) {
   });
 }
 
-const HalfCasts& half_casts(DType half, const InstructionSet& set) {
-  return once<HalfCasts>(set, half, [&](HalfCasts& casts) {
-    Ir ir(set);
-    ir.function("widen", [&] { emit_cast(ir, half, DType::Float32); });
-    ir.function("narrow", [&] { emit_cast(ir, DType::Float32, half); });
-    auto code = compile(set, ir.module());
-    casts = {code->function<Entry>("widen"), code->function<Entry>("narrow")};
-    return code;
-  });
-}
-
 bool multiplies_pairs(const Program& program, const InstructionSet& set) {
   const auto is_widened = [&](ValueId id) {
     const Value& value = program.values[id];
@@ -188,23 +200,17 @@ bool multiplies_pairs(const Program& program, const InstructionSet& set) {
 
 const Multipliers& multipliers(DType dtype, const InstructionSet& set) {
   return once<Multipliers>(set, dtype, [&](Multipliers& all) {
-    const int most_vectors = set.vector_registers / 8;
-    all.lanes = set.vector_bytes / std::max(4, size_of(dtype));
-    all.columns = most_vectors * all.lanes;
-    const auto for_each_tile = [&](auto visit) {
-      for (int rows = 1; rows <= Multipliers::kRows; ++rows) {
-        for (int vectors = 1; vectors <= most_vectors; ++vectors)
-          visit(rows, vectors, fmt::format("multiply_{}x{}", rows, vectors));
-      }
-    };
     Ir ir(set);
-    for_each_tile([&](int rows, int vectors, const std::string& name) {
-      ir.function(name, [&] { emit_multiply(ir, dtype, all, rows, vectors); });
-    });
-    auto code = compile(set, ir.module());
-    for_each_tile([&](int rows, int vectors, const std::string& name) {
-      all.tiles[rows - 1][vectors - 1] = code->function<Entry>(name);
-    });
+    return build_multipliers(ir, dtype, std::nullopt, all);
+  });
+}
+
+const HalfPanels& half_panels(DType half, const InstructionSet& set) {
+  return once<HalfPanels>(set, half, [&](HalfPanels& all) {
+    Ir ir(set);
+    ir.function("narrow", [&] { emit_narrow(ir, half); });
+    auto code = build_multipliers(ir, DType::Float32, half, all.multipliers);
+    all.narrow = code->function<Entry>("narrow");
     return code;
   });
 }

@@ -21,19 +21,6 @@ struct TurnWords {
 };
 Entry* turn_function(int element_bytes, const InstructionSet& set);
 
-/// The words of a cast of whole registers of elements.
-struct CastWords {
-  void* to;
-  const void* from;
-  std::int64_t count;
-};
-/// Between a 16-bit float and float32.
-struct HalfCasts {
-  Entry* widen;
-  Entry* narrow;
-};
-const HalfCasts& half_casts(DType half, const InstructionSet& set);
-
 /// The words of a product of a few rows by one panel of columns. Offsets and pitches count elements.
 struct MultiplyWords {
   std::int64_t depth;
@@ -69,6 +56,20 @@ struct Multipliers {
   std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
 };
 const Multipliers& multipliers(DType dtype, const InstructionSet& set);
+
+/// The words of a cast of whole registers of float32 to a 16-bit float.
+struct NarrowWords {
+  void* to;
+  const void* from;
+  std::int64_t count;
+};
+
+/// For float32 products whose panels are 16-bit floats. Its tiles widen those in registers.
+struct HalfPanels {
+  Entry* narrow;
+  Multipliers multipliers;
+};
+const HalfPanels& half_panels(DType half, const InstructionSet& set);
 
 template <class Arguments>
 void call(Entry* entry, const Arguments& words) {

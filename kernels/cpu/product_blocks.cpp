@@ -57,7 +57,7 @@ void ProductBlocks::pack_piece(const ProductTiles& tiles, std::int64_t piece, st
   std::byte* const kept = panel_at(weight_panels(packed), steps, column);
   std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
   tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
-  if (code_.halves != nullptr) call(code_.halves->narrow, CastWords{kept, panel, steps.size() * width_});
+  if (code_.halves != nullptr) call(code_.halves->narrow, NarrowWords{kept, panel, steps.size() * width_});
 }
 
 void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels,
@@ -137,9 +137,7 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
       std::byte* const panel =
           panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
       if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
-      if (panels.are_halves)
-        call(code_.halves->widen, CastWords{memory + panel_place_, panel, steps.size() * width_});
-      words.panel = panels.are_halves ? memory + panel_place_ : panel;
+      words.panel = panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
       const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)
@@ -148,19 +146,20 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
                               : source_of(panels, plain_right, 0, strip.to);
       words.prefetch = ahead.data;
       words.prefetch_step = ahead.step;
-      multiply(words, row_span.size(), strip.size(), ahead.next_run);
+      multiply(panels.are_halves ? code_.halves->multipliers : code_.multipliers, words, row_span.size(),
+               strip.size(), ahead.next_run);
     }
   }
 }
 
-void ProductBlocks::multiply(MultiplyWords words, std::int64_t height, std::int64_t width,
-                             std::int64_t next_run) const {
+void ProductBlocks::multiply(const Multipliers& tiles, MultiplyWords words, std::int64_t height,
+                             std::int64_t width, std::int64_t next_run) const {
   constexpr std::int64_t kRows = Multipliers::kRows;
   for (std::int64_t runs_left = bytes(width_) / kCacheLine; height > 0; --runs_left) {
     // The last two tiles share the remainder, since a tile of one or two rows would wait on its own sums.
     const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
     if (runs_left <= 0) words.prefetch_step = 0;
-    call(code_.multipliers.for_tile(tile_rows, width), words);
+    call(tiles.for_tile(tile_rows, width), words);
     words.row_offsets += tile_rows;
     words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
     if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);

@@ -26,7 +26,7 @@ struct Panels {
   std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
   Span columns{};
   bool are_packed = false;  ///< If not, each is packed as it is needed.
-  bool are_halves = false;  ///< Each is widened for its use.
+  bool are_halves = false;  ///< Of 16-bit floats, in a float32 product.
 };
 
 /// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
@@ -87,7 +87,8 @@ class ProductBlocks {
            const Panels& panels, std::byte* result, std::byte* memory) const;
   void finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result,
               std::byte* memory) const;
-  void multiply(MultiplyWords words, std::int64_t height, std::int64_t width, std::int64_t next_run) const;
+  void multiply(const Multipliers& tiles, MultiplyWords words, std::int64_t height, std::int64_t width,
+                std::int64_t next_run) const;
 
   const ProductCode& code_;
   const std::int64_t width_;

@@ -20,13 +20,13 @@ bool runs_along(const Program& program, const Block& nest, AxisList axes) {
   return std::ranges::count(axes, innermost) > 0;
 }
 
-const HalfCasts* casts_of_right(const Program& program, const InstructionSet& set) {
+const HalfPanels* halves_of_right(const Program& program, const InstructionSet& set) {
   const Value& right = program.values[program.product.right];
   if (right.kind != ValueKind::Apply || right.op != ScalarOp::Cast ||
       !program.is_plain_load(right.operands[0]))
     return nullptr;
   const DType stored = program.values[right.operands[0]].dtype;
-  return is_16_bit_float(stored) ? &half_casts(stored, set) : nullptr;
+  return is_16_bit_float(stored) ? &half_panels(stored, set) : nullptr;
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ ProductCode::ProductCode(const Program& program)
     : CompiledProgram(program),
       element_bytes(size_of(program.values[program.product.value].dtype)),
       in_pairs(multiplies_pairs(program, set)),
-      halves(in_pairs ? nullptr : casts_of_right(program, set)),
+      halves(in_pairs ? nullptr : halves_of_right(program, set)),
       left(code->function<Entry>("left")),
       right(code->function<Entry>("right")),
       multipliers(

@@ -31,7 +31,7 @@ struct ProductCode : CompiledProgram {
   /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
   const bool in_pairs;
   /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
-  const HalfCasts* const halves;
+  const HalfPanels* const halves;
   Entry* const left;
   Entry* const right;
   const Multipliers& multipliers;
