@@ -40,6 +40,6 @@ def hardware(device: str) -> str:
 def limits(device: str) -> dict[str, float]:
     """The CPU's bandwidth and multiply-add rate, if the program that measures them is built."""
     program = BUILD / "bin" / "tarry_limits"
-    return (
-        dict(json.loads(subprocess.check_output([program]))) if device == "cpu" and program.exists() else {}
-    )
+    if device != "cpu" or not program.exists():
+        return {}
+    return dict(json.loads(subprocess.check_output([program], env=os.environ | {"OMP_PROC_BIND": "true"})))

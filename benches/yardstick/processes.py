@@ -27,7 +27,9 @@ def environment(engine: str, device: str, scratch: Path, kept: Path | None = Non
         search = filter(None, [os.environ.get("PYTHONPATH"), str(BUILD / "python")])
         return {"TARRY_CACHE_DIR": str(scratch / engine), "PYTHONPATH": os.pathsep.join(search)}
     caches = {"TORCHINDUCTOR_CACHE_DIR": str((kept or scratch) / engine)}
-    return PEER_SETTINGS | caches | {"JAX_PLATFORMS": device}
+    # PyTorch is faster with its threads pinned. In the others this would pin the main thread, and all that it starts.
+    pinning = {"OMP_PROC_BIND": str(engine.startswith("torch")).lower()}
+    return PEER_SETTINGS | caches | pinning | {"JAX_PLATFORMS": device}
 
 
 def replies(script: str, job: dict[str, Any], variables: dict[str, str]) -> Iterator[Any]:
