@@ -52,7 +52,7 @@ void emit_turn(Ir& ir, DType dtype) {
     for (int step = 0; step < size; ++step) {
       const Place source = from + (line(column, step, columns) * from_pitch + row);
       lines.push_back(load(source, size, read_mask));
-      if (is_whole) prefetch(source + from_pitch * size, 2);
+      if (is_whole) prefetch(source + from_pitch * size, 1);
     }
     lines = transposed(lines);
     for (int step = size - 1; step >= 0; --step)

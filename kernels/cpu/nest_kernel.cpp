@@ -12,6 +12,9 @@ namespace {
 constexpr std::int64_t kTasksPerThread = 8;
 /// A box with turned loads must fit the second-level cache, and have rows long enough to prefetch.
 constexpr std::int64_t kTurnedSide = 256;
+/// Tensors that are in the caches need no long rows, and a box that fits the first level is quicker.
+constexpr std::int64_t kCachedTurnedRows = 32;
+constexpr std::int64_t kMostCachedPoints = 1 << 20;
 /// What a step costs outside lanes, against an element in them.
 constexpr int kScalarCost = 12;
 
@@ -33,8 +36,9 @@ class NestKernel final : public ProgramKernel {
     Workspace workspace;
     reserve(workspace);
     workspace.allocate(threads);
-    parallel_for(tasks, threads,
-                 [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); }, TaskOrder::ToAndFro);
+    parallel_for(
+        tasks, threads, [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); },
+        TaskOrder::ToAndFro);
   }
 
   double prepare_rows(const Launch& launch, AxisList row_axes, std::int64_t most_rows,
@@ -90,12 +94,16 @@ class NestKernel final : public ProgramKernel {
   /// Shrinks the box from the outermost axis in, until there are about as many as wanted, and counts them.
   std::int64_t cut_boxes(const Launch& launch, std::int64_t wanted) {
     if (wanted == 1 && turned_.empty()) return 1;
+    const bool is_cached = compiled_.points(parallel_, launch) <= kMostCachedPoints;
     std::int64_t tasks = 1;
     for (const AxisId axis : parallel_) {
       const std::int64_t extent = compiled_.extent(axis, launch);
       std::int64_t pieces = divide_up(wanted, tasks);
-      if (turned_.has(axis)) pieces = std::max(divide_up(extent, kTurnedSide), std::min<std::int64_t>(pieces, 2));
-      const std::int64_t unit = lanes_.has(axis) || turned_.has(axis) ? kWidestLanes / 2 : 1;
+      if (turned_.has(axis))
+        pieces = divide_up(extent, is_cached && !lanes_.has(axis) ? kCachedTurnedRows : kTurnedSide);
+      const std::int64_t unit = lanes_.has(axis)    ? kWidestLanes / 2
+                                : turned_.has(axis) ? kCachedTurnedRows
+                                                    : 1;
       box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
       tasks *= divide_up(extent, box_[axis]);
     }

@@ -14,13 +14,15 @@ ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("TARRY_BUILD", ROOT / "build"))
 
 
-@pytest.mark.parametrize("page", ["operations.md", "python.md"])
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "least"), [("README.md", 5), ("docs/operations.md", 11), ("docs/python.md", 11)]
+)
+def test_examples_run(page, least, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = re.sub("^```.*", "", (ROOT / "docs" / page).read_text(), flags=re.MULTILINE)
+    text = re.sub("^```.*", "", (ROOT / page).read_text(), flags=re.MULTILINE)
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
-    assert results.attempted > 10
+    assert results.attempted >= least
     assert results.failed == 0
 
 
