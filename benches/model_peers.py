@@ -50,7 +50,7 @@ def logits(folder: Path, tokens: list[int], dtype: str) -> Any:
     return language_model(folder, dtype)(torch.tensor([tokens])).logits[0].numpy()
 
 
-class Embedder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class Embedder(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.bert = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False)
@@ -60,7 +60,7 @@ class Embedder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         return torch.nn.functional.normalize((states * attention_mask[..., None]).sum(1))
 
 
-class Classifier(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class Classifier(torch.nn.Module):  # type: ignore[misc]
     """It works with channels last, which suits PyTorch best."""
 
     def __init__(self, folder: Path) -> None:
@@ -74,7 +74,8 @@ class Classifier(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
 @cache
 def batched_model(name: str, folder: Path) -> Any:
-    return {"minilm": Embedder, "resnet": Classifier}[name](folder).eval()
+    kind = Embedder if name == "minilm" else Classifier
+    return kind(folder).eval()
 
 
 def batch_inputs(name: str, folder: Path, batch: int) -> Arrays:
@@ -91,7 +92,7 @@ def batch_inputs(name: str, folder: Path, batch: int) -> Arrays:
 
 def eager(name: str, folder: Path, inputs: Arrays) -> Callable[[], Any]:
     model, tensors = batched_model(name, folder), [torch.from_numpy(array) for array in inputs.values()]
-    return torch.inference_mode()(lambda: model(*tensors).numpy())  # type: ignore[no-any-return, unused-ignore]
+    return torch.inference_mode()(lambda: model(*tensors).numpy())  # type: ignore[no-any-return]
 
 
 def export(name: str, folder: Path, inputs: Arrays, path: Path) -> None:
