@@ -41,8 +41,8 @@ void define_patterns(nb::module_& module) {
       "endpoint"_a = true, "`num` evenly spaced values.");
   module.def(
       "eye",
-      [](std::int64_t rows, std::optional<std::int64_t> columns, const nb::int_& k,
-         std::optional<DType> dtype, Device device) {
+      [](std::int64_t rows, std::optional<std::int64_t> columns, nb::handle k, std::optional<DType> dtype,
+         Device device) {
         const std::int64_t clamped = PyNumber_AsSsize_t(k.ptr(), nullptr);
         if (PyErr_Occurred() != nullptr) throw nb::python_error();
         return eye(rows, columns, clamped, dtype.value_or(DType::Float32), device, here());
