@@ -28,6 +28,9 @@ BUILD = Path(os.environ.get("TARRY_BUILD", Path(__file__).parents[1] / "build"))
 SCRATCH = BUILD / "models"
 OUTPUT = SCRATCH / "out.npy"
 THREADS = int(os.environ.get("TARRY_THREADS", len(os.sched_getaffinity(0))))
+# Peers get a malloc that keeps its huge pages, or page faults would hide their speed.
+MALLOC = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
+OUR_SETTINGS = {"TARRY_THREADS": str(THREADS), "GLIBC_TUNABLES": ""}
 PROMPTS = [
     "The quickest way to learn a new language is",
     "In 1969, two astronauts",
@@ -112,7 +115,7 @@ class Case:
 
     def tarry(self, *arguments: object) -> Any:
         command = [str(part) for part in (BUILD / "bin" / f"tarry_{self.program}", self.weights, *arguments)]
-        return json.loads(subprocess.check_output(command, env=os.environ | {"TARRY_THREADS": str(THREADS)}))
+        return json.loads(subprocess.check_output(command, env=os.environ | OUR_SETTINGS))
 
     def logits(self, tokens: Any, *options: str) -> Any:
         self.tarry(listed(tokens), "--count=1", "--output", OUTPUT, *options)
@@ -211,7 +214,7 @@ class Gguf(Case):
         def theirs(prompt: int, steps: int) -> float:
             """With or without flash attention, whichever is quicker."""
             report = self.llama_cpp(
-                "llama-bench", "-r", 1, "-fa", "0,1", "-o", "json", "-p", prompt, "-n", steps
+                "llama-bench", "-r", 1, "-fa", "0,1", "-mmp", 0, "-o", "json", "-p", prompt, "-n", steps
             )
             return float(max(run["avg_ts"] for run in json.loads(report.stdout)))
 
@@ -298,6 +301,8 @@ def main() -> int:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
+    if os.environ.get("GLIBC_TUNABLES") != MALLOC:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": MALLOC})
     SCRATCH.mkdir(exist_ok=True)
     all_right = True
     for case in CASES:
