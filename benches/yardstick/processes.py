@@ -27,7 +27,7 @@ def environment(engine: str, device: str, scratch: Path, kept: Path | None = Non
         search = filter(None, [os.environ.get("PYTHONPATH"), str(BUILD / "python")])
         return {"TARRY_CACHE_DIR": str(scratch / engine), "PYTHONPATH": os.pathsep.join(search)}
     caches = {"TORCHINDUCTOR_CACHE_DIR": str((kept or scratch) / engine)}
-    # PyTorch is faster with its threads pinned. In the others this would pin the main thread, and all that it starts.
+    # PyTorch is faster with its threads pinned. The others would inherit the main thread's one core.
     pinning = {"OMP_PROC_BIND": str(engine.startswith("torch")).lower()}
     return PEER_SETTINGS | caches | pinning | {"JAX_PLATFORMS": device}
 
