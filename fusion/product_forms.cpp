@@ -52,10 +52,11 @@ bool is_matrix_product(const FlowOp& op, const Dataflow& flow, const Target& tar
   const std::vector<Size> domain = flow.domain(op);
   const DimSet depth = (left | right) & op.dims;
   const DimSet sides = rows | columns | depth;
-  // Either operand may be a tiny matrix, and the other too.
-  if (fix_if_tiny(domain, sides, kTinyProduct, flow) ||
-      fix_if_tiny(domain, columns | depth, kTinyProduct, flow) ||
-      fix_if_tiny(domain, rows | depth, kTinyProduct, flow) || are_many_and_small(domain, sides, flow)) {
+  if (fix_if_tiny(domain, sides, kTinyProduct, flow) || are_many_and_small(domain, sides, flow)) return false;
+  // One operand alone may be a tiny matrix. A short prompt's attention is too little work to compile for.
+  if (flow.sizes().product(domain) > target.serial_work &&
+      (fix_if_tiny(domain, columns | depth, kTinyProduct, flow) ||
+       fix_if_tiny(domain, rows | depth, kTinyProduct, flow))) {
     return false;
   }
   const auto points = [&](DimSet dims) {

@@ -68,6 +68,19 @@ TEST_CASE("after a warm-up no length or position compiles, and the cache is writ
   CHECK(serving.copies_forced == 0);
 }
 
+TEST_CASE("attention at GPT-2's width has no kernels of its own for two or three tokens", "[cpu]") {
+  const auto attend = [](std::int64_t tokens) {
+    const Tensor x = testing::sample({12, tokens, 64});
+    eval(nn::attention(x, x, x, {.causal = true}));
+  };
+  attend(4);
+  const Stats shorter = stats_during([&] {
+    attend(3);
+    attend(2);
+  });
+  CHECK(shorter.kernels_compiled + shorter.kernels_loaded == 0);
+}
+
 TEST_CASE("a late step neither copies the cache nor repeats its grouped heads", "[large]") {
   const Llama model({});
   KvCache cache = model.make_cache(2048);
