@@ -9,6 +9,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include "graph/dtype_traits.h"
+#include "graph/rounding.h"
 #include "kernels/sort.h"
 #include "runtime/thread_pool.h"
 
@@ -253,7 +254,7 @@ void sort_rows(const DenseTensor& rows, const DenseTensor& result, bool descendi
   const int parts = shares_rows ? std::min(threads(), kMostParts) : 1;
   const std::int64_t rows_per_task =
       shares_rows ? count : std::max<std::int64_t>(1, kElementsPerTask / length);
-  const std::int64_t tasks = (count + rows_per_task - 1) / rows_per_task;
+  const std::int64_t tasks = divide_up(count, rows_per_task);
 
   // Tasks must not throw, so their memory is allocated here.
   std::vector<Sorter> sorters;

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "graph/rounding.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/executor.h"
 #include "runtime/thread_pool.h"
@@ -11,7 +12,7 @@ namespace {
 
 void copy_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
   constexpr std::int64_t kShare = 1 << 20;
-  parallel_for((bytes + kShare - 1) / kShare, [&](std::int64_t share, int /*thread*/) {
+  parallel_for(divide_up(bytes, kShare), [&](std::int64_t share, int /*thread*/) {
     const std::int64_t start = share * kShare;
     std::memcpy(to + start, from + start, std::min(kShare, bytes - start));
   });

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "graph/fail.h"
+#include "graph/rounding.h"
 
 namespace tarry::cuda {
 
@@ -29,7 +30,7 @@ std::byte* Staging::reserve(std::size_t bytes, StreamHandle stream) {
   if (half.idle == nullptr) half.idle = make_event();
   if (half.data == nullptr) half.data = allocate_pinned(kHalfBytes);
   constexpr std::size_t kAlignment = 256;
-  return half.data + std::exchange(used_, (used_ + bytes + kAlignment - 1) / kAlignment * kAlignment);
+  return half.data + std::exchange(used_, round_up(used_ + bytes, kAlignment));
 }
 
 void Staging::upload(Address to, std::span<const std::byte> from, StreamHandle stream) {
