@@ -217,7 +217,10 @@ Tensor bitcast(const Tensor& x, DType dtype, CallSite site) {
   if (size_of(x.dtype()) != size_of(dtype) || x.dtype() == DType::Bool || dtype == DType::Bool) {
     reject(ErrorKind::Type, "{} cannot be read as {}", x.dtype(), dtype);
   }
-  return x.dtype() == dtype ? detach(x) : primitive::map(ScalarOp::Bitcast, x, dtype);
+  if (x.dtype() == dtype) return detach(x);
+  if (const Node* const node = Handle::node(x); node->is(Node::State::Ready))
+    return from_storage(node->storage, x.shape(), dtype, x.device(), Call::site());
+  return primitive::map(ScalarOp::Bitcast, x, dtype);
 }
 
 Tensor copy(const Tensor& x, CallSite site) {

@@ -74,7 +74,10 @@ class NestKernel final : public ProgramKernel {
       if (program.parallel.has(loop.axis)) parallel_.push_back(loop.axis);
       if (loop.lanes) lanes_.add(loop.axis);
       AxisSet inside = open | AxisSet::of(loop.axis);
-      if (const AxisId part = program.axes[loop.axis].part; part != kNoAxis) inside.remove(part);
+      if (const AxisId part = program.axes[loop.axis].part; part != kNoAxis) {
+        inside.remove(part);
+        parts_.add(part);
+      }
       survey(loop.body, inside, in_lanes || loop.lanes);
     }
     costs_.push_back({open, in_lanes ? cost : cost * kScalarCost});
@@ -106,6 +109,8 @@ class NestKernel final : public ProgramKernel {
                                                     : 1;
       box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
       tasks *= divide_up(extent, box_[axis]);
+      // The parts of a split fold are each one stretch of memory, which further cuts would break up.
+      if (parts_.has(axis) && tasks * kTasksPerThread >= wanted) break;
     }
     return tasks;
   }
@@ -152,6 +157,7 @@ class NestKernel final : public ProgramKernel {
   std::vector<AxisId> parallel_;  ///< Outermost first.
   AxisSet lanes_;
   AxisSet turned_;
+  AxisSet parts_;
   std::vector<Entry*> turners_;
 
   // Of the present launch.

@@ -33,6 +33,12 @@ TEST_CASE("making tensors") {
   expect(one_hot(asarray({2, 5}), 3), {2, 3}, {0, 0, 1, 0, 0, 0});
   check_values(astype(floats({-1.9, 300, kNaN}), DType::Int8), {-1, 127, 0});
   check_values(bitcast(floats({1}), DType::Int32), {0x3F800000});
+  check_values(bitcast(floats({1}) * 2, DType::Int32), {0x40000000});
+  Tensor source = floats({1, 2});
+  const Tensor bits = bitcast(source, DType::Int32);
+  CHECK(stats_during([&] { eval(bits); }).kernels_launched == 0);
+  eval(source += 1);
+  check_values(bits, {0x3F800000, 0x40000000});
 }
 
 TEST_CASE("views") {
