@@ -63,7 +63,10 @@ void ValueEmitter::fetch_ahead(const Prefetch& wanted) {
   Place ahead = first_place(wanted.buffer, wanted.offsets.front());
   for (const ValueId other : wanted.offsets | std::views::drop(1))
     ahead.offset = greater(ahead.offset, affine(other));
-  ahead = ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps;
+  fetch_lines(ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps);
+}
+
+void ValueEmitter::fetch_lines(const Place& ahead) const {
   for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(ahead.dtype))
     prefetch(ahead + lane, 1);
 }
@@ -135,6 +138,11 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
     return step != 0 ? load(first, lanes.count, mask, step)
                      : load(scattered_place(buffer, offset), lanes.count, mask);
   };
+  if (step == 1 && !lanes.mask && !program_.is_plain(offset)) {
+    // A row that was looked up is far from the last one, so the rest of it is asked for at once.
+    const Reg rest = ranges[lanes.axis].to - counters[lanes.axis] - lanes.count;
+    fetch_lines(first + lesser(rest, rest.like(lanes.count)));
+  }
   if (!condition) return load_where(lanes.mask);
   // A load that no lane wants is skipped: a gather costs as much with none, and a masked load far more if it
   // points at a page that is not there.

@@ -52,6 +52,7 @@ class ValueEmitter {
   Reg argument(ValueId id);
   Reg within(const Value& value);
   Reg checked(const Value& value);
+  void fetch_lines(const Place& ahead) const;
   Reg read(int buffer, ValueId offset, const Reg& condition);
   Place scattered_place(int buffer, ValueId offset);
   bool steps_through_lanes(ValueId id) const;

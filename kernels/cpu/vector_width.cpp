@@ -26,7 +26,8 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
     const bool is_store = statement.kind == Statement::Kind::Store;
     const Value& value = program.values[is_store ? program.stores[statement.id].value : statement.id];
     if (value.kind == ValueKind::Affine || value.kind == ValueKind::Axis) continue;
-    body.widest_element = std::max(body.widest_element, size_of(value.dtype));
+    if (is_store || value.varies.has(lanes))
+      body.widest_element = std::max(body.widest_element, size_of(value.dtype));
     if (statement.kind != Statement::Kind::Compute || !value.varies.has(lanes)) continue;
     const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
     const bool divides_integers =
