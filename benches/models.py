@@ -156,7 +156,7 @@ class Generator(Case):
         prompt = self.tokens(PROMPTS[0])
 
         def ours() -> float:
-            run = self.tarry(listed(prompt), "--count=64", "--repeat=2")
+            run = self.tarry(listed(prompt), "--count=64", "--repeat=3")
             reading = len(prompt) / run["prompt_tokens_per_second"]
             return float(64 / (reading + 63 / run["decode_tokens_per_second"]))
 
@@ -209,7 +209,7 @@ class Gguf(Case):
 
     def races(self) -> Iterator[Race]:
         def ours(figure: str, *arguments: str) -> float:
-            return float(self.tarry("--int8-activations", "--repeat=2", *arguments)[figure])
+            return float(self.tarry("--int8-activations", "--repeat=3", *arguments)[figure])
 
         def theirs(prompt: int, steps: int) -> float:
             """With or without flash attention, whichever is quicker."""
@@ -271,7 +271,7 @@ class Batched(Case):
         return float(self.on_batch(batch, f"--repeat={repeats}")["milliseconds"])
 
     def races(self) -> Iterator[Race]:
-        for batch, repeats in [(1, 21), (16, 3)]:
+        for batch, repeats in [(1, 21), (16, 5)]:
             ours = partial(self.milliseconds, batch, repeats)
             yield Race(f"{self.name}, batch {batch}", "ms", ours, partial(self.peers_on, batch, repeats))
 
