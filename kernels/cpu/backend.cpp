@@ -1,8 +1,8 @@
 #include "kernels/cpu/backend.h"
 
-#include "kernels/cpu/emit.h"
-#include "kernels/cpu/kernel.h"
-#include "kernels/cpu/quantized_kernel.h"
+#include "kernels/cpu/launch/kernel.h"
+#include "kernels/cpu/launch/quantized_kernel.h"
+#include "kernels/cpu/loops/emit.h"
 #include "kernels/cpu/thresholds.h"
 
 namespace tarry::cpu {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/jit/instruction_set.h"
 #include "tarry/tarry.h"
 #include "tests/support/harness.h"
 

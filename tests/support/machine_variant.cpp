@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/jit/instruction_set.h"
 
 namespace tarry::testing {
 

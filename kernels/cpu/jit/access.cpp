@@ -1,0 +1,158 @@
+#include "kernels/cpu/jit/access.h"
+
+#include <fmt/format.h>
+
+namespace tarry::cpu {
+namespace {
+
+DType stored_as(DType dtype) { return dtype == DType::Bool ? DType::UInt8 : dtype; }
+
+/// How LLVM's masked intrinsics take their memory.
+struct Masked {
+  Masked(const Place& place, const Reg& data, const Reg& mask)
+      : scattered(place.offset.lanes > 1),
+        pointer_type(scattered ? fmt::format("<{} x ptr>", data.lanes) : "ptr"),
+        suffix(fmt::format("{}.{}p0", suffix_of(data), scattered ? fmt::format("v{}", data.lanes) : "")),
+        types(fmt::format("{}, i32, {}", pointer_type, type_of(DType::Bool, data.lanes))),
+        arguments(fmt::format("{} {}, i32 1, {}", pointer_type, place.pointer().name,
+                              typed(spread(mask ? mask : data.ir->literal(true, DType::Bool), data.lanes)))) {
+  }
+
+  bool scattered;
+  std::string pointer_type;
+  std::string suffix;
+  std::string types;
+  std::string arguments;
+};
+
+Reg load_stored(const Place& place, int lanes, const Reg& mask) {
+  Ir& ir = *place.offset.ir;
+  const DType dtype = stored_as(place.dtype);
+  const std::string type = type_of(dtype, lanes);
+  if (!mask && place.offset.lanes == 1)
+    return ir.emit(dtype, lanes, fmt::format("load {}, ptr {}, align 1", type, place.pointer().name));
+  if (lanes == 1) {
+    const Variable value = ir.variable(ir.literal(0, dtype));
+    ir.branch(any_lane(mask), [&] { value.set(load_stored(place, 1, {})); });
+    return value.get();
+  }
+  const Masked masked(place, {&ir, "", dtype, lanes}, mask);
+  const std::string name =
+      fmt::format("@llvm.masked.{}.{}", masked.scattered ? "gather" : "load", masked.suffix);
+  ir.declare(fmt::format("declare {} {}({}, {})", type, name, masked.types, type));
+  return ir.emit(dtype, lanes,
+                 fmt::format("call {} {}({}, {} zeroinitializer)", type, name, masked.arguments, type));
+}
+
+void store_stored(const Place& place, const Reg& data, const Reg& mask) {
+  Ir& ir = *data.ir;
+  if (!mask && place.offset.lanes == 1)
+    return ir.emit(fmt::format("store {}, ptr {}, align 1", typed(data), place.pointer().name));
+  const Masked masked(place, data, mask);
+  const std::string name =
+      fmt::format("@llvm.masked.{}.{}", masked.scattered ? "scatter" : "store", masked.suffix);
+  ir.declare(fmt::format("declare void {}({}, {})", name, type_of(data.dtype, data.lanes), masked.types));
+  ir.emit(fmt::format("call void {}({}, {})", name, typed(data), masked.arguments));
+}
+
+/// Lanes that lie `step` apart take up as many vectors of memory. This is one of those, with 0 in the gaps.
+Reg spaced_out(const Reg& x, int step, int vector) {
+  std::vector<int> picks(x.lanes);
+  for (int lane = 0, at = vector * x.lanes; lane < x.lanes; ++lane, ++at)
+    picks[lane] = at % step == 0 ? at / step : x.lanes;
+  return pick_lanes(x, spread(x.like(0), x.lanes), picks);
+}
+
+/// Calls `access(place, mask, first lane)` for each register's worth of the lanes, and joins the results.
+Reg by_register(const Place& place, int lanes, const Reg& mask, int step, auto access) {
+  Ir& ir = *place.offset.ir;
+  const int width = std::min(lanes, ir.set().vector_bytes / size_of(place.dtype));
+  int first = -width;
+  return in_pieces({spread(mask ? mask : ir.literal(true, DType::Bool), lanes)}, width,
+                   [&](const std::vector<Reg>& piece) {
+                     first += width;
+                     return access(place + std::int64_t{first} * step, piece[0], first);
+                   });
+}
+
+Reg load_spaced(const Place& start, int all_lanes, const Reg& mask, int step) {
+  return by_register(start, all_lanes, mask, step, [&](const Place& place, const Reg& wanted, int /*first*/) {
+    const int lanes = wanted.lanes;
+    Reg gathered;
+    std::vector<int> picks(lanes);
+    for (int vector = 0; vector < step; ++vector) {
+      // Without a mask, only the gap after the last element might not exist.
+      const Reg loaded = load_stored(place + std::int64_t{vector} * lanes, lanes,
+                                     mask || vector == step - 1 ? spaced_out(wanted, step, vector) : Reg());
+      for (int lane = 0; lane < lanes; ++lane)
+        picks[lane] = lane * step / lanes == vector ? lanes + lane * step % lanes : lane;
+      gathered = pick_lanes(gathered ? gathered : loaded, loaded, picks);
+    }
+    return gathered;
+  });
+}
+
+void store_spaced(const Place& start, const Reg& data, const Reg& mask, int step) {
+  by_register(start, data.lanes, mask, step, [&](const Place& place, const Reg& wanted, int first) {
+    for (int vector = 0; vector < step; ++vector) {
+      store_stored(place + std::int64_t{vector} * wanted.lanes,
+                   spaced_out(slice(data, first, wanted.lanes), step, vector),
+                   spaced_out(wanted, step, vector));
+    }
+    return wanted;
+  });
+}
+
+Reg reversed(const Reg& x) { return x.lanes == 1 ? x : slice(x, x.lanes - 1, x.lanes, -1); }
+
+}  // namespace
+
+Pointer Place::pointer() const {
+  return {offset.ir
+              ->emit(DType::Int64, offset.lanes,
+                     fmt::format("getelementptr {}, ptr {}, {}", type_of(stored_as(dtype)), base.name,
+                                 typed(offset)))
+              .name};
+}
+
+Reg Place::address() const {
+  return offset.ir->emit(DType::Int64, 1, fmt::format("ptrtoint ptr {} to i64", pointer().name));
+}
+
+Reg load(const Place& place, int lanes, const Reg& mask, int step) {
+  const Reg value = step == 1    ? load_stored(place, lanes, mask)
+                    : step == -1 ? reversed(load_stored(place + (1 - lanes), lanes, reversed(mask)))
+                                 : load_spaced(place, lanes, mask, step);
+  return place.dtype == DType::Bool ? value > 0 : value;
+}
+
+void store(const Place& place, const Reg& value, const Reg& mask, int step) {
+  const Reg data = convert(value, stored_as(value.dtype));
+  if (step == 1) return store_stored(place, data, mask);
+  if (step == -1) return store_stored(place + (1 - data.lanes), reversed(data), reversed(mask));
+  store_spaced(place, data, mask, step);
+}
+
+void stream(const Place& place, const Reg& value) {
+  const Reg data = convert(value, stored_as(value.dtype));
+  value.ir->declare("!0 = !{i32 1}");
+  value.ir->emit(
+      fmt::format("store {}, ptr {}, align 64, !nontemporal !0", typed(data), place.pointer().name));
+}
+
+void prefetch(const Place& place, int level) {
+  Ir& ir = *place.offset.ir;
+  ir.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)");
+  ir.emit(fmt::format("call void @llvm.prefetch.p0(ptr {}, i32 0, i32 {}, i32 1)", place.pointer().name,
+                      4 - level));
+}
+
+Reg lanes_between(const Reg& first, const Reg& end, int lanes) {
+  const auto clamped = [&](const Reg& x) {
+    return convert(lesser(greater(x, x.like(0)), x.like(lanes)), DType::UInt32);
+  };
+  const Reg from = clamped(first);
+  return first.ir->iota(DType::UInt32, lanes) - from < clamped(greater(end, first)) - from;
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tarry::cpu {
+
+/// Every generated function takes one array of words.
+using Entry = void(const std::int64_t* words);
+
+template <class Arguments>
+void call(Entry* entry, const Arguments& words) {
+  entry(reinterpret_cast<const std::int64_t*>(&words));
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/rounding.h"
+#include "kernels/backend.h"
+#include "kernels/cpu/jit/jit.h"
+#include "kernels/cpu/loops/emit.h"
+
+namespace tarry::cpu {
+
+/// Streaming stores are not ordered with others, so a thread must fence them before it says it is done.
+inline void finish_streaming() {
+#ifdef __x86_64__
+  __builtin_ia32_sfence();
+#endif
+}
+
+/// A run of the points of some axes, flattened with the last one fastest.
+struct Span {
+  std::int64_t from;
+  std::int64_t to;
+  std::int64_t size() const { return to - from; }
+};
+using AxisList = std::span<const AxisId>;
+
+/// A program's machine code, and what every way of running it needs.
+class CompiledProgram {
+ public:
+  explicit CompiledProgram(const Program& program);
+
+  std::int64_t extent(AxisId axis, const Launch& launch) const {
+    return program.integer(program.axes[axis].extent, launch.arguments);
+  }
+
+  std::int64_t points(AxisList axes, const Launch& launch) const;
+
+  /// A span is a few boxes: the end of one row, whole rows, and the start of another. This puts each in the
+  /// words, and calls `visit`.
+  void for_each_box(AxisList axes, Span span, const Launch& launch, std::int64_t* thread_words,
+                    const auto& visit) const {
+    if (axes.empty()) return visit();
+    const std::int64_t row = points(axes.subspan(1), launch);
+    while (span.from < span.to) {
+      const auto [index, start] = row == 1 ? std::ldiv_t{span.from, 0} : std::div(span.from, row);
+      const std::int64_t rows = row == 1     ? span.size()
+                                : start == 0 ? std::max<std::int64_t>(1, span.size() / row)
+                                             : 1;
+      thread_words[words.from(axes.front())] = index;
+      thread_words[words.to(axes.front())] = index + rows;
+      for_each_box(axes.subspan(1), {start, std::min(row, start + span.size())}, launch, thread_words, visit);
+      span.from = (index + rows) * row;
+    }
+  }
+
+  /// A thread's words for a launch, with a box that covers everything.
+  int word_count() const { return words.area(static_cast<int>(areas.size())); }
+  void start_words(const Launch& launch, std::int64_t* thread_words) const;
+
+  /// How many threads it pays to wake for so many additions.
+  static int threads_for(double work);
+
+  const Program& program;
+  const InstructionSet& set;
+  const Words words;
+  std::vector<Area> areas;
+  std::shared_ptr<const Code> code;
+  Entry* body;
+
+ private:
+  std::int64_t streaming_stores(const Launch& launch) const;
+};
+
+/// Memory for each thread of a launch, in pieces that are aligned to cache lines. A little is on the stack.
+class Workspace {
+ public:
+  Workspace() {}  // NOLINT(modernize-use-equals-default): that would zero the local memory.
+
+  /// Adds a piece, and tells where in a thread's memory it is.
+  std::int64_t reserve(std::int64_t bytes) {
+    return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, 64));
+  }
+  void allocate(int threads);
+  std::byte* of(int thread) const { return memory_ + thread * thread_bytes_; }
+
+ private:
+  std::int64_t thread_bytes_ = 0;
+  std::byte* memory_ = nullptr;
+  BufferRef pooled_;
+  alignas(64) std::array<std::byte, 16 << 10> local_;
+};
+
+}  // namespace tarry::cpu

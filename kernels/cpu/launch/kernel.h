@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/cpu/launch/compiled_program.h"
+
+namespace tarry::cpu {
+
+/// The kernel for one program. It can also be a stage of a larger one, and then runs a few rows at a time.
+class ProgramKernel : public Kernel {
+ public:
+  /// Reserves each thread's memory for a launch, and estimates the work of all the rows, in additions.
+  virtual double prepare_rows(const Launch& launch, AxisList row_axes, std::int64_t most_rows,
+                              Workspace& workspace) = 0;
+  /// `is_first` says that the thread's memory holds nothing of this launch yet.
+  virtual void run_rows(const Launch& launch, AxisList row_axes, Span rows, std::byte* memory,
+                        bool is_first) const = 0;
+};
+
+/// Cuts the parallel axes into boxes for the threads.
+std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program);
+std::unique_ptr<ProgramKernel> make_product_kernel(const Program& program);
+
+inline std::unique_ptr<ProgramKernel> make_kernel(const Program& program) {
+  return program.product ? make_product_kernel(program) : make_nest_kernel(program);
+}
+
+std::unique_ptr<Kernel> make_staged_kernel(const Step& step);
+
+}  // namespace tarry::cpu

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cpu/launch/kernel.h"
+#include "kernels/cpu/tiles/turn.h"
+#include "runtime/thread_pool.h"
+
+namespace tarry::cpu {
+namespace {
+
+/// Enough that a thread which is held up can be relieved by the others.
+constexpr std::int64_t kTasksPerThread = 8;
+/// A box with turned loads must fit the second-level cache, and have rows long enough to prefetch.
+constexpr std::int64_t kTurnedSide = 256;
+/// Tensors that are in the caches need no long rows, and a box that fits the first level is quicker.
+constexpr std::int64_t kCachedTurnedRows = 32;
+constexpr std::int64_t kMostCachedPoints = 1 << 20;
+/// What a step costs outside lanes, against an element in them.
+constexpr int kScalarCost = 12;
+
+class NestKernel final : public ProgramKernel {
+ public:
+  explicit NestKernel(const Program& program)
+      : compiled_(program), box_(program.axes.size()), area_places_(compiled_.areas.size()) {
+    survey(program.body, {}, false);
+    for (const Area& area : compiled_.areas) {
+      turners_.push_back(area.turned ? turn_function(area.bytes, compiled_.set) : nullptr);
+      if (area.turned) turned_ |= area.over;
+    }
+  }
+
+  void launch(Executor& /*executor*/, const Launch& launch) override {
+    const int threads = CompiledProgram::threads_for(work(launch));
+    const std::int64_t tasks = cut_boxes(launch, threads == 1 ? 1 : threads * kTasksPerThread);
+
+    Workspace workspace;
+    reserve(workspace);
+    workspace.allocate(threads);
+    parallel_for(
+        tasks, threads, [&](std::int64_t task, int thread) { run(launch, task, workspace.of(thread)); },
+        TaskOrder::ToAndFro);
+  }
+
+  double prepare_rows(const Launch& launch, AxisList row_axes, std::int64_t most_rows,
+                      Workspace& workspace) override {
+    const double total = work(launch);
+    for (const AxisId axis : row_axes) box_[axis] = std::min(box_[axis], most_rows);
+    reserve(workspace);
+    return total;
+  }
+
+  void run_rows(const Launch& launch, AxisList row_axes, Span rows, std::byte* memory,
+                bool /*is_first*/) const override {
+    std::int64_t* const words = start_words(launch, memory);
+    compiled_.for_each_box(row_axes, rows, launch, words, [&] { compiled_.body(words); });
+    if (words[compiled_.words.streaming()] != 0) finish_streaming();
+  }
+
+ private:
+  struct Cost {
+    AxisSet axes;
+    int each;
+  };
+
+  void survey(const Block& block, AxisSet open, bool in_lanes) {
+    const Program& program = compiled_.program;
+    int cost = 1;
+    for (const Statement& statement : block) {
+      if (statement.kind != Statement::Kind::Loop) {
+        cost += statement.kind == Statement::Kind::Compute ? cost_of(program.values[statement.id]) : 1;
+        continue;
+      }
+      const Loop& loop = program.loops[statement.id];
+      if (program.parallel.has(loop.axis)) parallel_.push_back(loop.axis);
+      if (loop.lanes) lanes_.add(loop.axis);
+      AxisSet inside = open | AxisSet::of(loop.axis);
+      if (const AxisId part = program.axes[loop.axis].part; part != kNoAxis) {
+        inside.remove(part);
+        parts_.add(part);
+      }
+      survey(loop.body, inside, in_lanes || loop.lanes);
+    }
+    costs_.push_back({open, in_lanes ? cost : cost * kScalarCost});
+  }
+
+  double work(const Launch& launch) {
+    for (AxisId axis = 0; axis < std::ssize(box_); ++axis) box_[axis] = compiled_.extent(axis, launch);
+    double total = 0;
+    for (const auto& [axes, each] : costs_) {
+      double steps = each;
+      for (const AxisId axis : axes) steps *= static_cast<double>(box_[axis]);
+      total += steps;
+    }
+    return total;
+  }
+
+  /// Shrinks the box from the outermost axis in, until there are about as many as wanted, and counts them.
+  std::int64_t cut_boxes(const Launch& launch, std::int64_t wanted) {
+    if (wanted == 1 && turned_.empty()) return 1;
+    const bool is_cached = compiled_.points(parallel_, launch) <= kMostCachedPoints;
+    std::int64_t tasks = 1;
+    for (const AxisId axis : parallel_) {
+      const std::int64_t extent = compiled_.extent(axis, launch);
+      std::int64_t pieces = divide_up(wanted, tasks);
+      if (turned_.has(axis))
+        pieces = divide_up(extent, is_cached && !lanes_.has(axis) ? kCachedTurnedRows : kTurnedSide);
+      const std::int64_t unit = lanes_.has(axis)    ? kWidestLanes / 2
+                                : turned_.has(axis) ? kCachedTurnedRows
+                                                    : 1;
+      box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
+      tasks *= divide_up(extent, box_[axis]);
+      // The parts of a split fold are each one stretch of memory, which further cuts would break up.
+      if (parts_.has(axis) && tasks * kTasksPerThread >= wanted) break;
+    }
+    return tasks;
+  }
+
+  std::int64_t bytes_of(const Area& area) const {
+    std::int64_t bytes = area.bytes;
+    for (const AxisId axis : area.over) bytes *= box_[axis] + (area.turned ? kTurnedPadding : 0);
+    return bytes;
+  }
+
+  void reserve(Workspace& workspace) {
+    words_place_ = workspace.reserve(compiled_.word_count() * std::int64_t{sizeof(std::int64_t)});
+    for (std::size_t area = 0; area < area_places_.size(); ++area)
+      area_places_[area] = workspace.reserve(bytes_of(compiled_.areas[area]));
+  }
+
+  std::int64_t* start_words(const Launch& launch, std::byte* memory) const {
+    auto* const words = reinterpret_cast<std::int64_t*>(memory + words_place_);
+    compiled_.start_words(launch, words);
+    for (int area = 0; area < std::ssize(area_places_); ++area) {
+      words[compiled_.words.area(area)] = std::bit_cast<std::int64_t>(memory + area_places_[area]);
+      words[compiled_.words.area(area) + 1] = std::bit_cast<std::int64_t>(turners_[area]);
+    }
+    return words;
+  }
+
+  void run(const Launch& launch, std::int64_t task, std::byte* memory) const {
+    const Words& at = compiled_.words;
+    std::int64_t* const words = start_words(launch, memory);
+    for (auto axis = parallel_.rbegin(); axis != parallel_.rend(); ++axis) {
+      const std::int64_t extent = words[at.to(*axis)];
+      if (box_[*axis] == extent) continue;
+      const std::int64_t pieces = divide_up(extent, box_[*axis]);
+      words[at.from(*axis)] = task % pieces * box_[*axis];
+      words[at.to(*axis)] = std::min(extent, words[at.from(*axis)] + box_[*axis]);
+      task /= pieces;
+    }
+    compiled_.body(words);
+    if (words[at.streaming()] != 0) finish_streaming();
+  }
+
+  CompiledProgram compiled_;
+  std::vector<Cost> costs_;
+  std::vector<AxisId> parallel_;  ///< Outermost first.
+  AxisSet lanes_;
+  AxisSet turned_;
+  AxisSet parts_;
+  std::vector<Entry*> turners_;
+
+  // Of the present launch.
+  std::vector<std::int64_t> box_;
+  std::int64_t words_place_ = 0;
+  std::vector<std::int64_t> area_places_;
+};
+
+}  // namespace
+
+std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program) {
+  return std::make_unique<NestKernel>(program);
+}
+
+}  // namespace tarry::cpu

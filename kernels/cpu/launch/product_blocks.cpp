@@ -1,0 +1,170 @@
+#include "kernels/cpu/launch/product_blocks.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+namespace tarry::cpu {
+namespace {
+
+// A block of the left operand, one of the result, and a panel share the second-level cache.
+constexpr std::int64_t kBlockDepthBytes = 1536;
+constexpr std::int64_t kBlockResultBytes = 192 << 10;
+
+/// Addresses that are only prefetched may lie outside any object.
+template <class T>
+T* advanced(T* pointer, std::int64_t bytes) {
+  return std::bit_cast<T*>(std::bit_cast<std::int64_t>(pointer) + bytes);
+}
+
+}  // namespace
+
+ProductBlocks::ProductBlocks(const ProductCode& code, const Launch& launch, std::int64_t most_rows)
+    : batches(code.points(code.program.product.batch, launch)),
+      depth(code.points(code.program.product.depth, launch),
+            kBlockDepthBytes / (code.in_pairs ? 2 : code.element_bytes), code.in_pairs ? 2 : 1),
+      rows(code.points(code.program.product.rows, launch), most_rows, Multipliers::kRows),
+      columns(code.points(code.program.product.columns, launch),
+              kBlockResultBytes / (rows.block * code.element_bytes), code.multipliers.columns),
+      code_(code),
+      width_(code.multipliers.columns) {}
+
+double ProductBlocks::work() const {
+  return static_cast<double>(batches * rows.size) * static_cast<double>(columns.size * depth.size);
+}
+
+void ProductBlocks::reserve(Workspace& workspace) {
+  words_place_ = workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
+  offsets_place_ = workspace.reserve((rows.block + depth.block) * std::int64_t{sizeof(std::int64_t)});
+  const auto padded = [&](const Side& a, const Side& b) {
+    return workspace.reserve(bytes((a.block + ProductTiles::kPadding) * (b.block + ProductTiles::kPadding)));
+  };
+  if (!code_.left_in_place) left_place_ = padded(rows, depth);
+  if (code_.body_along_rows) turned_place_ = padded(rows, columns);
+  panel_place_ = workspace.reserve(bytes(depth.block * width_));
+  spare_place_ = workspace.reserve(bytes((depth.block + ProductTiles::kPadding) * width_));
+  result_place_ = workspace.reserve(result_bytes());
+}
+
+ProductTiles ProductBlocks::tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const {
+  return {code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place_), batch};
+}
+
+void ProductBlocks::pack_piece(const ProductTiles& tiles, std::int64_t piece, std::byte* packed,
+                               std::byte* memory) const {
+  const Span steps = depth[piece / panel_count()];
+  const std::int64_t column = piece % panel_count() * width_;
+  std::byte* const kept = panel_at(weight_panels(packed), steps, column);
+  std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
+  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
+  if (code_.halves != nullptr) call(code_.halves->narrow, NarrowWords{kept, panel, steps.size() * width_});
+}
+
+void ProductBlocks::compute(const ProductTiles& tiles, Span row_span, Span column_span, const Panels& panels,
+                            std::byte* memory) const {
+  sum(tiles, row_span, column_span, {0, depth.blocks()}, panels, memory + result_place_, memory);
+  finish(tiles, row_span, column_span, memory + result_place_, memory);
+}
+
+void ProductBlocks::finish(const ProductTiles& tiles, Span row_span, Span column_span, std::byte* result,
+                           std::byte* memory) const {
+  Matrix tile{result, result_pitch(), 1};
+  if (code_.body_along_rows)
+    tile = tiles.turned(tile, row_span.size(), column_span.size(), memory + turned_place_);
+  tiles.finish(row_span, column_span, tile);
+}
+
+void ProductBlocks::sum_part(const ProductTiles& tiles, Span depth_blocks, std::byte* part,
+                             std::byte* memory) const {
+  sum(tiles, rows[0], columns[0], depth_blocks, {}, part, memory);
+}
+
+void ProductBlocks::finish_parts(const ProductTiles& tiles, std::byte* parts, std::int64_t count,
+                                 std::byte* memory) const {
+  const auto add_up = [&](auto* totals) {
+    const std::int64_t part = rows.block * result_pitch();
+    for (std::int64_t row = 0; row < rows.size; ++row, totals += result_pitch()) {
+      for (std::int64_t other = 1; other < count; ++other)
+        std::transform(totals, totals + columns.size, totals + other * part, totals, std::plus());
+    }
+  };
+  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(parts))
+                                       : add_up(reinterpret_cast<double*>(parts));
+  finish(tiles, rows[0], columns[0], parts, memory);
+}
+
+ProductBlocks::Ahead ProductBlocks::source_of(const Panels& panels, const std::optional<Matrix>& plain,
+                                              std::int64_t block, std::int64_t column) const {
+  const Span steps = depth[block];
+  if (panels.are_packed && column < panels.columns.to)
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
+  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
+  return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
+          kCacheLine};
+}
+
+MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span, Span steps,
+                                       std::byte* memory) const {
+  const Product& product = code_.program.product;
+  auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
+  auto* const depth_offsets = row_offsets + row_span.size();
+  MultiplyWords words{
+      .depth = code_.held(steps.size()), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
+  if (code_.left_in_place) {
+    words.left = tiles.origin(product.left);
+    tiles.list_offsets(product.left, product.rows, row_span, row_offsets);
+    tiles.list_offsets(product.left, product.depth, steps, depth_offsets);
+  } else {
+    const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
+    words.left = tile.data;
+    for (std::int64_t row = 0; row < row_span.size(); ++row) row_offsets[row] = row * tile.row_step;
+    for (std::int64_t step = 0; step < words.depth; ++step) depth_offsets[step] = step * tile.column_step;
+  }
+  return words;
+}
+
+void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_span, Span depth_blocks,
+                        const Panels& panels, std::byte* result, std::byte* memory) const {
+  const auto plain_right = tiles.plain_right();
+  for (std::int64_t block = depth_blocks.from; block < depth_blocks.to; ++block) {
+    const Span steps = depth[block];
+    MultiplyWords words = with_left(tiles, row_span, steps, memory);
+    words.result_pitch = result_pitch();
+    words.accumulates = block - depth_blocks.from;
+
+    for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
+      const Span strip{column, std::min(column + width_, column_span.to)};
+      std::byte* const panel =
+          panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
+      if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
+      words.panel = panel;
+      words.result = result + bytes(column - column_span.from);
+      // After the last panel, this thread most likely goes on to the next columns.
+      const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)
+                          : block + 1 < depth_blocks.to
+                              ? source_of(panels, plain_right, block + 1, column_span.from)
+                              : source_of(panels, plain_right, 0, strip.to);
+      words.prefetch = ahead.data;
+      words.prefetch_step = ahead.step;
+      multiply(panels.are_halves ? code_.halves->multipliers : code_.multipliers, words, row_span.size(),
+               strip.size(), ahead.next_run);
+    }
+  }
+}
+
+void ProductBlocks::multiply(const Multipliers& tiles, MultiplyWords words, std::int64_t height,
+                             std::int64_t width, std::int64_t next_run) const {
+  constexpr std::int64_t kRows = Multipliers::kRows;
+  for (std::int64_t runs_left = bytes(width_) / kCacheLine; height > 0; --runs_left) {
+    // The last two tiles share the remainder, since a tile of one or two rows would wait on its own sums.
+    const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
+    if (runs_left <= 0) words.prefetch_step = 0;
+    call(tiles.for_tile(tile_rows, width), words);
+    words.row_offsets += tile_rows;
+    words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
+    if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);
+    height -= tile_rows;
+  }
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,188 @@
+#include "kernels/cpu/launch/product_tiles.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "graph/dtype_traits.h"
+
+namespace tarry::cpu {
+namespace {
+
+bool runs_along(const Program& program, const Block& nest, AxisList axes) {
+  AxisId innermost = kNoAxis;
+  for (const Block* block = &nest;;) {
+    const auto inner = std::ranges::find(*block, Statement::Kind::Loop, &Statement::kind);
+    if (inner == block->end()) break;
+    innermost = program.loops[inner->id].axis;
+    block = &program.loops[inner->id].body;
+  }
+  return std::ranges::count(axes, innermost) > 0;
+}
+
+const HalfPanels* halves_of_right(const Program& program, const InstructionSet& set) {
+  const Value& right = program.values[program.product.right];
+  if (right.kind != ValueKind::Apply || right.op != ScalarOp::Cast ||
+      !program.is_plain_load(right.operands[0]))
+    return nullptr;
+  const DType stored = program.values[right.operands[0]].dtype;
+  return is_16_bit_float(stored) ? &half_panels(stored, set) : nullptr;
+}
+
+}  // namespace
+
+ProductCode::ProductCode(const Program& program)
+    : CompiledProgram(program),
+      element_bytes(size_of(program.values[program.product.value].dtype)),
+      in_pairs(multiplies_pairs(program, set)),
+      halves(in_pairs ? nullptr : halves_of_right(program, set)),
+      left(code->function<Entry>("left")),
+      right(code->function<Entry>("right")),
+      multipliers(
+          cpu::multipliers(in_pairs ? DType::BFloat16 : program.values[program.product.value].dtype, set)),
+      left_along_depth(runs_along(program, program.product.left_tile, program.product.depth)),
+      right_along_depth(runs_along(program, program.product.right_tile, program.product.depth)),
+      body_along_rows(!program.product.columns.empty() &&
+                      runs_along(program, program.body, program.product.rows)),
+      left_in_place(program.is_plain_load(program.product.left) &&
+                    (left_along_depth || program.product.depth.size() > 1)),
+      turn(right_along_depth || body_along_rows || in_pairs ? turn_function(element_bytes, set) : nullptr),
+      turn_halves(in_pairs ? turn_function(2, set) : nullptr) {}
+
+ProductTiles::ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words,
+                           std::int64_t batch)
+    : code_(code), product_(code.program.product), launch_(launch), words_(words) {
+  code.start_words(launch, words);
+  for (auto axis = product_.batch.rbegin(); axis != product_.batch.rend(); ++axis) {
+    const std::int64_t extent = code.extent(*axis, launch);
+    words[code.words.from(*axis)] = batch % extent;
+    words[code.words.to(*axis)] = batch % extent + 1;
+    batch /= extent;
+  }
+}
+
+std::int64_t ProductTiles::step_of(ValueId operand, AxisId axis) const {
+  const ValueId factor = code_.program.factor(code_.program.values[operand].operands[0], axis);
+  return factor == kNoValue ? 0 : code_.program.integer(factor, words_);
+}
+
+std::byte* ProductTiles::origin(ValueId operand) const {
+  const Program& program = code_.program;
+  const Value& load = program.values[operand];
+  std::int64_t start = program.integer(program.values[load.operands[0]].operands[0], words_);
+  for (const AxisId axis : product_.batch) start += step_of(operand, axis) * words_[code_.words.from(axis)];
+  return std::bit_cast<std::byte*>(words_[load.slot] + start * size_of(load.dtype));
+}
+
+void ProductTiles::list_offsets(ValueId operand, AxisList axes, Span span, std::int64_t* offsets) const {
+  if (axes.empty()) return static_cast<void>(*offsets = 0);
+  const std::int64_t length = code_.extent(axes.back(), launch_);
+  const std::int64_t step = step_of(operand, axes.back());
+  for (std::int64_t line = span.from / length; line * length < span.to; ++line) {
+    std::int64_t start = 0;
+    list_offsets(operand, axes.first(axes.size() - 1), {line, line + 1}, &start);
+    const std::int64_t end = std::min(length, span.to - line * length);
+    for (std::int64_t index = std::max<std::int64_t>(0, span.from - line * length); index < end; ++index)
+      *offsets++ = start + index * step;
+  }
+}
+
+std::optional<Matrix> ProductTiles::plain_right() const {
+  if (!code_.program.is_plain_load(product_.right) || product_.depth.size() != 1 ||
+      product_.columns.size() != 1)
+    return {};
+  return Matrix{origin(product_.right), step_of(product_.right, product_.depth.front()),
+                step_of(product_.right, product_.columns.front())};
+}
+
+std::vector<std::int64_t> ProductTiles::right_layout() const {
+  const ValueId right = code_.held_right();
+  if (!code_.program.is_plain_load(right)) return {};
+  std::vector layout{std::bit_cast<std::int64_t>(origin(right)),
+                     std::bit_cast<std::int64_t>(&code_.multipliers), std::ssize(product_.depth)};
+  for (const auto* axes : {&product_.depth, &product_.columns}) {
+    for (const AxisId axis : *axes)
+      layout.insert(layout.end(), {code_.extent(axis, launch_), step_of(right, axis)});
+  }
+  return layout;
+}
+
+void ProductTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
+                       Span columns) const {
+  const auto set_steps = [&](AxisList axes, std::int64_t step) {
+    for (auto axis = axes.rbegin(); axis != axes.rend(); step *= code_.extent(*axis++, launch_)) {
+      words_[code_.words.tile_step(*axis)] = step;
+    }
+  };
+  set_steps(row_axes, tile.row_step);
+  set_steps(column_axes, tile.column_step);
+  const std::int64_t first = rows.from * tile.row_step + columns.from * tile.column_step;
+  words_[code_.words.tile()] = std::bit_cast<std::int64_t>(tile.data) -
+                               first * (code_.in_pairs && nest != code_.body ? 2 : code_.element_bytes);
+  code_.for_each_box(row_axes, rows, launch_, words_, [&] {
+    code_.for_each_box(column_axes, columns, launch_, words_, [&] { nest(words_); });
+  });
+}
+
+/// An operand as [lines][pairs].
+Matrix ProductTiles::pack_pairs(Entry* nest, bool along_depth, AxisList axes, Span lines, Span depth,
+                                std::byte* memory) const {
+  constexpr std::int64_t kHalfBytes = 2;
+  const std::int64_t pitch = round_up(depth.size(), 2) + kPadding;
+  if (along_depth) {
+    run(nest, {memory, pitch, 1}, axes, lines, product_.depth, depth);
+  } else {
+    std::byte* const across = memory + lines.size() * pitch * kHalfBytes;
+    run(nest, {across, 1, lines.size()}, axes, lines, product_.depth, depth);
+    call(code_.turn_halves, TurnWords{memory, pitch, across, lines.size(), lines.size(), depth.size()});
+  }
+  for (std::int64_t line = 0; line < lines.size() * (depth.size() % 2); ++line)
+    std::memset(memory + (line * pitch + depth.size()) * kHalfBytes, 0, kHalfBytes);
+  return {memory, pitch / 2, 1};
+}
+
+Matrix ProductTiles::pack_left(Span rows, Span depth, std::byte* memory) const {
+  if (code_.in_pairs)
+    return pack_pairs(code_.left, code_.left_along_depth, product_.rows, rows, depth, memory);
+  const Matrix tile = code_.left_along_depth ? Matrix{memory, depth.size() + kPadding, 1}
+                                             : Matrix{memory, 1, rows.size() + kPadding};
+  run(code_.left, tile, product_.rows, rows, product_.depth, depth);
+  return tile;
+}
+
+void ProductTiles::pack_panel(Span depth, Span columns, std::byte* panel, std::byte* spare) const {
+  const std::int64_t width = code_.multipliers.columns;
+  // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
+  if (columns.size() % code_.multipliers.lanes != 0)
+    std::memset(panel, 0, code_.held(depth.size()) * width * code_.element_bytes);
+  if (code_.in_pairs) {
+    const Matrix pairs =
+        pack_pairs(code_.right, code_.right_along_depth, product_.columns, columns, depth, spare);
+    return call(code_.turn, TurnWords{panel, width, pairs.data, pairs.row_step, code_.held(depth.size()),
+                                      columns.size()});
+  }
+  if (!code_.right_along_depth)
+    return run(code_.right, {panel, width, 1}, product_.depth, depth, product_.columns, columns);
+
+  Matrix source{spare, 1, depth.size() + kPadding};
+  if (const auto matrix = plain_right(); matrix && matrix->row_step == 1) {
+    source = {matrix->data + (depth.from + columns.from * matrix->column_step) * code_.element_bytes, 1,
+              matrix->column_step};
+  } else {
+    run(code_.right, source, product_.depth, depth, product_.columns, columns);
+  }
+  call(code_.turn, TurnWords{panel, width, source.data, source.column_step, depth.size(), columns.size()});
+}
+
+Matrix ProductTiles::turned(const Matrix& tile, std::int64_t rows, std::int64_t columns,
+                            std::byte* memory) const {
+  call(code_.turn, TurnWords{memory, rows + kPadding, tile.data, tile.row_step, columns, rows});
+  return {memory, 1, rows + kPadding};
+}
+
+void ProductTiles::finish(Span rows, Span columns, const Matrix& result) const {
+  run(code_.body, result, product_.rows, rows, product_.columns, columns);
+  if (words_[code_.words.streaming()] != 0) finish_streaming();
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,68 @@
+#include "kernels/cpu/loops/pieces.h"
+
+#include <algorithm>
+
+namespace tarry::cpu {
+namespace {
+
+/// In additions.
+constexpr int kWorthABranch = 8;
+
+bool is_apply(const Value& value, ScalarOp op) { return value.kind == ValueKind::Apply && value.op == op; }
+
+/// A condition on the counters is as good as known to the processor, where one on data may not be.
+bool is_region(const Program& program, ValueId id) {
+  const Value& value = program.values[id];
+  return value.kind == ValueKind::Within ||
+         (is_apply(value, ScalarOp::And) && is_region(program, value.operands[0]) &&
+          is_region(program, value.operands[1]));
+}
+
+std::vector<int> count_uses(const Program& program, const Block& block) {
+  std::vector<int> uses(program.values.size());
+  for (const Value& value : program.values)
+    Value::for_each_input(value, [&](ValueId input) { ++uses[input]; });
+  for (const Store& store : program.stores) {
+    ++uses[store.offset];
+    ++uses[store.value];
+  }
+  for (const auto& [kind, id, over] : block) {
+    if (kind == Statement::Kind::Keep) ++uses[id];
+  }
+  return uses;
+}
+
+}  // namespace
+
+std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block) {
+  std::map<ValueId, Block> pieces;
+  for (auto place = std::ssize(block); place-- > 0;) {
+    if (block[place].kind != Statement::Kind::Compute) continue;
+    const ValueId selection = block[place].id;
+    const auto [condition, inside, outside] = program.values[selection].operands;
+    if (!is_apply(program.values[selection], ScalarOp::Where) || !is_region(program, condition)) continue;
+
+    std::vector<int> other_uses = count_uses(program, block);
+    --other_uses[inside];
+    Block piece;
+    Block rest;
+    int cost = 0;
+    for (auto earlier = place; earlier-- > 0;) {
+      const Statement& statement = block[earlier];
+      const bool is_own = statement.kind == Statement::Kind::Compute && other_uses[statement.id] == 0 &&
+                          program.values[statement.id].kind != ValueKind::Scan;
+      (is_own ? piece : rest).push_back(statement);
+      if (!is_own) continue;
+      cost += cost_of(program.values[statement.id]);
+      Value::for_each_input(program.values[statement.id], [&](ValueId input) { --other_uses[input]; });
+    }
+    if (cost < kWorthABranch) continue;
+    pieces[selection].assign(piece.rbegin(), piece.rend());
+    block.erase(block.begin(), block.begin() + place);
+    block.insert(block.begin(), rest.rbegin(), rest.rend());
+    place = std::ssize(rest);
+  }
+  return pieces;
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,68 @@
+#include "kernels/cpu/loops/prefetch.h"
+
+#include <algorithm>
+#include <map>
+
+namespace tarry::cpu {
+namespace {
+
+using Kind = Statement::Kind;
+
+constexpr int kShortRowsAhead = 4;
+constexpr int kBytesAhead = 4096;
+
+/// The accesses of these loops that go along one row after another, by buffer.
+std::map<int, Prefetch> row_accesses(const Program& program, const std::vector<const Loop*>& loops,
+                                     AxisId rows) {
+  std::map<int, Prefetch> by_buffer;
+  for (const Loop* const loop : loops) {
+    const auto add = [&](int buffer, ValueId offset, int store) {
+      if (program.is_plain(offset) && program.stride(offset, loop->axis) == Program::Stride::Unit &&
+          program.stride(offset, rows) == Program::Stride::Constant) {
+        by_buffer.try_emplace(buffer, Prefetch{.buffer = buffer, .store = store})
+            .first->second.offsets.push_back(offset);
+      }
+    };
+    for (const auto& [kind, id, over] : loop->body) {
+      if (kind == Kind::Store) add(program.stores[id].buffer, program.stores[id].offset, id);
+      if (kind == Kind::Compute && program.values[id].kind == ValueKind::Load)
+        add(program.values[id].slot, program.values[id].operands[0], -1);
+    }
+  }
+  return by_buffer;
+}
+
+}  // namespace
+
+std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, const Loop& around) {
+  std::vector<const Loop*> passes;
+  for (const Statement& statement : around.body) {
+    if (statement.kind == Kind::Loop && program.loops[statement.id].axis == lanes.axis)
+      passes.push_back(&program.loops[statement.id]);
+  }
+  // Memory would stand idle during the longest of several passes over a row.
+  if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, *pass); }) != &lanes)
+    return {};
+
+  std::vector<Prefetch> wanted;
+  for (auto& [buffer, access] : row_accesses(program, passes, around.axis)) {
+    const auto ask = [&, &access = access](AxisId axis, int steps) {
+      access.axis = axis;
+      access.steps = steps;
+      wanted.push_back(std::move(access));
+    };
+    if (program.product || !around.turned.empty()) {
+      ask(around.axis, kShortRowsAhead);  // A tile's rows end before the processor has seen where they lead.
+    } else if (access.store >= 0) {
+      continue;
+    } else if (passes.size() > 1) {
+      ask(around.axis, 1);
+    } else if (access.offsets.size() > 1 || !lanes.carries.empty()) {
+      ask(lanes.axis,
+          kBytesAhead / size_of(program.buffers[buffer]));  // A stencil, or a fold that stops at each row.
+    }
+  }
+  return wanted;
+}
+
+}  // namespace tarry::cpu

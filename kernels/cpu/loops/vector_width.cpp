@@ -1,0 +1,59 @@
+#include "kernels/cpu/loops/vector_width.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tarry::cpu {
+namespace {
+
+/// Wider vectors hide the latency of a long chain, but multiply the code and with it the compile time. This
+/// bounds a loop's, in additions.
+constexpr int kMostCode = 1024;
+
+struct Body {
+  int cost = 0;
+  int widest_element = 1;
+  int totals = 0;
+};
+
+void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body) {
+  body.totals = std::max(body.totals, static_cast<int>(loop.carries.size()));
+  for (const Statement& statement : loop.body) {
+    if (statement.kind == Statement::Kind::Loop) {
+      measure(program, program.loops[statement.id], lanes, body);
+      continue;
+    }
+    const bool is_store = statement.kind == Statement::Kind::Store;
+    const Value& value = program.values[is_store ? program.stores[statement.id].value : statement.id];
+    if (value.kind == ValueKind::Affine || value.kind == ValueKind::Axis) continue;
+    if (is_store || value.varies.has(lanes))
+      body.widest_element = std::max(body.widest_element, size_of(value.dtype));
+    if (statement.kind != Statement::Kind::Compute || !value.varies.has(lanes)) continue;
+    const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
+    const bool divides_integers =
+        is_integer(value.dtype) && (value.op == ScalarOp::Divide || value.op == ScalarOp::Fmod);
+    body.cost += gathers ? 160 : divides_integers ? kMostCode : cost_of(value);
+  }
+}
+
+}  // namespace
+
+VectorWidth vector_width(const Program& program, const Loop& loop, const InstructionSet& set) {
+  Body body;
+  measure(program, loop, loop.axis, body);
+  int registers = 4;
+  while (registers > 1 &&
+         (registers * body.cost > kMostCode || 2 * registers * body.totals > set.vector_registers))
+    registers /= 2;
+
+  int narrow = set.vector_bytes / std::max(4, body.widest_element);
+  int wide = std::min(registers * set.vector_bytes / body.widest_element, 8 * set.lanes());
+  if (const Value& extent = program.values[program.axes[loop.axis].extent];
+      extent.kind == ValueKind::Literal) {
+    narrow = std::min(narrow, static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(extent.bits, 2))));
+    wide = std::clamp(static_cast<int>(std::bit_floor(extent.bits)), narrow, wide);
+  }
+  return {wide, narrow};
+}
+
+}  // namespace tarry::cpu

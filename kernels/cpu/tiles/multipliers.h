@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+
+#include "graph/program.h"
+#include "kernels/cpu/jit/entry.h"
+#include "kernels/cpu/jit/instruction_set.h"
+
+namespace tarry::cpu {
+
+/// The words of a product of a few rows by one panel of columns. Offsets and pitches count elements.
+struct MultiplyWords {
+  std::int64_t depth;
+  const void* left;
+  /// The left operand's elements are at the sums of these offsets, so windows over an image need no copy.
+  const std::int64_t* row_offsets;
+  const std::int64_t* depth_offsets;
+  const void* panel;  ///< [depth][the multipliers' columns]
+  void* result;
+  std::int64_t result_pitch;
+  std::int64_t accumulates;  ///< Whether to add to the result.
+  /// One cache line is fetched at each step of the depth, `prefetch_step` bytes apart.
+  const void* prefetch;
+  std::int64_t prefetch_step;
+};
+
+/// Whether a product's tiles hold its operands as bfloat16, to be multiplied two steps of the depth at a
+/// time.
+bool multiplies_pairs(const Program& program, const InstructionSet& set);
+
+/// The register tiles for one dtype. Those for bfloat16 take a pair as each element, and give float32.
+struct Multipliers {
+  static constexpr int kRows = 6;
+  static constexpr int kMostVectors = 4;
+
+  /// It writes whole vectors.
+  Entry* for_tile(std::int64_t rows, std::int64_t tile_columns) const {
+    return tiles[rows - 1][(tile_columns - 1) / lanes];
+  }
+
+  int lanes;
+  int columns;  ///< Of a panel.
+  std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
+};
+const Multipliers& multipliers(DType dtype, const InstructionSet& set);
+
+/// The words of a cast of whole registers of float32 to a 16-bit float.
+struct NarrowWords {
+  void* to;
+  const void* from;
+  std::int64_t count;
+};
+
+/// For float32 products whose panels are 16-bit floats. Its tiles widen those in registers.
+struct HalfPanels {
+  Entry* narrow;
+  Multipliers multipliers;
+};
+const HalfPanels& half_panels(DType half, const InstructionSet& set);
+
+}  // namespace tarry::cpu
