@@ -92,16 +92,22 @@ double resident_megabytes() {
   return 1e-6 * pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
+/// Each request has a cache of its own length.
 void report_memory(const LanguageModel& model, int requests) {
+  const auto serve = [&](std::int64_t length, std::int64_t count) {
+    KvCache cache = model.make_cache(length + 2);
+    generate(model, cache, prompt_of(length), count);
+  };
+  // The pool grows until it has met each class of sizes, and those are a fifth apart.
+  for (std::int64_t length = kLongestPrompt; length > 0; length -= 1 + length / 16) serve(length, 2);
   for (int request = 1; request <= requests; ++request) {
     // Mostly short, and now and then of any length.
-    const std::int64_t length = 1 + request * 7919L % (request % 50 == 0 ? kLongestPrompt : 16);
-    KvCache cache = model.make_cache(length + 2);
-    generate(model, cache, prompt_of(length), 1 + request % 3);
+    serve(1 + request * 7919L % (request % 50 == 0 ? kLongestPrompt : 16), 1 + request % 3);
     if (request != requests / 10 && request != requests / 2 && request != requests) continue;
     const tarry::Stats now = tarry::stats();
-    fmt::print("after {} requests: {:.1f} MB live or pooled, {:.1f} MB resident\n", request,
-               1e-6 * static_cast<double>(now.bytes_live + now.bytes_pooled), resident_megabytes());
+    fmt::print("after {} requests: {:.1f} MB live, {:.1f} MB pooled, {:.1f} MB resident\n", request,
+               1e-6 * static_cast<double>(now.bytes_live), 1e-6 * static_cast<double>(now.bytes_pooled),
+               resident_megabytes());
   }
 }
 
