@@ -64,7 +64,7 @@ Llama::Llama(const CheckpointOptions& options, bool int8_activations) : int8_act
                                   {"num_key_value_heads", 2},
                                   {"rms_norm_eps", 1e-5},
                                   {"vocab_size", 200}});
-  const auto name = [&](std::string hugging_face, std::string gguf) {
+  const auto name = [&](const char* hugging_face, const char* gguf) {
     return file.is_gguf() ? gguf : hugging_face;
   };
   file.require(name("model_type", "general.architecture"), "llama");
