@@ -63,7 +63,7 @@ std::string on_floats(ScalarOp op, DType dtype, Operands x) {
 std::string on_integers(ScalarOp op, DType dtype, Operands x) {
   const std::string_view type = type_name(dtype);
   const std::string_view word = size_of(dtype) == 8 ? "u64" : "u32";
-  const std::string negated = fmt::format("{}(0 - {}({}))", type, word, x[0]);
+  std::string negated = fmt::format("{}(0 - {}({}))", type, word, x[0]);
   const auto shifted = [&](const std::string& within, std::string_view beyond) {
     return fmt::format("{}(u64({}) < {} ? {} : {})", type, x[1], bit_width(dtype), within, beyond);
   };

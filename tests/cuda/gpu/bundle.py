@@ -52,15 +52,16 @@ def gather_programs(bundle):
 
 def gather_module_sources(module):
     """A built module would fit only this machine's Python."""
-    nanobind = re.search(r"^nanobind_DIR:\w+=(.+)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
-    if not nanobind:
+    cache = dict(re.findall(r"^(\w+):\w+=(.+)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+    if "nanobind_DIR" not in cache:
         sys.exit(f"the Python module is not configured in {BUILD}: use ./dev gpu")
     headers = subprocess.check_output(["pkg-config", "--variable=includedir", "fmt"], text=True).strip()
-    copy_folder(Path(nanobind[1]).parent, module / "nanobind")
+    copy_folder(Path(cache["nanobind_DIR"]).parent, module / "nanobind")
     copy_folder(ROOT / "bindings/python", module / "bindings")
     copy_folder(ROOT / "include", module / "include")
     copy_folder(Path(headers) / "fmt", module / "include/fmt")
-    shutil.copy(HERE / "module.cmake", module / "CMakeLists.txt")
+    project = (HERE / "module.cmake").read_text().replace("@version@", cache["CMAKE_PROJECT_VERSION"])
+    (module / "CMakeLists.txt").write_text(project)
 
 
 def copy_folder(source, to):

@@ -1,6 +1,6 @@
 # In a bundle this is module/CMakeLists.txt. It builds the Python module against the bundle's library.
 cmake_minimum_required(VERSION 3.25)
-project(tarry VERSION 0 LANGUAGES CXX)
+project(tarry VERSION @version@ LANGUAGES CXX)
 
 set(CMAKE_BUILD_TYPE Release)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 import sys
 from functools import partial
 
@@ -44,14 +43,15 @@ def preparing_jobs(session):
         return
     yield partial(build_module, session)
     if "torch_compile" in installed_peers(session):
-        source = (YARDSTICK / "workloads.py").read_text()
-        for name in re.findall(r"\)\ndef (\w+)\(xp", source):
+        command = [sys.executable, "-c", "from workloads import WORKLOADS; print(*WORKLOADS)"]
+        for name in (session.run("listing workloads", command, {"PYTHONPATH": str(YARDSTICK)}) or "").split():
             yield partial(yardstick, session, f"compiling {name}", ["torch_compile"], "--only", name)
 
 
 def compare_with_peers(session):
     if not importlib.util.find_spec("numpy"):
-        return session.say("not run", "the comparison with peers", "this Python has no NumPy")
+        session.say("not run", "the comparison with peers", "this Python has no NumPy")
+        return
     peers = installed_peers(session)
     options = [
         "--json",
