@@ -47,7 +47,9 @@ void check_attention(int sweeps, const std::function<Tensor()>& build) {
             count_of(source, "  weigh_scores(") ==
         sweeps);
   const Tensor pending = build();
-  CHECK(first_mismatch(oracle(Tensors{pending}).front(), bits_of(found)) == "");
+  const std::string mismatch = first_mismatch(oracle(Tensors{pending}).front(), bits_of(found));
+  INFO(mismatch);
+  CHECK(mismatch.empty());
 }
 
 TEST_CASE("attention is one sweep, right at the edges of its tiles") {

@@ -13,7 +13,7 @@
 namespace tarry::testing {
 
 /// One of the controls in simulator.h, from the driver that is loaded.
-#define SIMULATOR(function) reinterpret_cast<decltype(&function)>(cuda::driver().symbol(#function))
+#define SIMULATOR(function) reinterpret_cast<decltype(&(function))>(cuda::driver().symbol(#function))
 
 /// Submits a tensor's work and does not wait for it.
 void submit(const Tensor& tensor);
