@@ -1,6 +1,7 @@
 #include "tarry/quantized.h"
 
 #include <bit>
+#include <cmath>
 
 #include "ops/composing.h"
 #include "streams/storage.h"
@@ -60,6 +61,13 @@ Tensor product(const Tensor& x, const QuantizedTensor& weight, const Tensor& bia
   return sums + astype(bias, sums.dtype());
 }
 
+/// A scale past float16's range becomes NaN. With an infinite one, summing a block before it is scaled would
+/// give an infinity where summing its values gives NaN.
+Tensor in_range(const Tensor& scales) {
+  constexpr float kRoundsToInfinity = 65520;
+  return where(abs(scales) < kRoundsToInfinity, scales, NAN);
+}
+
 }  // namespace
 
 std::string_view to_string(BlockFormat format) { return format == BlockFormat::Q8_0 ? "Q8_0" : "Q4_0"; }
@@ -110,7 +118,7 @@ QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
   const Axes block{-2, -1};
 
   if (format == BlockFormat::Q8_0) {
-    const Tensor scales = max(abs(values), block, /*keepdims=*/true) / 127;
+    const Tensor scales = in_range(max(abs(values), block, /*keepdims=*/true) / 127);
     Tensor rounded_scales = astype(scales, DType::Float16);
     // Halves round away from zero. A block of zeros gives NaN here, which becomes the code 0.
     constexpr float kJustUnderHalf = 0x1.fffffep-2F;
@@ -121,7 +129,8 @@ QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
 
   // The first value of the largest magnitude becomes -8, the end of the range that reaches further.
   const Tensor flat = flatten(values, -2, -1);
-  const Tensor scales = expand_dims(take_along_axis(flat, argmax(abs(flat), -1, /*keepdims=*/true)), -1) / -8;
+  const Tensor scales =
+      in_range(expand_dims(take_along_axis(flat, argmax(abs(flat), -1, /*keepdims=*/true)), -1) / -8);
   const Tensor nibbles =
       minimum(astype(values * where(scales == 0, 0, reciprocal(scales)) + 8.5, DType::UInt8), 15);
   return Blocks::make(format, astype(scales, DType::Float16),

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/cpu/jit/instruction_set.h"
 #include "tarry/tarry.h"
 #include "tests/support/harness.h"
@@ -103,6 +105,12 @@ TEST_CASE("codes times scales that are not such blocks are multiplied as floats"
   for (const int rows : {1, 7}) {
     check_against_oracle([&] { return einsum("rbk,cbk->rc", {decoded(rows), decoded(40)}); });
   }
+}
+
+TEST_CASE("a block that is too large for its scale is NaN, however its product is summed") {
+  const QuantizedTensor weight = as_in_a_file(sample({5, 32}), BlockFormat::Q4_0);
+  const Tensor x = stored(arange(32.0) * 1e30);
+  fused_and_unfused([&] { check_values(nn::linear(quantize(x, BlockFormat::Q8_0), weight), {NAN}); });
 }
 
 TEST_CASE("a product stores no expanded weight", "[large]") {
