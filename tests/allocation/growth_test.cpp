@@ -54,6 +54,7 @@ Cost planning_cost(const Pattern& pattern, std::size_t ops) {
 TEST_CASE("the memory that planning asks for grows linearly with the ops", "[large]") {
   for (const Pattern& pattern : kPatterns) {
     INFO(pattern.name);
+    planning_cost(pattern, 900);  // Compiles its kernels.
     const Cost small = planning_cost(pattern, 1000);
     CHECK(planning_cost(pattern, 10'000).bytes < 2 * small.bytes);
   }
