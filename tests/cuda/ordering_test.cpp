@@ -31,7 +31,7 @@ TEST_CASE("a stream waits for the one that wrote what it reads") {
   const Stream reader;
   const Tensor x = submitted(writer, [] { return full({kCount}, 3.0); });
   check_on(reader, [&] { return x * 2; }, 6);
-  const Tensor y = submitted(writer, [&] { return x + 1; });
+  Tensor y = submitted(writer, [&] { return x + 1; });
   check_on(reader, [&] { return y; }, 4);
 }
 
@@ -39,7 +39,7 @@ TEST_CASE("memory that another stream still reads is not handed out again") {
   const Stream owner;
   const Stream reader;
   Tensor x = submitted(owner, [] { return full({kCount}, 3.0); });
-  const Tensor y = submitted(reader, [&] { return x * 2; });
+  Tensor y = submitted(reader, [&] { return x * 2; });
   x = {};
   check_on(owner, [] { return full({kCount}, 7.0); }, 7);
   check_on(reader, [&] { return y; }, 6);
@@ -53,7 +53,7 @@ TEST_CASE("a value is not overwritten in place while another stream still reads 
     Tensor x = submitted(owner, [] { return full({kCount}, 3.0); });
     owner.synchronize();
     check_on(other, [&] { return x; }, 3);
-    const Tensor y = submitted(reader, [&] { return x * 2; });
+    Tensor y = submitted(reader, [&] { return x * 2; });
     {
       const StreamScope scope(owner_writes ? owner : other);
       x = x + 10;
@@ -65,7 +65,7 @@ TEST_CASE("a value is not overwritten in place while another stream still reads 
 
 TEST_CASE("trimming waits for the work on freed memory") {
   const Stream stream;
-  const Tensor y =
+  Tensor y =
       submitted(stream, [] { return sum(submitted(Stream::current(), [] { return ones({kCount}); })); });
   trim_memory();
   CHECK(stats().bytes_pooled == 0);
