@@ -54,7 +54,7 @@ void check_attention(int sweeps, const std::function<Tensor()>& build) {
 
 TEST_CASE("attention is one sweep, right at the edges of its tiles") {
   const MachineVariant small_device(0, /*scale=*/2);
-  for (const Sizes& sizes : {Sizes{}, Sizes{64, 64, 16, 4}, Sizes{33, 129, 2, 9}, Sizes{150, 20, 17, 70}}) {
+  for (const Sizes& sizes : {Sizes{}, Sizes{64, 64, 16, 16}, Sizes{33, 129, 2, 9}, Sizes{150, 20, 17, 70}}) {
     INFO(sizes.queries << " queries, " << sizes.keys << " keys");
     const Inputs in(sizes);
     check_attention(1, [&] { return nn::attention(in.q, in.k, in.v); });
