@@ -93,7 +93,8 @@ class Stager {
   bool fills_device(const Step& step, const AxisList& row_axes) const {
     const Product& product = step.program.product;
     return points(step, row_axes) >= kRowsPerTask * target_.parallel_tasks &&
-           points(step, product.depth) < points(step, product.columns) && points(step, product.depth) <= kDeepestFirstProduct;
+           points(step, product.depth) < points(step, product.columns) &&
+           points(step, product.depth) <= kDeepestFirstProduct;
   }
 
   /// The axes that take `offset` from row to row of a dense tensor, through all of them, outermost first.
@@ -126,7 +127,8 @@ class Stager {
     const AxisList rows(axes.begin() + std::ssize(product.batch), axes.end());
     // A tile is contiguous along its last axis, so one that runs in lanes must stay there.
     const auto is_in_lanes = [&](const Loop& loop) { return loop.lanes && loop.axis == product.rows.back(); };
-    if (!std::ranges::is_permutation(batch, product.batch) || !std::ranges::is_permutation(rows, product.rows) ||
+    if (!std::ranges::is_permutation(batch, product.batch) ||
+        !std::ranges::is_permutation(rows, product.rows) ||
         (rows.back() != product.rows.back() && std::ranges::any_of(program.loops, is_in_lanes))) {
       return false;
     }

@@ -170,7 +170,8 @@ struct Program {
   bool is_plain(ValueId index) const;
   /// Whether a value is a load from such an offset, without a condition.
   bool is_plain_load(ValueId id) const {
-    return values[id].kind == ValueKind::Load && values[id].operands[1] == kNoValue && is_plain(values[id].operands[0]);
+    return values[id].kind == ValueKind::Load && values[id].operands[1] == kNoValue &&
+           is_plain(values[id].operands[0]);
   }
   /// How an offset or index moves along an axis.
   enum class Stride : std::uint8_t { None, Unit, Reversed, Constant, Irregular };

@@ -20,7 +20,8 @@ class Routine {
  public:
   virtual ~Routine() = default;
   /// Runs under the stream's lock, so it must not use tensors. What it throws fails its result.
-  virtual void run(Executor& executor, std::span<const DenseTensor> operands, const DenseTensor& result) const = 0;
+  virtual void run(Executor& executor, std::span<const DenseTensor> operands,
+                   const DenseTensor& result) const = 0;
 };
 
 /// The kernel that runs a step's routine. The step must outlive it.

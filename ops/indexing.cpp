@@ -39,7 +39,8 @@ Tensor true_places(const Tensor& mask) {
   // Each goes to its rank among them, and the others to one spare place at the end.
   const Tensor flat = flatten(dense);
   const Tensor ranks = where(flat, cumulative_sum(flat) - 1, count);
-  return range_of(scatter(zeros({count + 1}, DType::Int64, mask.device()), ranks, positions(flat, 0)), 0, 0, count);
+  return range_of(scatter(zeros({count + 1}, DType::Int64, mask.device()), ranks, positions(flat, 0)), 0, 0,
+                  count);
 }
 
 Shape shape_of_take(const Shape& source, const Shape& indices, int dim) {

@@ -12,7 +12,9 @@ void count_live(std::int64_t bytes) {
   }
 }
 
-std::int64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+std::int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 Stats stats() {
   Stats copy;

@@ -2,4 +2,6 @@
 // object in this library, LLVM's included, is ever destroyed: the linker sends their registrations here.
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the linker sets the name.
-extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*object*/, void* /*library*/) { return 0; }
+extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*object*/, void* /*library*/) {
+  return 0;
+}

@@ -194,7 +194,8 @@ void parallel_for_or_throw(std::int64_t count, const std::function<void(std::int
   }
 }
 
-void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFunction function, const void* context) {
+void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFunction function,
+               const void* context) {
   if (count == 0) return;
   std::array<Worker*, kMaxThreads> helpers;
   Job job;

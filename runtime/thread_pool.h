@@ -16,14 +16,16 @@ enum class TaskOrder : std::uint8_t {
 };
 
 using TaskFunction = void (*)(const void* context, std::int64_t task, int thread);
-void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFunction function, const void* context);
+void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFunction function,
+               const void* context);
 
 /// Calls `body(task, thread)` for each task below `count`, on this thread and on the workers that are idle.
 /// It never waits for a busy worker. `thread` is below `thread_limit`, and no two calls at once share it.
 /// Each thread starts on its own run of the tasks, so that repeated work finds its data in the same cache.
 /// `body` must not throw.
 template <class Body>
-void parallel_for(std::int64_t count, int thread_limit, const Body& body, TaskOrder order = TaskOrder::Forwards) {
+void parallel_for(std::int64_t count, int thread_limit, const Body& body,
+                  TaskOrder order = TaskOrder::Forwards) {
   if (count == 1) return body(0, 0);
   const TaskFunction call = [](const void* context, std::int64_t task, int thread) {
     (*static_cast<const Body*>(context))(task, thread);

@@ -50,10 +50,14 @@ nb::object dense_bytes(const Tensor& x, const CallSite& site) {
 
 template <class T>
 PyObject* number(T value) {
-  if constexpr (std::same_as<T, bool>) return PyBool_FromLong(value);
-  else if constexpr (std::floating_point<T>) return PyFloat_FromDouble(value);
-  else if constexpr (std::signed_integral<T>) return PyLong_FromLongLong(value);
-  else return PyLong_FromUnsignedLongLong(value);
+  if constexpr (std::same_as<T, bool>)
+    return PyBool_FromLong(value);
+  else if constexpr (std::floating_point<T>)
+    return PyFloat_FromDouble(value);
+  else if constexpr (std::signed_integral<T>)
+    return PyLong_FromLongLong(value);
+  else
+    return PyLong_FromUnsignedLongLong(value);
 }
 
 /// Moves `next` past the elements that it takes.

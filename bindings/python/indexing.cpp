@@ -88,9 +88,8 @@ void define_uniques(nb::module_& module) {
         return {inverse(found.values, found.inverse_indices)};
       },
       "x"_a, "The distinct elements, and which of them each element is.");
-  module.def(
-      "unique_values", located(unique_values),
-      "x"_a, "The distinct elements in ascending order. Reads back.");
+  module.def("unique_values", located(unique_values), "x"_a,
+             "The distinct elements in ascending order. Reads back.");
 }
 
 }  // namespace

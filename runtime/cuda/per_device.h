@@ -5,7 +5,8 @@
 
 namespace tarry::cuda {
 
-/// The one `Object` of a device, or of a device and a variant, made from `arguments` on first use and never destroyed.
+/// The one `Object` of a device, or of a device and a variant, made from `arguments` on first use and never
+/// destroyed.
 template <class Object, class Key, class... Arguments>
 const Object& per_device(const Key& device, const Arguments&... arguments) {
   static std::mutex mutex;

@@ -13,7 +13,8 @@ TEST_CASE("the device sorts the hard cases of every dtype as the host does") {
   for (const DType dtype : kAllDTypes) {
     for (const bool descending : {false, true}) {
       INFO(to_string(dtype) << (descending ? " descending" : ""));
-      check_like_host(stored(tile(special_values(dtype), {3})), [&](const Tensor& x) { return argsort(x, -1, descending); });
+      check_like_host(stored(tile(special_values(dtype), {3})),
+                      [&](const Tensor& x) { return argsort(x, -1, descending); });
     }
   }
 }

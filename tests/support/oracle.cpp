@@ -94,7 +94,8 @@ class Interpreter {
       result_.fails = std::max(result_.fails, operand->fails);
     }
     // These may leave out the elements with the bad indices, and a fused kernel then never looks those up.
-    if (has_index_map(op_.kind) || op_.kind == OpKind::Gather) result_.fails = std::min(result_.fails, Fails::Perhaps);
+    if (has_index_map(op_.kind) || op_.kind == OpKind::Gather)
+      result_.fails = std::min(result_.fails, Fails::Perhaps);
     if (result_.fails == Fails::No) dispatch();
     return std::move(result_);
   }
