@@ -149,8 +149,7 @@ class Generator(Case):
             f"{same} of 3 prompts give the same 64 tokens; log-probabilities differ by {chances:.1e}, "
             f"logits by {logits:.1e} (from float64: Tarry {our_error:.1e}, transformers {their_error:.1e})"
         )
-        # Where transformers is itself over 1e-3 from the true logits, only their differences can agree.
-        return text, same == 3 and (logits if their_error <= 1e-3 else chances) <= 1e-3
+        return text, same == 3 and logits <= 1e-3
 
     def races(self) -> Iterator[Race]:
         prompt = self.tokens(PROMPTS[0])
@@ -313,7 +312,7 @@ def main() -> int:
             continue
         if arguments.only != "time":
             text, right = case.check()
-            print(f"{case.name:<28}{text}: {'ok' if right else 'WRONG'}", flush=True)
+            print(f"{case.name:<28}{text}: {'ok' if right else 'MISSED'}", flush=True)
             all_right &= right
         for race in case.races() if arguments.only != "check" else []:
             if arguments.matching in race.name:
