@@ -53,7 +53,10 @@ Pieces::Pieces(const RealFunction& f, float limit)
     const float centre = step == 0 ? 0 : best_centre(f, start(code), start(code + 1));
     const int split_off = step == 0 && splits_slope ? 1 : 0;
     const auto slope = [&](long double t) { return (f(centre + t) - f(centre)) / t - split_off; };
-    const Polynomial rest = fit(slope, start(code) - centre, start(code + 1) - centre + 1e-6L, kTerms - 1);
+    // The slope's error counts for most at the piece's ends, and nodes a little further out lessen it there.
+    const long double margin = 0.005L * (start(code + 1) - start(code));
+    const long double from = step == 0 ? 0 : start(code) - centre - margin;
+    const Polynomial rest = fit(slope, from, start(code + 1) - centre + 1e-6L + margin, kTerms - 1);
     centres[code % kCount] = centre;
     coefficients[0][code % kCount] = static_cast<float>(f(centre));
     for (int power = 1; power < kTerms; ++power) coefficients[power][code % kCount] = rest[power - 1];
