@@ -12,6 +12,10 @@ set_source_files_properties(support/main.cpp support/harness.cpp PROPERTIES COMP
 function(tarry_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TARRY_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 1800)
+  if(TARRY_SANITIZE MATCHES thread)
+    # By default TSan ends a forked child that starts a thread.
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
+  endif()
 endfunction()
 
 # Each folder is one program, test_<folder>, unless it has a CMakeLists.txt of its own. Those come last, so
