@@ -61,7 +61,7 @@ Place SideMemory::tile_place(ValueId id) {
 /// The part of the box along `axis` in which a load's condition can hold. The counters are at the box's
 /// corner.
 Range SideMemory::where_true(ValueId condition, AxisId axis, AxisId other) {
-  const Range all = values_.ranges[axis];
+  const Range& all = values_.ranges[axis];
   if (condition == kNoValue) return all;
   const auto [first, second, third] = program_.values[condition].operands;
   if (program_.values[condition].kind != ValueKind::Within) {
