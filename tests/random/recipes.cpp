@@ -129,7 +129,8 @@ class Cook : private Ingredients {
     const int along = axis();
     Shape sizes = shape();
     if (dice.one_in(2)) sizes[along] = 1 + below(5);
-    const Expression y = exactly(sizes);
+    const Expression y =
+        dice.one_in(3) ? CALL(take, x, indices_along(along, {sizes[along]}), along) : exactly(sizes);
     return dice.one_in(2) ? CALL(join, x, y, along) : CALL(join, y, x, along);
   }
 

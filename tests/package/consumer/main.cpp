@@ -3,7 +3,7 @@
 
 int main() {
   const auto x = tarry::from_vector<float>({1, 2, 3, 4, 5, 6}, {2, 3});
-  const auto y = tarry::sum(x * 2 + 1, /*axis=*/1);
+  const auto y = tarry::sum(x * 2 + 1, /*axes=*/1);
   const bool right =
       y.to_vector<float>() == std::vector<float>{15, 33} && tarry::stats().kernels_launched == 1;
   fmt::print("{}\n", y);
