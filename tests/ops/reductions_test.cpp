@@ -165,5 +165,12 @@ TEST_CASE("searchsorted and unique") {
   check_values(unique_all(asarray(7)).counts, {1});
 }
 
+TEST_CASE("a product of bfloat16 keeps subnormal numbers") {
+  const Tensor tiny = full({8, 8}, 0x1p-130, DType::BFloat16);
+  const Tensor unit = ones({8, 8}, DType::BFloat16);
+  eval(tiny, unit);
+  CHECK(all(matmul(tiny, unit) == 0x1p-127).item<bool>());
+}
+
 }  // namespace
 }  // namespace tarry::testing

@@ -82,8 +82,9 @@ Reg load_spaced(const Place& start, int all_lanes, const Reg& mask, int step) {
     std::vector<int> picks(lanes);
     for (int vector = 0; vector < step; ++vector) {
       // Without a mask, only the gap after the last element might not exist.
-      const Reg loaded = load_stored(place + std::int64_t{vector} * lanes, lanes,
-                                     mask || vector == step - 1 ? spaced_out(wanted, step, vector) : Reg());
+      const Reg loaded = load_stored(
+          place + std::int64_t{vector} * lanes, lanes,
+          mask || (vector + 1) * lanes > (lanes - 1) * step + 1 ? spaced_out(wanted, step, vector) : Reg());
       for (int lane = 0; lane < lanes; ++lane)
         picks[lane] = lane * step / lanes == vector ? lanes + lane * step % lanes : lane;
       gathered = pick_lanes(gathered ? gathered : loaded, loaded, picks);

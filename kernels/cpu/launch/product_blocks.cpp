@@ -21,8 +21,7 @@ T* advanced(T* pointer, std::int64_t bytes) {
 
 ProductBlocks::ProductBlocks(const ProductCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.product.batch, launch)),
-      depth(code.points(code.program.product.depth, launch),
-            kBlockDepthBytes / (code.in_pairs ? 2 : code.element_bytes), code.in_pairs ? 2 : 1),
+      depth(code.points(code.program.product.depth, launch), kBlockDepthBytes / code.element_bytes, 1),
       rows(code.points(code.program.product.rows, launch), most_rows, Multipliers::kRows),
       columns(code.points(code.program.product.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.multipliers.columns),
@@ -97,7 +96,7 @@ ProductBlocks::Ahead ProductBlocks::source_of(const Panels& panels, const std::o
                                               std::int64_t block, std::int64_t column) const {
   const Span steps = depth[block];
   if (panels.are_packed && column < panels.columns.to)
-    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * steps.size()};
   if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
   return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
           kCacheLine};
@@ -108,8 +107,7 @@ MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span,
   const Product& product = code_.program.product;
   auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
   auto* const depth_offsets = row_offsets + row_span.size();
-  MultiplyWords words{
-      .depth = code_.held(steps.size()), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
+  MultiplyWords words{.depth = steps.size(), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
   if (code_.left_in_place) {
     words.left = tiles.origin(product.left);
     tiles.list_offsets(product.left, product.rows, row_span, row_offsets);

@@ -20,17 +20,12 @@ struct Matrix {
 struct ProductCode : CompiledProgram {
   explicit ProductCode(const Program& program);
 
-  /// The elements that hold so many steps of the depth.
-  std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
   /// The right operand as a weight's panels hold it.
   ValueId held_right() const {
-    return in_pairs || halves != nullptr ? program.values[program.product.right].operands[0]
-                                         : program.product.right;
+    return halves != nullptr ? program.values[program.product.right].operands[0] : program.product.right;
   }
 
   const int element_bytes;
-  /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
-  const bool in_pairs;
   /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
   const HalfPanels* const halves;
   Entry* const left;
@@ -44,7 +39,6 @@ struct ProductCode : CompiledProgram {
   /// Whether the left operand is multiplied where it lies.
   const bool left_in_place;
   Entry* const turn;
-  Entry* const turn_halves;
 };
 
 /// One thread's way to the operands and the epilogue of a product, for one point of its batch.
@@ -72,8 +66,6 @@ class ProductTiles {
 
  private:
   std::int64_t step_of(ValueId operand, AxisId axis) const;
-  Matrix pack_pairs(Entry* nest, bool along_depth, AxisList axes, Span lines, Span depth,
-                    std::byte* memory) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;
 

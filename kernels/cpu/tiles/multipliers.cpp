@@ -9,21 +9,6 @@
 namespace tarry::cpu {
 namespace {
 
-Reg add_pair_products(const Reg& a, const Reg& b, const Reg& sum) {
-  Ir& ir = *sum.ir;
-  const auto halves = [&](const Reg& pairs) {
-    return "<32 x bfloat> " +
-           ir.emit(DType::BFloat16, 32, fmt::format("bitcast {} to <32 x bfloat>", typed(pairs))).name;
-  };
-  const std::string left = halves(a);
-  const std::string right = halves(b);
-  ir.declare(
-      "declare <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512(<16 x float>, <32 x bfloat>, <32 x bfloat>)");
-  return ir.emit(sum.dtype, sum.lanes,
-                 fmt::format("call <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512({}, {}, {})", typed(sum),
-                             left, right));
-}
-
 void emit_narrow(Ir& ir, DType half) {
   const int lanes = ir.set().lanes();
   ir.count(ir.literal(0), ir.word(TARRY_WORD_OF(NarrowWords, count)), lanes, [&](const Reg& first) {
@@ -33,9 +18,8 @@ void emit_narrow(Ir& ir, DType half) {
   });
 }
 
-void emit_multiply(Ir& ir, DType operands, std::optional<DType> half, const Multipliers& shape, int rows,
+void emit_multiply(Ir& ir, DType dtype, std::optional<DType> half, const Multipliers& shape, int rows,
                    int vectors) {
-  const DType dtype = operands == DType::BFloat16 ? DType::Float32 : operands;
   const Reg zero = ir.literal(0);
   const Place left{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, left)), dtype, zero};
   const Place panel{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, panel)), half.value_or(dtype), zero};
@@ -65,8 +49,7 @@ void emit_multiply(Ir& ir, DType operands, std::optional<DType> half, const Mult
       const Reg factor = spread(load({left_rows[row], dtype, column}), shape.lanes);
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
-        sum.set(operands == dtype ? intrinsic("fmuladd", {factor, right[vector], sum.get()})
-                                  : add_pair_products(factor, right[vector], sum.get()));
+        sum.set(intrinsic("fmuladd", {factor, right[vector], sum.get()}));
       }
     }
   });
@@ -87,7 +70,7 @@ std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional
                                               Multipliers& all) {
   const InstructionSet& set = ir.set();
   const int most_vectors = set.vector_registers / 8;
-  all.lanes = set.vector_bytes / std::max(4, size_of(dtype));
+  all.lanes = set.vector_bytes / size_of(dtype);
   all.columns = most_vectors * all.lanes;
   const auto for_each_tile = [&](auto visit) {
     for (int rows = 1; rows <= Multipliers::kRows; ++rows) {
@@ -106,15 +89,6 @@ std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional
 }
 
 }  // namespace
-
-bool multiplies_pairs(const Program& program, const InstructionSet& set) {
-  const auto is_widened = [&](ValueId id) {
-    const Value& value = program.values[id];
-    return value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
-           program.values[value.operands[0]].dtype == DType::BFloat16;
-  };
-  return is_widened(program.product.left) && is_widened(program.product.right) && set.has("avx512bf16");
-}
 
 const Multipliers& multipliers(DType dtype, const InstructionSet& set) {
   return once<Multipliers>(set, dtype, [&](Multipliers& all) {

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "graph/program.h"
 #include "kernels/cpu/jit/entry.h"
 #include "kernels/cpu/jit/instruction_set.h"
+#include "tarry/dtype.h"
 
 namespace tarry::cpu {
 
@@ -24,11 +24,7 @@ struct MultiplyWords {
   std::int64_t prefetch_step;
 };
 
-/// Whether a product's tiles hold its operands as bfloat16, to be multiplied two steps of the depth at a
-/// time.
-bool multiplies_pairs(const Program& program, const InstructionSet& set);
-
-/// The register tiles for one dtype. Those for bfloat16 take a pair as each element, and give float32.
+/// The register tiles for one dtype.
 struct Multipliers {
   static constexpr int kRows = 6;
   static constexpr int kMostVectors = 4;
