@@ -16,6 +16,22 @@ Size step_at(const Graph& graph, int position, SizeTable& sizes) {
   return is_known_step(step) ? sizes.constant(step) : sizes.parameter(position);
 }
 
+/// Strides that leave no gaps become products of sizes, as dense ones are, so that their loops can merge.
+void read_strides(const Graph& graph, const GraphOp& op, SizeTable& sizes, FlowOp& flow) {
+  for (int dim = 0; dim < flow.rank(); ++dim)
+    flow.steps.push_back(step_at(graph, op.first_parameter + flow.rank() + dim, sizes));
+  Size filled = sizes.constant(1);
+  for (DimSet left = flow.moving_dims(), untried = left; !untried.empty();) {
+    const int dim = untried.last();
+    untried.remove(dim);
+    if (flow.steps[dim].is_constant() != filled.is_constant() || flow.steps[dim] != filled) continue;
+    flow.steps[dim] = filled;
+    filled = filled * flow.shape[dim];
+    left.remove(dim);
+    untried = left;
+  }
+}
+
 void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Size>& source, int mapped_rank,
                     SizeTable& sizes, FlowOp& flow) {
   flow.along = op.map.along;
@@ -76,6 +92,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
                 .dims = op.dims,
                 .shape = shapes[id],
                 .output = op.output,
+                .any_order = op.any_order,
                 .donated = op.donated,
                 .owner = id};
     for (const OpId operand : op.operands) {
@@ -88,9 +105,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
       const auto& mapped = op.kind == OpKind::View ? shapes[id] : shapes[op.operands[1]];
       read_index_map(graph, op, shapes[op.operands[0]], static_cast<int>(mapped.size()), sizes_, flow);
     }
-    for (int dim = 0; op.strided && dim < flow.rank(); ++dim) {
-      flow.steps.push_back(step_at(graph, op.first_parameter + flow.rank() + dim, sizes_));
-    }
+    if (op.strided) read_strides(graph, op, sizes_, flow);
     if (op.kind == OpKind::Reshape) flow.runs = reshape_runs(graph.ops[op.operands[0]].shape, op.shape);
     if (op.kind == OpKind::Call) flow.routine = std::bit_cast<const Routine*>(op.immediate);
     ops_.push_back(std::move(flow));

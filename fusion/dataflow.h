@@ -25,6 +25,7 @@ struct FlowOp {
   const Routine* routine = nullptr;
 
   bool output = false;
+  bool any_order = false;
   bool donated = false;
   /// The graph's op that this one is, or serves.
   OpId owner = kNoOp;

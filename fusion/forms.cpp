@@ -24,7 +24,7 @@ class FormChooser {
                     .factors = factors_of(flow_[id], flow_, forms_)};
       if (target_.multiplies_codes && flow_[id].kind == OpKind::Contract)
         mark_if_quantized(id, flow_, forms_);
-      if (target_.least_channels > 0 && !forms_[id].is_quantized) choose_layout(id, flow_, forms_, target_);
+      choose_layout(id, flow_, forms_, target_);
       if (forms_[id].form != Form::Fold || flow_[id].kind == OpKind::Scan) continue;
       fix_block_extent(flow_[id], flow_, forms_);
       split_if_narrow(id, flow_, forms_, target_);

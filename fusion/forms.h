@@ -22,7 +22,9 @@ struct OpForm {
   /// none.
   int inner_dim = -1;
   /// Whether it would be stored with `inner_dim` last, and not in row-major order.
-  bool is_channels_last = false;
+  bool is_reordered = false;
+  /// The dimensions along which the matrices that it is made from are contiguous. Vectors have no say.
+  DimSet read_along{};
   /// For each dimension, the ones that a reshape merged into it, if any. A loop for each spares a division.
   std::vector<std::vector<Size>> factors;
   /// It is a product of quantised operands, or decodes one of them. These stay in one kernel.

@@ -16,7 +16,7 @@ int channels_of_product(const FlowOp& op, const Dataflow& flow, const Target& ta
 }
 
 int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
-  const auto is_source = [&](OpId operand) { return forms[operand].is_channels_last; };
+  const auto is_source = [&](OpId operand) { return forms[operand].is_reordered; };
   const auto source = std::ranges::find_if(op.operands, is_source);
   if (source == op.operands.end()) return -1;
   const int channels = forms[*source].inner_dim;
@@ -28,6 +28,65 @@ int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector
       return op.whole.has(std::max(0, inner_dim_of(op, flow, forms))) ? inner_dim_of(op, flow, forms) : -1;
     default: return -1;
   }
+}
+
+/// What some memory says of a result that has it among its `own` dimensions. One in row-major order that the
+/// result's last dimension only repeats says nothing.
+DimSet without_repeated(DimSet read_along, DimSet own, const FlowOp& result) {
+  if (own.size() < 2) return {};
+  return own.last() == result.last_moving_dim() ? read_along & own
+                                                : read_along & own & DimSet::below(own.last());
+}
+
+DimSet dims_read_along(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
+  DimSet dims;
+  switch (op.kind) {
+    case OpKind::Constant:
+    case OpKind::Iota: return dims;
+    case OpKind::View: {
+      DimSet own;
+      for (const int dim : op.moving_dims()) {
+        if (op.along[dim] == IndexMap::kBroadcast) continue;
+        own.add(dim);
+        if (forms[op.operands[0]].read_along.has(op.along[dim])) dims.add(dim);
+      }
+      return without_repeated(dims, own, op);
+    }
+    case OpKind::Map:
+    case OpKind::Update:
+    case OpKind::Gather:
+    case OpKind::Reduce:
+    case OpKind::Scan:
+      for (const OpId operand : op.operands) {
+        const int added = op.rank() - flow[operand].rank();
+        dims |= without_repeated(forms[operand].read_along.raised(added),
+                                 flow[operand].moving_dims().raised(added) & op.moving_dims(), op);
+      }
+      return dims;
+    default:
+      return without_repeated(DimSet::of(std::max(0, inner_dim_of(op, flow, forms))), op.moving_dims(), op);
+  }
+}
+
+/// Windows are packed in the order of the product's result, so a padded image is best turned as it is padded.
+void keep_images_row_major(const FlowOp& product, const Dataflow& flow, std::vector<OpForm>& forms) {
+  for (const OpId operand : product.operands) {
+    if (flow[operand].kind != OpKind::View || forms[operand].read_along.size() < 2) continue;
+    OpForm& image = forms[flow[operand].operands[0]];
+    if (image.is_reordered && image.read_along == DimSet::of(image.inner_dim)) image.is_reordered = false;
+  }
+}
+
+/// The dimension that is best last in memory, or -1.
+int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flow,
+                       const std::vector<OpForm>& forms, const Target& target) {
+  if (form.is_quantized || (op.output && !op.any_order)) return -1;
+  if (target.least_channels > 0 && !op.output) {
+    const int channels = form.form == Form::Product ? channels_of_product(op, flow, target)
+                                                    : inherited_channels(op, flow, forms);
+    if (channels >= 0) return channels;
+  }
+  return form.read_along.size() == 1 ? form.read_along.first() : -1;
 }
 
 std::vector<Size> inherited(OpId id, int dim, const Dataflow& flow, const std::vector<OpForm>& forms) {
@@ -91,21 +150,24 @@ std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow
 void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
   OpForm& form = forms[id];
+  form.read_along = dims_read_along(op, flow, forms);
+  if (form.form == Form::Product) keep_images_row_major(op, flow, forms);
   if (form.form == Form::Memory || form.form == Form::InPlace) {
-    for (const OpId operand : op.operands) forms[operand].is_channels_last = false;
-    return;
+    for (const OpId operand : op.operands) forms[operand].is_reordered = false;
+  } else if (const int last = preferred_last_dim(op, form, flow, forms, target);
+             last >= 0 && !op.shape[last].is(1) && last != op.last_moving_dim()) {
+    form.inner_dim = last;
+    form.is_reordered = true;
   }
-  const int channels = form.form == Form::Product ? channels_of_product(op, flow, target)
-                                                  : inherited_channels(op, flow, forms);
-  if (op.output || channels < 0 || op.shape[channels].is(1) || channels == op.last_moving_dim()) return;
-  form.inner_dim = channels;
-  form.is_channels_last = true;
+  const bool is_stored_anyway = op.output || form.form == Form::InPlace;
+  if (is_stored_anyway && !form.is_reordered && op.moving_dims().size() > 1)
+    form.read_along = DimSet::of(op.last_moving_dim());
 }
 
 std::vector<int> stored_order(const FlowOp& op, const OpForm& form) {
   std::vector<int> dims(op.rank());
   std::iota(dims.begin(), dims.end(), 0);
-  if (form.is_channels_last)
+  if (form.is_reordered)
     std::rotate(dims.begin() + form.inner_dim, dims.begin() + form.inner_dim + 1, dims.end());
   return dims;
 }

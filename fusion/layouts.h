@@ -11,7 +11,8 @@ int inner_dim_of(const FlowOp& op, const Dataflow& flow, const std::vector<OpFor
 std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow,
                                           const std::vector<OpForm>& forms);
 
-/// A product of weights and an image puts its channels last, and the ops after it keep them there.
+/// An op whose operands all have one dimension last in memory keeps it there, which spares a transpose. And
+/// a product of weights and an image puts its channels last, for the ops after it in the plan.
 void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target);
 
 /// An op's dimensions as they would lie in memory, outermost first.

@@ -59,7 +59,7 @@ class MemoryPlanner {
     });
     for (const OpId result : results) {
       step.allocations.push_back(allocate(step, result, spare));
-      if (forms_[result].is_channels_last) step.allocations.back().last_dim = forms_[result].inner_dim;
+      if (forms_[result].is_reordered) step.allocations.back().last_dim = forms_[result].inner_dim;
       std::erase(spare, step.allocations.back().source);
     }
     step.bytes_moved = bytes_moved(step).id();

@@ -62,7 +62,7 @@ void split_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, const 
   flow.split(id, chosen, shares);
   forms[id].factors[chosen].clear();
   OpForm partial = forms[id];
-  partial.is_channels_last = false;
+  partial.is_reordered = false;
   partial.inner_dim = flow[flow.size() - 1].last_moving_dim();
   forms.push_back(std::move(partial));
   for (const int dim : flow[flow.size() - 1].dims) forms[id].factors[dim].clear();

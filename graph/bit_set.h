@@ -23,6 +23,8 @@ class BitSet {
   constexpr bool has(int member) const { return (bits_ >> member & 1) != 0; }
   constexpr bool within(BitSet other) const { return (*this - other).empty(); }
   constexpr bool meets(BitSet other) const { return !(*this & other).empty(); }
+  /// Each member plus `count`.
+  constexpr BitSet raised(int count) const { return BitSet(std::uint64_t{bits_} << count); }
 
   constexpr void add(int member) { *this |= of(member); }
   constexpr void remove(int member) { *this = *this - of(member); }

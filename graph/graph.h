@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -17,8 +18,10 @@ struct GraphOp : Op {
   /// Of a view or an update. A strided input keeps its strides in `map.step`.
   IndexMap map{};
   bool strided = false;
-  /// Its value must be in memory, dense, after the flush.
+  /// Its value must be in memory after the flush, with no gaps.
   bool output = false;
+  /// An output that need not be in row-major order: the plan may put another dimension last.
+  bool any_order = false;
   /// An input that nothing outside this graph can see again, so its memory may be written.
   bool donated = false;
   /// Where its run of `Graph::parameters` starts: its shape, then its steps, then its starts.
@@ -41,5 +44,22 @@ constexpr bool has_parameters(OpKind kind) {
 }
 
 constexpr bool is_known_step(std::int64_t step) { return step >= -1 && step <= 1; }
+
+inline constexpr std::size_t kMostParameters = std::size_t{3} * kMaxRank;
+
+/// Writes the parameters of an op, with `steps` if they are not null, and tells where they end.
+inline std::int64_t* write_parameters(const Shape& shape, const std::int64_t* steps, std::int64_t* out) {
+  for (const std::int64_t size : shape) *out++ = size;
+  return steps == nullptr ? out : std::copy_n(steps, shape.rank(), out);
+}
+
+/// The same for a view or an update.
+inline std::int64_t* write_parameters(const Shape& shape, const IndexMap& map, const Shape& source,
+                                      std::int64_t* out) {
+  return std::copy_n(map.start.begin(), source.rank(), write_parameters(shape, map.step.data(), out));
+}
+
+/// Fills in `parameters` and each `first_parameter`, from the ops.
+void lay_out_parameters(Graph& graph);
 
 }  // namespace tarry

@@ -14,12 +14,12 @@ std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
 }
 
-Shape dense_strides(const Shape& shape) {
+Shape dense_strides(const Shape& shape, int last_dim) {
   Shape strides = shape;
-  std::int64_t stride = 1;
+  std::int64_t stride = last_dim < 0 ? 1 : shape[last_dim];
   for (int dim = shape.rank() - 1; dim >= 0; --dim) {
-    strides[dim] = stride;
-    stride *= shape[dim];
+    strides[dim] = dim == last_dim ? 1 : stride;
+    if (dim != last_dim) stride *= shape[dim];
   }
   return strides;
 }

@@ -31,7 +31,8 @@ struct Layout {
   std::int64_t offset = 0;
 };
 
-Shape dense_strides(const Shape& shape);
+/// Row-major, but for `last_dim`, which if set is last in memory.
+Shape dense_strides(const Shape& shape, int last_dim = -1);
 bool is_dense(const Shape& shape, const Shape& strides);
 
 /// The layout of a view of memory that has `strides`.

@@ -82,7 +82,7 @@ struct Allocation {
   OpId op;
   SizeId bytes;
   OpId source = kNoOp;
-  /// If set, this dimension is last in memory. An output is always in row-major order.
+  /// If set, this dimension is last in memory.
   int last_dim = -1;
 };
 

@@ -31,8 +31,6 @@ Switches& switches() {
 
 class Checker final : public Observer {
  public:
-  bool reads_values() const override { return true; }
-
   void flush_started(const Flush& flush) override {
     guarded([&] { check_.reset(new Check{switches().nan, switches().fusion, Rerun(flush)}); });
   }
@@ -42,9 +40,8 @@ class Checker final : public Observer {
     for (const Allocation& allocation : flush.plan.steps[step].allocations) {
       const OpId id = allocation.op;
       if (flush.plan.owners[id] != id) continue;
-      Elements value = stored_value(flush.graph.ops[id], flush.frame.slots[id], flush.executor);
-      if (allocation.last_dim >= 0) value.move_back_from_last(allocation.last_dim);
-      check_->stored.insert_or_assign(id, std::move(value));
+      check_->stored.insert_or_assign(
+          id, stored_value(flush.graph.ops[id], flush.frame.slots[id], flush.executor));
     }
   }
 

@@ -4,13 +4,9 @@
 
 #include "graph/graph.h"
 
-// What recording guarantees of a graph, for those that come from elsewhere: a trace, or a check's own
-// additions.
+// What recording guarantees of a graph, for those that come from a trace.
 
 namespace tarry::inspect {
-
-/// Fills in `parameters` and each `first_parameter`, from the ops.
-void lay_out_parameters(Graph& graph);
 
 /// Nothing if they do not broadcast.
 std::optional<Shape> broadcast(const Shape& first, const Shape& second);

@@ -135,6 +135,8 @@ std::string difference(const GraphOp& op, const GraphOp& before) {
   }
   if (op.output != before.output)
     return op.output ? "must be stored now, since it is held or read" : "need not be stored now";
+  if (op.any_order != before.any_order)
+    return op.any_order ? "may lie in any order now" : "must be in row-major order now, to be read";
   if (op.donated != before.donated)
     return op.donated ? "may be overwritten now, since nothing else holds it"
                       : "is held now, so it must be kept";

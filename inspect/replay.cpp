@@ -97,7 +97,9 @@ std::vector<Tensor> record_graph(const Graph& graph, std::vector<Tensor> values)
     }
     if (op.arity > 0)
       values[id] = has_index_map(op.kind) ? record(op, operands, graph.ops[id].map) : record(op, operands);
-    if (graph.ops[id].output) outputs.push_back(*value_of(id));
+    if (!graph.ops[id].output) continue;
+    outputs.push_back(*value_of(id));
+    Handle::node(outputs.back())->promised_dense = !graph.ops[id].any_order;
   }
   return outputs;
 }

@@ -2,7 +2,6 @@
 
 #include "fusion/optimizer.h"
 #include "inspect/analysis.h"
-#include "inspect/graph_rules.h"
 
 namespace tarry::inspect {
 
@@ -20,7 +19,7 @@ Rerun::Rerun(const Flush& flush) : graph_(flush.graph), executor_(flush.executor
       slot.owned = BufferRef(given.buffer);
       slot.word = given.word;
     }
-    op.output = op.donated = false;
+    op.output = op.any_order = op.donated = false;
   }
 }
 
@@ -80,6 +79,7 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse,
 Elements stored_value(const GraphOp& op, const Frame::Slot& slot, Executor& executor) {
   Elements value(op.dtype, op.shape);
   executor.download(value.bytes, *slot.buffer, 0);
+  if (slot.last_dim >= 0) value.move_back_from_last(slot.last_dim);
   return value;
 }
 

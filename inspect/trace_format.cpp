@@ -82,6 +82,7 @@ Json encode(const GraphOp& op, const Graph& graph, int site) {
   }
   if (op.strided) json["strided"] = true;
   if (op.output) json["output"] = true;
+  if (op.any_order) json["any_order"] = true;
   if (op.donated) json["donated"] = true;
   return json;
 }
@@ -158,6 +159,7 @@ class Decoder {
     op.site = site_from(json);
     op.strided = json.flag("strided");
     op.output = json.flag("output");
+    op.any_order = json.flag("any_order");
     op.donated = json.flag("donated");
     if (json.has("scalar")) {
       const auto name = [](int scalar) { return std::string_view(kScalarOps[scalar].name); };

@@ -1,5 +1,6 @@
 #include "ops/composing.h"
 
+#include "streams/storage.h"
 #include "tarry/dtype_info.h"
 
 namespace tarry {
@@ -66,28 +67,11 @@ Tensor mean_over(const Tensor& x, DimSet dims) {
   return primitive::reduce(ScalarOp::Add, x, dims, working(x.dtype())) / count_over(x.shape(), dims);
 }
 
-Tensor overlap_add(const Tensor& windows, int dim, const Overlap& overlap) {
-  Shape shape = windows.shape();
-  shape.erase(dim + 1);
-  shape[dim] = overlap.length;
-  // A short window is a sum of shifted copies, which fuses and runs in parallel where a scatter would not.
-  constexpr std::int64_t kMostShifts = 7;
-  if (const std::int64_t width = windows.shape()[dim + 1]; width <= kMostShifts && windows.size() > 0) {
-    const Tensor wide = is_16_bit_float(windows.dtype()) ? widen(windows) : windows;
-    Tensor total;
-    for (std::int64_t start = overlap.start; const Tensor& layer : unstack(wide, dim + 1)) {
-      const Tensor shifted = primitive::surround(
-          layer, Selection::along(shape, dim, start, windows.shape()[dim], overlap.outer_step), false);
-      total = total.defined() ? total + shifted : shifted;
-      start += overlap.inner_step;
-    }
-    return primitive::cast(total, windows.dtype());
-  }
-  const Tensor places = positions(windows, dim) * overlap.outer_step +
-                        positions(windows, dim + 1) * overlap.inner_step + overlap.start;
-  const Tensor values = flatten(windows, dim, dim + 1);
-  const Tensor base = zeros(shape, windows.dtype(), windows.device());
-  return primitive::scatter(ScalarOp::Add, base, flatten(places, dim, dim + 1), values, dim);
+Tensor index_table(const Shape& shape, Device device, const std::function<void(std::int64_t*)>& fill) {
+  check_shape(shape);
+  const Tensor table = from_host(shape, DType::Int64, Call::site(),
+                                 [&](std::byte* data) { fill(reinterpret_cast<std::int64_t*>(data)); });
+  return device == Device::cpu() ? table : transfer(table, device, Call::site());
 }
 
 Tensor& rebind(Tensor& x, Tensor version) {

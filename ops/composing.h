@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/dtype_traits.h"
 #include "ops/gradients/tape.h"
 #include "ops/primitives.h"
@@ -47,20 +49,13 @@ std::int64_t count_over(const Shape& shape, DimSet dims);
 /// The mean over `dims`, which stay, in the working dtype.
 Tensor mean_over(const Tensor& x, DimSet dims);
 
-/// How the two dimensions of some windows lie along the one that they came from.
-struct Overlap {
-  std::int64_t length;
-  std::int64_t start;
-  std::int64_t outer_step;
-  std::int64_t inner_step;
-};
-/// Adds dimensions `dim` and `dim + 1` of `windows` back into one.
-Tensor overlap_add(const Tensor& windows, int dim, const Overlap& overlap);
-
 /// Integer division, where nothing is negative.
 inline Tensor quotient(const Operand& a, const Operand& b) {
   return primitive::map(ScalarOp::Divide, DType::Int64, {&a, &b});
 }
+
+/// Int64 numbers that `fill` works out now. For a table that would take more ops than it has entries.
+Tensor index_table(const Shape& shape, Device device, const std::function<void(std::int64_t*)>& fill);
 
 /// The row-major places where a bool tensor is true. Reads back.
 Tensor true_places(const Tensor& mask);

@@ -57,10 +57,15 @@ Tensor float_range(double start, double step, std::int64_t count, Device device)
   return astype(primitive::iota(count, device), DType::Float64) * step + start;
 }
 
-/// Which diagonal of the last two axes each element is on.
-Tensor diagonals(const Tensor& x) {
+Tensor blank(Tensor zeros) {
+  Handle::node(zeros)->is_blank = true;
+  return zeros;
+}
+
+/// For each row of the last two axes, the column that diagonal `k` has there.
+Tensor column_of_diagonal(const Tensor& x, std::int64_t k) {
   require_min_rank(x, 2);
-  return positions(x, x.ndim() - 1) - positions(x, x.ndim() - 2);
+  return positions(x, x.ndim() - 2) + std::clamp(k, -x.shape(-2), x.shape(-1));
 }
 
 }  // namespace
@@ -117,7 +122,7 @@ Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype, Device
   return primitive::constant(shape, value, dtype.value_or(value.dtype()), device);
 }
 Tensor empty(const Shape& shape, DType dtype, Device device, CallSite site) {
-  return full(shape, 0, dtype, device, site.named("empty"));
+  return blank(full(shape, 0, dtype, device, site.named("empty")));
 }
 Tensor zeros(const Shape& shape, DType dtype, Device device, CallSite site) {
   return full(shape, 0, dtype, device, site.named("zeros"));
@@ -132,7 +137,7 @@ Tensor full_like(const Tensor& x, Scalar value, std::optional<DType> dtype, std:
   return primitive::constant(x.shape(), value, dtype.value_or(x.dtype()), device.value_or(x.device()));
 }
 Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device, CallSite site) {
-  return full_like(x, 0, dtype, device, site.named("empty_like"));
+  return blank(full_like(x, 0, dtype, device, site.named("empty_like")));
 }
 Tensor zeros_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device, CallSite site) {
   return full_like(x, 0, dtype, device, site.named("zeros_like"));
@@ -172,17 +177,20 @@ Tensor linspace(double start, double stop, std::int64_t count, bool endpoint, DT
 Tensor eye(std::int64_t rows, std::optional<std::int64_t> columns, std::int64_t k, DType dtype, Device device,
            CallSite site) {
   const Call call(site, "eye");
-  return astype(diagonals(zeros({rows, columns.value_or(rows)}, dtype, device)) == k, dtype);
+  const Tensor x = zeros({rows, columns.value_or(rows)}, dtype, device);
+  return where(column_of_diagonal(x, k) == positions(x, 1), true, x);
 }
 
 Tensor tril(const Tensor& x, std::int64_t k, CallSite site) {
   const Call call(site, "tril", x);
-  return where(diagonals(x) <= k, x, false);
+  const Tensor last = column_of_diagonal(x, k);
+  return where(positions(x, x.ndim() - 1) <= last, x, false);
 }
 
 Tensor triu(const Tensor& x, std::int64_t k, CallSite site) {
   const Call call(site, "triu", x);
-  return where(diagonals(x) >= k, x, false);
+  const Tensor first = column_of_diagonal(x, k);
+  return where(positions(x, x.ndim() - 1) >= first, x, false);
 }
 
 std::vector<Tensor> meshgrid(List<Tensor> vectors, std::string_view indexing, CallSite site) {

@@ -212,7 +212,10 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (is_integer(dtype) && power >= 0) return power_by_squaring(x, bits_in(exponent.number(), dtype));
     if (is_float(dtype) && power == -1) return 1 / x;
     // The square root differs only at -0 and at minus infinity.
-    if (power == 0.5) return where(x == -kInfinity, kInfinity, apply(Sqrt, x) + 0);
+    if (power == 0.5) {
+      const Tensor wide = widen(x);
+      return narrow(where(wide == -kInfinity, kInfinity, apply(Sqrt, wide) + 0), x);
+    }
     // Past the fourth power, the products' roundings add up to more than 2 ULP.
     if (power >= 1 && power <= 4 && power == std::floor(power)) {
       return narrow(power_by_squaring(widen(x), static_cast<std::uint64_t>(power)), x);

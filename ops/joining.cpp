@@ -1,6 +1,7 @@
 // The ops of tarry/shaping.h that join, split, repeat and pad.
 
 #include "ops/composing.h"
+#include "streams/storage.h"
 #include "tarry/indexing.h"
 
 namespace tarry {
@@ -58,17 +59,18 @@ Tensor repeat_beside(const Tensor& x, int dim, int place, std::int64_t times) {
 
 Tensor repeat_each(const Tensor& x, int dim, const Tensor& repeats) {
   require_integer(repeats, "the numbers of repeats");
-  const Tensor counts = broadcast_to(astype(repeats, DType::Int64), {x.shape()[dim]});
-  if (counts.size() == 0) return unchanged(x);
-  const Tensor ends = cumulative_sum(counts);
-  const auto least_and_total =
-      stack({minimum(min(counts), min(ends)), ends[-1]}).to_vector<std::int64_t>(Call::site());
-  require_at_least(least_and_total[0], 0, "the number of repeats");
-  const std::int64_t total = least_and_total[1];
-  // An element's source is the number of runs that have ended before it.
-  const Tensor ended =
-      scatter(zeros({add_sizes(total, 1)}, DType::Int64, x.device()), ends, 1, 0, ScatterMode::Add);
-  return take(x, range_of(cumulative_sum(ended), 0, 0, total), dim);
+  const auto counts =
+      broadcast_to(astype(repeats, DType::Int64), {x.shape()[dim]}).to_vector<std::int64_t>(Call::site());
+  std::int64_t total = 0;
+  for (const std::int64_t count : counts) {
+    require_at_least(count, 0, "the number of repeats");
+    total = add_sizes(total, count);
+  }
+  const Tensor sources = index_table({total}, x.device(), [&](std::int64_t* next) {
+    for (std::int64_t source = 0; const std::int64_t count : counts)
+      next = std::fill_n(next, count, source++);
+  });
+  return take(x, sources, dim);
 }
 
 Tensor pad_from_inside(const Tensor& x, int dim, PadWidth width, std::int64_t padded, PadMode mode) {
@@ -176,8 +178,24 @@ std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
   Selection layer(x.shape());
   layer.keep(0, dim).keep(dim + 1, x.ndim());
   std::vector<Tensor> layers;
-  for (std::int64_t index = 0; index < x.shape()[dim]; ++index)
-    layers.push_back(primitive::view(x, layer.pick(dim, index)));
+  layers.reserve(x.shape()[dim]);
+  // So many views of a computed tensor would only crowd the queue. A few stay views, and so one input of a
+  // plan.
+  constexpr std::int64_t kMostRecorded = 64;
+  const Node& node = *Handle::node(x);
+  const bool are_aliases =
+      node.is(Node::State::Ready) && x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
+  const Shape strides =
+      are_aliases ? view_layout(node.storage.strides, layer.map, x.ndim() - 1).strides : Shape();
+  for (std::int64_t index = 0; index < x.shape()[dim]; ++index) {
+    if (!are_aliases) {
+      layers.push_back(primitive::view(x, layer.pick(dim, index)));
+      continue;
+    }
+    const std::int64_t offset = node.storage.offset + index * node.storage.strides[dim] * size_of(node.dtype);
+    layers.push_back(from_storage({node.storage.buffer, offset, strides}, layer.shape, node.dtype,
+                                  node.device, Call::site()));
+  }
   return layers;
 }
 

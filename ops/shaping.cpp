@@ -3,6 +3,7 @@
 #include "tarry/shaping.h"
 
 #include "ops/composing.h"
+#include "ops/overlap.h"
 
 namespace tarry {
 namespace {

@@ -69,6 +69,9 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const
     reject(ErrorKind::Value, "the sorter has shape {}, and the tensor {}", sorter.shape(), sorted.shape());
   }
   const Tensor keys = sorter.defined() ? take(detach(sorted), sorter) : detach(sorted);
+  // A small search takes less time to compare all pairs than to record its steps.
+  constexpr std::int64_t kMostPairs = 1 << 16;
+  const bool compares_all = keys.size() <= kMostPairs / std::max<std::int64_t>(1, values.size());
   const Tensor wanted = flatten(values);
   const bool has_nan = is_float(keys.dtype()) || is_float(wanted.dtype());
   const Tensor wants_nan = has_nan ? isnan(wanted) : Tensor();
@@ -76,6 +79,11 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const
     if (side == Side::Right) return has_nan ? (key <= wanted) | wants_nan : key <= wanted;
     return has_nan ? where(wants_nan, equal(key, key), key < wanted) : key < wanted;
   };
+  if (compares_all) {
+    const Tensor passed =
+        primitive::reduce(ScalarOp::Add, is_passed(add_dims(keys, 0, 1)), DimSet::of(0), DType::Int32);
+    return primitive::reshape(primitive::cast(passed, DType::Int64), values.shape());
+  }
 
   // A binary search, unrolled. Its steps come in eights, so that few lengths need a kernel of their own.
   const auto steps = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys.size())) + 7) / 8 * 8;

@@ -59,7 +59,11 @@ std::vector<Tensor> Recordings::call(const Function& function, std::span<Tensor>
   const auto is_ready = [](const Tensor& tensor) {
     return tensor.defined() && Handle::node(tensor)->is(Node::State::Ready);
   };
-  if (!std::ranges::all_of(tensors, is_ready)) eval(std::span<const Tensor>(tensors));
+  if (!std::ranges::all_of(tensors, is_ready)) {
+    eval(std::span<const Tensor>(tensors));
+    for (const Tensor& tensor : tensors)
+      storage_of(tensor, CallSite("", 0).named("capture"));  // Blank ones too.
+  }
 
   const auto matches = [&](const State::Entry& entry) {
     std::size_t next = 0;

@@ -1,7 +1,7 @@
 #include "streams/cut.h"
 
 #include <algorithm>
-#include <bit>
+#include <ranges>
 
 namespace tarry {
 namespace {
@@ -10,83 +10,20 @@ namespace {
 constexpr std::int32_t kCheapToRecompute = 96;
 constexpr std::int32_t kNotRecomputable = kCheapToRecompute + 1;
 
-constexpr std::size_t kMostKeyWords = 8;
-constexpr std::size_t kMostParameters = std::size_t{3} * kMaxRank;
-
 /// While a cut is collected, a node's `id` says whether it is a root.
 constexpr OpId kRoot = -2;
 
 bool only_forwards(OpKind kind) { return is_view(kind) || kind == OpKind::Bundle; }
 
-DType immediate_dtype(const Node& map) {
-  if (!is_comparison(map.scalar)) return map.dtype;
-  return (map.operands[0] != nullptr ? map.operands[0] : map.operands[1])->dtype;
-}
-
-/// Whether the strides are dense ones, with the axes in some order.
-bool fills_its_memory(const Shape& shape, const Shape& strides) {
-  for (std::int64_t filled = 1; filled < shape.elements();) {
-    int dim = 0;
-    while (dim < shape.rank() && (shape[dim] == 1 || strides[dim] != filled)) ++dim;
-    if (dim == shape.rank()) return false;
-    filled *= shape[dim];
-  }
-  return true;
-}
-
 bool is_copy(const Node& node) {
   return node.kind == OpKind::Map && node.scalar == ScalarOp::Cast && node.operands[0]->dtype == node.dtype;
 }
 
-bool only_reorders(const Node& view) {
-  const int rank = view.shape.rank();
-  return rank == view.operands[0]->shape.rank() && view.map->whole.size() == rank &&
-         !std::ranges::is_sorted(std::span(view.map->along).first(rank));
-}
-
-/// The one place that lays an op's parameters out, for the key and for the graph.
-std::int64_t* write_parameters(const Cut::Entry& entry, std::int64_t* out) {
-  if (!has_parameters(entry.kind) || entry.is_immediate()) return out;
-  const Node& node = *entry.node;
-  for (const std::int64_t size : node.shape) *out++ = size;
-  if (entry.strided) return std::ranges::copy(node.storage.strides, out).out;
-  if (!has_index_map(entry.kind)) return out;
-  const int mapped_rank = entry.kind == OpKind::View ? node.shape.rank() : node.operands[1]->shape.rank();
-  out = std::copy_n(node.map->step.begin(), mapped_rank, out);
-  return std::copy_n(node.map->start.begin(), node.operands[0]->shape.rank(), out);
-}
-
-std::uint32_t step_classes(const std::int64_t* steps, int rank) {
-  std::uint32_t classes = 0;
-  for (int dim = 0; dim < rank; ++dim)
-    classes = 4 * classes + (is_known_step(steps[dim]) ? steps[dim] + 1 : 3);
-  return classes;
-}
-
-std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
-  const auto field = [](auto value, int shift) { return static_cast<std::uint32_t>(value) << shift; };
-  const Node& node = *entry.node;
-  if (entry.is_immediate()) {
-    *out++ = field(entry.kind, 0) | field(immediate_dtype(node), 4);
-    return out;
-  }
-  const int rank = node.shape.rank();
-  std::uint32_t ones = 0;
-  for (int dim = 0; dim < rank; ++dim) ones |= field(node.shape[dim] == 1, dim);
-  *out++ = field(entry.kind, 0) | field(node.dtype, 4) | field(rank, 8) | field(ones, 12) |
-           field(entry.output, 20) | field(entry.donated, 21) | field(entry.strided, 22);
-  if (entry.strided) *out++ = step_classes(node.storage.strides.begin(), rank);
-  if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant) return out;
-
-  *out++ = field(node.scalar, 0) | field(node.dims.bits(), 8) | field(node.arity, 16);
-  for (int operand = 0; operand < node.arity; ++operand) *out++ = entry.operands[operand];
-  if (has_index_map(entry.kind)) {
-    *out++ = step_classes(node.map->step.data(), kMaxRank) | field(node.map->whole.bits(), 16);
-    out = std::ranges::copy(std::bit_cast<std::array<std::uint32_t, 2>>(node.map->along), out).out;
-  } else if (entry.kind == OpKind::Call) {
-    out = std::ranges::copy(std::bit_cast<std::array<std::uint32_t, 2>>(node.immediate), out).out;
-  }
-  return out;
+bool may_transpose(const Cut::Entry& entry) {
+  if (entry.kind != OpKind::View) return entry.strided;
+  const auto along = std::span(entry.node->map->along).first(entry.node->shape.rank());
+  return !std::ranges::is_sorted(along |
+                                 std::views::filter([](int dim) { return dim != IndexMap::kBroadcast; }));
 }
 
 }  // namespace
@@ -103,7 +40,6 @@ void Cut::collect(std::span<Node* const> roots, bool fuse) {
   entries_.clear();
   inputs_.clear();
   has_failed_input_ = false;
-  shared_strides_.reset();
   const auto clear_scratch = [&] {
     for (Node* node : frontier_) node->uses = node->id = 0;
     for (Node* node : newest_first_) node->uses = node->id = 0;
@@ -118,45 +54,6 @@ void Cut::collect(std::span<Node* const> roots, bool fuse) {
   clear_scratch();
   choose_outputs(fuse);
   describe(fuse);
-}
-
-bool Cut::maps_over_transposes() const {
-  bool any = false;
-  for (const Entry& entry : entries_) {
-    const Node& node = *entry.node;
-    if (entry.kind == OpKind::View) {
-      if (entry.output || entries_[entry.operands[0]].kind != OpKind::Input || !only_reorders(node))
-        return false;
-      any = true;
-    } else if (entry.strided) {
-      if (!fills_its_memory(node.shape, node.storage.strides)) return false;
-      any = true;
-    } else if (entry.kind != OpKind::Map && entry.kind != OpKind::Input && entry.kind != OpKind::Constant) {
-      return false;
-    }
-  }
-  return any && !has_failed_input_;
-}
-
-void Cut::share_memory_order(bool fuse) {
-  const auto first = std::ranges::find_if(entries_, &Entry::strided);
-  if (first == entries_.end()) return;
-  const Node& model = *first->node;
-  const auto agrees = [&](const Entry& entry) {
-    const Node& node = *entry.node;
-    if (entry.is_immediate() || node.shape.elements() == 1) return true;
-    if (node.shape != model.shape) return false;
-    if (entry.kind == OpKind::Input) return node.storage.strides == model.storage.strides;
-    return !entry.output || (!node.promised_dense && !is_copy(node));
-  };
-  if (!fills_its_memory(model.shape, model.storage.strides) || !std::ranges::all_of(entries_, agrees)) return;
-  shared_strides_ = model.storage.strides;
-  for (Entry& entry : entries_) entry.strided = false;
-  describe(fuse);
-}
-
-Storage Cut::storage_of_output(const Node& node, BufferRef buffer) const {
-  return {std::move(buffer), 0, is_output_dense(node) ? dense_strides(node.shape) : *shared_strides_};
 }
 
 void Cut::find_ancestors(std::span<Node* const> roots) {
@@ -227,8 +124,10 @@ void Cut::choose_outputs(bool fuse) {
 
   // Programmers name their intermediates, and most are never read. One that is cheap to recompute from what
   // stays in memory anyway is left pending, once. A loop-carried value never is: its last version is dying.
+  bool has_transposes = false;  // Without any, a result shares its plan whether it is evaluated or read.
   for (Entry& entry : entries_) {
     const Node& node = *entry.node;
+    has_transposes = has_transposes || may_transpose(entry);
     if (entry.kind == OpKind::Input) {
       entry.recompute_cost = entry.held ? 0 : kNotRecomputable;
       entry.donated = !entry.held && owns_its_memory(node);
@@ -245,51 +144,9 @@ void Cut::choose_outputs(bool fuse) {
     if (entry.held && !only_forwards(entry.kind) && (cost > kCheapToRecompute || node.deferred)) {
       entry.output = true;
     }
+    entry.any_order = entry.output && has_transposes && !node.promised_dense && !is_copy(node);
     entry.recompute_cost = entry.output ? 0 : std::min(cost, kNotRecomputable);
   }
-}
-
-void Cut::describe(bool fuse) {
-  key_.resize(std::max(key_.size(), 1 + kMostKeyWords * entries_.size()));
-  parameters_.resize(std::max(parameters_.size(), kMostParameters * entries_.size()));
-  std::uint32_t* key = key_.data();
-  std::int64_t* parameters = parameters_.data();
-  *key++ = fuse ? 1 : 0;
-  for (const Entry& entry : entries_) {
-    key = write_key(entry, key);
-    parameters = write_parameters(entry, parameters);
-  }
-  key_size_ = key - key_.data();
-  parameter_count_ = parameters - parameters_.data();
-}
-
-Graph Cut::graph() const {
-  Graph graph{{}, {parameters().begin(), parameters().end()}};
-  std::int64_t* parameters = graph.parameters.data();
-  for (const Entry& entry : entries_) {
-    const Node& node = *entry.node;
-    GraphOp& op = graph.ops.emplace_back();
-    if (entry.is_immediate()) {
-      op.dtype = immediate_dtype(node);
-      op.immediate = node.immediate;
-    } else if (entry.kind == OpKind::Input) {
-      op.dtype = node.dtype;
-      op.shape = node.shape;
-    } else {
-      static_cast<Op&>(op) = node;
-    }
-    op.kind = entry.kind;
-    op.site = node.site;
-    op.operands = entry.operands;
-    op.strided = entry.strided;
-    if (op.strided) std::ranges::copy(node.storage.strides, op.map.step.begin());
-    if (has_index_map(entry.kind)) op.map = *node.map;
-    op.output = entry.output;
-    op.donated = entry.donated;
-    op.first_parameter = static_cast<std::int32_t>(parameters - graph.parameters.data());
-    parameters = write_parameters(entry, parameters);
-  }
-  return graph;
 }
 
 }  // namespace tarry

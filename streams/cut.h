@@ -20,8 +20,9 @@ class Cut {
     Node* node;
     OpKind kind;  ///< `Input` for a computed node, and `Constant` for the immediate operand of a map.
     std::array<OpId, kMaxOperands> operands{kNoOp, kNoOp, kNoOp};
-    bool held = false;    ///< Something outside the cut can still see it.
-    bool output = false;  ///< It is to be stored.
+    bool held = false;       ///< Something outside the cut can still see it.
+    bool output = false;     ///< It is to be stored.
+    bool any_order = false;  ///< Nobody counts on its being stored in row-major order.
     bool donated = false;
     bool strided = false;  ///< An input that is described by its strides.
     /// The additions that would recompute it from values that stay in memory.
@@ -32,13 +33,6 @@ class Cut {
 
   /// The roots are pending, on one queue whose lock the caller holds. Changes nothing in the queue.
   void collect(std::span<Node* const> roots, bool fuse);
-  /// Whether it is all maps, over inputs and views of inputs, of which some are transposed.
-  bool maps_over_transposes() const;
-  /// Maps do not care how their elements are ordered. So if every input fills its memory in one order, they
-  /// are described as dense, and the outputs keep that order too. That spares transposing them.
-  void share_memory_order(bool fuse);
-  Storage storage_of_output(const Node& node, BufferRef buffer) const;
-  bool is_output_dense(const Node& node) const { return !shared_strides_ || node.shape.elements() == 1; }
 
   const std::vector<Entry>& entries() const { return entries_; }
   /// All of the graph that a plan may rely on.
@@ -64,7 +58,6 @@ class Cut {
   std::size_t key_size_ = 0;
   std::size_t parameter_count_ = 0;
   bool has_failed_input_ = false;
-  std::optional<Shape> shared_strides_;
 };
 
 }  // namespace tarry

@@ -131,6 +131,7 @@ void Executable::allocate(const Allocation& allocation, Executor& executor, Fram
     executor.claim(*slot.owned);
   };
   slot.bytes = sizes_[allocation.bytes];
+  slot.last_dim = allocation.last_dim;
   const auto fits = [&](const auto& spare) { return spare.first == slot.bytes; };
   if (allocation.kind == Allocation::Kind::Reuse) {
     reuse(frame.slots[allocation.source].owned);

@@ -21,8 +21,10 @@ struct Frame {
     std::int64_t word = 0;       ///< The address of its first element.
     std::uint64_t constant = 0;  ///< A constant that is stored has both.
     Buffer* buffer = nullptr;
-    BufferRef owned;         ///< Unless a live tensor keeps the buffer.
-    std::int64_t bytes = 0;  ///< Of a buffer that this run asked for.
+    BufferRef owned;  ///< Unless a live tensor keeps the buffer.
+    // Of a buffer that this run asked for, as its `Allocation` has them.
+    std::int64_t bytes = 0;
+    int last_dim = -1;
   };
 
   /// An op that has no value, since it or `blamed` failed.

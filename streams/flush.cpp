@@ -35,8 +35,8 @@ void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::f
   do {
     roots_.clear();
     for (Node* node : nodes) {
-      if (node->pending() && node->queue == this && !pending_.settle_view(*node))
-        roots_.push_back(root_for(*node));
+      if (!node->pending() || node->queue != this || (node->is_blank && cause == FlushCause::Eval)) continue;
+      if (!pending_.settle_view(*node)) roots_.push_back(root_for(*node));
     }
     if (!roots_.empty()) run_roots(cause, after_cut);
   } while (!roots_.empty());
@@ -51,23 +51,13 @@ Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
     const bool is_alias = !source.pending() && view_chain_layout(*node, source.storage.strides);
     if (!is_alias) roots_.push_back(root_for(*node));
   }
-  collect_cut(fuse);
-  return cut_.graph();
-}
-
-void Queue::collect_cut(bool fuse) {
   cut_.collect(roots_, fuse);
-  if (!cut_.maps_over_transposes() || capturing_ || any_observer_reads_values()) return;
-  bool settled = false;
-  for (const Cut::Entry& entry : cut_.entries())
-    settled |= entry.kind == OpKind::View && pending_.settle_view(*entry.node);
-  if (settled) cut_.collect(roots_, fuse);
-  cut_.share_memory_order(fuse);
+  return cut_.graph();
 }
 
 void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) {
   const bool fuse = fusion_enabled();
-  collect_cut(fuse);
+  cut_.collect(roots_, fuse);
   if (after_cut) after_cut();
   if (!pass_on_failures()) run_cut(cause, fuse);
 }
@@ -193,10 +183,11 @@ void Queue::bind_outputs() {
     } else if (!errors.empty() && errors[id]) {
       pending_.fail(*entry.node, errors[id]);
     } else {
-      BufferRef& buffer = frame_.slots[id].owned;
-      executor_->publish(*buffer);
-      pending_.complete(*entry.node, cut_.storage_of_output(*entry.node, std::move(buffer)),
-                        cut_.is_output_dense(*entry.node));
+      Frame::Slot& slot = frame_.slots[id];
+      executor_->publish(*slot.owned);
+      pending_.complete(*entry.node,
+                        {std::move(slot.owned), 0, dense_strides(entry.node->shape, slot.last_dim)},
+                        /*dense=*/slot.last_dim < 0);
     }
   }
   frame_.slots.clear();

@@ -53,6 +53,8 @@ struct Node : Op {
   bool deferred = false;
   /// Someone counts on its being stored in row-major order.
   bool promised_dense = false;
+  /// It comes of `empty`, so `eval` has nothing to compute. It is stored when its memory is wanted.
+  bool is_blank = false;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;
   OpId id = 0;

@@ -40,8 +40,4 @@ std::vector<std::shared_ptr<Observer>> observers() {
   return registry().observers;
 }
 
-bool any_observer_reads_values() {
-  return is_watched() && std::ranges::any_of(observers(), &Observer::reads_values);
-}
-
 }  // namespace tarry

@@ -57,9 +57,6 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  /// Whether it needs inputs and outputs to lie in memory as the graph says.
-  virtual bool reads_values() const { return false; }
-
   virtual void flush_started(const Flush& /*flush*/) {}
   /// While there is an observer, each step is waited for, so that its time is its own.
   virtual void step_ran(const Flush& /*flush*/, int /*step*/, std::int64_t /*start*/, std::int64_t /*end*/) {}
@@ -72,7 +69,6 @@ void add_observer(std::shared_ptr<Observer> observer);
 void remove_observer(const Observer& observer);
 
 std::vector<std::shared_ptr<Observer>> observers();
-bool any_observer_reads_values();
 
 inline constinit std::atomic<bool> any_observer = false;
 /// All that observing costs while nobody does.

@@ -107,8 +107,10 @@ bool PendingList::settle_view(Node& node) {
   }
   const auto layout = view_chain_layout(node, source.storage.strides);
   if (!layout) return false;
+  const bool dense = is_dense(node.shape, layout->strides);
+  if (node.promised_dense && !dense) return false;
   const std::int64_t offset = source.storage.offset + layout->offset * size_of(node.dtype);
-  complete(node, {source.storage.buffer, offset, layout->strides}, is_dense(node.shape, layout->strides));
+  complete(node, {source.storage.buffer, offset, layout->strides}, dense);
   return true;
 }
 

@@ -87,7 +87,6 @@ class Queue {
 
   // The rest are called with the lock held.
   void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
-  void collect_cut(bool fuse);
   void run_roots(FlushCause cause, const std::function<void()>& after_cut);
   bool pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);

@@ -54,12 +54,14 @@ bool will_be_dense(Node& node) {
   const Queue::Lock lock(*node.queue, /*brief=*/true);
   Node& source = view_source(node);
   if (source.is(Node::State::Failed)) return true;
-  if (source.pending()) source.promised_dense = true;
   // A view that strides cannot say is stored, and so is dense too.
   const auto layout =
       view_chain_layout(node, source.pending() && source.kind != OpKind::Input ? dense_strides(source.shape)
                                                                                : source.storage.strides);
-  return !layout || is_dense(node.shape, layout->strides);
+  if (layout && !is_dense(node.shape, layout->strides)) return false;
+  if (source.pending()) source.promised_dense = true;
+  if (node.pending()) node.promised_dense = true;
+  return true;
 }
 
 }  // namespace

@@ -119,7 +119,7 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std:
   std::unordered_map<const Node*, OpId> ids(graph_.ops.size());
   for (OpId id = 0; id < std::ssize(graph_.ops); ++id) {
     const Cut::Entry& entry = cut.entries()[id];
-    graph_.ops[id].output = graph_.ops[id].donated = false;
+    graph_.ops[id].output = graph_.ops[id].any_order = graph_.ops[id].donated = false;
     if (!entry.is_immediate()) ids[entry.node] = id;
     if (entry.kind == OpKind::Constant) constants_.push_back(id);
     if (entry.kind != OpKind::Input) continue;

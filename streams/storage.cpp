@@ -51,6 +51,11 @@ Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dty
                 [&](Executor& executor, Buffer& to) { executor.upload(to, bytes); });
 }
 
+Tensor from_host(const Shape& shape, DType dtype, const CallSite& site,
+                 const std::function<void(std::byte*)>& fill) {
+  return filled(shape, dtype, Device::cpu(), site, [&](Executor&, Buffer& to) { fill(to.data); });
+}
+
 const Storage& storage_of(const Tensor& tensor, const CallSite& site) {
   Node* const node = &Handle::node(tensor, site);
   if (node->pending()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "streams/node.h"
@@ -14,6 +15,10 @@ Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device dev
 /// A computed tensor with a copy of `bytes`, which hold its elements in row-major order.
 Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dtype, Device device,
                  const CallSite& site);
+
+/// The same on the CPU, where `fill` writes the elements if there are any. It must not use tensors.
+Tensor from_host(const Shape& shape, DType dtype, const CallSite& site,
+                 const std::function<void(std::byte*)>& fill);
 
 /// Submits the work for the tensor, and throws its failure if it has one. The result lives as long as the
 /// tensor. On the CPU the memory can be read at once; elsewhere, acquire it on a stream first.

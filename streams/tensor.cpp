@@ -18,6 +18,7 @@ void eval_nodes(std::span<Node* const> nodes) {
     if (node->pending()) node->queue->flush(nodes, FlushCause::Eval);
   }
   for (const Node* node : nodes) {
+    if (node->pending()) continue;
     if (node->error) throw Error(*node->error);
     // A replay, an upload or an earlier flush may only have been submitted to a GPU.
     if (node->storage.buffer) cuda::Timeline::finish_writing(*node->storage.buffer);

@@ -24,8 +24,8 @@ double median_seconds(const Runner& runner, double budget) {
     runner.run(calls);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
-  runner.run(1);
-  const double once = time(1);
+  // The first call compiles, and the second may pack weights.
+  const double once = std::min({time(1), time(1), time(1)});
   if (once > budget) return once;
   const int calls = std::max(1, static_cast<int>(budget / 7 / once));
   std::vector<double> times;

@@ -2,6 +2,7 @@
 
 #include "ops/composing.h"
 #include "ops/gradients/rules.h"
+#include "ops/overlap.h"
 
 namespace tarry {
 namespace {

@@ -1,5 +1,8 @@
 // Convolution and pooling: a product or a reduction over a view of the input's windows.
 
+#include <numeric>
+
+#include "graph/rounding.h"
 #include "ops/composing.h"
 #include "tarry/indexing.h"
 #include "tarry/nn.h"
@@ -145,15 +148,29 @@ Tensor pool(Pooling pooling, int axes, const Tensor& x, const Shape& size, const
 Tensor pool_unevenly(Pooling pooling, const Tensor& x, int dim, std::int64_t count) {
   const std::int64_t length = x.shape(dim);
   multiply_sizes(length + 1, count);
-  const Tensor window = add_dims(primitive::iota(count, x.device()), 0, 1);
-  const Tensor start = quotient(window * length, count);
-  const Tensor end = quotient(window * length + (length + count - 1), count);
-  const Tensor places = start + primitive::iota(length / count + 2, x.device());
-  const Tensor values = take(x, minimum(places, end - 1), dim);
-  const int after = x.ndim() - 1 - dim;
-  const Tensor inside = add_dims(places < end, 0, after);
-  if (pooling == Pooling::Max) return max(where(inside, values, lowest(x.dtype())), dim + 1);
-  return sum(where(inside, values, 0), dim + 1) / add_dims(squeeze(end - start, 1), 0, after);
+  const auto start = [&](std::int64_t window) { return window * length / count; };
+  const auto size = [&](std::int64_t window) {
+    return divide_up((window + 1) * length, count) - start(window);
+  };
+  // A short window is filled up with an element past the end, which changes nothing.
+  const std::int64_t widest = length / count + 2;
+  const Tensor places = index_table({count, widest}, x.device(), [&](std::int64_t* next) {
+    for (std::int64_t window = 0; window < count; ++window, next += widest) {
+      std::fill_n(next, widest, length);
+      std::iota(next, next + size(window), start(window));
+    }
+  });
+  Shape padded = x.shape();
+  ++padded[dim];
+  const Scalar neutral = pooling == Pooling::Max ? lowest(x.dtype()) : 0;
+  const Tensor values =
+      take(primitive::surround(x, Selection::along(padded, dim, 0, length), neutral), places, dim);
+  if (pooling == Pooling::Max) return max(values, dim + 1);
+  Shape beside = Shape::filled(x.ndim() - dim, 1);
+  beside[0] = count;
+  return sum(values, dim + 1) / index_table(beside, x.device(), [&](std::int64_t* sizes) {
+           for (std::int64_t window = 0; window < count; ++window) sizes[window] = size(window);
+         });
 }
 
 Tensor pool_to(Pooling pooling, int axes, const Tensor& x, const Shape& extent) {

@@ -213,7 +213,7 @@ TEST_CASE("parameters are laid out as recording lays them out") {
   eval(assorted_ops(inputs));
   for (const inspect::Analysis& analysis : profile.history()->graphs) {
     Graph graph = analysis.graph;
-    inspect::lay_out_parameters(graph);
+    lay_out_parameters(graph);
     CHECK(graph.parameters == analysis.graph.parameters);
   }
   // So planning a flush again gives the kernels that it ran.

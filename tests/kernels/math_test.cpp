@@ -76,16 +76,17 @@ float worst_argument(ScalarOp op, const Tensor& bits) {
   return take(x, argmax(where(isfinite(astype(truth, DType::Float32)), error, 0.0))).item<float>();
 }
 
-// Past 2^15 a sine or a cosine is libm's, and all but the logarithm have levelled off.
+// Past 2^15 a sine or a cosine is libm's, and exp, erf and tanh have levelled off.
 TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaustive]") {
   using enum ScalarOp;
   constexpr std::int64_t kRun = 1 << 16;
   const Tensor run = stored(astype(arange(kRun), DType::UInt32));
-  for (const ScalarOp op : {Erf, Tanh, Exp, Log, Sin, Cos}) {
+  for (const ScalarOp op : {Cbrt, Atan, Log2, Log10, Log, Erf, Tanh, Exp, Sin, Cos}) {
     std::pair<double, float> worst;
     for (std::int64_t first = 0; first < std::int64_t{1} << 32; first += kRun) {
       const auto start = std::bit_cast<float>(static_cast<std::uint32_t>(first));
-      if (op == Log ? !(start >= 0) : !(std::abs(start) <= 0x1p15)) continue;
+      const bool takes_size = op == Log || op == Log2 || op == Log10 || op == Cbrt || op == Atan;
+      if (takes_size ? std::signbit(start) || std::isnan(start) : !(std::abs(start) <= 0x1p15)) continue;
       const float argument = worst_argument(op, run + first);
       const Tensor x = from_vector<float>({argument}, {1});
       worst = std::max(worst, {error_at(op, argument, primitive(op, x, x).item<float>()), argument});

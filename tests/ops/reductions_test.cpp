@@ -165,11 +165,31 @@ TEST_CASE("searchsorted and unique") {
   check_values(unique_all(asarray(7)).counts, {1});
 }
 
-TEST_CASE("a product of bfloat16 keeps subnormal numbers") {
-  const Tensor tiny = full({8, 8}, 0x1p-130, DType::BFloat16);
-  const Tensor unit = ones({8, 8}, DType::BFloat16);
-  eval(tiny, unit);
-  CHECK(all(matmul(tiny, unit) == 0x1p-127).item<bool>());
+TEST_CASE("a product of bfloat16 keeps subnormal numbers, in its operands and in its sums") {
+  const std::int64_t rows = GENERATE(8, 50);
+  const auto filled = [](const Shape& shape, double value) {
+    return stored(full(shape, value, DType::BFloat16));
+  };
+  check_values(matmul(filled({rows, 8}, 0x1p-130), filled({8, 40}, 1)), {0x1p-127});
+  check_values(matmul(filled({rows, 8}, 1), filled({8, 40}, 0x1p-130)), {0x1p-127});
+  check_values(matmul(filled({rows, 8}, 0x1p-65), filled({8, 40}, 0x1p-65)), {0x1p-127});
+
+  // One such number, in the last place of either operand, whose depth is odd.
+  Tensor lone = zeros({rows, 75}, DType::BFloat16);
+  slice_assign(lone, {-1, -1}, 0x1p-130);
+  eval(lone);
+  check_values(sum(matmul(lone, filled({75, 32}, 1))), {0x1p-125});
+  check_values(sum(matmul(filled({32, 75}, 1), lone.mT())), {0x1p-125});
+}
+
+TEST_CASE("a tiny number in one row of bfloat16 leaves the others' bits alone", "[cpu]") {
+  Tensor left = sample({50, 301}, DType::BFloat16);
+  const Tensor right = sample({301, 70}, DType::BFloat16);
+  const auto other_rows = [&] { return values(slice(stored(matmul(left, right)), 0, 1, 50)); };
+  const Values before = other_rows();
+  slice_assign(left, 0, 0x1p-100);
+  eval(left);
+  CHECK(other_rows() == before);
 }
 
 }  // namespace

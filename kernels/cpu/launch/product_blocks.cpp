@@ -10,6 +10,8 @@ namespace {
 // A block of the left operand, one of the result, and a panel share the second-level cache.
 constexpr std::int64_t kBlockDepthBytes = 1536;
 constexpr std::int64_t kBlockResultBytes = 192 << 10;
+/// For fewer rows, checking a panel of pairs would cost more than the quick tiles save.
+constexpr std::int64_t kLeastQuickRows = 12;
 
 /// Addresses that are only prefetched may lie outside any object.
 template <class T>
@@ -21,7 +23,8 @@ T* advanced(T* pointer, std::int64_t bytes) {
 
 ProductBlocks::ProductBlocks(const ProductCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.product.batch, launch)),
-      depth(code.points(code.program.product.depth, launch), kBlockDepthBytes / code.element_bytes, 1),
+      depth(code.points(code.program.product.depth, launch),
+            kBlockDepthBytes / (code.in_pairs ? 2 : code.element_bytes), code.in_pairs ? 2 : 1),
       rows(code.points(code.program.product.rows, launch), most_rows, Multipliers::kRows),
       columns(code.points(code.program.product.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.multipliers.columns),
@@ -96,7 +99,7 @@ ProductBlocks::Ahead ProductBlocks::source_of(const Panels& panels, const std::o
                                               std::int64_t block, std::int64_t column) const {
   const Span steps = depth[block];
   if (panels.are_packed && column < panels.columns.to)
-    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * steps.size()};
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
   if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
   return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
           kCacheLine};
@@ -107,7 +110,8 @@ MultiplyWords ProductBlocks::with_left(const ProductTiles& tiles, Span row_span,
   const Product& product = code_.program.product;
   auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
   auto* const depth_offsets = row_offsets + row_span.size();
-  MultiplyWords words{.depth = steps.size(), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
+  MultiplyWords words{
+      .depth = code_.held(steps.size()), .row_offsets = row_offsets, .depth_offsets = depth_offsets};
   if (code_.left_in_place) {
     words.left = tiles.origin(product.left);
     tiles.list_offsets(product.left, product.rows, row_span, row_offsets);
@@ -129,6 +133,9 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
     MultiplyWords words = with_left(tiles, row_span, steps, memory);
     words.result_pitch = result_pitch();
     words.accumulates = block - depth_blocks.from;
+    const bool may_be_quick = code_.in_pairs && rows.size >= kLeastQuickRows &&
+                              !code_.quick_pairs->has_tiny({words.left, row_span.size(), words.depth,
+                                                            ProductTiles::pair_pitch(steps)});
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
       const Span strip{column, std::min(column + width_, column_span.to)};
@@ -144,8 +151,12 @@ void ProductBlocks::sum(const ProductTiles& tiles, Span row_span, Span column_sp
                               : source_of(panels, plain_right, 0, strip.to);
       words.prefetch = ahead.data;
       words.prefetch_step = ahead.step;
-      multiply(panels.are_halves ? code_.halves->multipliers : code_.multipliers, words, row_span.size(),
-               strip.size(), ahead.next_run);
+      const bool is_quick =
+          may_be_quick && !code_.quick_pairs->has_tiny({panel, words.depth, strip.size(), width_});
+      const Multipliers& multipliers = is_quick            ? code_.quick_pairs->multipliers
+                                       : panels.are_halves ? code_.halves->multipliers
+                                                           : code_.multipliers;
+      multiply(multipliers, words, row_span.size(), strip.size(), ahead.next_run);
     }
   }
 }

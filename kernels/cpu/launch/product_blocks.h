@@ -41,7 +41,7 @@ class ProductBlocks {
   ProductTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
 
   std::int64_t packed_bytes(std::int64_t column_count) const {
-    return bytes(round_up(column_count, width_) * depth.size);
+    return bytes(round_up(column_count, width_) * code_.held(depth.size));
   }
   // To pack the whole right operand ahead.
   std::int64_t weight_bytes() const { return packed_bytes(columns.size) / (code_.halves != nullptr ? 2 : 1); }
@@ -76,8 +76,8 @@ class ProductBlocks {
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.multipliers.lanes; }
   std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
-    const std::int64_t before =
-        steps.from * round_up(panels.columns.size(), width_) + (column - panels.columns.from) * steps.size();
+    const std::int64_t before = code_.held(steps.from) * round_up(panels.columns.size(), width_) +
+                                (column - panels.columns.from) * code_.held(steps.size());
     return panels.data + (panels.are_halves ? 2 * before : bytes(before));
   }
   Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,

@@ -34,17 +34,21 @@ const HalfPanels* halves_of_right(const Program& program, const InstructionSet& 
 ProductCode::ProductCode(const Program& program)
     : CompiledProgram(program),
       element_bytes(size_of(program.values[program.product.value].dtype)),
-      halves(halves_of_right(program, set)),
+      in_pairs(multiplies_pairs(program, set)),
+      halves(in_pairs ? nullptr : halves_of_right(program, set)),
       left(code->function<Entry>("left")),
       right(code->function<Entry>("right")),
-      multipliers(cpu::multipliers(program.values[program.product.value].dtype, set)),
+      multipliers(in_pairs ? exact_pair_tiles(set)
+                           : cpu::multipliers(program.values[program.product.value].dtype, set)),
+      quick_pairs(in_pairs ? &quick_pair_tiles(set) : nullptr),
       left_along_depth(runs_along(program, program.product.left_tile, program.product.depth)),
       right_along_depth(runs_along(program, program.product.right_tile, program.product.depth)),
       body_along_rows(!program.product.columns.empty() &&
                       runs_along(program, program.body, program.product.rows)),
       left_in_place(program.is_plain_load(program.product.left) &&
                     (left_along_depth || program.product.depth.size() > 1)),
-      turn(right_along_depth || body_along_rows ? turn_function(element_bytes, set) : nullptr) {}
+      turn(right_along_depth || body_along_rows || in_pairs ? turn_function(element_bytes, set) : nullptr),
+      turn_halves(in_pairs ? turn_function(2, set) : nullptr) {}
 
 ProductTiles::ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words,
                            std::int64_t batch)
@@ -114,13 +118,33 @@ void ProductTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span 
   set_steps(row_axes, tile.row_step);
   set_steps(column_axes, tile.column_step);
   const std::int64_t first = rows.from * tile.row_step + columns.from * tile.column_step;
-  words_[code_.words.tile()] = std::bit_cast<std::int64_t>(tile.data) - first * code_.element_bytes;
+  words_[code_.words.tile()] = std::bit_cast<std::int64_t>(tile.data) -
+                               first * (code_.in_pairs && nest != code_.body ? 2 : code_.element_bytes);
   code_.for_each_box(row_axes, rows, launch_, words_, [&] {
     code_.for_each_box(column_axes, columns, launch_, words_, [&] { nest(words_); });
   });
 }
 
+/// An operand as [lines][pairs].
+Matrix ProductTiles::pack_pairs(Entry* nest, bool along_depth, AxisList axes, Span lines, Span depth,
+                                std::byte* memory) const {
+  constexpr std::int64_t kHalfBytes = 2;
+  const std::int64_t pitch = 2 * pair_pitch(depth);
+  if (along_depth) {
+    run(nest, {memory, pitch, 1}, axes, lines, product_.depth, depth);
+  } else {
+    std::byte* const across = memory + lines.size() * pitch * kHalfBytes;
+    run(nest, {across, 1, lines.size()}, axes, lines, product_.depth, depth);
+    call(code_.turn_halves, TurnWords{memory, pitch, across, lines.size(), lines.size(), depth.size()});
+  }
+  for (std::int64_t line = 0; line < lines.size() * (depth.size() % 2); ++line)
+    std::memset(memory + (line * pitch + depth.size()) * kHalfBytes, 0, kHalfBytes);
+  return {memory, pitch / 2, 1};
+}
+
 Matrix ProductTiles::pack_left(Span rows, Span depth, std::byte* memory) const {
+  if (code_.in_pairs)
+    return pack_pairs(code_.left, code_.left_along_depth, product_.rows, rows, depth, memory);
   const Matrix tile = code_.left_along_depth ? Matrix{memory, depth.size() + kPadding, 1}
                                              : Matrix{memory, 1, rows.size() + kPadding};
   run(code_.left, tile, product_.rows, rows, product_.depth, depth);
@@ -131,7 +155,13 @@ void ProductTiles::pack_panel(Span depth, Span columns, std::byte* panel, std::b
   const std::int64_t width = code_.multipliers.columns;
   // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
   if (columns.size() % code_.multipliers.lanes != 0)
-    std::memset(panel, 0, depth.size() * width * code_.element_bytes);
+    std::memset(panel, 0, code_.held(depth.size()) * width * code_.element_bytes);
+  if (code_.in_pairs) {
+    const Matrix pairs =
+        pack_pairs(code_.right, code_.right_along_depth, product_.columns, columns, depth, spare);
+    return call(code_.turn, TurnWords{panel, width, pairs.data, pairs.row_step, code_.held(depth.size()),
+                                      columns.size()});
+  }
   if (!code_.right_along_depth)
     return run(code_.right, {panel, width, 1}, product_.depth, depth, product_.columns, columns);
 

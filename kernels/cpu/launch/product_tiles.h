@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/cpu/launch/compiled_program.h"
-#include "kernels/cpu/tiles/multipliers.h"
+#include "kernels/cpu/tiles/pair_tiles.h"
 #include "kernels/cpu/tiles/turn.h"
 
 namespace tarry::cpu {
@@ -20,17 +20,23 @@ struct Matrix {
 struct ProductCode : CompiledProgram {
   explicit ProductCode(const Program& program);
 
+  /// The elements that hold so many steps of the depth.
+  std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
   /// The right operand as a weight's panels hold it.
   ValueId held_right() const {
-    return halves != nullptr ? program.values[program.product.right].operands[0] : program.product.right;
+    return in_pairs || halves != nullptr ? program.values[program.product.right].operands[0]
+                                         : program.product.right;
   }
 
   const int element_bytes;
+  /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
+  const bool in_pairs;
   /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
   const HalfPanels* const halves;
   Entry* const left;
   Entry* const right;
   const Multipliers& multipliers;
+  const QuickPairTiles* const quick_pairs;  ///< Set if it is in pairs.
   /// Whether each operand's nest runs along the depth, and so writes its tile that way.
   const bool left_along_depth;
   const bool right_along_depth;
@@ -39,6 +45,7 @@ struct ProductCode : CompiledProgram {
   /// Whether the left operand is multiplied where it lies.
   const bool left_in_place;
   Entry* const turn;
+  Entry* const turn_halves;
 };
 
 /// One thread's way to the operands and the epilogue of a product, for one point of its batch.
@@ -46,6 +53,8 @@ class ProductTiles {
  public:
   /// Keeps the rows of a tile out of each other's cache sets.
   static constexpr std::int64_t kPadding = 16;
+  /// From row to row of a left tile in pairs.
+  static std::int64_t pair_pitch(Span depth) { return divide_up(depth.size() + kPadding, 2); }
 
   ProductTiles(const ProductCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch);
 
@@ -66,6 +75,8 @@ class ProductTiles {
 
  private:
   std::int64_t step_of(ValueId operand, AxisId axis) const;
+  Matrix pack_pairs(Entry* nest, bool along_depth, AxisList axes, Span lines, Span depth,
+                    std::byte* memory) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;
 

@@ -69,7 +69,7 @@ class NestEmitter {
     ir_.branch(any_lane(values_.get(condition)), [&] {
       block(piece, nullptr);
       values_.compute(id);
-      selected.set(values_.get(id));
+      selected.set(spread(values_.get(id), values_.lanes_of(id)));
     });
     values_.set(id, selected.get());
   }
@@ -127,11 +127,11 @@ class NestEmitter {
   /// Wide steps while they fit, and then masked ones of a single register.
   void lane_loop(const Loop& loop, const Range& range, const Loop* around) {
     const VectorWidth width = vector_width(program_, loop, ir_.set());
-    const auto wide_steps = [&](const Reg& from, const Totals& totals) {
-      const Reg end = from + ((range.to - from) & -width.wide);
+    const auto wide_steps = [&](const Range& all, const Totals& totals) {
+      const Reg end = all.from + ((all.to - all.from) & -width.wide);
       values_.lanes = {loop.axis, width.wide};
       if (around != nullptr) prefetches_ = prefetches(program_, loop, *around);
-      steps(loop, {from, end}, width.wide, totals);
+      steps(loop, {all.from, end}, width.wide, totals);
       return end;
     };
     const auto masked_steps = [&](const Range& rest, const Totals& totals) {
@@ -143,37 +143,55 @@ class NestEmitter {
     };
 
     Totals totals = folds_.start(loop, width.wide);
-    if (const Reg head = unaligned_head(loop, range)) {
-      // The masked code serves the head and then the tail.
+    values_.regions = joined_regions(program_, loop);
+    if (streamed_store(loop) >= 0 || !values_.regions.empty()) {
       const Variable from = ir_.variable(range.from);
-      const Variable to = ir_.variable(lesser(range.from + head, range.to));
       ir_.repeat([&] { return from.get() < range.to; },
                  [&] {
-                   masked_steps({from.get(), to.get()}, {});
-                   from.set(wide_steps(to.get(), {}));
-                   to.set(range.to);
+                   const Reg first = from.get();
+                   const Reg end = end_of_stretch(loop, {first, range.to});
+                   masked_steps({wide_steps({first, end}, {}), end}, {});
+                   from.set(end);
                  });
     } else {
-      const Reg end = wide_steps(range.from, totals);
+      const Reg end = wide_steps(range, totals);
       totals = folds_.narrowed(totals, width.narrow);
       masked_steps({end, range.to}, totals);
     }
     values_.lanes = {};
+    values_.regions.clear();
     folds_.finish(totals, around);
   }
 
-  /// The steps before the loop's first store reaches a cache line, if it is to stream from there.
-  Reg unaligned_head(const Loop& loop, const Range& range) {
+  /// The loop's first store, if it may stream. Else -1.
+  int streamed_store(const Loop& loop) const {
     const auto first = std::ranges::find(loop.body, Kind::Store, &Statement::kind);
-    if (first == loop.body.end() || first->id >= kStreamableStores || sweep_.inner != nullptr ||
-        !loop.carries.empty())
-      return {};
-    const Store& target = program_.stores[first->id];
-    if (program_.stride(target.offset, loop.axis) != Stride::Unit) return {};
-    values_.counters[loop.axis] = range.from;
-    const Place place = values_.first_place(target.buffer, target.offset);
-    const Reg head = (-place.address() & (kCacheLine - 1)) / size_of(place.dtype);
-    return select(may_stream(first->id), head, head.like(0));
+    const bool may = first != loop.body.end() && first->id < kStreamableStores && sweep_.inner == nullptr &&
+                     loop.carries.empty() &&
+                     program_.stride(program_.stores[first->id].offset, loop.axis) == Stride::Unit;
+    return may ? first->id : -1;
+  }
+
+  /// A stretch of a lane loop ends at the edge of a region, or where a store that streams reaches a cache
+  /// line.
+  Reg end_of_stretch(const Loop& loop, const Range& rest) {
+    values_.counters[loop.axis] = rest.from;
+    Reg length = rest.to - rest.from;
+    const auto end_after = [&](const Reg& steps) {
+      length = select(steps > 0, lesser(steps, length), length);
+    };
+    for (const ValueId region : values_.regions) {
+      const auto [index, bound, unused] = program_.values[region].operands;
+      const Reg to_start = -values_.affine(index);
+      end_after(to_start);
+      end_after(to_start + values_.get(bound));
+    }
+    if (const int id = streamed_store(loop); id >= 0) {
+      const Place place = values_.first_place(program_.stores[id].buffer, program_.stores[id].offset);
+      const Reg head = (-place.address() & (kCacheLine - 1)) / size_of(place.dtype);
+      end_after(select(may_stream(id), head, head.like(0)));
+    }
+    return rest.from + length;
   }
 
   /// The inner loop of a lane loop that only stores that one's partial results for a part of the rows.

@@ -11,4 +11,8 @@ namespace tarry::cpu {
 /// that they can be skipped where no lane is in that piece.
 std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block);
 
+/// The conditions that choose among the pieces that are joined along a lane loop. The loop is best run in
+/// stretches between their edges, where all lanes agree and nothing is masked.
+std::vector<ValueId> joined_regions(const Program& program, const Loop& loop);
+
 }  // namespace tarry::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/tiles/pair_tiles.h"
+
 namespace tarry::cpu {
 
 int SideMemory::area_word(ValueId id, Area area) {
@@ -38,6 +40,7 @@ Place SideMemory::kept_place(ValueId id, AxisSet over) {
 }
 
 void SideMemory::put_tile(ValueId id) {
+  if (multiplies_pairs(program_, ir_.set())) id = program_.values[id].operands[0];
   store(tile_place(id), spread(values_.get(id), values_.lanes.count), values_.lanes.mask);
 }
 

@@ -47,13 +47,14 @@ void ValueEmitter::compute(ValueId id) {
   const auto [first, second, third] = value.operands;
   switch (value.kind) {
     case ValueKind::Affine: return set(id, affine(id));
-    case ValueKind::Within: return set(id, within(value));
+    case ValueKind::Within: return set(id, within(id));
     case ValueKind::Checked: return set(id, checked(value));
     case ValueKind::Load: return set(id, read(value.slot, first, second == kNoValue ? Reg() : get(second)));
     case ValueKind::Apply: {
       std::vector<Reg> operands;
       Value::for_each_input(value, [&](ValueId input) { operands.push_back(get(input)); });
-      return set(id, apply(value.op, value.dtype, operands));
+      const Reg result = apply(value.op, value.dtype, operands);
+      return set(id, regions.empty() || value.dtype == DType::Bool ? result : spread(result, lanes_of(id)));
     }
     default: return;  // Arguments are read on entry, and counters by their loops.
   }
@@ -99,8 +100,9 @@ Reg ValueEmitter::affine(ValueId id) {
   return sum;
 }
 
-Reg ValueEmitter::within(const Value& value) {
-  const auto [index, bound, unused] = value.operands;
+Reg ValueEmitter::within(ValueId id) {
+  const auto [index, bound, unused] = program_.values[id].operands;
+  if (std::ranges::count(regions, id) > 0) return is_below(registers_[index], get(bound));
   if (lane_stride(index) != Stride::Unit) return is_below(get(index), get(bound));
   return lanes_between(-registers_[index], get(bound) - registers_[index], lanes.count);
 }

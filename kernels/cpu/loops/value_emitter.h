@@ -47,10 +47,12 @@ class ValueEmitter {
   /// By axis. That of the lanes is the first lane's.
   std::vector<Reg> counters;
   std::vector<Range> ranges;
+  /// Conditions that are the same in all lanes, though they change along their axis. They stay scalars.
+  std::vector<ValueId> regions;
 
  private:
   Reg argument(ValueId id);
-  Reg within(const Value& value);
+  Reg within(ValueId id);
   Reg checked(const Value& value);
   void fetch_lines(const Place& ahead) const;
   Reg read(int buffer, ValueId offset, const Reg& condition);

@@ -115,6 +115,30 @@ Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
   return from_libm_beyond(0x1p15, op, x, result);
 }
 
+/// The natural logarithm times `factor`.
+Reg logarithm(const Reg& x, Real factor) {
+  constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
+  static const Polynomial rest =
+      fit([](Real f) { return (std::log1p(f) - f) / (f * f); }, kRootHalf - 1, 2 * kRootHalf - 1, 9);
+
+  // x is m * 2^e, with m within a factor of root 2 of 1.
+  const Reg is_subnormal = x < std::numeric_limits<float>::min();
+  const Reg bits = bits_of(select(is_subnormal, x * 0x1p23, x));
+  const Reg exponent = (bits - std::bit_cast<std::int32_t>(kRootHalf)) >> 23;
+  const Reg f = float_of(bits - (exponent << 23)) - 1;
+  const Reg e = convert(select(is_subnormal, exponent - 23, exponent), DType::Float32);
+
+  // Each constant is taken as two floats.
+  const auto octave = static_cast<float>(kLn2 * factor);
+  const auto slope = static_cast<float>(factor);
+  const Reg bend = evaluate(rest, f) * f;
+  const Reg small = fma(factor == 1 ? bend : fma(bend, x.like(slope), x.like(factor - slope)), f,
+                        e * (kLn2 * factor - octave));
+  const Reg result = fma(e, x.like(octave), factor == 1 ? small + f : fma(f, x.like(slope), small));
+  const Reg at_most_zero = select(x < 0, x.like(std::numeric_limits<float>::quiet_NaN()), x.like(-kInfinity));
+  return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
+}
+
 }  // namespace
 
 Reg inline_exp(const Reg& x) {
@@ -132,23 +156,37 @@ Reg inline_exp2(const Reg& x) {
   return scale(fma(evaluate(rest, bounded - n), bounded - n, x.like(1)), n);
 }
 
-Reg inline_log(const Reg& x) {
-  constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
+Reg inline_log(const Reg& x) { return logarithm(x, 1); }
+Reg inline_log2(const Reg& x) { return logarithm(x, std::numbers::log2e_v<Real>); }
+Reg inline_log10(const Reg& x) { return logarithm(x, std::numbers::log10e_v<Real>); }
+
+Reg inline_cbrt(const Reg& x) {
+  // A third of the bits is a third of the exponent, and within 4%. Newton's method does the rest.
+  constexpr std::int32_t kBias = std::bit_cast<std::int32_t>(0.9832F) / 3 * 2;
+  const Reg given = intrinsic("fabs", {x});
+  const Reg is_tiny = given < 0x1p-48;
+  const Reg size = select(is_tiny, given * 0x1p96, given);
+  Reg root = float_of(convert(convert(bits_of(size), DType::Float32) * (1.0 / 3), DType::Int32) + kBias);
+  for (int step = 0; step < 2; ++step) root = fma(size / (root * root) - root, x.like(1.0 / 3), root);
+  // The last residual is exact, so that a cube's root is.
+  const Reg square = root * root;
+  const Reg residual = fma(fma(-root, root, square), root, fma(-square, root, size));
+  root = root + residual / (square * 3);
+  const Reg result = intrinsic("copysign", {select(is_tiny, root * 0x1p-32, root), x});
+  return select((given > 0) & (given < kInfinity), result, x);
+}
+
+Reg inline_atan(const Reg& x) {
   static const Polynomial rest =
-      fit([](Real f) { return (std::log1p(f) - f) / (f * f); }, kRootHalf - 1, 2 * kRootHalf - 1, 9);
-
-  // x is m * 2^e, with m within a factor of root 2 of 1.
-  const Reg is_subnormal = x < std::numeric_limits<float>::min();
-  const Reg bits = bits_of(select(is_subnormal, x * 0x1p23, x));
-  const Reg exponent = (bits - std::bit_cast<std::int32_t>(kRootHalf)) >> 23;
-  const Reg f = float_of(bits - (exponent << 23)) - 1;
-  const Reg e = convert(select(is_subnormal, exponent - 23, exponent), DType::Float32);
-
-  const auto leading = static_cast<float>(kLn2);
-  const Reg small = fma(evaluate(rest, f) * f, f, e * (kLn2 - leading));
-  const Reg result = fma(e, x.like(leading), small + f);
-  const Reg at_most_zero = select(x < 0, x.like(std::numeric_limits<float>::quiet_NaN()), x.like(-kInfinity));
-  return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
+      fit([](Real s) { return (std::atan(std::sqrt(s)) / std::sqrt(s) - 1) / s; }, 0, 1, 10);
+  const Reg size = intrinsic("fabs", {x});
+  const Reg steep = size > 1;
+  const Reg t = select(steep, x.like(1) / size, size);
+  const Reg square = t * t;
+  const Reg small = evaluate(rest, square) * square;
+  const auto leading = static_cast<float>(kHalfPi);
+  const Reg from_upright = (x.like(leading) - t) + fma(-small, t, x.like(kHalfPi - leading));
+  return intrinsic("copysign", {select(steep, from_upright, fma(small, t, t)), x});
 }
 
 Reg inline_tanh(const Reg& x) {

@@ -10,6 +10,10 @@ namespace tarry::cpu {
 Reg inline_exp(const Reg& x);
 Reg inline_exp2(const Reg& x);
 Reg inline_log(const Reg& x);
+Reg inline_log2(const Reg& x);
+Reg inline_log10(const Reg& x);
+Reg inline_cbrt(const Reg& x);
+Reg inline_atan(const Reg& x);
 Reg inline_tanh(const Reg& x);
 Reg inline_erf(const Reg& x);
 Reg inline_sin(const Reg& x);

@@ -49,14 +49,25 @@ Reg cast(const Reg& x, DType dtype) {
   return is_float(x.dtype) && !is_float(dtype) ? saturate(x, dtype) : convert(x, dtype);
 }
 
+/// No processor divides integers in lanes, but a float with bits to spare does it exactly.
+Reg truncated_quotient(const Reg& a, const Reg& b) {
+  const DType exact = size_of(a.dtype) <= 2 ? DType::Float32 : DType::Float64;
+  const auto as_floats = [&] { return convert(convert(a, exact) / convert(b, exact), a.dtype); };
+  if (size_of(a.dtype) < 8) return as_floats();
+  const int lanes = std::max(a.lanes, b.lanes);
+  if (lanes == 1 || a.ir->set().family != InstructionSet::Family::Avx512) return a / b;
+  const Variable quotient = a.ir->variable(spread(a, lanes));
+  a.ir->branch(
+      any_lane(intrinsic("fabs", {convert(a, exact)}) >= 0x1p52), [&] { quotient.set(a / b); },
+      [&] { quotient.set(as_floats()); });
+  return quotient.get();
+}
+
 Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
   const Reg by_zero = equal(b, b.like(0));
   const Reg by_minus_one = is_signed(b.dtype) ? equal(b, b.like(-1)) : by_zero;
   const Reg divisor = select(by_zero | by_minus_one, b.like(1), b);
-  // No processor divides integers in lanes, but a float with bits to spare does it exactly.
-  const DType exact = size_of(a.dtype) <= 2 ? DType::Float32 : DType::Float64;
-  const Reg quotient =
-      size_of(a.dtype) == 8 ? a / divisor : convert(convert(a, exact) / convert(divisor, exact), a.dtype);
+  const Reg quotient = truncated_quotient(a, divisor);
   if (op == ScalarOp::Fmod) return a - quotient * divisor;
   return select(by_zero, a.like(0), select(by_minus_one, -a, quotient));
 }
@@ -111,6 +122,10 @@ Reg math_function(ScalarOp op, const std::vector<Reg>& operands) {
     case ScalarOp::Exp: return inline_exp(x);
     case ScalarOp::Exp2: return inline_exp2(x);
     case ScalarOp::Log: return inline_log(x);
+    case ScalarOp::Log2: return inline_log2(x);
+    case ScalarOp::Log10: return inline_log10(x);
+    case ScalarOp::Cbrt: return inline_cbrt(x);
+    case ScalarOp::Atan: return inline_atan(x);
     case ScalarOp::Tanh: return inline_tanh(x);
     case ScalarOp::Erf: return inline_erf(x);
     case ScalarOp::Sin: return inline_sin(x);

@@ -121,13 +121,9 @@ Reg in_float64(ScalarOp op, const Reg& x, const Reg& other) {
   switch (op) {
     case ScalarOp::Exp10: return exponential(x * numbers::ln10);
     case ScalarOp::Expm1: return signed_as(exponential(x, 1), x);
-    case ScalarOp::Log2: return logarithm(x) * numbers::log2e;
-    case ScalarOp::Log10: return logarithm(x) * numbers::log10e;
     case ScalarOp::Log1p: return from(0x1p-26, logarithm(x + 1));
-    case ScalarOp::Cbrt: return signed_as(exponential(logarithm(magnitude(x)) * (1.0 / 3)), x);
     case ScalarOp::Asin: return arcsine(x);
     case ScalarOp::Acos: return x.like(numbers::pi / 2) - arcsine(x);
-    case ScalarOp::Atan: return angle(x, one);
     case ScalarOp::Atan2: return angle(x, other);
     case ScalarOp::Asinh: return from(0x1p-13, signed_as(logarithm(magnitude(x) + root(fma(x, x, one))), x));
     case ScalarOp::Acosh: return select(x < 1, x.like(kNaN), logarithm(x + root(fma(x, x, -one))));

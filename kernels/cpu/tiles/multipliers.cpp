@@ -18,11 +18,11 @@ void emit_narrow(Ir& ir, DType half) {
   });
 }
 
-void emit_multiply(Ir& ir, DType dtype, std::optional<DType> half, const Multipliers& shape, int rows,
-                   int vectors) {
+void emit_multiply(Ir& ir, const TileForm& form, const Multipliers& shape, int rows, int vectors) {
+  const DType dtype = form.dtype;
   const Reg zero = ir.literal(0);
   const Place left{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, left)), dtype, zero};
-  const Place panel{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, panel)), half.value_or(dtype), zero};
+  const Place panel{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, panel)), form.panel_dtype, zero};
   const Place result{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, result)), dtype, zero};
   const Place ahead{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, prefetch)), DType::UInt8, zero};
 
@@ -49,7 +49,8 @@ void emit_multiply(Ir& ir, DType dtype, std::optional<DType> half, const Multipl
       const Reg factor = spread(load({left_rows[row], dtype, column}), shape.lanes);
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
-        sum.set(intrinsic("fmuladd", {factor, right[vector], sum.get()}));
+        sum.set(form.add_product != nullptr ? form.add_product(factor, right[vector], sum.get())
+                                            : intrinsic("fmuladd", {factor, right[vector], sum.get()}));
       }
     }
   });
@@ -65,12 +66,12 @@ void emit_multiply(Ir& ir, DType dtype, std::optional<DType> half, const Multipl
   for (int sum = 0; sum < rows * vectors; ++sum) store(place_of(sum), sums[sum].get());
 }
 
-/// Adds the tiles to a module, and compiles it.
-std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional<DType> half,
-                                              Multipliers& all) {
+}  // namespace
+
+std::shared_ptr<const Code> build_multipliers(Ir& ir, const TileForm& form, Multipliers& all) {
   const InstructionSet& set = ir.set();
   const int most_vectors = set.vector_registers / 8;
-  all.lanes = set.vector_bytes / size_of(dtype);
+  all.lanes = set.vector_bytes / size_of(form.dtype);
   all.columns = most_vectors * all.lanes;
   const auto for_each_tile = [&](auto visit) {
     for (int rows = 1; rows <= Multipliers::kRows; ++rows) {
@@ -79,7 +80,7 @@ std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional
     }
   };
   for_each_tile([&](int rows, int vectors, const std::string& name) {
-    ir.function(name, [&] { emit_multiply(ir, dtype, half, all, rows, vectors); });
+    ir.function(name, [&] { emit_multiply(ir, form, all, rows, vectors); });
   });
   auto code = compile(set, ir.module());
   for_each_tile([&](int rows, int vectors, const std::string& name) {
@@ -88,12 +89,10 @@ std::shared_ptr<const Code> build_multipliers(Ir& ir, DType dtype, std::optional
   return code;
 }
 
-}  // namespace
-
 const Multipliers& multipliers(DType dtype, const InstructionSet& set) {
   return once<Multipliers>(set, dtype, [&](Multipliers& all) {
     Ir ir(set);
-    return build_multipliers(ir, dtype, std::nullopt, all);
+    return build_multipliers(ir, {dtype, dtype}, all);
   });
 }
 
@@ -101,7 +100,7 @@ const HalfPanels& half_panels(DType half, const InstructionSet& set) {
   return once<HalfPanels>(set, half, [&](HalfPanels& all) {
     Ir ir(set);
     ir.function("narrow", [&] { emit_narrow(ir, half); });
-    auto code = build_multipliers(ir, DType::Float32, half, all.multipliers);
+    auto code = build_multipliers(ir, {DType::Float32, half}, all.multipliers);
     all.narrow = code->function<Entry>("narrow");
     return code;
   });

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "kernels/cpu/jit/entry.h"
 #include "kernels/cpu/jit/instruction_set.h"
-#include "tarry/dtype.h"
+#include "kernels/cpu/jit/ir.h"
+#include "kernels/cpu/jit/jit.h"
 
 namespace tarry::cpu {
 
@@ -39,6 +41,15 @@ struct Multipliers {
   std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
 };
 const Multipliers& multipliers(DType dtype, const InstructionSet& set);
+
+/// What a tile does with a left and a right element.
+struct TileForm {
+  DType dtype;        ///< Of the sums, and of the left operand in memory.
+  DType panel_dtype;  ///< The right operand is cast from this.
+  Reg (*add_product)(const Reg& left, const Reg& right, const Reg& sum) = nullptr;  ///< Null: a multiply-add.
+};
+/// Adds the tiles to a module, and compiles it.
+std::shared_ptr<const Code> build_multipliers(Ir& ir, const TileForm& form, Multipliers& all);
 
 /// The words of a cast of whole registers of float32 to a 16-bit float.
 struct NarrowWords {
