@@ -15,8 +15,19 @@ constexpr std::size_t kMostAxes = 24;
 constexpr int kCheapToRepeat = 4;
 constexpr int kCheapPrologue = 32;
 
+constexpr std::int64_t kSlightShare = 32;
+
 bool is_full(const Group& group) {
   return group.computations.size() >= kMostComputations || group.indices.axes().size() >= kMostAxes;
+}
+
+/// Whether it is wanted only in a narrow piece of a join, such as a border.
+bool is_slight(const Use& use, const Group& group) {
+  return std::ranges::any_of(use.site.bounds, [&](const Bound& bound) {
+    const Index& index = group.indices[bound.index];
+    return index.terms.size() == 1 && index.terms.begin()->first.kind == Atom::Kind::Axis &&
+           group.indices.size(bound.limit) * kSlightShare <= group.indices.volume(index.axes);
+  });
 }
 
 }  // namespace
@@ -147,9 +158,10 @@ bool FusionRules::is_cheaper_stored(OpId id, std::span<const Use> uses) const {
   std::int64_t kernels = 0;
   std::int64_t computed = 0;
   for (auto use = uses.begin(), first = uses.begin(); use != uses.end(); ++use) {
-    if (!is_cheap && is_repeated(id, *use)) return true;
     if (use->group != first->group) first = use;
     kernels += use == first ? 1 : 0;
+    if (uses.size() > 1 && flow_[id].kind == OpKind::Update && is_slight(*use, groups_[use->group])) continue;
+    if (!is_cheap && is_repeated(id, *use)) return true;
     computed += groups_[use->group].are_disjoint(first->site, use->site) ? 0 : 1;
   }
   const std::int64_t recomputing = (computed - 1) * cone.cost + (kernels - 1) * kCostPerByteMoved *

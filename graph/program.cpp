@@ -65,9 +65,9 @@ int cost_of(const Value& value) {
   }
 }
 
-int cost_of(const Program& program, const Loop& loop) {
+int cost_of(const Program& program, const Block& block) {
   int cost = 0;
-  for (const Statement& statement : loop.body)
+  for (const Statement& statement : block)
     cost += statement.kind == Statement::Kind::Compute ? cost_of(program.values[statement.id]) : 1;
   return cost;
 }

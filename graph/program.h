@@ -186,7 +186,7 @@ struct Program {
 
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);
-/// What one step of a loop costs, apart from the loops inside it.
-int cost_of(const Program& program, const Loop& loop);
+/// What a block costs, apart from the steps of the loops in it.
+int cost_of(const Program& program, const Block& block);
 
 }  // namespace tarry

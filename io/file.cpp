@@ -140,6 +140,6 @@ void save_text(const FileUse& use, std::string_view text) {
 HostElements::HostElements(const Tensor& tensor, const CallSite& site)
     : dense_(tensor.device() == Device::cpu() ? record_dense(tensor, site)
                                               : transfer(tensor, Device::cpu(), site)),
-      bytes_(storage_of(dense_, site).data(), tensor.size() * size_of(tensor.dtype())) {}
+      bytes_(storage_of(dense_, site).data(), bytes_of(tensor)) {}
 
 }  // namespace tarry

@@ -17,6 +17,8 @@ inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+inline std::int64_t bytes_of(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
+
 /// Text from a file, quoted, escaped and cut short for an error message.
 std::string quote(std::string_view text);
 

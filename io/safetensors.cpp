@@ -1,82 +1,17 @@
-// A safetensors file is the length of a JSON header, the header, and the tensors back to back. A model in
-// several such files has a JSON index that says which holds what.
+// A safetensors file is the length of a JSON header, the header, and the tensors back to back.
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
-#include <set>
-
-#include <nlohmann/json.hpp>
 
 #include "io/formats.h"
+#include "io/header_json.h"
 
 namespace tarry {
 namespace {
 
-namespace fs = std::filesystem;
-using Json = nlohmann::json;
-
-constexpr std::uint64_t kLongestHeader = 100'000'000;
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::array<std::string_view, kDTypeCount> kTypeNames = {
     "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
-
-/// Refuses, before a tree is built, what the parser would let through: repeated keys and runaway nesting.
-class Screen final : public Json::json_sax_t {
- public:
-  explicit Screen(const FileUse& file) : file_(file) {}
-
-  bool start_object(std::size_t /*size*/) override { return enter(); }
-  bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
-  bool key(std::string& key) override {
-    if (!keys_.back().insert(key).second) file_.fail("the key {} appears twice", quote(key));
-    return true;
-  }
-  bool parse_error(std::size_t place, const std::string& token, const Json::exception& /*error*/) override {
-    file_.fail("the JSON is damaged at its byte {}, after {}", place, quote(token));
-  }
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return true; }
-  bool number_unsigned(std::uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(Json::binary_t& /*value*/) override { return true; }
-
- private:
-  bool enter() {
-    constexpr std::size_t kDeepest = 16;
-    if (keys_.size() == kDeepest) file_.fail("the JSON is nested more than {} deep", kDeepest);
-    keys_.emplace_back();
-    return true;
-  }
-  bool leave() {
-    keys_.pop_back();
-    return true;
-  }
-
-  const FileUse& file_;
-  std::vector<std::set<std::string>> keys_;
-};
-
-Json parse_object(const FileUse& file, std::string_view text) {
-  if (text.size() > kLongestHeader) file.fail("the JSON is longer than {} bytes", kLongestHeader);
-  Screen screen(file);
-  Json::sax_parse(text, &screen);
-  Json json = Json::parse(text);
-  if (!json.is_object()) file.fail("the JSON is not an object");
-  return json;
-}
-
-std::string to_text(const FileUse& file, const Json& json, int indent) {
-  try {
-    return json.dump(indent);
-  } catch (const Json::type_error&) {
-    fail(file.site, ErrorKind::Value, "names and metadata must be UTF-8");
-  }
-}
 
 struct Entry {
   std::string name;
@@ -123,66 +58,6 @@ void read_metadata(const FileUse& file, const Json& metadata, Archive& archive) 
     if (!value.is_string()) file.fail("the metadata {} is not text", quote(key));
     archive.metadata[key] = value.get<std::string>();
   }
-}
-
-/// For each shard's file name, the tensors that the index expects there.
-std::map<std::string, std::vector<std::string>> read_weight_map(const InputFile& index) {
-  const Json json = parse_object(index, as_text(index.bytes()));
-  const auto map = json.find("weight_map");
-  if (map == json.end() || !map->is_object()) index.fail("the index has no weight_map");
-  std::map<std::string, std::vector<std::string>> shards;
-  for (const auto& [name, shard] : map->items()) {
-    if (!shard.is_string()) index.fail("the index gives no file name for tensor {}", quote(name));
-    const fs::path path = fs::path(shard.get<std::string>()).lexically_normal();
-    if (path.empty() || path.is_absolute() || *path.begin() == "..") {
-      index.fail("the shard {} is outside the index's folder", quote(shard.get<std::string>()));
-    }
-    shards[path].push_back(name);
-  }
-  return shards;
-}
-
-std::int64_t bytes_of(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
-
-std::vector<NamedTensors> split_into_shards(const NamedTensors& tensors, std::int64_t shard_bytes) {
-  std::vector<NamedTensors> shards;
-  std::int64_t filled = 0;
-  for (const auto& [name, tensor] : tensors) {
-    if (shards.empty() || filled + bytes_of(tensor) > shard_bytes) {
-      shards.emplace_back();
-      filled = 0;
-    }
-    shards.back().emplace(name, tensor);
-    filled += bytes_of(tensor);
-  }
-  return shards;
-}
-
-/// The usual names, or where files have those already, the same with a number after the stem.
-std::vector<fs::path> unused_shard_paths(const std::string& stem, std::size_t count) {
-  for (int attempt = 1;; ++attempt) {
-    const std::string prefix = attempt == 1 ? stem : fmt::format("{}-v{}", stem, attempt);
-    std::vector<fs::path> paths;
-    while (paths.size() < count) {
-      paths.emplace_back(fmt::format("{}-{:05}-of-{:05}.safetensors", prefix, paths.size() + 1, count));
-    }
-    std::error_code ignored;
-    if (std::ranges::none_of(paths, [&](const fs::path& path) { return fs::exists(path, ignored); }))
-      return paths;
-  }
-}
-
-/// The shards that belong to the index that is there now, by its list and by their names.
-std::vector<fs::path> present_shards(const FileUse& use, const fs::path& stem) {
-  std::vector<fs::path> paths;
-  try {
-    for (const auto& [shard, names] : read_weight_map(InputFile(use, {}))) {
-      if (shard.starts_with(stem.filename().string() + "-")) paths.push_back(stem.parent_path() / shard);
-    }
-  } catch (const Error&) {
-    return {};
-  }
-  return paths;
 }
 
 }  // namespace
@@ -251,49 +126,6 @@ void write_safetensors(const FileUse& use, const NamedTensors& tensors, const Sa
   file.write(text);
   for (const auto& [name, tensor] : ordered) file.write(HostElements(tensor, use.site).bytes());
   file.commit();
-}
-
-void read_shards(const InputFile& index, Archive& archive) {
-  for (const auto& [name, tensors] : read_weight_map(index)) {
-    Archive shard{.path = fs::path(index.path).replace_filename(name)};
-    read_safetensors(InputFile({shard.path, index.site}, index.options()), shard);
-    for (const std::string& tensor : tensors) archive.tensors[tensor] = shard.at(tensor, index.site);
-    archive.metadata.merge(shard.metadata);
-  }
-}
-
-// No shard is overwritten, and the index is replaced last, so a reader sees the old model or the new one.
-void write_shards(const FileUse& use, const NamedTensors& tensors, const SaveOptions& options) {
-  if (options.shard_bytes < 1) fail(use.site, ErrorKind::Value, "shard_bytes is {}", options.shard_bytes);
-  const std::string stem = use.path.substr(0, use.path.size() - kShardIndexExtension.size());
-  const std::vector<NamedTensors> shards = split_into_shards(tensors, options.shard_bytes);
-  const std::vector<fs::path> old_paths = present_shards(use, stem);
-  const std::vector<fs::path> paths = unused_shard_paths(stem, shards.size());
-  const auto remove = [](const std::vector<fs::path>& files) {
-    std::error_code ignored;
-    for (const fs::path& path : files) fs::remove(path, ignored);
-  };
-
-  try {
-    OutputFile index(use);
-    Json weight_map = Json::object();
-    std::int64_t total = 0;
-    for (std::size_t shard = 0; shard < shards.size(); ++shard) {
-      write_safetensors({paths[shard], use.site}, shards[shard], options);
-      for (const auto& [name, tensor] : shards[shard]) {
-        weight_map[name] = paths[shard].filename().string();
-        total += bytes_of(tensor);
-      }
-    }
-    index.write(to_text(use, {{"metadata", {{"total_size", total}}}, {"weight_map", weight_map}}, 2) + "\n");
-    index.commit();
-  } catch (...) {
-    remove(paths);
-    throw;
-  }
-  std::vector<fs::path> unused = old_paths;
-  std::erase_if(unused, [&](const fs::path& path) { return std::ranges::count(paths, path) > 0; });
-  remove(unused);
 }
 
 }  // namespace tarry

@@ -61,8 +61,7 @@ Tensor product(const Tensor& x, const QuantizedTensor& weight, const Tensor& bia
   return sums + astype(bias, sums.dtype());
 }
 
-/// A scale past float16's range becomes NaN. With an infinite one, summing a block before it is scaled would
-/// give an infinity where summing its values gives NaN.
+/// A scale past float16's range becomes NaN, since an infinite one would send every product the slow way.
 Tensor in_range(const Tensor& scales) {
   constexpr float kRoundsToInfinity = 65520;
   return where(abs(scales) < kRoundsToInfinity, scales, NAN);

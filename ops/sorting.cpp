@@ -10,6 +10,9 @@
 namespace tarry {
 namespace {
 
+/// A search that compares so many pairs takes about as long as recording a binary one.
+constexpr std::int64_t kMostComparedPairs = 1 << 16;
+
 /// The first `count` indices or values of the sorted order along `dim`.
 Tensor order(const Tensor& x, int dim, std::int64_t count, SortKind kind) {
   const Tensor rows = moveaxis(detach(x), dim, -1);
@@ -33,6 +36,38 @@ Tensor run_lengths(const Tensor& starts, std::int64_t total) {
   const std::int64_t rest = starts.size() - 1;
   const Selection all_but_last = Selection::along(starts.shape(), 0, 0, rest);
   return primitive::surround(range_of(starts, 0, 1, rest), all_but_last, total) - starts;
+}
+
+/// Where each wanted value belongs among the keys, by comparing it with all of them. NaN is the largest.
+Tensor count_passed(const Tensor& keys, const Tensor& wanted, Side side) {
+  const auto count = [](const Tensor& passed) {
+    return primitive::cast(primitive::reduce(ScalarOp::Add, passed, DimSet::of(0), DType::Int32),
+                           DType::Int64);
+  };
+  const Tensor column = add_dims(keys, 0, 1);
+  const Tensor passed = count(side == Side::Right ? column <= wanted : column < wanted);
+  if (!is_float(wanted.dtype())) return passed;
+  return side == Side::Right ? where(isnan(wanted), keys.size(), passed)
+                             : where(isnan(wanted), count(equal(keys, keys)), passed);
+}
+
+/// The same by a binary search, unrolled.
+Tensor bisect(const Tensor& keys, const Tensor& wanted, Side side) {
+  const bool has_nan = is_float(keys.dtype()) || is_float(wanted.dtype());
+  const Tensor wants_nan = has_nan ? isnan(wanted) : Tensor();
+  const auto is_passed = [&](const Tensor& key) {
+    if (side == Side::Right) return has_nan ? (key <= wanted) | wants_nan : key <= wanted;
+    return has_nan ? where(wants_nan, equal(key, key), key < wanted) : key < wanted;
+  };
+
+  // Its steps come in eights, so that few lengths need a kernel of their own.
+  const auto steps = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys.size())) + 7) / 8 * 8;
+  Tensor last_passed = full_like(wanted, -1, DType::Int64);
+  for (int bit = steps - 1; bit >= 0; --bit) {
+    const Tensor probe = minimum(last_passed + (std::int64_t{1} << std::min(bit, 61)), keys.size() - 1);
+    last_passed = where(is_passed(primitive::gather(keys, probe, 0)), probe, last_passed);
+  }
+  return last_passed + 1;
 }
 
 }  // namespace
@@ -69,30 +104,10 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const
     reject(ErrorKind::Value, "the sorter has shape {}, and the tensor {}", sorter.shape(), sorted.shape());
   }
   const Tensor keys = sorter.defined() ? take(detach(sorted), sorter) : detach(sorted);
-  // A small search takes less time to compare all pairs than to record its steps.
-  constexpr std::int64_t kMostPairs = 1 << 16;
-  const bool compares_all = keys.size() <= kMostPairs / std::max<std::int64_t>(1, values.size());
   const Tensor wanted = flatten(values);
-  const bool has_nan = is_float(keys.dtype()) || is_float(wanted.dtype());
-  const Tensor wants_nan = has_nan ? isnan(wanted) : Tensor();
-  const auto is_passed = [&](const Tensor& key) {
-    if (side == Side::Right) return has_nan ? (key <= wanted) | wants_nan : key <= wanted;
-    return has_nan ? where(wants_nan, equal(key, key), key < wanted) : key < wanted;
-  };
-  if (compares_all) {
-    const Tensor passed =
-        primitive::reduce(ScalarOp::Add, is_passed(add_dims(keys, 0, 1)), DimSet::of(0), DType::Int32);
-    return primitive::reshape(primitive::cast(passed, DType::Int64), values.shape());
-  }
-
-  // A binary search, unrolled. Its steps come in eights, so that few lengths need a kernel of their own.
-  const auto steps = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(keys.size())) + 7) / 8 * 8;
-  Tensor last_passed = full_like(wanted, -1, DType::Int64);
-  for (int bit = steps - 1; bit >= 0; --bit) {
-    const Tensor probe = minimum(last_passed + (std::int64_t{1} << std::min(bit, 61)), keys.size() - 1);
-    last_passed = where(is_passed(primitive::gather(keys, probe, 0)), probe, last_passed);
-  }
-  return primitive::reshape(last_passed + 1, values.shape());
+  const bool is_small = keys.size() <= kMostComparedPairs / std::max<std::int64_t>(1, wanted.size());
+  return primitive::reshape(is_small ? count_passed(keys, wanted, side) : bisect(keys, wanted, side),
+                            values.shape());
 }
 
 Tensor unique_values(const Tensor& x, CallSite site) {

@@ -26,6 +26,9 @@ list(TRANSFORM custom_folders REPLACE "/.*" "")
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
 list(REMOVE_ITEM folders support ${custom_folders})
+if(TARRY_SANITIZE MATCHES thread)
+  list(REMOVE_ITEM folders allocation)  # It replaces operator new, which TSan does not allow.
+endif()
 
 foreach(folder IN LISTS folders)
   set(own_sources ${sources})

@@ -1,6 +1,7 @@
 """Times every operation through Python, C++ and C, beside NumPy and eager PyTorch. See docs/sweep.md."""
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -99,6 +100,11 @@ def sweep(setting: Setting, options: argparse.Namespace, scratch: Path) -> tuple
     return measure(cases, names, native, seconds) if options.only != "check" else [], faults
 
 
+def median_of(rounds: tuple[Row, ...]) -> Row:
+    times = [column for column in (*INTERFACES, *PEERS.values()) if column in rounds[0]]
+    return rounds[0] | {column: statistics.median(row[column] for row in rounds) for column in times}
+
+
 def best_peer(row: Row) -> float:
     return float(min(row[peer] for peer in PEERS.values() if peer in row))
 
@@ -143,6 +149,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["check", "time"], help="only check the results, or only time them")
     parser.add_argument("--python", action="store_true", help="leave out C++ and C")
     parser.add_argument("--longer", type=float, default=1, help="time each case this many times as long")
+    parser.add_argument("--rounds", type=int, default=1, help="go through all the cases this often, for medians")
     parser.add_argument("--show", type=int, default=40, help="how many of the slowest cases to print")
     parser.add_argument("--json", type=Path, help="where to write every time")
     options = parser.parse_args()
@@ -151,18 +158,19 @@ def main() -> None:
     sys.path.append(str(BUILD / "python"))
     warnings.simplefilter("ignore")
 
-    rows: list[Row] = []
-    faults: list[str] = []
+    rounds: list[list[Row]] = [[] for _ in range(options.rounds)]
+    faults: set[str] = set()
     with tempfile.TemporaryDirectory() as scratch:
-        for setting in SETTINGS:
+        for own, setting in itertools.product(rounds, SETTINGS):
             new_rows, new_faults = sweep(setting, options, Path(scratch))
-            rows += new_rows
-            faults += new_faults
-            if options.json:
-                options.json.write_text(json.dumps(rows, indent=1))
+            own += new_rows
+            faults.update(new_faults)
+    rows = [median_of(same) for same in zip(*rounds, strict=True)]
+    if options.json:
+        options.json.write_text(json.dumps(rows, indent=1))
     if rows:
         report(rows, options.show)
-    sys.exit("\n".join(faults) or None)
+    sys.exit("\n".join(sorted(faults)) or None)
 
 
 if __name__ == "__main__":

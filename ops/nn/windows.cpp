@@ -10,6 +10,8 @@
 namespace tarry::nn {
 namespace {
 
+constexpr std::int64_t kMostPhases = 4;
+
 Shape for_each_axis(const Shape& extent, int axes, std::int64_t least, const char* what) {
   if (extent.rank() != 1 && extent.rank() != axes)
     reject(ErrorKind::Value, "{} {} is not for {} axes", what, extent, axes);
@@ -53,17 +55,58 @@ struct Windows {
     }
   }
 
-  /// At stride 1, the adjoint is a convolution too.
-  std::optional<Shape> padding_of_adjoint() const {
-    Shape widths;
+  /// Whether a convolution's adjoint is a few convolutions too: one for each place within a stride.
+  bool has_few_phases() const {
     for (int axis = 0; axis < size.rank(); ++axis) {
-      widths.push_back((size[axis] - 1) * dilation[axis] - padding[axis]);
-      if (stride[axis] != 1 || widths.back() < 0) return std::nullopt;
+      if (stride[axis] > (dilation[axis] > 1 ? 1 : size[axis])) return false;
     }
-    return widths;
+    return stride.elements() <= kMostPhases;
   }
 
   Shape size, stride, padding, dilation;
+};
+
+Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const ConvOptions& options);
+
+/// `count` elements from `start` along `dim`, with zeros where `x` has none.
+Tensor padded_range(const Tensor& x, int dim, std::int64_t start, std::int64_t count) {
+  const std::int64_t length = x.shape(dim);
+  const std::int64_t first = std::clamp<std::int64_t>(start, 0, length);
+  const std::int64_t kept = std::clamp<std::int64_t>(start + count, 0, length) - first;
+  const Tensor part = kept == length ? x : range_of(x, dim, first, kept);
+  Shape shape = x.shape();
+  shape[dim] = count;
+  return kept == count ? part
+                       : primitive::surround(part, Selection::along(shape, dim, first - start, kept), 0);
+}
+
+/// The gradient of a convolution's input. Its elements that are a stride apart meet the same taps.
+struct Adjoint {
+  /// `filters` have the inputs first. The axes before `axis` are already those of one phase.
+  Tensor of(const Tensor& grad, const Tensor& filters, int axis = 0) const {
+    if (axis == windows.size.rank())
+      return convolve(axis, grad, filters, {}, {1, 0, windows.dilation, groups});
+    const int dim = 2 + axis;
+    const std::int64_t stride = windows.stride[axis];
+    const std::int64_t count = divide_up(input[dim], stride);
+    std::vector<Tensor> phases;
+    for (std::int64_t place = windows.padding[axis]; std::ssize(phases) < stride; ++place) {
+      const std::int64_t taps = divide_up(windows.size[axis] - place % stride, stride);
+      const std::int64_t reach = (taps - 1) * windows.dilation[axis];
+      phases.push_back(of(padded_range(grad, dim, place / stride - reach, count + reach),
+                          stride == 1
+                              ? flip(filters, dim)
+                              : range_of(filters, dim, place % stride + (taps - 1) * stride, taps, -stride),
+                          axis + 1));
+    }
+    return stride == 1 ? phases.front()
+                       : padded_range(flatten(stack(phases, dim + 1), dim, dim + 1), dim, 0, input[dim]);
+  }
+
+  Windows windows;
+  Shape input;
+  std::int64_t groups;
 };
 
 Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -108,15 +151,14 @@ Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& b
   Tensor sums = primitive::contract(left, right, depth, dtype);
 
   // The primitives' rules would store a gradient for each window, and then add up their overlaps.
-  if (const auto padding = windows.padding_of_adjoint(); padding && tracks(x) && sums.size() > 0) {
-    const ConvOptions adjoint{1, *padding, windows.dilation, groups};
+  if (tracks(x) && windows.has_few_phases() && x.size() > 0 && sums.size() > 0) {
+    const Adjoint adjoint{windows, x.shape(), groups};
     const DimSet over_windows =
         (DimSet::below(left.ndim()) - depth - DimSet::below(input_dim + 1)) | DimSet::of(0);
     attach(sums, {&x, &left}, [=](const Flow& flow) {
       if (flow.input == 1) return primitive::contract(flow.grad, right, over_windows, flow.grad.dtype());
-      const Tensor turned =
-          swap_axes(flip(filters, axes == 1 ? Axes(-1) : Axes{-2, -1}), input_dim - 1, input_dim);
-      return convolve(axes, as_image(flow.grad), flatten(turned, 0, input_dim - 1), {}, adjoint);
+      return adjoint.of(as_image(flow.grad),
+                        flatten(swap_axes(filters, input_dim - 1, input_dim), 0, input_dim - 1));
     });
   }
   const Tensor y = as_image(sums);
@@ -152,19 +194,18 @@ Tensor pool_unevenly(Pooling pooling, const Tensor& x, int dim, std::int64_t cou
   const auto size = [&](std::int64_t window) {
     return divide_up((window + 1) * length, count) - start(window);
   };
-  // A short window is filled up with an element past the end, which changes nothing.
+  // A short window is filled up with -1, which is in range, and then left out.
   const std::int64_t widest = length / count + 2;
-  const Tensor places = index_table({count, widest}, x.device(), [&](std::int64_t* next) {
+  const Tensor places = index_table({count * widest}, x.device(), [&](std::int64_t* next) {
     for (std::int64_t window = 0; window < count; ++window, next += widest) {
-      std::fill_n(next, widest, length);
+      std::fill_n(next, widest, -1);
       std::iota(next, next + size(window), start(window));
     }
   });
-  Shape padded = x.shape();
-  ++padded[dim];
+  const Tensor along = add_dims(places, dim, x.ndim() - 1 - dim);
   const Scalar neutral = pooling == Pooling::Max ? lowest(x.dtype()) : 0;
   const Tensor values =
-      take(primitive::surround(x, Selection::along(padded, dim, 0, length), neutral), places, dim);
+      split_dim(where(along >= 0, primitive::gather(x, along, dim), neutral), dim, count, widest);
   if (pooling == Pooling::Max) return max(values, dim + 1);
   Shape beside = Shape::filled(x.ndim() - dim, 1);
   beside[0] = count;

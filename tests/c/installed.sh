@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# installed.sh BUILD EXAMPLE CC [FLAG]: builds the C example against an installed and moved Tarry, and runs it
+# installed.sh BUILD EXAMPLE CC [FLAGS]: builds the C example against an installed and moved Tarry, and runs it
 # with no compiler on PATH and a home that cannot be written.
 set -euo pipefail
 work=$(mktemp -d)
@@ -10,7 +10,7 @@ mv "$work/first" "$work/prefix"
 PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name tarry.pc)")
 export PKG_CONFIG_PATH
 read -ra flags <<<"$(pkg-config --cflags --libs tarry)"
-"$3" ${4:+"$4"} -std=c11 "$2" "${flags[@]}" -Wl,-rpath,"$(pkg-config --variable=libdir tarry)" -o "$work/classify"
+"$3" -std=c11 "$2" "${flags[@]}" "${@:4}" -Wl,-rpath,"$(pkg-config --variable=libdir tarry)" -o "$work/classify"
 
 run() { env -i PATH="$work/nothing" HOME="$work/home" "$@" "$work/classify"; }
 # Permissions do not stop root, but a file in the cache folder's place does.

@@ -113,6 +113,22 @@ TEST_CASE("a block that is too large for its scale is NaN, however its product i
   fused_and_unfused([&] { check_values(nn::linear(quantize(x, BlockFormat::Q8_0), weight), {NAN}); });
 }
 
+TEST_CASE("an infinite scale in a file gives what its block's values sum to") {
+  Tensor bytes = quantize(ones({40, 64}), BlockFormat::Q8_0).to_blocks();
+  slice_assign(bytes, {-1, Slice{0, 2}}, asarray({0x00, 0x7C}));
+  const QuantizedTensor infinite = QuantizedTensor::from_blocks(bytes, BlockFormat::Q8_0);
+  const Tensor x = stored(stack({arange(64.0) + 1, arange(64.0) - 3}));
+  const QuantizedTensor rounded = as_in_a_file(x, BlockFormat::Q8_0);
+  const Values expected{std::numeric_limits<double>::infinity(), NAN};
+  fused_and_unfused([&] {
+    for (int use = 0; use < 3; ++use) {  // A weight is packed at its second.
+      check_values(stored(nn::linear(x, infinite))[{Slice{}, -1}], expected);
+      check_values(stored(nn::linear(rounded, infinite))[{Slice{}, -1}], expected);
+      check_values(stored(nn::linear(infinite, rounded))[-1], expected);
+    }
+  });
+}
+
 TEST_CASE("a product stores no expanded weight", "[large]") {
   const BlockFormat format = GENERATE(BlockFormat::Q8_0, BlockFormat::Q4_0);
   const int rows = GENERATE(1, 24);

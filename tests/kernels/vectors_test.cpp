@@ -6,6 +6,7 @@
 #include "kernels/disk_cache.h"
 #include "tarry/format.h"
 #include "tarry/tarry.h"
+#include "tests/support/fences.h"
 #include "tests/support/harness.h"
 #include "tests/support/machine_variant.h"
 
@@ -64,6 +65,22 @@ TEST_CASE("restricted to AVX2, kernels are right, and work on whole 256-bit regi
     CHECK_FALSE(has_line_with(code, "%k1", ""));
   }
   for (const auto& each : cases) check_against_oracle(each.second);
+}
+
+TEST_CASE("a load in steps stops at its last element, however few its lanes", "[cpu]") {
+  const MachineVariant variant(GENERATE(0, 1, 2));
+  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  const std::int64_t step = GENERATE(3, 4);
+  const Tensor x = fenced(sample({63 * step + 1}, dtype), /*at_end=*/true);
+  check_against_oracle([&] { return slice(x, 0, 0, x.size(), step) * 2; });
+}
+
+TEST_CASE("int64 division is exact on both sides of what a double holds", "[cpu]") {
+  const std::int64_t edge = GENERATE(std::int64_t{1} << 52, std::int64_t{1} << 53, std::int64_t{1} << 62);
+  const Tensor numbers = stored(concat({arange(edge - 70, edge + 70), arange(-edge - 70, -edge + 70)}));
+  const Tensor divisors = asarray({{1}, {3}, {-7}, {(1 << 26) + 1}}) * ones_like(numbers);
+  eval(divisors);
+  check_against_oracle([&] { return Tensors{floor_divide(numbers, divisors), numbers % divisors}; });
 }
 
 }  // namespace

@@ -153,6 +153,11 @@ TEST_CASE("searchsorted and unique") {
   check_values(searchsorted(sorted, wanted, Side::Right), {0, 3, 3, 4, 5});
   expect(searchsorted(asarray({30, 10, 20}), asarray(25), Side::Left, asarray({1, 2, 0})), {}, {2});
   check_values(searchsorted(arange(1000), asarray({255, 256, 999, 5000})), {255, 256, 999, 1000});
+  // So many are found by bisection.
+  const Tensor many = tile(wanted, {4000});
+  check_values(searchsorted(sorted, many), values(tile(asarray({0, 1, 3, 4, 4}), {4000})));
+  check_values(searchsorted(sorted, many, Side::Right), values(tile(asarray({0, 3, 3, 4, 5}), {4000})));
+  check_values(searchsorted(arange(1000), arange(1001)), values(arange(1001)));
 
   const Unique unique = unique_all(asarray({{3, kNaN, 1}, {3, kNaN, 3}}));
   check_values(unique.values, {1, 3, kNaN, kNaN});

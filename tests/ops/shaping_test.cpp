@@ -220,6 +220,58 @@ TEST_CASE("maps keep the order of transposed operands, unless a dense result was
   check_values(flat, {1, 10, 4, 13, 7, 16});
 }
 
+TEST_CASE("so do joins, updates and scans, while nothing else leaves row-major order") {
+  const Tensor x = stored(counting({5, 4}).mT());
+  const Tensor plain = counting({4, 5});
+  const auto is_transposed = [](const Tensor& tensor) { return export_memory(tensor).strides[0] == 1; };
+  const auto results = [&] {
+    return Tensors{x + counting({5}), concat({x, x}, 1), pad(x, {{1, 1}, {2, 0}}, PadMode::Reflect),
+                   roll(x, {1}, 0),   diff(x),           cumulative_sum(x, 0),
+                   nn::softmax(x),    (plain * 2).mT()};
+  };
+  for (const Tensor& result : results()) CHECK(is_transposed(result));
+  check_against_oracle(results);
+
+  CHECK_FALSE(is_transposed(x + plain));
+  CHECK_FALSE(is_transposed((x + plain) * 2));
+  CHECK(export_memory(expand_dims(plain, 2) * sum(x, 0)).strides == Shape{25, 5, 1});
+}
+
+TEST_CASE("a view that was promised dense is, whichever of its sources is stored first") {
+  const Tensor turned = (counting({2, 3}) + counting({3, 2}).mT()).mT();
+  const Tensor promised = contiguous(turned.mT());
+  REQUIRE(export_memory(turned).strides == Shape{2, 1});
+  CHECK(export_memory(promised).strides == Shape{3, 1});
+}
+
+TEST_CASE("an empty tensor takes memory only when that is wanted") {
+  Tensor x = empty({100, 100});
+  CHECK(stats_during([&] { eval(x); }).allocations == 0);
+  check_values(capture([](const Tensor& given) { return given + 1; })(x), {1});
+  CHECK(export_memory(empty_like(x)).strides == Shape{100, 1});
+  x = empty({3});
+  slice_assign(x, 1, 5);
+  check_values(x, {0, 5, 0});
+}
+
+TEST_CASE("many layers of a computed tensor are views of it") {
+  const Tensor x = stored(flip(counting({100, 3}), 0).mT());
+  Tensors layers;
+  CHECK(stats_during([&] { eval(layers = unstack(x, 1)); }).allocations == 0);
+  check_values(stack(layers, 1), values(x));
+}
+
+TEST_CASE("windows of any width fold into their sum") {
+  const std::int64_t count = GENERATE(1, 2, 5, 37);
+  const std::int64_t width = GENERATE(3, 8, 50);
+  const std::int64_t step = GENERATE(1, 3, 8, 60);
+  CAPTURE(count, width, step);
+  Values expected((count - 1) * step + width);
+  for (std::int64_t place = 0; place < count * width; ++place)
+    expected[place / width * step + place % width] += static_cast<double>(place);
+  check_values(fold(counting({count, width}), 0, 0, step), expected);
+}
+
 TEST_CASE("new lengths and positions make no new plan") {
   const auto step = [](std::int64_t start, std::int64_t count) {
     Tensor cache = sample({2, 16, 4});

@@ -139,6 +139,12 @@ void add_layers(std::vector<Usage>& all) {
       [](X x) { return nn::conv1d(x[0], x[1], x[2], {.dilation = 2}); });
   add("conv2d", {{5, 4, 4, 3}, {6, 2, 3, 2}},
       [](X x) { return nn::conv2d(x[0], x[1], {}, {.stride = {2, 1}, .padding = 1, .groups = 2}); });
+  add("conv2d at stride 2", {{5, 2, 7, 6}, {3, 2, 3, 2}},
+      [](X x) { return nn::conv2d(x[0], x[1], {}, {.stride = 2, .padding = {0, 3}}); });
+  add("conv1d at stride 3", {{5, 2, 10}, {3, 2, 4}},
+      [](X x) { return nn::conv1d(x[0], x[1], {}, {.stride = 3, .padding = 1}); });
+  add("conv1d of wide, spread windows", {{5, 1, 24}, {2, 1, 9}},
+      [](X x) { return nn::conv1d(x[0], x[1], {}, {.stride = 2, .dilation = 2}); });
   add("conv2d at stride 1", {{5, 4, 4, 3}, {6, 2, 3, 2}},
       [](X x) { return nn::conv2d(x[0], x[1], {}, {.padding = 1, .dilation = {1, 2}, .groups = 2}); });
   add("max_pool2d", {{5, 4, 6}}, [](X x) { return nn::max_pool2d(x[0], 3, {.stride = 2, .padding = 1}); });

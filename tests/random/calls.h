@@ -16,6 +16,9 @@ inline Tensor interleave(const Tensor& a, const Tensor& b) { return stack({a, b}
 inline Tensor pad_last(const Tensor& x, int before, int after, PadMode mode) {
   return pad(x, {{before, after}}, mode, 1);
 }
+inline Tensor pad_all(const Tensor& x, int width, PadMode mode) {
+  return pad(x, std::vector<PadWidth>(x.ndim(), {width, width}), mode, 1);
+}
 inline Tensor largest(const Tensor& x, std::int64_t k, int axis) { return topk(x, k, axis).values; }
 inline Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) {
   return einsum(equation, {a, b});

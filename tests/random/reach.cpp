@@ -36,6 +36,10 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
        });
      }},
     {"several results", [](const Step& step) { return step.allocations.size() > 1; }},
+    {"a result with another axis last",
+     [](const Step& step) {
+       return std::ranges::count(step.allocations, -1, &Allocation::last_dim) < std::ssize(step.allocations);
+     }},
     {"a reused buffer", [](const Step& step) { return allocates(step, Allocation::Kind::Reuse); }},
     {"a forced copy", [](const Step& step) { return allocates(step, Allocation::Kind::Copy); }},
 };

@@ -113,7 +113,7 @@ class Cook : private Ingredients {
   }
 
   Expression rearranged() {
-    switch (below(8)) {
+    switch (below(10)) {
       case 0: return CALL(roll, x, Shape{below(9) - 4}, axis());
       case 1: return CALL(repeat, x, 2 + below(2), axis());
       case 2: return CALL(repeat_dim, x, axis(), 2 + below(2));
@@ -121,6 +121,8 @@ class Cook : private Ingredients {
       case 4: return CALL(fold, x, axis(), 0, 1 + below(3));
       case 5: return CALL(diagonal, x, below(3) - 1);
       case 6: return CALL(tril, x, below(3) - 1);
+      case 7: return CALL(pad_all, x, 1 + below(2), static_cast<PadMode>(below(3)));
+      case 8: return CALL(nn::adaptive_max_pool1d, x, 1 + below(5));
       default: return CALL(pad_last, x, below(4), below(4), static_cast<PadMode>(below(3)));
     }
   }

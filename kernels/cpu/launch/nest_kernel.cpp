@@ -64,12 +64,8 @@ class NestKernel final : public ProgramKernel {
 
   void survey(const Block& block, AxisSet open, bool in_lanes) {
     const Program& program = compiled_.program;
-    int cost = 1;
     for (const Statement& statement : block) {
-      if (statement.kind != Statement::Kind::Loop) {
-        cost += statement.kind == Statement::Kind::Compute ? cost_of(program.values[statement.id]) : 1;
-        continue;
-      }
+      if (statement.kind != Statement::Kind::Loop) continue;
       const Loop& loop = program.loops[statement.id];
       if (program.parallel.has(loop.axis)) parallel_.push_back(loop.axis);
       if (loop.lanes) lanes_.add(loop.axis);
@@ -80,7 +76,7 @@ class NestKernel final : public ProgramKernel {
       }
       survey(loop.body, inside, in_lanes || loop.lanes);
     }
-    costs_.push_back({open, in_lanes ? cost : cost * kScalarCost});
+    costs_.push_back({open, (1 + cost_of(program, block)) * (in_lanes ? 1 : kScalarCost)});
   }
 
   double work(const Launch& launch) {

@@ -6,6 +6,9 @@
 
 namespace tarry::cpu {
 
+/// Of a result. With this many, a thread that is held up can be relieved by the others.
+inline constexpr std::int64_t kBlocksPerThread = 6;
+
 /// One side of a product, cut into equal blocks.
 struct Side {
   Side(std::int64_t size, std::int64_t most, std::int64_t unit) : size(size), unit(unit) {

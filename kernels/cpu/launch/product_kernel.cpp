@@ -12,7 +12,6 @@ namespace tarry::cpu {
 namespace {
 
 constexpr std::int64_t kBlockRows = 192;
-constexpr std::int64_t kTasksPerThread = 6;
 constexpr std::int64_t kWidestDeepResult = 256;
 constexpr std::int64_t kKeptPanelBytes = 768 << 10;
 
@@ -44,7 +43,7 @@ class ProductKernel final : public ProgramKernel {
     Side& columns = blocks.columns;
     const int threads = CompiledProgram::threads_for(blocks.work());
     if (is_deep(blocks)) return launch_in_parts(blocks, launch, threads);
-    const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kTasksPerThread, blocks.batches);
+    const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kBlocksPerThread, blocks.batches);
     if (rows.blocks() * columns.blocks() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
     if (rows.blocks() * columns.blocks() < wanted)
       rows.cut(std::min(divide_up(wanted, columns.blocks()), divide_up(rows.size, 4 * rows.unit)));

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "graph/dtype_traits.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/packed_weights.h"
 #include "kernels/cpu/launch/product_blocks.h"
@@ -17,7 +18,6 @@ namespace {
 // A task's codes and its result share the second-level cache.
 constexpr std::int64_t kTaskRows = 96;
 constexpr std::int64_t kTaskResults = 24 << 10;
-constexpr std::int64_t kTasksPerThread = 6;
 /// With few rows a task is one stream from memory, which takes a while to get going.
 constexpr std::int64_t kLeastTaskCodes = 1 << 19;
 
@@ -30,6 +30,21 @@ struct Geometry {
   Side columns;
   int threads;
 };
+
+bool has_infinite(const std::byte* scales, DType dtype, const BlockGrid& grid, std::int64_t lines,
+                  std::int64_t blocks) {
+  const auto search = [&]<class Bits>(const Bits* bits) {
+    const auto infinity = static_cast<Bits>(highest(dtype).bits_as(dtype) << 1);
+    bool found = false;
+    for (std::int64_t line = 0; line < lines; ++line) {
+      for (std::int64_t block = 0; block < blocks; ++block)
+        found |= static_cast<Bits>(bits[line * grid.line_step + block * grid.block_step] << 1) == infinity;
+    }
+    return found;
+  };
+  return size_of(dtype) == 2 ? search(reinterpret_cast<const std::uint16_t*>(scales))
+                             : search(reinterpret_cast<const std::uint32_t*>(scales));
+}
 
 class QuantizedKernel final : public Kernel {
  public:
@@ -48,16 +63,25 @@ class QuantizedKernel final : public Kernel {
 
   void launch(Executor& executor, const Launch& launch) override {
     fit(launch);
-    if (!geometry_) {
-      if (!as_floats_) as_floats_ = make_product_kernel(code_.program);  // Its code is this one's.
-      return as_floats_->launch(executor, launch);
-    }
+    if (geometry_ && multiply_blocks(launch)) return;
+    if (!as_floats_) as_floats_ = make_product_kernel(code_.program);  // Its code is this one's.
+    as_floats_->launch(executor, launch);
+  }
+
+ private:
+  struct Slots {
+    int left_codes, left_scales, right_codes, right_scales;
+  };
+
+  /// Refuses if a scale is infinite: it would make an infinity of a block's sum, whose terms add up to NaN.
+  bool multiply_blocks(const Launch& launch) {
     const Geometry& at = *geometry_;
     const BufferRef codes = packed(launch, slots_.right_codes, at.right.codes, format_.words(), 4,
                                    /*element_bytes=*/1, format_.nibbles ? 0 : 0x80808080);
     const int scale_bytes = size_of(format_.right_scale);
     const BufferRef scales =
         packed(launch, slots_.right_scales, at.right.scales, 1, scale_bytes, scale_bytes, 0);
+    if (scales->data[0] != std::byte{0} || has_infinite_left_scale(launch)) return false;
 
     Workspace workspace;
     const std::int64_t pitch = at.columns.block + code_.set.lanes();
@@ -69,8 +93,8 @@ class QuantizedKernel final : public Kernel {
     const std::int64_t result_place = workspace.reserve(at.rows.block * pitch * std::int64_t{sizeof(float)});
     workspace.allocate(at.threads);
     // By value, so that another thread finds it all in a line or two of this one's stack.
-    const auto run = [=, this, &at, &workspace, codes = codes->data, scales = scales->data](std::int64_t task,
-                                                                                            int thread) {
+    const auto run = [=, this, &at, &workspace, codes = codes->data, scales = scales->data + kCacheLine](
+                         std::int64_t task, int thread) {
       std::byte* const memory = workspace.of(thread);
       const Span rows = at.rows[task / at.columns.blocks()];
       const Span columns = at.columns[task % at.columns.blocks()];
@@ -87,12 +111,15 @@ class QuantizedKernel final : public Kernel {
       product.finish(rows, columns, result);
     };
     parallel_for(at.rows.blocks() * at.columns.blocks(), at.threads, run);
+    return true;
   }
 
- private:
-  struct Slots {
-    int left_codes, left_scales, right_codes, right_scales;
-  };
+  bool has_infinite_left_scale(const Launch& launch) const {
+    const BlockGrid& grid = geometry_->left.scales;
+    return left_ &&
+           has_infinite(element(launch, slots_.left_scales, grid.start, size_of(*format_.left_scale)),
+                        *format_.left_scale, grid, geometry_->rows.size, geometry_->blocks);
+  }
 
   static const std::byte* element(const Launch& launch, int slot, std::int64_t offset, int bytes) {
     return std::bit_cast<const std::byte*>(launch.arguments[slot]) + offset * bytes;
@@ -124,7 +151,7 @@ class QuantizedKernel final : public Kernel {
       const std::int64_t codes = columns.size * blocks * kCodesInBlock;
       const int threads = CompiledProgram::threads_for(static_cast<double>(codes) * (3.0 + rows.size / 4.0));
       const std::int64_t each =
-          std::clamp<std::int64_t>(codes * rows.size / threads / kLeastTaskCodes, 1, kTasksPerThread);
+          std::clamp<std::int64_t>(codes * rows.size / threads / kLeastTaskCodes, 1, kBlocksPerThread);
       if (threads > 1) columns.cut(std::max(columns.blocks(), divide_up(threads * each, rows.blocks())));
       geometry_ = {*left, *right, blocks, rows, columns, threads};
       geometry_->rows.block = std::min(rows.size, round_up(rows.block, tiles_.rows));
@@ -134,6 +161,7 @@ class QuantizedKernel final : public Kernel {
 
   /// The right operand's codes or scales as the tiles read them: in each block of a panel, the first piece of
   /// every column, then the second, and so on. It is no larger than they are, and a weight's is kept.
+  /// Scales come after a cache line whose first byte says whether one is infinite.
   BufferRef packed(const Launch& launch, int slot, const BlockGrid& grid, int pieces, int piece_bytes,
                    int element_bytes, std::uint32_t flipped_bits) {
     const Geometry& at = *geometry_;
@@ -155,7 +183,11 @@ class QuantizedKernel final : public Kernel {
         }
       }
     };
-    const auto pack = [&](std::byte* to) {
+    const std::int64_t header = slot == slots_.right_scales ? kCacheLine : 0;
+    const auto pack = [&](std::byte* start) {
+      if (header > 0)
+        *start = std::byte{has_infinite(source, format_.right_scale, grid, at.columns.size, at.blocks)};
+      std::byte* const to = start + header;
       parallel_for(panels, at.threads, [&](std::int64_t panel, int /*thread*/) {
         piece_bytes == 2 ? pack_panel(panel, reinterpret_cast<std::uint16_t*>(to + panel * panel_bytes))
                          : pack_panel(panel, reinterpret_cast<std::uint32_t*>(to + panel * panel_bytes));
@@ -169,9 +201,9 @@ class QuantizedKernel final : public Kernel {
                width,
                pieces,
                piece_bytes};
-    if (BufferRef kept = packed_copy(*launch.buffers[slot], layout_, panels * panel_bytes, std::cref(pack)))
-      return kept;
-    BufferRef fresh = host_pool().allocate(panels * panel_bytes);
+    const std::int64_t bytes = header + panels * panel_bytes;
+    if (BufferRef kept = packed_copy(*launch.buffers[slot], layout_, bytes, std::cref(pack))) return kept;
+    BufferRef fresh = host_pool().allocate(bytes);
     pack(fresh->data);
     return fresh;
   }

@@ -36,7 +36,8 @@ class NestEmitter {
         side_(ir, program, values_, areas) {}
 
   void block(Block statements, const Loop* around) {
-    const std::map<ValueId, Block> pieces = take_costly_pieces(program_, statements);
+    const std::map<ValueId, Block> pieces =
+        take_costly_pieces(program_, statements, !values_.regions.empty());
     for (const auto& [kind, id, over] : statements) {
       switch (kind) {
         case Kind::Compute: pieces.contains(id) ? select_piece(id, pieces.at(id)) : compute(id); break;
@@ -116,7 +117,7 @@ class NestEmitter {
   void plain_loop(const Loop& loop, const Range& range, const Loop* around) {
     side_.turn(loop);
     const Totals totals = folds_.start(loop, 1);
-    if (&loop == sweep_.inner && !values_.lanes.mask && cost_of(program_, loop) <= kMostUnrolledCost) {
+    if (&loop == sweep_.inner && !values_.lanes.mask && cost_of(program_, loop.body) <= kMostUnrolledCost) {
       swept_steps(loop, range, totals);
     } else {
       steps(loop, range, 1, totals);

@@ -41,7 +41,8 @@ std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, cons
       passes.push_back(&program.loops[statement.id]);
   }
   // Memory would stand idle during the longest of several passes over a row.
-  if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, *pass); }) != &lanes)
+  if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, pass->body); }) !=
+      &lanes)
     return {};
 
   std::vector<Prefetch> wanted;

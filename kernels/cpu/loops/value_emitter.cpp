@@ -18,6 +18,14 @@ Reg is_below(const Reg& index, const Reg& bound) {
   return bitcast(index, DType::UInt64) < bitcast(bound, DType::UInt64);
 }
 
+/// By a branch, which takes no work in the lanes.
+Reg select_whole(const Reg& condition, const Reg& yes, const Reg& no) {
+  const int lanes = std::max(yes.lanes, no.lanes);
+  const Variable chosen = condition.ir->variable(spread(no, lanes));
+  condition.ir->branch(condition, [&] { chosen.set(spread(yes, lanes)); });
+  return chosen.get();
+}
+
 }  // namespace
 
 ValueEmitter::ValueEmitter(Ir& ir, const Program& program)
@@ -53,7 +61,9 @@ void ValueEmitter::compute(ValueId id) {
     case ValueKind::Apply: {
       std::vector<Reg> operands;
       Value::for_each_input(value, [&](ValueId input) { operands.push_back(get(input)); });
-      const Reg result = apply(value.op, value.dtype, operands);
+      const bool picks_piece = !regions.empty() && value.op == ScalarOp::Where && operands[0].lanes == 1;
+      const Reg result = picks_piece ? select_whole(operands[0], operands[1], operands[2])
+                                     : apply(value.op, value.dtype, operands);
       return set(id, regions.empty() || value.dtype == DType::Bool ? result : spread(result, lanes_of(id)));
     }
     default: return;  // Arguments are read on entry, and counters by their loops.
@@ -110,12 +120,20 @@ Reg ValueEmitter::within(ValueId id) {
 Reg ValueEmitter::checked(const Value& value) {
   const Reg given = get(value.operands[0]);
   const Reg bound = get(value.operands[1]);
+  if (given.lanes > 1) return wrapped(given, bound, value.slot);
+  // One at a time, a single test for the usual case is half the work.
+  const Variable index = ir_.variable(given);
+  ir_.branch(~is_below(given, bound), [&] { index.set(wrapped(given, bound, value.slot)); });
+  return index.get();
+}
+
+Reg ValueEmitter::wrapped(const Reg& given, const Reg& bound, int fault_slot) {
   const Reg index = select(given < 0, given + bound, given);
   const Reg is_valid = is_below(index, bound);
   const Reg is_faulty = both(~is_valid, given.lanes > 1 ? lanes.mask : Reg());
   ir_.branch(any_lane(is_faulty), [&] {
     const Reg culprits = select(is_faulty, given, given.like(std::numeric_limits<std::int64_t>::min()));
-    const Place fault{ir_.pointer_word(Words(program_).faults()), DType::Int64, ir_.literal(2 * value.slot)};
+    const Place fault{ir_.pointer_word(Words(program_).faults()), DType::Int64, ir_.literal(2 * fault_slot)};
     store(fault, fold_lanes(ScalarOp::Maximum, culprits, 1));
     store(fault + 1, bound);
   });

@@ -54,6 +54,7 @@ class ValueEmitter {
   Reg argument(ValueId id);
   Reg within(ValueId id);
   Reg checked(const Value& value);
+  Reg wrapped(const Reg& given, const Reg& bound, int fault_slot);
   void fetch_lines(const Place& ahead) const;
   Reg read(int buffer, ValueId offset, const Reg& condition);
   Place scattered_place(int buffer, ValueId offset);
