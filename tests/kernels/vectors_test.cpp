@@ -69,10 +69,11 @@ TEST_CASE("restricted to AVX2, kernels are right, and work on whole 256-bit regi
 
 TEST_CASE("a load in steps stops at its last element, however few its lanes", "[cpu]") {
   const MachineVariant variant(GENERATE(0, 1, 2));
-  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  const DType dtype = GENERATE(DType::Int8, DType::Float64);
   const std::int64_t step = GENERATE(3, 4);
-  const Tensor x = fenced(sample({63 * step + 1}, dtype), /*at_end=*/true);
-  check_against_oracle([&] { return slice(x, 0, 0, x.size(), step) * 2; });
+  const std::int64_t count = GENERATE(2, 64);
+  const Tensor x = fenced(sample({(count - 1) * step + 1}, dtype), /*at_end=*/true);
+  check_against_oracle([&] { return astype(slice(x, 0, 0, x.size(), step), DType::Int64) % 3; });
 }
 
 TEST_CASE("int64 division is exact on both sides of what a double holds", "[cpu]") {
