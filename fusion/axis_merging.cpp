@@ -6,7 +6,8 @@ namespace tarry::fusion {
 
 MergedAxes::MergedAxes(const Group& group) { number_loops(group, group.indices.axes(), {}); }
 
-MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std::span<const AxisSet> roles) {
+MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std::span<const AxisSet> roles,
+                       AxisSet bounded) {
   std::vector<IndexTable::LoopAxis> axes = group.indices.axes();
   AxisSet candidates = AxisSet::below(static_cast<int>(axes.size())) - group.serial;
   for (const auto& axis : axes) {
@@ -22,8 +23,8 @@ MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std
       if (row == terms.end() || column == terms.end()) return row == column;
       return (group.indices.size(column->second) * axes[inner].extent).id() == row->second;
     };
-    return outer != inner && same_role(group.parallel) && std::ranges::all_of(roles, same_role) &&
-           std::ranges::all_of(indices, is_dense);
+    return outer != inner && !bounded.has(inner) && same_role(group.parallel) &&
+           std::ranges::all_of(roles, same_role) && std::ranges::all_of(indices, is_dense);
   };
 
   AxisSet merged_away;
@@ -33,6 +34,13 @@ MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std
       const AxisId outer = others.last();
       others.remove(outer);
       if (!can_merge(outer, inner)) continue;
+      if (bounded.has(outer)) {
+        bounded.add(inner);
+        rows.try_emplace(outer, Row{outer, group.indices.volume({})});
+        for (auto& [axis, row] : rows) {
+          if (row.axis == outer) row = {inner, row.length * axes[inner].extent};
+        }
+      }
       axes[inner] = {axes[inner].extent * axes[outer].extent, std::max(axes[inner].part, axes[outer].part)};
       merged_away.add(outer);
       others = candidates - merged_away;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -12,8 +13,10 @@ namespace tarry::fusion {
 struct MergedAxes {
   /// Each axis on its own.
   explicit MergedAxes(const Group& group);
-  /// `indices` are all that the kernel computes, and `roles` the axes of each fold and write.
-  MergedAxes(const Group& group, std::span<const IndexId> indices, std::span<const AxisSet> roles);
+  /// `indices` are all that the kernel computes, but for those that only bound one of the `bounded` axes.
+  /// `roles` are the axes of each fold and write.
+  MergedAxes(const Group& group, std::span<const IndexId> indices, std::span<const AxisSet> roles,
+             AxisSet bounded);
 
   AxisSet loops_of(AxisSet axes) const;
 
@@ -21,6 +24,12 @@ struct MergedAxes {
   std::vector<AxisId> loop_of;
   std::vector<IndexTable::LoopAxis> loops;
   LoopOrder order;
+  /// A step of a bounded axis that was merged away is so many steps of another.
+  struct Row {
+    AxisId axis;
+    Size length;
+  };
+  std::map<AxisId, Row> rows;
 
  private:
   void number_loops(const Group& group, const std::vector<IndexTable::LoopAxis>& axes, AxisSet merged_away);

@@ -16,6 +16,9 @@ constexpr double kGather = 24;
 constexpr double kScatter = 32;
 /// With strided loads beside it, one element at a time is quicker.
 constexpr double kScatterByIndex = 96;
+/// An access that goes down its rows in a strip. Rows that are a multiple of a page share a few cache sets.
+constexpr double kStrip = 6;
+constexpr double kEdgeOfRegion = 6;
 constexpr double kFoldAcrossLanes = 12;
 
 class LaneChooser {
@@ -67,12 +70,16 @@ class LaneChooser {
       } else if (statement.kind == Statement::Kind::Store) {
         const Store& store = program_.stores[statement.id];
         const bool by_index = lane != kNoAxis && program_.stride(store.offset, lane) == Stride::Irregular;
-        total += access_cost(store.offset, lane, by_index ? kScatterByIndex : kScatter);
+        total += access_cost(store.offset, lane, by_index ? kScatterByIndex : kScatter) +
+                 strip_cost(store.offset, around, lane);
       } else if (statement.kind != Statement::Kind::Compute) {
         total += 1;
       } else if (const Value& value = program_.values[statement.id]; value.kind == ValueKind::Load) {
         total +=
             can_turn(value, lane, turn) ? kShuffledAccess : access_cost(value.operands[0], lane, kGather);
+        total += strip_cost(value.operands[0], around, lane);
+      } else if (value.kind == ValueKind::Within && lane != kNoAxis && value.varies.has(lane)) {
+        total += kEdgeOfRegion;
       } else {
         total += lane != kNoAxis && value.folds.has(lane) ? kFoldAcrossLanes : cost_of(value);
       }
@@ -116,6 +123,19 @@ class LaneChooser {
       case Stride::Reversed: return 2;
       default: return program_.small_step(offset, lane) != 0 ? kShuffledAccess : irregular;
     }
+  }
+
+  /// A fold has no other way to go, and a few known rows are as many streams. The loop just inside the lanes
+  /// is taken a band at a time.
+  double strip_cost(ValueId offset, const Loop* around, AxisId lane) const {
+    if (lane == kNoAxis || around->axis == lane || !program_.parallel.has(around->axis)) return 0;
+    const bool is_banded = std::ranges::any_of(program_.loops, [&](const Loop& loop) {
+      return loop.axis == lane && banded_rows(program_, loop) == around;
+    });
+    const bool is_strip = program_.stride(offset, lane) == Stride::Unit &&
+                          program_.stride(offset, around->axis) == Stride::Constant &&
+                          steps_of(*around) >= kUnknownExtent;
+    return is_strip && !is_banded ? kStrip : 0;
   }
 
   /// Tiles need two axes whose steps can be taken in any order.

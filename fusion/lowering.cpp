@@ -38,6 +38,7 @@ class Lowerer {
   // What merging the axes must respect.
   std::vector<IndexId> indices;
   std::vector<AxisSet> roles;
+  AxisSet bounded;
 
  private:
   AxisSet role(AxisSet axes) {
@@ -132,13 +133,30 @@ class Lowerer {
 
   ValueId all_of(const std::vector<Bound>& bounds) {
     ValueId all = kNoValue;
-    for (const auto& [index, limit] : bounds) {
-      const ValueId within = values_.add({.kind = ValueKind::Within,
-                                          .dtype = DType::Bool,
-                                          .operands = {index_value(index), size(limit), kNoValue}});
+    for (const Bound& bound : bounds) {
+      const auto [index, limit] = operands_of(bound);
+      const ValueId within = values_.add(
+          {.kind = ValueKind::Within, .dtype = DType::Bool, .operands = {index, limit, kNoValue}});
       all = all == kNoValue ? within : values_.apply(ScalarOp::And, DType::Bool, {all, within});
     }
     return all;
+  }
+
+  /// A bound on rows is one on their elements too, so it need not keep the two axes apart.
+  std::pair<ValueId, ValueId> operands_of(const Bound& bound) {
+    const Index& index = group_.indices[bound.index];
+    const auto term = index.terms.begin();
+    if (index.terms.size() != 1 || term->first.kind != Atom::Kind::Axis || !flow_.sizes()[term->second].is(1))
+      return {index_value(bound.index), size(bound.limit)};
+    const AxisId axis = term->first.of;
+    bounded.add(axis);
+    const auto [merged, length] =
+        axes_.rows.contains(axis) ? axes_.rows.at(axis) : MergedAxes::Row{axis, flow_.sizes().constant(1)};
+    const ValueId start = values_.size(flow_.sizes()[index.start] * length);
+    const Term counter{size(term->second), atom_value({Atom::Kind::Axis, merged})};
+    return {
+        values_.add({.kind = ValueKind::Affine, .operands = {start, kNoValue, kNoValue}, .terms = {counter}}),
+        values_.size(flow_.sizes()[bound.limit] * length)};
   }
 
   ValueId offset_of(const Element& element) {
@@ -207,7 +225,7 @@ LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>
   // those.
   MergedAxes separate(group);
   Lowerer trial(group, flow, forms, separate);
-  MergedAxes merged(group, trial.indices, trial.roles);
+  MergedAxes merged(group, trial.indices, trial.roles, trial.bounded);
   const bool knows_more = fix_small_steps(group.indices, trial.indices, merged);
   if (!knows_more && merged.loops.size() == separate.loops.size())
     return {std::move(trial.step), std::move(separate)};

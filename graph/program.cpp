@@ -1,6 +1,7 @@
 #include "graph/program.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace tarry {
 
@@ -17,6 +18,15 @@ std::int64_t Program::integer(ValueId id, const std::int64_t* arguments) const {
 
 bool Program::is_literal(ValueId id, std::int64_t literal) const {
   return values[id].kind == ValueKind::Literal && static_cast<std::int64_t>(values[id].bits) == literal;
+}
+
+bool Program::is_shift(ValueId id) const {
+  const Value& value = values[id];
+  if (value.kind != ValueKind::Apply || value.dtype != DType::Int64 ||
+      (value.op != ScalarOp::Divide && value.op != ScalarOp::Fmod))
+    return false;
+  const Value& divisor = values[value.operands[1]];
+  return divisor.kind == ValueKind::Literal && std::has_single_bit(divisor.bits);
 }
 
 bool Program::is_plain(ValueId index) const {
@@ -50,6 +60,24 @@ int Program::small_step(ValueId offset, AxisId axis) const {
   return step.kind == ValueKind::Literal && number >= -1 && number <= kLargestShuffledStep
              ? static_cast<int>(number)
              : 0;
+}
+
+const Loop* only_inner_loop(const Program& program, const Loop& loop) {
+  if (std::ranges::count(loop.body, Statement::Kind::Loop, &Statement::kind) != 1) return nullptr;
+  return &program.loops[std::ranges::find(loop.body, Statement::Kind::Loop, &Statement::kind)->id];
+}
+
+const Loop* banded_rows(const Program& program, const Loop& lanes) {
+  constexpr int kMostRepeatedCost = 4;
+  const auto prepares = [&](const Statement& statement) {
+    return statement.kind == Statement::Kind::Loop ||
+           (statement.kind == Statement::Kind::Compute &&
+            (cost_of(program.values[statement.id]) <= kMostRepeatedCost || program.is_shift(statement.id)));
+  };
+  const Loop* const rows = only_inner_loop(program, lanes);
+  const bool are_free =
+      rows != nullptr && program.parallel.has(rows->axis) && program.parallel.has(lanes.axis);
+  return are_free && std::ranges::all_of(lanes.body, prepares) ? rows : nullptr;
 }
 
 int cost_of(const Value& value) {

@@ -166,6 +166,9 @@ struct Program {
   std::int64_t integer(ValueId id, const std::int64_t* arguments) const;
   bool is_literal(ValueId id, std::int64_t literal) const;
 
+  /// Whether a value is an int64 quotient or remainder by a known power of two, which costs next to nothing.
+  bool is_shift(ValueId id) const;
+
   /// Whether an offset or index is linear in the loop counters.
   bool is_plain(ValueId index) const;
   /// Whether a value is a load from such an offset, without a condition.
@@ -183,6 +186,12 @@ struct Program {
 
   friend bool operator==(const Program&, const Program&) = default;
 };
+
+/// Null unless the loop has exactly one directly inside it.
+const Loop* only_inner_loop(const Program& program, const Loop& loop);
+/// The inner loop of a lane loop that only prepares, cheaply, what its rows share. A back end may then take
+/// the rows a band at a time, and prepare again for each. Else null.
+const Loop* banded_rows(const Program& program, const Loop& lanes);
 
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);

@@ -1,5 +1,6 @@
 // Each element becomes an unsigned key whose order is the wanted one, so one sort serves each width. That is
-// Highway's vectorised quicksort. A key with its place below it is unique, which makes the order stable.
+// a sorting network for short rows, and Highway's vectorised quicksort for long ones. A key with its place
+// below it is unique, which makes the order stable.
 
 #include <algorithm>
 #include <array>
@@ -10,6 +11,7 @@
 
 #include "graph/dtype_traits.h"
 #include "graph/rounding.h"
+#include "kernels/cpu/tiles/sorting_network.h"
 #include "kernels/sort.h"
 #include "runtime/thread_pool.h"
 
@@ -18,8 +20,8 @@ namespace {
 
 __extension__ using Wide = unsigned __int128;
 
-/// Up to here, counting each element's rank beats starting the quicksort. The count is branch-free.
-constexpr std::int64_t kMostToRank = 48;
+/// Up to here the network wins, partly since the quicksort asks the system for a random seed at each call.
+constexpr std::int64_t kLongestNetwork = 1024;
 /// A top-k is selected when it is at most this share of its row.
 constexpr std::int64_t kSelectionShare = 64;
 constexpr std::int64_t kElementsPerTask = 4096;
@@ -75,13 +77,28 @@ void quicksort(T* items, std::int64_t count) {
   }
 }
 
+/// Null for items that are too wide for one.
+template <class T>
+cpu::Entry* network_for() {
+  return sizeof(T) <= 8 ? cpu::sorting_network(sizeof(T), cpu::instruction_set()) : nullptr;
+}
+
 /// Fills `items` with `item(place)` for each place, in ascending order. Each of `parts` threads takes the
 /// items between two pivots.
 template <class T>
-void sort_into(T* items, std::int64_t count, int parts, const auto item) {
+void sort_into(T* items, std::int64_t count, int parts, cpu::Entry* network, const auto item) {
+  if (network != nullptr && count <= kLongestNetwork) {
+    alignas(64) std::array<T, kLongestNetwork + cpu::kNetworkPadding> padded;
+    for (std::int64_t place = 0; place < count; ++place) padded[place] = item(place);
+    std::fill_n(padded.begin() + count, cpu::kNetworkPadding, static_cast<T>(~T{0}));
+    cpu::call(network, cpu::NetworkWords{padded.data(), count});
+    std::copy_n(padded.begin(), count, items);
+    return;
+  }
   if (parts == 1) {
     for (std::int64_t place = 0; place < count; ++place) items[place] = item(place);
-    return quicksort(items, count);
+    constexpr std::int64_t kFew = 32;
+    return count <= kFew ? std::sort(items, items + count) : quicksort(items, count);
   }
   constexpr std::int64_t kSamples = 1024;
   std::array<T, kSamples> samples;
@@ -116,30 +133,6 @@ void sort_into(T* items, std::int64_t count, int parts, const auto item) {
   });
 }
 
-/// Calls `put(rank, place)` for each element of a short row.
-template <class Key>
-void rank_each(const Key* row, int length, Encoding<Key> encode, const auto& put) {
-  // Whole blocks of a fixed size, so that the compiler vectorises them.
-  constexpr int kBlock = 16;
-  std::array<Key, kMostToRank> keys{};
-  std::array<Key, kMostToRank> places;
-  for (int place = 0; place < kMostToRank; ++place) places[place] = static_cast<Key>(place);
-  for (int place = 0; place < length; ++place) keys[place] = encode(row[place]);
-  for (int first = 0; first < length; first += kBlock) {
-    std::array<Key, kBlock> ranks{};
-    for (int other = 0; other < length; ++other) {
-#pragma GCC unroll 1
-      for (int lane = 0; lane < kBlock; ++lane) {
-        const Key key = keys[first + lane];
-        const Key wins_tie = places[other] < places[first + lane];
-        ranks[lane] += Key{keys[other] < key} | (Key{keys[other] == key} & wins_tie);
-      }
-    }
-    for (int lane = 0; lane < kBlock && first + lane < length; ++lane)
-      put(static_cast<int>(ranks[lane]), first + lane);
-  }
-}
-
 template <class Key>
 class ValueSorter {
  public:
@@ -151,13 +144,14 @@ class ValueSorter {
   void sort(const Key* row, Key* sorted, int parts) const {
     const Encoding<Key> encode = encode_;
     const std::int64_t length = length_;
-    if (length <= kMostToRank)
-      return rank_each(row, static_cast<int>(length), encode,
-                       [=](int rank, int place) { sorted[rank] = row[place]; });
-    sort_into(sorted, length, parts, [=](std::int64_t place) { return encode(row[place]); });
+    sort_into(sorted, length, parts, network_, [=](std::int64_t place) { return encode(row[place]); });
 
     std::array<Key, 2> room{};
-    const std::span shared = encode.shared_keys(room);
+    std::span shared = encode.shared_keys(room);
+    Key found = 0;
+    for (std::int64_t place = 0; place < length; ++place)
+      found |= Key{sorted[place] == room[0]} | Key{sorted[place] == room[1]};
+    if (found == 0) shared = {};
     std::array<std::span<Key>, 2> runs;
     std::ranges::transform(shared, runs.begin(),
                            [&](Key key) { return std::ranges::equal_range(sorted, sorted + length, key); });
@@ -174,6 +168,7 @@ class ValueSorter {
  private:
   Encoding<Key> encode_;
   std::int64_t length_;
+  cpu::Entry* network_ = network_for<Key>();
 };
 
 /// An `Entry` has a key in its high half, and a place in its low half.
@@ -183,22 +178,18 @@ class OrderSorter {
   using Result = std::int64_t;
 
   OrderSorter(Encoding<Key> encode, std::int64_t length, std::int64_t wanted)
-      : encode_(encode), length_(length), wanted_(wanted) {
-    if (length > kMostToRank) entries_ = std::make_unique_for_overwrite<Entry[]>(selects() ? wanted : length);
-  }
+      : encode_(encode),
+        length_(length),
+        wanted_(wanted),
+        entries_(std::make_unique_for_overwrite<Entry[]>(selects() ? wanted : length)) {}
 
   void sort(const Key* row, std::int64_t* order, int parts) {
     const std::int64_t wanted = wanted_;
-    if (length_ <= kMostToRank) {
-      return rank_each(row, static_cast<int>(length_), encode_, [=](int rank, int place) {
-        if (rank < wanted) order[rank] = place;
-      });
-    }
     Entry* const entries = entries_.get();
     if (selects()) {
       select(row, entries);
     } else {
-      sort_into(entries, length_, parts,
+      sort_into(entries, length_, parts, network_,
                 [row, encode = encode_](std::int64_t place) { return entry(encode(row[place]), place); });
     }
     for (std::int64_t rank = 0; rank < wanted; ++rank)
@@ -243,6 +234,7 @@ class OrderSorter {
   std::int64_t length_;
   std::int64_t wanted_;
   std::unique_ptr<Entry[]> entries_;
+  cpu::Entry* network_ = network_for<Entry>();
 };
 
 template <class Key, class Sorter>

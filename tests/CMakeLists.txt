@@ -14,7 +14,8 @@ function(tarry_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TARRY_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 1800)
   if(TARRY_SANITIZE MATCHES thread)
     # By default TSan ends a forked child that starts a thread.
-    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+                 TSAN_OPTIONS=die_after_fork=0:suppressions=${PROJECT_SOURCE_DIR}/tests/tsan.supp)
   endif()
 endfunction()
 

@@ -59,8 +59,8 @@ def make_inputs(size: str, dtype: str) -> Arrays:
         "heads": normal(*sizes.heads),
         "mask": generator.random(shape) < 0.5,
         "rare": generator.random(shape) < 1 / rows,
-        "places": generator.integers(0, rows, rows),
+        "places": generator.integers(0, min(shape), rows),
         "counts": generator.integers(0, 3, rows),
         "bins": generator.integers(0, rows, rows * columns),
-        "order": generator.integers(0, rows, shape),
+        "order": generator.integers(0, min(shape), shape),
     }

@@ -1,6 +1,7 @@
 """Times every operation through Python, C++ and C, beside NumPy and eager PyTorch. See docs/sweep.md."""
 
 import argparse
+import dataclasses
 import itertools
 import json
 import os
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 from cases import SETTINGS, Case, Setting, cases_of, disagreement
-from inputs import Arrays, make_inputs
+from inputs import SIZES, Arrays, make_inputs
 from libraries import Names, as_arrays, names_of
 from operations import OPERATIONS
 
@@ -150,6 +151,7 @@ def main() -> None:
     parser.add_argument("--python", action="store_true", help="leave out C++ and C")
     parser.add_argument("--longer", type=float, default=1, help="time each case this many times as long")
     parser.add_argument("--rounds", type=int, default=1, help="go through all the cases this often, for medians")
+    parser.add_argument("--matrix", type=int, nargs=2, metavar=("ROWS", "COLUMNS"), help="another large shape")
     parser.add_argument("--show", type=int, default=40, help="how many of the slowest cases to print")
     parser.add_argument("--json", type=Path, help="where to write every time")
     options = parser.parse_args()
@@ -157,6 +159,8 @@ def main() -> None:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": MALLOC})
     sys.path.append(str(BUILD / "python"))
     warnings.simplefilter("ignore")
+    if options.matrix:
+        SIZES["large"] = dataclasses.replace(SIZES["large"], matrix=tuple(options.matrix))
 
     rounds: list[list[Row]] = [[] for _ in range(options.rounds)]
     faults: set[str] = set()

@@ -129,7 +129,7 @@ void check_order(const Tensor& x, std::int64_t k, bool descending) {
 TEST_CASE("each way of sorting agrees with the standard library") {
   for (bool descending = false; const DType dtype : kAllDTypes) {
     descending = !descending;
-    for (const std::int64_t length : {1, 17, 48, 49, 700}) {
+    for (const std::int64_t length : {1, 17, 32, 49, 700, 1024, 1025}) {
       const Tensor x = sample({3, length}, dtype, {-100, 100});
       for (const std::int64_t k : {length, length / 2, length / 70}) check_order(x, k, descending);
     }

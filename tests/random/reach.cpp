@@ -29,6 +29,12 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) { return !loop.turned.empty(); });
      }},
+    {"bands of rows",
+     [](const Step& step) {
+       return any_loop(step.program, [&](const Loop& loop) {
+         return loop.lanes && banded_rows(step.program, loop) != nullptr;
+       });
+     }},
     {"a kept value",
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <map>
 #include <mutex>
 
+#include "kernels/cpu/jit/entry.h"
+#include "kernels/cpu/jit/ir.h"
 #include "kernels/cpu/jit/jit.h"
 
 // Some generated functions serve all kernels. Each takes a struct of words, is compiled on first use, and
@@ -23,6 +26,20 @@ const Thing& once(const InstructionSet& set, const Key& key, auto build) {
   auto& [thing, code] = built[{&set, key}];
   if (!code) code = build(thing);
   return thing;
+}
+
+/// One function on unsigned elements of so many bytes.
+inline Entry* shared_function(const InstructionSet& set, const char* name, int element_bytes,
+                              void (*emit)(Ir&, DType)) {
+  const auto dtype =
+      static_cast<DType>(static_cast<int>(DType::UInt8) + std::countr_zero<unsigned>(element_bytes));
+  return once<Entry*>(set, std::pair(std::string_view(name), dtype), [&](Entry*& entry) {
+    Ir ir(set);
+    ir.function(name, [&] { emit(ir, dtype); });
+    auto code = compile(set, ir.module());
+    entry = code->function<Entry>(name);
+    return code;
+  });
 }
 
 }  // namespace tarry::cpu

@@ -67,7 +67,10 @@ class NestKernel final : public ProgramKernel {
     for (const Statement& statement : block) {
       if (statement.kind != Statement::Kind::Loop) continue;
       const Loop& loop = program.loops[statement.id];
-      if (program.parallel.has(loop.axis)) parallel_.push_back(loop.axis);
+      if (const Loop* const rows = loop.lanes ? banded_rows(program, loop) : nullptr)
+        parallel_.push_back(rows->axis);
+      if (program.parallel.has(loop.axis) && std::ranges::count(parallel_, loop.axis) == 0)
+        parallel_.push_back(loop.axis);
       if (loop.lanes) lanes_.add(loop.axis);
       AxisSet inside = open | AxisSet::of(loop.axis);
       if (const AxisId part = program.axes[loop.axis].part; part != kNoAxis) {

@@ -25,6 +25,8 @@ constexpr int kMostUnrolledCost = 12;
 constexpr std::int64_t kMostSweeps = 1024;
 constexpr std::int64_t kLongestUnsweptRow = 256;
 
+constexpr std::int64_t kBandRows = 32;
+
 /// Emits the loops of one function.
 class NestEmitter {
  public:
@@ -57,6 +59,12 @@ class NestEmitter {
     const Loop* inner = nullptr;
     Range rows{};
     Reg is_first{};
+  };
+
+  struct Band {
+    const Loop* inner = nullptr;
+    Range rows{};
+    Reg only_row{};  ///< Set during the wide steps.
   };
 
   void compute(ValueId id) {
@@ -96,9 +104,13 @@ class NestEmitter {
   }
 
   void loop(const Loop& loop, const Loop* around) {
-    const Range range = &loop == sweep_.inner ? sweep_.rows : range_of(loop.axis);
+    if (&loop == band_.inner && band_.only_row) return step(loop, band_.only_row, {});
+    const Range range = &loop == sweep_.inner  ? sweep_.rows
+                        : &loop == band_.inner ? band_.rows
+                                               : range_of(loop.axis);
     if (!loop.lanes) return plain_loop(loop, range, around);
     if (const Loop* const inner = swept_by(loop)) return sweep(loop, range, *inner);
+    if (const Loop* const inner = banded_rows(program_, loop)) return in_bands(loop, range, *inner);
     lane_loop(loop, range, around);
   }
 
@@ -132,7 +144,7 @@ class NestEmitter {
       const Reg end = all.from + ((all.to - all.from) & -width.wide);
       values_.lanes = {loop.axis, width.wide};
       if (around != nullptr) prefetches_ = prefetches(program_, loop, *around);
-      steps(loop, {all.from, end}, width.wide, totals);
+      for_each_banded_row(all.from < end, [&] { steps(loop, {all.from, end}, width.wide, totals); });
       return end;
     };
     const auto masked_steps = [&](const Range& rest, const Totals& totals) {
@@ -144,7 +156,8 @@ class NestEmitter {
     };
 
     Totals totals = folds_.start(loop, width.wide);
-    values_.regions = joined_regions(program_, loop);
+    if (band_.inner != nullptr || std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 0)
+      values_.regions = joined_regions(program_, loop);
     if (streamed_store(loop) >= 0 || !values_.regions.empty()) {
       const Variable from = ir_.variable(range.from);
       ir_.repeat([&] { return from.get() < range.to; },
@@ -197,9 +210,8 @@ class NestEmitter {
 
   /// The inner loop of a lane loop that only stores that one's partial results for a part of the rows.
   const Loop* swept_by(const Loop& loop) const {
-    if (std::ranges::count(loop.body, Kind::Loop, &Statement::kind) != 1 || !loop.carries.empty())
-      return nullptr;
-    const Loop& inner = program_.loops[std::ranges::find(loop.body, Kind::Loop, &Statement::kind)->id];
+    if (only_inner_loop(program_, loop) == nullptr || !loop.carries.empty()) return nullptr;
+    const Loop& inner = *only_inner_loop(program_, loop);
     const auto is_other_store = [&](const Statement& statement) {
       return statement.kind == Kind::Store &&
              std::ranges::count(inner.carries, program_.stores[statement.id].value) == 0;
@@ -225,6 +237,28 @@ class NestEmitter {
                  from.set(first + rows);
                });
     sweep_ = {};
+  }
+
+  /// Passes over the lanes for each band of rows. Wide steps go along one row after another, in memory's own
+  /// order. Masked ones go down the band, which shares their masks.
+  void in_bands(const Loop& loop, const Range& range, const Loop& inner) {
+    const Range all = range_of(inner.axis);
+    ir_.count(all.from, all.to, kBandRows, [&](const Reg& first) {
+      band_ = {&inner, {first, lesser(first + kBandRows, all.to)}};
+      lane_loop(loop, range, nullptr);
+    });
+    band_ = {};
+  }
+
+  void for_each_banded_row(const Reg& is_needed, const std::function<void()>& body) {
+    if (band_.inner == nullptr) return body();
+    ir_.branch(is_needed, [&] {
+      ir_.count(band_.rows.from, band_.rows.to, 1, [&](const Reg& row) {
+        band_.only_row = row;
+        body();
+      });
+    });
+    band_.only_row = {};
   }
 
   /// The processor foresees the addresses of each load instruction, so each row needs one of its own.
@@ -262,6 +296,7 @@ class NestEmitter {
   FoldEmitter folds_;
   SideMemory side_;
   Sweep sweep_;
+  Band band_;
   std::vector<Prefetch> prefetches_;  ///< For the next step that is emitted.
 };
 

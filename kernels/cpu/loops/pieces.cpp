@@ -69,13 +69,12 @@ std::vector<ValueId> joined_regions(const Program& program, const Loop& loop) {
   std::vector<ValueId> regions;
   if (!loop.carries.empty()) return regions;
   for (const auto& [kind, id, over] : loop.body) {
-    if (kind == Statement::Kind::Loop) return {};
     if (kind != Statement::Kind::Compute || program.values[id].kind != ValueKind::Within) continue;
     const ValueId index = program.values[id].operands[0];
     if (program.is_plain(index) && program.stride(index, loop.axis) == Program::Stride::Unit)
       regions.push_back(id);
   }
-  return regions.size() > 1 ? regions : std::vector<ValueId>();
+  return regions;
 }
 
 }  // namespace tarry::cpu

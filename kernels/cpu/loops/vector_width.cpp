@@ -32,7 +32,10 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
     const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
     const bool divides_integers =
         is_integer(value.dtype) && (value.op == ScalarOp::Divide || value.op == ScalarOp::Fmod);
-    body.cost += gathers ? 160 : divides_integers ? kMostCode : cost_of(value);
+    body.cost += program.is_shift(statement.id) ? 4
+                 : gathers                      ? 160
+                 : divides_integers             ? kMostCode
+                                                : cost_of(value);
   }
 }
 

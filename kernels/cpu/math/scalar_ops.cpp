@@ -1,5 +1,7 @@
 #include "kernels/cpu/math/scalar_ops.h"
 
+#include <bit>
+
 #include <fmt/format.h>
 
 #include "graph/dtype_traits.h"
@@ -64,6 +66,8 @@ Reg truncated_quotient(const Reg& a, const Reg& b) {
 }
 
 Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
+  if (b.known > 0 && std::has_single_bit<std::uint64_t>(*b.known))
+    return op == ScalarOp::Fmod ? a % b : a / b;
   const Reg by_zero = equal(b, b.like(0));
   const Reg by_minus_one = is_signed(b.dtype) ? equal(b, b.like(-1)) : by_zero;
   const Reg divisor = select(by_zero | by_minus_one, b.like(1), b);

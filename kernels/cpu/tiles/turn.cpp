@@ -1,7 +1,5 @@
 #include "kernels/cpu/tiles/turn.h"
 
-#include <bit>
-
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
 
@@ -61,15 +59,7 @@ void emit_turn(Ir& ir, DType dtype) {
 }  // namespace
 
 Entry* turn_function(int element_bytes, const InstructionSet& set) {
-  const auto dtype =
-      static_cast<DType>(static_cast<int>(DType::UInt8) + std::countr_zero<unsigned>(element_bytes));
-  return once<Entry*>(set, dtype, [&](Entry*& entry) {
-    Ir ir(set);
-    ir.function("turn", [&] { emit_turn(ir, dtype); });
-    auto code = compile(set, ir.module());
-    entry = code->function<Entry>("turn");
-    return code;
-  });
+  return shared_function(set, "turn", element_bytes, emit_turn);
 }
 
 }  // namespace tarry::cpu
