@@ -14,6 +14,8 @@ using Order = std::vector<AxisId>;
 
 /// Another order must beat the first by this much, since the first is the one that memory is laid out in.
 constexpr double kWorthReordering = 0.9;
+/// What it costs more to jump through memory from row to row, where the first order goes on to the next.
+constexpr double kJumping = 1.5;
 constexpr int kStoreAndLoad = 2;
 constexpr std::int64_t kLeastPreloadedLanes = 16;
 constexpr std::int64_t kLongestPreloadedRow = 128;
@@ -34,6 +36,19 @@ Order joined(std::initializer_list<Order> parts) {
 Order with_last(Order order, AxisId axis) {
   std::ranges::stable_partition(order, [&](AxisId other) { return other != axis; });
   return order;
+}
+
+/// The two innermost parallel axes.
+AxisSet plane_of(Order order, const Program& program) {
+  std::erase_if(order, [&](AxisId axis) { return !program.parallel.has(axis); });
+  return set_of({order.end() - std::min<std::ptrdiff_t>(2, std::ssize(order)), order.end()});
+}
+
+/// If not, one of the two jumps in any order.
+bool reads_as_it_writes(const Program& program) {
+  return !program.product && std::ranges::any_of(program.values, [&](const Value& value) {
+    return value.kind == ValueKind::Load && value.operands[0] == program.stores.front().offset;
+  });
 }
 
 std::vector<Goal> store_goals(const Program& program) {
@@ -64,7 +79,9 @@ Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vect
   for (auto order = orders.begin(); order != orders.end(); ++order) {
     if (std::find(orders.begin(), order, *order) != order) continue;
     Block block = build_loop_nest(program, goals, *order, keeping);
-    const double cost = choose_lanes(program, block, lanes_for(*order), target);
+    const bool jumps =
+        reads_as_it_writes(program) && plane_of(*order, program) != plane_of(orders.front(), program);
+    const double cost = choose_lanes(program, block, lanes_for(*order), target) * (jumps ? kJumping : 1);
     if (order == orders.begin() || cost < best.cost * kWorthReordering)
       best = {std::move(block), program.loops, cost};
     program.loops = loops_before;

@@ -150,7 +150,8 @@ class NestEmitter {
     const auto masked_steps = [&](const Range& rest, const Totals& totals) {
       ir_.count(rest.from, rest.to, width.narrow, [&](const Reg& counter) {
         values_.lanes = {loop.axis, width.narrow,
-                         lanes_between(counter.like(0), rest.to - counter, width.narrow)};
+                         lanes_between(counter.like(0), rest.to - counter, width.narrow),
+                         counter + width.narrow <= rest.to};
         step(loop, counter, totals);
       });
     };

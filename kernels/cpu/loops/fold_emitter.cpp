@@ -49,11 +49,8 @@ Totals FoldEmitter::start(const Loop& loop, int lanes) {
   Totals totals;
   for (const ValueId id : loop.carries) {
     const Value& value = program_.values[id];
-    // A running sum has no blocks, and gets more bits instead.
-    const bool widens = value.kind == ValueKind::Scan && value.op == ScalarOp::Add && is_float(value.dtype);
-    const DType dtype = widens ? DType::Float64 : value.dtype;
     const int width = !loop.lanes ? lanes_left_by(loop, id) : value.is_fold() ? lanes : 1;
-    totals.emplace(id, ir_.variable(spread(identity(ir_, value.op, dtype), width)));
+    totals.emplace(id, ir_.variable(spread(identity(ir_, value.op, dtype_in_registers(value)), width)));
   }
   return totals;
 }

@@ -188,10 +188,12 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   value = spread(value, lanes.count);
   const int step = program_.small_step(target.offset, lanes.axis);
   if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
-  if (step != 1 || !may_stream || lanes.mask || lanes.count * size_of(dtype) < kCacheLine)
+  if (step != 1 || !may_stream || lanes.count * size_of(dtype) < kCacheLine)
     return store(place, value, lanes.mask, step);
-  const Reg misalignment = place.address() & (kCacheLine - 1);
-  ir_.branch(may_stream & (misalignment < 1), [&] { stream(place, value); }, [&] { store(place, value); });
+  const Reg is_aligned = (place.address() & (kCacheLine - 1)) < 1;
+  ir_.branch(
+      both(may_stream & is_aligned, lanes.is_full), [&] { stream(place, value); },
+      [&] { store(place, value, lanes.mask); });
 }
 
 }  // namespace tarry::cpu

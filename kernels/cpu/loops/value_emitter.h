@@ -13,7 +13,8 @@ namespace tarry::cpu {
 struct Lanes {
   AxisId axis = kNoAxis;
   int count = 1;
-  Reg mask{};  ///< Unset if all are in range.
+  Reg mask{};     ///< Unset if all are in range.
+  Reg is_full{};  ///< With a mask, whether it has them all.
 };
 
 struct Range {
