@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <string_view>
@@ -13,7 +14,15 @@
 
 namespace tarry::inspect {
 
+inline constexpr std::string_view kTraceFormat = "tarry-trace";
 inline constexpr int kTraceVersion = 1;
+
+/// How every trace starts.
+std::string trace_opening();
+
+/// What a trace calls each routine, and its address here. The last stands for any other.
+using NamedRoutines = std::array<std::pair<std::string_view, std::uint64_t>, 6>;
+const NamedRoutines& routines();
 
 class TraceEncoder {
  public:

@@ -37,6 +37,13 @@ class Call {
   const CallSite*& slot_;
 };
 
+/// The public call `name`, from the function `define::name`.
+#define TARRY_DEFINE_UNARY(name)                \
+  Tensor name(const Tensor& x, CallSite site) { \
+    const Call call(site, #name, x);            \
+    return define::name(x);                     \
+  }
+
 /// Throws on behalf of the call in progress.
 template <class... Args>
 [[noreturn, gnu::cold]] void reject(ErrorKind kind, fmt::format_string<Args...> problem, Args&&... args) {

@@ -255,13 +255,7 @@ const Tensor& tensor_in(const Operand& x, const char* name) {
 
 }  // namespace
 
-#define TARRY_DEFINE(name)                      \
-  Tensor name(const Tensor& x, CallSite site) { \
-    const Call call(site, #name, x);            \
-    return define::name(x);                     \
-  }
-TARRY_UNARY_OPS(TARRY_DEFINE)
-#undef TARRY_DEFINE
+TARRY_UNARY_OPS(TARRY_DEFINE_UNARY)
 
 #define TARRY_DEFINE(name)                                         \
   Tensor name(const Operand& a, const Operand& b, CallSite site) { \

@@ -89,13 +89,7 @@ Tensor selu(const Tensor& x) { return scaled_elu(x, 1.6732632423543772, 1.050700
 }  // namespace define
 }  // namespace
 
-#define TARRY_DEFINE(name)                      \
-  Tensor name(const Tensor& x, CallSite site) { \
-    const Call call(site, #name, x);            \
-    return define::name(x);                     \
-  }
-TARRY_ACTIVATIONS(TARRY_DEFINE)
-#undef TARRY_DEFINE
+TARRY_ACTIVATIONS(TARRY_DEFINE_UNARY)
 
 Tensor leaky_relu(const Tensor& x, double slope, CallSite site) {
   const Call call(site, "leaky_relu", x);

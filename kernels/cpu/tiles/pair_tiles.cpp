@@ -13,10 +13,7 @@ namespace {
 constexpr std::uint16_t kLeastSafe = (127 - 56) << 7;
 
 struct LeastWords {
-  const void* data;
-  std::int64_t lines;
-  std::int64_t length;
-  std::int64_t pitch;
+  PairLines pairs;
   /// Gets the least magnitude's bits less one, so that zeros count as the largest.
   std::uint16_t* least;
 };
@@ -24,12 +21,12 @@ struct LeastWords {
 void emit_find_least(Ir& ir) {
   const int lanes = 2 * ir.set().lanes();
   const Reg zero = ir.literal(0);
-  const Reg length = ir.word(TARRY_WORD_OF(LeastWords, length)) * 2;
+  const Reg length = ir.word(TARRY_WORD_OF(LeastWords, pairs.length)) * 2;
   const Variable least = ir.variable(spread(ir.literal(0xffff, DType::UInt16), lanes));
   const auto note = [&](const Reg& bits) { least.set(lesser((bits & 0x7fff) - 1, least.get())); };
-  ir.count(zero, ir.word(TARRY_WORD_OF(LeastWords, lines)), 1, [&](const Reg& line) {
-    const Place start{ir.pointer_word(TARRY_WORD_OF(LeastWords, data)), DType::UInt16,
-                      line * ir.word(TARRY_WORD_OF(LeastWords, pitch)) * 2};
+  ir.count(zero, ir.word(TARRY_WORD_OF(LeastWords, pairs.lines)), 1, [&](const Reg& line) {
+    const Place start{ir.pointer_word(TARRY_WORD_OF(LeastWords, pairs.data)), DType::UInt16,
+                      line * ir.word(TARRY_WORD_OF(LeastWords, pairs.pitch)) * 2};
     const Reg whole = length & -lanes;
     ir.count(zero, whole, lanes, [&](const Reg& first) { note(load(start + first, lanes)); });
     ir.branch(whole < length,
@@ -77,7 +74,7 @@ bool multiplies_pairs(const Program& program, const InstructionSet& set) {
 
 bool QuickPairTiles::has_tiny(const PairLines& pairs) const {
   std::uint16_t least = 0;
-  call(find_least, LeastWords{pairs.data, pairs.lines, pairs.length, pairs.pitch, &least});
+  call(find_least, LeastWords{pairs, &least});
   return least < kLeastSafe - 1;
 }
 
