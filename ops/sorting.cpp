@@ -45,7 +45,7 @@ Tensor count_passed(const Tensor& keys, const Tensor& wanted, Side side) {
                            DType::Int64);
   };
   const Tensor column = add_dims(keys, 0, 1);
-  const Tensor passed = count(side == Side::Right ? column <= wanted : column < wanted);
+  Tensor passed = count(side == Side::Right ? column <= wanted : column < wanted);
   if (!is_float(wanted.dtype())) return passed;
   return side == Side::Right ? where(isnan(wanted), keys.size(), passed)
                              : where(isnan(wanted), count(equal(keys, keys)), passed);
