@@ -62,7 +62,7 @@ TARRY_API Tensor asarray(const Nested& data, std::optional<DType> dtype = {},
                          Device device = default_device(), bool requires_grad = false,
                          CallSite site = CallSite());
 
-/// The same as `zeros`: a constant costs nothing until it is stored.
+/// Zeros that `eval` does not store. They take memory when they are written, read or exported.
 TARRY_API Tensor empty(const Shape& shape, DType dtype = DType::Float32, Device device = default_device(),
                        CallSite site = CallSite());
 TARRY_API Tensor zeros(const Shape& shape, DType dtype = DType::Float32, Device device = default_device(),
