@@ -61,10 +61,10 @@ Tensor add_wide(const Tensor& given, int dim, const Overlap& overlap) {
   for (; windows.shape()[dim] > 1 && divide_up(windows.shape()[dim + 1], step) > kMostShifts;
        step *= kMergedWindows)
     windows = merge_neighbours(windows, dim, step);
-  const Tensor total = windows.shape()[dim] == 1
-                           ? drop_dims(windows, DimSet::of(dim))
-                           : range_of(add_in_pieces(windows, dim, step), dim, 0, covered);
-  return shifted(total, dim, overlap.length, overlap.start);
+  const Tensor total =
+      windows.shape()[dim] == 1 ? drop_dims(windows, DimSet::of(dim)) : add_in_pieces(windows, dim, step);
+  // Merging and cutting leave zeros past the last window.
+  return shifted(range_of(total, dim, 0, covered), dim, overlap.length, overlap.start);
 }
 
 }  // namespace

@@ -263,8 +263,8 @@ TEST_CASE("many layers of a computed tensor are views of it") {
 
 TEST_CASE("windows of any width fold into their sum") {
   const std::int64_t count = GENERATE(1, 2, 5, 37);
-  const std::int64_t width = GENERATE(3, 8, 50);
-  const std::int64_t step = GENERATE(1, 3, 8, 60);
+  const std::int64_t width = GENERATE(3, 8, 65);
+  const std::int64_t step = GENERATE(1, 2, 8, 70);
   CAPTURE(count, width, step);
   Values expected((count - 1) * step + width);
   for (std::int64_t place = 0; place < count * width; ++place)

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
+#include <stdexcept>
 #include <unordered_map>
 
 #include "kernels/routine.h"
@@ -32,7 +33,10 @@ auto& at(auto& array, const Index& index) {
   const int skipped = index.rank() - array.shape.rank();
   std::int64_t position = 0;
   for (int dim = 0; dim < array.shape.rank(); ++dim) {
-    if (array.shape[dim] != 1) position = position * array.shape[dim] + index[skipped + dim];
+    if (array.shape[dim] == 1) continue;
+    if (index[skipped + dim] < 0 || index[skipped + dim] >= array.shape[dim])
+      throw std::logic_error("an op was recorded that reaches outside its tensor");
+    position = position * array.shape[dim] + index[skipped + dim];
   }
   return array.elements[position];
 }
