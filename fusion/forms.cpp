@@ -60,6 +60,7 @@ class FormChooser {
     const int selections = selections_[op.operands[0]] + 1;
     if (selections > kLongestSelection || (in_memory && (op.output || !survives))) return Form::InPlace;
     selections_[id] = selections;
+    if (selections > 1) fix_stacked_extent(op, selections, flow_);
     return Form::Element;
   }
 

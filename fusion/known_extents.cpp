@@ -6,6 +6,7 @@ namespace {
 constexpr std::int64_t kLargestBlock = 128;
 constexpr std::int64_t kLongLoop = 16;
 constexpr std::int64_t kLargeKernel = 512;
+constexpr std::int64_t kLargeStack = 1 << 16;
 
 }  // namespace
 
@@ -41,6 +42,12 @@ void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<
     for (const int dim : folded) {
       if (main.shape[dim] == 2) main.shape[dim].specialize();
     }
+  }
+}
+
+void fix_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow) {
+  for (const int dim : update.moving_dims() - flow.operand(update, 1).moving_dims()) {
+    if (update.shape[dim] == pieces && flow.elements(update) >= kLargeStack) update.shape[dim].specialize();
   }
 }
 

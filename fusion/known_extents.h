@@ -21,6 +21,9 @@ bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_
 /// and a loop that knows it is much quicker.
 void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
 
+/// A large stack of a few tensors is best copied one after another, and so must be known to be few.
+void fix_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow);
+
 /// A long loop can shuffle where it would gather, if it knows that its steps through memory are small. Tells
 /// whether there were any such.
 bool fix_small_steps(const IndexTable& table, std::span<const IndexId> indices, const MergedAxes& axes);

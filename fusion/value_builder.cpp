@@ -64,6 +64,13 @@ ValueId ValueBuilder::cast(ValueId value, DType dtype) {
 
 ValueId ValueBuilder::apply(ScalarOp op, DType dtype, std::vector<ValueId> operands) {
   if (op == ScalarOp::Cast) return cast(operands[0], dtype);
+  if (is_16_bit_float(dtype) && (op == ScalarOp::Negative || op == ScalarOp::Abs)) {
+    // Only the sign changes, so there is nothing to widen or round.
+    const ValueId bits = apply(ScalarOp::Bitcast, DType::UInt16, operands);
+    const ValueId mask = add({.dtype = DType::UInt16, .bits = op == ScalarOp::Abs ? 0x7fffU : 0x8000U});
+    return apply(ScalarOp::Bitcast, dtype,
+                 {apply(op == ScalarOp::Abs ? ScalarOp::And : ScalarOp::Xor, DType::UInt16, {bits, mask})});
+  }
   const bool widens =
       is_16_bit_float((*this)[operands.back()].dtype) && op != ScalarOp::Bitcast && op != ScalarOp::Where;
   Value value{.kind = ValueKind::Apply,

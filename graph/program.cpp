@@ -68,16 +68,25 @@ const Loop* only_inner_loop(const Program& program, const Loop& loop) {
 }
 
 const Loop* banded_rows(const Program& program, const Loop& lanes) {
-  constexpr int kMostRepeatedCost = 4;
-  const auto prepares = [&](const Statement& statement) {
-    return statement.kind == Statement::Kind::Loop ||
-           (statement.kind == Statement::Kind::Compute &&
-            (cost_of(program.values[statement.id]) <= kMostRepeatedCost || program.is_shift(statement.id)));
-  };
   const Loop* const rows = only_inner_loop(program, lanes);
-  const bool are_free =
-      rows != nullptr && program.parallel.has(rows->axis) && program.parallel.has(lanes.axis);
-  return are_free && std::ranges::all_of(lanes.body, prepares) ? rows : nullptr;
+  if (rows == nullptr || !program.parallel.has(rows->axis) || !program.parallel.has(lanes.axis))
+    return nullptr;
+  if (program.values[program.axes[rows->axis].extent].kind == ValueKind::Literal)
+    return nullptr;  // They are few.
+  const auto is_in_a_row = [&](ValueId offset) {
+    return program.stride(offset, lanes.axis) <= Program::Stride::Reversed;
+  };
+  const auto prepares_cheaply = [&](const Statement& statement) {
+    constexpr int kMostRepeatedCost = 4;
+    if (statement.kind != Statement::Kind::Compute) return statement.kind == Statement::Kind::Loop;
+    const Value& value = program.values[statement.id];
+    return value.kind == ValueKind::Load
+               ? is_in_a_row(value.operands[0])
+               : cost_of(value) <= kMostRepeatedCost || program.is_shift(statement.id);
+  };
+  const bool is_banded = std::ranges::all_of(program.stores, is_in_a_row, &Store::offset) &&
+                         std::ranges::all_of(lanes.body, prepares_cheaply);
+  return is_banded ? rows : nullptr;
 }
 
 int cost_of(const Value& value) {

@@ -39,7 +39,7 @@ class NestEmitter {
 
   void block(Block statements, const Loop* around) {
     const std::map<ValueId, Block> pieces =
-        take_costly_pieces(program_, statements, !values_.regions.empty());
+        take_costly_pieces(program_, statements, values_.regions.empty() ? values_.lanes.axis : kNoAxis);
     for (const auto& [kind, id, over] : statements) {
       switch (kind) {
         case Kind::Compute: pieces.contains(id) ? select_piece(id, pieces.at(id)) : compute(id); break;
@@ -151,7 +151,7 @@ class NestEmitter {
       ir_.count(rest.from, rest.to, width.narrow, [&](const Reg& counter) {
         values_.lanes = {loop.axis, width.narrow,
                          lanes_between(counter.like(0), rest.to - counter, width.narrow),
-                         counter + width.narrow <= rest.to};
+                         values_.regions.empty() ? Reg() : counter + width.narrow <= rest.to};
         step(loop, counter, totals);
       });
     };

@@ -34,7 +34,7 @@ std::vector<int> count_uses(const Program& program, const Block& block) {
 
 }  // namespace
 
-std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block, bool lanes_agree) {
+std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block, AxisId uneven) {
   std::map<ValueId, Block> pieces;
   for (auto place = std::ssize(block); place-- > 0;) {
     if (block[place].kind != Statement::Kind::Compute) continue;
@@ -56,7 +56,8 @@ std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block
       cost += cost_of(program.values[statement.id]);
       Value::for_each_input(program.values[statement.id], [&](ValueId input) { --other_uses[input]; });
     }
-    if (cost < (lanes_agree ? 1 : kWorthABranch)) continue;
+    if (cost < (uneven != kNoAxis && program.values[condition].varies.has(uneven) ? kWorthABranch : 1))
+      continue;
     pieces[selection].assign(piece.rbegin(), piece.rend());
     block.erase(block.begin(), block.begin() + place);
     block.insert(block.begin(), rest.rbegin(), rest.rend());

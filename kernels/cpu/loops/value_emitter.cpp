@@ -188,7 +188,7 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   value = spread(value, lanes.count);
   const int step = program_.small_step(target.offset, lanes.axis);
   if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
-  if (step != 1 || !may_stream || lanes.count * size_of(dtype) < kCacheLine)
+  if (step != 1 || !may_stream || (lanes.mask && !lanes.is_full) || lanes.count * size_of(dtype) < kCacheLine)
     return store(place, value, lanes.mask, step);
   const Reg is_aligned = (place.address() & (kCacheLine - 1)) < 1;
   ir_.branch(

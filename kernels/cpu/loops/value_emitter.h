@@ -14,7 +14,8 @@ struct Lanes {
   AxisId axis = kNoAxis;
   int count = 1;
   Reg mask{};     ///< Unset if all are in range.
-  Reg is_full{};  ///< With a mask, whether it has them all.
+  Reg is_full{};  ///< If set, whether the mask has them all. Such a step may stream, for the sake of short
+                  ///< pieces.
 };
 
 struct Range {
