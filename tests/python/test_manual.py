@@ -42,7 +42,9 @@ def test_every_function_is_in_the_docs():
     "command", [[sys.executable, ROOT / "examples/classifier/train.py"], [BUILD / "bin/tarry_classifier"]]
 )
 def test_the_classifier_learns(command):
-    assert float(subprocess.check_output(command).split()[-1]) > 0.98
+    # A C++ program has its own sanitizers, if any.
+    variables = os.environ if sys.executable in command else os.environ | {"LD_PRELOAD": ""}
+    assert float(subprocess.check_output(command, env=variables).split()[-1]) > 0.98
 
 
 PROGRAM = """
@@ -62,6 +64,7 @@ tarry.sum(x, axis="0")
 """
 
 
+@pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="a sanitized build makes no stubs")
 def test_the_stubs_check_a_program(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", "program.py"]

@@ -216,15 +216,17 @@ class Cook : private Ingredients {
 
   /// Attention runs in stages if it has many more queries and keys than features.
   Expression attended() {
-    if (rank() < 2) return x;
+    const bool is_tall = rank() < 2 || dice.one_in(4);
+    if (is_tall) x = as_matrix(100 + below(40), 5 + below(8));
     if (dice.one_in(2)) x = CALL(slice, x, -1, 0, 1 + below(16));
-    const Shape keys = with_rows(
-        size_within(std::min(kMostTerms / 8 / x.tensor.size(), kMostElements / with_rows(1).elements())));
+    const std::int64_t most_keys =
+        std::min(kMostTerms / 8 / x.tensor.size(), kMostElements / with_rows(1).elements());
+    const Shape keys = with_rows(is_tall ? 17 + below(30) : size_within(most_keys));
     const Expression key = exactly(keys);
     const Expression value = fresh(keys, dtype());
     if (rank() > 2 && dice.one_in(2)) return CALL(attend, x, key, value, dice.one_in(2));
     const Expression scores = CALL(multiply, CALL(matmul, x, CALL(matrix_transpose, key)), 0.25);
-    switch (below(6)) {
+    switch (below(4)) {
       case 0: return CALL(matmul, CALL(nn::relu, scores), value);
       case 1: return reduction(CALL(add, scores, partner(scores.tensor.shape())), {-1}, false);
       default: return CALL(matmul, CALL(nn::softmax, scores), value);
@@ -268,8 +270,7 @@ class Cook : private Ingredients {
   Expression deep_product() {
     const std::int64_t rows = 2 + below(3);
     const std::int64_t depth = dice.pick({400, 1700, 3500, 9500});
-    x = CALL(repeat_dim, CALL(flatten, x), 0, rows * depth / x.tensor.size() + 1);
-    const Expression left = CALL(reshape, CALL(slice, x, 0, 0, rows * depth), Shape{rows, depth});
+    const Expression left = as_matrix(rows, depth);
     return CALL(matmul, left, fresh({depth, 2 + below(3)}, dtype()));
   }
 
@@ -368,6 +369,12 @@ class Cook : private Ingredients {
     if (rank() < 2) sizes.insert(0, 1);
     sizes[sizes.rank() - 2] = rows;
     return sizes;
+  }
+
+  /// The elements of `x`, repeated or cut short.
+  Expression as_matrix(std::int64_t rows, std::int64_t columns) {
+    const Expression enough = CALL(repeat_dim, CALL(flatten, x), 0, rows * columns / x.tensor.size() + 1);
+    return CALL(reshape, CALL(slice, enough, 0, 0, rows * columns), Shape{rows, columns});
   }
 
   Expression small_rows(const Expression& whole) {
