@@ -7,21 +7,9 @@
 
 #include "tarry/profile.h"
 #include "tarry/tarry.h"
+#include "tests/fuzz/attempt.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_t most);
-
-namespace {
-
-/// A report may find that what it is asked for is not there.
-void attempt(const auto& report) {
-  try {
-    report();
-  } catch (const tarry::Error& error) {
-    if (error.kind() == tarry::ErrorKind::Internal) throw;
-  }
-}
-
-}  // namespace
 
 /// Puts a trace of each of a few programs into the folder "corpus".
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
