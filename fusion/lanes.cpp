@@ -17,7 +17,7 @@ constexpr double kScatter = 32;
 /// With strided loads beside it, one element at a time is quicker.
 constexpr double kScatterByIndex = 96;
 /// An access that goes down its rows in a strip. Rows that are a multiple of a page share a few cache sets.
-constexpr double kStrip = 6;
+constexpr double kStrip = 3;
 constexpr double kEdgeOfRegion = 6;
 constexpr double kFoldAcrossLanes = 12;
 

@@ -75,7 +75,8 @@ std::vector<ValueId> joined_regions(const Program& program, const Loop& loop) {
     if (program.is_plain(index) && program.stride(index, loop.axis) == Program::Stride::Unit)
       regions.push_back(id);
   }
-  return regions;
+  // One region costs one mask, and three stretches would cost a short row more.
+  return regions.size() > 1 ? regions : std::vector<ValueId>();
 }
 
 }  // namespace tarry::cpu
