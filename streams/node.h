@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 #include "runtime/buffer.h"
 #include "streams/tape_entry.h"
+#include "streams/watch.h"
 #include "tarry/tensor.h"
 
 namespace tarry {
@@ -55,6 +56,8 @@ struct Node : Op {
   bool promised_dense = false;
   /// It comes of `empty`, so `eval` has nothing to compute. It is stored when its memory is wanted.
   bool is_blank = false;
+  /// It depends on a lookup whose indices nobody has checked yet, or on a failure. See `check_before_write`.
+  std::atomic<bool> unchecked = false;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;
   OpId id = 0;
@@ -76,11 +79,14 @@ struct Node : Op {
 
 /// The library's way in and out of a `Tensor`.
 struct Handle {
-  static Node* node(const Tensor& tensor) { return tensor.node_; }
+  static Node* node(const Tensor& tensor) {
+    Watch::note_read(tensor);
+    return tensor.node_;
+  }
   /// Throws if the tensor is undefined.
   static Node& node(const Tensor& tensor, const CallSite& site) {
     if (tensor.node_ == nullptr) throw_undefined(site);
-    return *tensor.node_;
+    return *node(tensor);
   }
   /// Takes over one reference.
   static Tensor adopt(Node* node) {
@@ -101,6 +107,9 @@ struct Handle {
   }
 
  private:
+  friend class Watch;
+  static Node* node_unnoted(const Tensor& tensor) { return tensor.node_; }
+  static Watch*& watch(const Tensor& tensor) { return tensor.watch_; }
   [[noreturn]] static void throw_undefined(const CallSite& site);
 };
 

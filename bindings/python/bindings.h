@@ -28,11 +28,14 @@ extern PyTypeObject* tensor_type;
 
 inline bool is_tensor(PyObject* object) { return Py_IS_TYPE(object, tensor_type); }
 
-/// `object` must be a tensor. Pass a copy to the library: a call may give up the GIL, and another thread may
-/// then rebind this handle.
-inline Tensor& handle_of(PyObject* object) { return reinterpret_cast<TensorObject*>(object)->handle; }
+/// The present value of `object`, which must be a tensor. Pass a copy to the library: a call may give up the
+/// GIL, and another thread may then rebind this handle.
+inline const Tensor& handle_of(PyObject* object) { return reinterpret_cast<TensorObject*>(object)->handle; }
 
-/// A new reference, or null with an error set. `tensor` must be defined.
+/// Gives a tensor its next version, of the same shape, dtype and device. Its base and their views see it too.
+void write_through(PyObject* object, Tensor version);
+
+/// A new reference to a tensor that aliases no other, or null with an error set. `tensor` must be defined.
 PyObject* wrap(Tensor&& tensor) noexcept;
 
 /// The line of Python that is running. Needs the GIL.

@@ -172,7 +172,7 @@ void write_back(const Arguments& arguments, std::span<const std::size_t> written
            "the function writes to an argument that is passed twice, or is another library's array");
   }
   for (auto value = values.begin(); const std::size_t place : written)
-    handle_of(arguments.objects[place].ptr()) = std::move(*value++);
+    write_through(arguments.objects[place].ptr(), std::move(*value++));
 }
 
 nb::tuple args_and_kwargs(std::span<PyObject* const> values, PyObject* names) {

@@ -53,7 +53,7 @@ Tensor apply(BinaryOp op, PyObject* a, PyObject* b, const CallSite& site) {
     const Tensor result = apply(op, self, other, site);
     if (!result.defined()) return Py_NewRef(Py_NotImplemented);
     Tensor written = handle_of(self);
-    handle_of(self) = std::move(written.assign(result, site));
+    write_through(self, std::move(written.assign(result, site)));
     return Py_NewRef(self);
   });
 }

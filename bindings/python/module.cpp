@@ -18,6 +18,7 @@ void define_nn(nb::module_& module);
 void define_quantized(nb::module_& module);
 void define_custom(nb::module_& module);
 void define_gradients(nb::module_& module);
+void define_leaves(nb::module_& module);
 void define_streams(nb::module_& module);
 void define_capture(nb::module_& module);
 void define_settings(nb::module_& module);
@@ -56,6 +57,7 @@ NB_MODULE(tarry, module) {
   define_quantized(module);
   define_custom(module);
   define_gradients(module);
+  define_leaves(module);
   define_streams(module);
   define_capture(module);
   define_settings(module);

@@ -95,7 +95,7 @@ int write(PyObject* self, PyObject* key, PyObject* value) {
     with_subscript(self, key, site, [&](const Subscript& subscript) {
       Tensor version = handle_of(self);
       slice_assign(version, subscript, written.operand(), site);
-      handle_of(self) = std::move(version);
+      write_through(self, std::move(version));
     });
     return 0;
   };

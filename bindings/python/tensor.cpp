@@ -55,6 +55,10 @@ PyObject* representation(PyObject* self) {
 
 }  // namespace
 
+void write_through(PyObject* object, Tensor version) {
+  reinterpret_cast<TensorObject*>(object)->handle = std::move(version);
+}
+
 PyObject* wrap(Tensor&& tensor) noexcept {
   void* const memory = spare_count > 0 ? spare_objects[--spare_count] : PyObject_Malloc(sizeof(TensorObject));
   if (memory == nullptr) return PyErr_NoMemory();

@@ -19,6 +19,7 @@ namespace tarry {
 struct Node;
 class Subscript;
 class TapeEntry;
+class Watch;
 
 /// A handle to an immutable value, which may not have been computed yet.
 ///
@@ -37,10 +38,13 @@ class TARRY_API Tensor {
     return *this;
   }
   ~Tensor() {
-    if (node_ != nullptr) drop();
+    if (node_ != nullptr || watch_ != nullptr) drop();
   }
 
-  bool defined() const { return node_ != nullptr; }
+  bool defined() const {
+    if (node_ == nullptr) note_read();
+    return node_ != nullptr;
+  }
 
   // None of these computes anything.
   const Shape& shape() const;
@@ -80,7 +84,8 @@ class TARRY_API Tensor {
   Tensor mT(CallSite site = CallSite()) const;
   Tensor to_device(Device device, CallSite site = CallSite()) const;
 
-  // These rebind this handle, and leave other handles as they were. In a `no_grad` scope a leaf stays a leaf.
+  // These rebind this handle, and leave other handles as they were. One that throws changes nothing. A leaf
+  // can be written only in a `no_grad` scope, and stays a leaf.
   /// `value` is broadcast to this tensor's shape and cast to its dtype, which must not be of a narrower kind.
   Tensor& assign(const Tensor& value, CallSite site = CallSite()) &;
   Tensor& reshape_in_place(const Shape& shape, CallSite site = CallSite()) &;
@@ -97,14 +102,18 @@ class TARRY_API Tensor {
   void backward(CallSite site = CallSite()) const { backward(Tensor(), site); }
   /// What `backward` has added up for this leaf. Undefined if nothing, or if it is no leaf.
   Tensor grad() const;
-  void zero_grad() const;
+  /// Replaces this leaf's `grad` by a value of its shape, dtype and device, or by nothing.
+  void set_grad(const Tensor& value, CallSite site = CallSite()) const;
+  void zero_grad() const { set_grad({}); }
 
  private:
   friend struct Handle;
   void drop() noexcept;
+  void note_read() const noexcept;
 
   Node* node_ = nullptr;
-  TapeEntry* tape_ = nullptr;  ///< How its gradient flows on. Null if it requires none.
+  TapeEntry* tape_ = nullptr;       ///< How its gradient flows on. Null if it requires none.
+  mutable Watch* watch_ = nullptr;  ///< Set once a captured function has read this very handle.
 };
 
 /// An argument that is a tensor or a plain number. It notes the caller's line, which operators cannot take

@@ -50,12 +50,21 @@ Tensor Tensor::grad() const {
   return leaf->sum;
 }
 
-void Tensor::zero_grad() const {
+void Tensor::set_grad(const Tensor& value, CallSite site) const {
+  const Call call(site, "set_grad");
   Leaf* const leaf = leaf_of(*this);
+  if (value.defined()) {
+    if (leaf == nullptr) reject(ErrorKind::Value, "only a leaf has a grad");
+    if (value.shape() != shape() || value.dtype() != dtype() || value.device() != device()) {
+      reject(ErrorKind::Value, "a leaf of {} {} on {} cannot have a grad of {} {} on {}", dtype(), shape(),
+             device(), value.dtype(), value.shape(), value.device());
+    }
+  }
   if (leaf == nullptr) return;
-  Tensor old;  // Dropped after the lock.
+  Tensor other = value.defined() ? detach(value) : Tensor();  // The old sum is dropped after the lock.
   const std::lock_guard lock(leaf->mutex);
-  std::swap(old, leaf->sum);
+  Watch::note_read(leaf->sum);
+  std::swap(other, leaf->sum);
 }
 
 }  // namespace tarry
