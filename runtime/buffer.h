@@ -10,8 +10,9 @@
 namespace tarry {
 
 namespace cuda {
+struct Gpu;
 class Timeline;
-}
+}  // namespace cuda
 
 /// Who else can reach a buffer's memory.
 enum class Access : std::uint8_t {
@@ -28,6 +29,10 @@ class Buffer {
 
   std::byte* data = nullptr;
   std::atomic<Access> access = Access::Private;
+  bool borrowed = false;  ///< From `borrow_buffer`.
+  /// The references that are exports, and those of them whose holder may write.
+  std::atomic<std::int32_t> exports = 0;
+  std::atomic<std::int32_t> writable_exports = 0;
   /// What a back end has derived from the contents, such as a packed weight. Reset when they change.
   std::shared_ptr<void> derived;
 
@@ -36,9 +41,12 @@ class Buffer {
     cuda::Timeline* home = nullptr;         ///< The last to write it.
     std::uint64_t written = 0;              ///< When, by that timeline's clock.
     std::atomic<std::uint64_t> guests = 0;  ///< A bit for each other timeline that has read it since.
+    /// Set by an export: another library's streams on this device may have work on it.
+    std::atomic<const cuda::Gpu*> exported_on = nullptr;
   } usage;
 
   bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
+  bool unique_but_for_exports() const { return references_.load(std::memory_order_acquire) == 1 + exports; }
 
  protected:
   Buffer() = default;

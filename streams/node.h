@@ -58,6 +58,10 @@ struct Node : Op {
   bool is_blank = false;
   /// It depends on a lookup whose indices nobody has checked yet, or on a failure. See `check_before_write`.
   std::atomic<bool> unchecked = false;
+  /// Whether its value rests on memory that someone else can write: it lies in or views such memory, or is to
+  /// be computed from it. Once it is ready, its buffer has the last word. See streams/shared_memory.h.
+  enum class Exposure : std::uint8_t { None, Indirect, Direct };
+  std::atomic<Exposure> exposure = Exposure::None;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;
   OpId id = 0;
