@@ -1,11 +1,73 @@
+// Conversions between floats are done on integers. The processor's would follow the rounding mode and the
+// flushing of subnormals that the host program has set, and would round twice on the way to 16 bits.
+
 #include "tarry/scalar.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/dtype_traits.h"
 
 namespace tarry {
 namespace {
+
+/// The layout of a float: a sign, an exponent and a fraction.
+template <int kBits, int kFractionBits>
+struct Format {
+  static constexpr int kFraction = kFractionBits;
+  static constexpr int kBias = (1 << (kBits - kFraction - 2)) - 1;
+  static constexpr std::uint64_t kSign = std::uint64_t{1} << (kBits - 1);
+  static constexpr std::uint64_t kLeastNormal = std::uint64_t{1} << kFraction;
+  static constexpr std::uint64_t kInfinity = kSign - kLeastNormal;
+
+  /// The bits of the float nearest to `digits * 2^exponent`, with ties to even.
+  static std::uint64_t nearest(std::uint64_t digits, int exponent) {
+    if (digits == 0) return 0;
+    const int unused = std::countl_zero(digits);
+    digits <<= unused;
+    const int biased = exponent + 63 - unused + kBias;
+    if (biased > 2 * kBias) return kInfinity;
+    const int dropped = 63 - kFraction + std::max(0, 1 - biased);
+    if (dropped > 64) return 0;
+    const std::uint64_t kept = digits >> 1 >> (dropped - 1);
+    const std::uint64_t rest = digits << (64 - dropped);
+    const bool up = (rest | (kept & 1)) > std::uint64_t{1} << 63;
+    // The leading digit adds 1 to the exponent, and so does a carry out of the fraction.
+    return (std::max(biased, 1) - 1) * kLeastNormal + kept + (up ? 1 : 0);
+  }
+};
+using Half = Format<16, 10>;
+using Brain = Format<16, 7>;
+using Single = Format<32, 23>;
+using Double = Format<64, 52>;
+
+template <class From, class To>
+std::uint64_t convert(std::uint64_t bits) {
+  const std::uint64_t sign = (bits & From::kSign) != 0 ? To::kSign : 0;
+  const std::uint64_t magnitude = bits & (From::kSign - 1);
+  const std::uint64_t fraction = bits & (From::kLeastNormal - 1);
+  if (magnitude >= From::kInfinity) {
+    // A NaN becomes quiet, and keeps the top of its payload.
+    const std::uint64_t payload = fraction << (64 - From::kFraction) >> (64 - To::kFraction);
+    return sign | To::kInfinity | (fraction != 0 ? To::kLeastNormal / 2 | payload : 0);
+  }
+  const auto biased = static_cast<int>(magnitude >> From::kFraction);
+  return sign | To::nearest(biased > 0 ? fraction | From::kLeastNormal : fraction,
+                            std::max(biased, 1) - From::kBias - From::kFraction);
+}
+
+template <class From>
+double widen(std::uint64_t bits) {
+  return std::bit_cast<double>(convert<From, Double>(bits));
+}
+
+/// `bits` are those of a float64, an int64, or else an unsigned integer.
+template <class To>
+std::uint64_t round_to(std::uint64_t bits, DType held_as) {
+  if (is_float(held_as)) return convert<Double, To>(bits);
+  const bool negative = is_signed(held_as) && static_cast<std::int64_t>(bits) < 0;
+  return negative ? To::kSign | To::nearest(0 - bits, 0) : To::nearest(bits, 0);
+}
 
 std::uint64_t saturate(double value, DType dtype) {
   if (std::isnan(value)) return 0;
@@ -15,20 +77,15 @@ std::uint64_t saturate(double value, DType dtype) {
   return Scalar(static_cast<std::int64_t>(value)).bits_as(dtype);
 }
 
-template <class Half>
-float widen(std::uint64_t bits) {
-  return static_cast<float>(std::bit_cast<Half>(static_cast<std::uint16_t>(bits)));
-}
-
 }  // namespace
 
 Scalar Scalar::from_bits(std::uint64_t bits, DType dtype) {
   const int unused = 64 - bit_width(dtype);
   switch (dtype) {
     case DType::Bool: return (bits & 0xff) != 0;
-    case DType::Float16: return widen<Float16>(bits);
-    case DType::BFloat16: return widen<BFloat16>(bits);
-    case DType::Float32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    case DType::Float16: return widen<Half>(bits);
+    case DType::BFloat16: return widen<Brain>(bits);
+    case DType::Float32: return widen<Single>(bits);
     case DType::Float64: return std::bit_cast<double>(bits);
     default: break;
   }
@@ -43,22 +100,18 @@ bool Scalar::fits(DType dtype) const {
 }
 
 double Scalar::to_double() const {
-  if (is_float(held_as_)) return std::bit_cast<double>(bits_);
-  return is_signed(held_as_) ? static_cast<double>(static_cast<std::int64_t>(bits_))
-                             : static_cast<double>(bits_);
+  return std::bit_cast<double>(is_float(held_as_) ? bits_ : round_to<Double>(bits_, held_as_));
 }
 
 std::uint64_t Scalar::bits_as(DType dtype) const {
-  if (dtype == DType::Bool) return to_double() != 0 ? 1 : 0;
-  if (dtype == DType::Float64) return std::bit_cast<std::uint64_t>(to_double());
-  if (is_integer(dtype)) return is_float(held_as_) ? saturate(to_double(), dtype) : bits_ & all_bits(dtype);
-
-  // An integer goes straight to float: by way of double it would round twice.
-  const float single = is_float(held_as_)    ? static_cast<float>(to_double())
-                       : is_signed(held_as_) ? static_cast<float>(static_cast<std::int64_t>(bits_))
-                                             : static_cast<float>(bits_);
-  if (dtype == DType::Float32) return std::bit_cast<std::uint32_t>(single);
-  return dtype == DType::Float16 ? Float16(single).bits : BFloat16(single).bits;
+  switch (dtype) {
+    case DType::Bool: return (is_float(held_as_) ? bits_ & ~Double::kSign : bits_) != 0 ? 1 : 0;
+    case DType::Float16: return round_to<Half>(bits_, held_as_);
+    case DType::BFloat16: return round_to<Brain>(bits_, held_as_);
+    case DType::Float32: return round_to<Single>(bits_, held_as_);
+    case DType::Float64: return std::bit_cast<std::uint64_t>(to_double());
+    default: return all_bits(dtype) & (is_float(held_as_) ? saturate(to_double(), dtype) : bits_);
+  }
 }
 
 }  // namespace tarry

@@ -27,6 +27,13 @@ enum class DType : std::uint8_t {
 };
 inline constexpr int kDTypeCount = 13;
 
+[[noreturn, gnu::cold]] TARRY_API void throw_unknown(DType dtype);
+/// A dtype's place in a table. Throws for a number that names none, such as `DType(77)`.
+constexpr int table_index(DType dtype) {
+  if (static_cast<int>(dtype) >= kDTypeCount) throw_unknown(dtype);
+  return static_cast<int>(dtype);
+}
+
 constexpr bool is_signed(DType dtype) { return dtype >= DType::Int8 && dtype <= DType::Int64; }
 constexpr bool is_unsigned(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::UInt64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
@@ -35,7 +42,7 @@ constexpr bool is_float(DType dtype) { return dtype >= DType::Float16; }
 /// Bytes per element.
 constexpr int size_of(DType dtype) {
   constexpr int kBytes[kDTypeCount] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kBytes[static_cast<int>(dtype)];
+  return kBytes[table_index(dtype)];
 }
 
 /// The array API's name, such as "float32".
@@ -45,17 +52,17 @@ TARRY_API std::string_view to_string(DType dtype);
 /// Throws for uint64 with a signed integer, which no dtype holds.
 TARRY_API DType result_type(DType a, DType b);
 
-/// Host storage for the 16-bit floats. Conversions round to nearest, ties to even.
+/// Host storage for the 16-bit floats. Conversions round once, to nearest with ties to even.
 struct TARRY_API Float16 {
   std::uint16_t bits = 0;
   Float16() = default;
-  explicit Float16(float value);
+  explicit Float16(double value);
   explicit operator float() const;
 };
 struct TARRY_API BFloat16 {
   std::uint16_t bits = 0;
   BFloat16() = default;
-  explicit BFloat16(float value);
+  explicit BFloat16(double value);
   explicit operator float() const;
 };
 
