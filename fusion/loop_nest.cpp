@@ -173,7 +173,8 @@ class NestBuilder {
   /// The axes to keep a value over, if an earlier loop computed it and recalling it pays.
   AxisSet recall_over(ValueId id, ScopeId scope) const {
     const Home& home = homes_[id];
-    if (home.computed == kNowhere) return {};
+    // Accesses read an index's terms, to see how it steps through the lanes. So the terms are what is kept.
+    if (home.computed == kNowhere || program_.values[id].kind == ValueKind::Affine) return {};
     ScopeId shared = scope;
     while (!encloses(shared, home.computed)) shared = scopes_[shared].parent;
     const AxisSet over = scopes_[home.computed].open - scopes_[shared].open;

@@ -21,7 +21,11 @@ void SideMemory::recall(ValueId id, AxisSet over) {
 }
 
 /// The lanes' axis is the innermost. If the value is not kept over it, each point has a whole vector.
+///
+/// Only the axes that the value changes along have a say in its place. One that is the same in all lanes is
+/// stored once for a whole step of them, and the loop that recalls it may take steps of another width.
 Place SideMemory::kept_place(ValueId id, AxisSet over) {
+  over &= program_.values[id].varies;
   const AxisId lane_axis = values_.lanes.axis;
   const bool holds_vectors = values_.lanes_of(id) > 1 && !over.has(lane_axis);
   const DType dtype = program_.values[id].dtype;
