@@ -6,6 +6,7 @@ namespace tarry {
 namespace {
 
 constinit thread_local bool enabled = true;
+constinit thread_local std::int64_t last_depth = 0;
 
 Leaf* leaf_of(const Tensor& x) {
   Derivation* const derivation = Derivation::of(x);
@@ -30,6 +31,7 @@ void attach(Tensor& result, List<const Tensor*> inputs, Rule rule, Keep keep) {
     source->retain();
     derivation->depth = std::max(derivation->depth, source->depth + 1);
   }
+  if (!derivation->is_leaf()) last_depth = derivation->depth = std::max(derivation->depth, last_depth + 1);
   derivation->rule = std::move(rule);
   if (keep == Keep::Result) derivation->result = detach(result);
   derivation->site = Call::site();

@@ -43,7 +43,9 @@ class Derivation : public TapeEntry {
   }
   bool is_leaf() const { return depth == 0; }
 
-  std::int64_t depth = 0;  ///< Greater than that of any input.
+  /// Greater than that of any input, and of any op that this thread noted earlier. Going back by depth thus
+  /// adds each step's term to a weight's gradient at that step, and not all of them at the end.
+  std::int64_t depth = 0;
   std::vector<Edge> edges;
   Rule rule;
   Tensor result;  ///< Without its derivation.
