@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "fusion/accumulations.h"
 #include "fusion/symbols.h"
 
 namespace tarry::fusion {
@@ -111,6 +112,8 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
     ops_.push_back(std::move(flow));
   }
   fix_stencil_offsets(ops_, sizes_);
+  mark_accumulations(ops_);
+  unsplit_order_ = order_for_accumulations(ops_);
   reorder();
 }
 
@@ -158,7 +161,7 @@ void Dataflow::split(OpId id, int dim, Size parts) {
 
 void Dataflow::reorder() {
   order_.clear();
-  for (OpId id = 0; id < size() && ops_[id].owner == id; ++id) {
+  for (const OpId id : unsplit_order_) {
     const FlowOp& op = ops_[id];
     if (op.kind == OpKind::Reduce && operand(op, 0).owner == id) order_.push_back(op.operands[0]);
     if (op.kind != OpKind::Bundle) order_.push_back(id);

@@ -21,6 +21,7 @@ struct FlowOp {
   std::vector<Size> steps{};
   std::vector<Size> starts{};
   bool is_shifted = false;         ///< A view that is one of a stencil's.
+  bool accumulates = false;        ///< It takes one more term into a long running total.
   std::vector<ReshapeRun> runs{};  ///< Of a reshape.
   const Routine* routine = nullptr;
 
@@ -67,6 +68,7 @@ class Dataflow {
  private:
   mutable SizeTable sizes_;
   std::vector<FlowOp> ops_;
+  std::vector<OpId> unsplit_order_;
   std::vector<OpId> order_;
 };
 

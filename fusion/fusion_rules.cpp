@@ -10,6 +10,7 @@ namespace {
 // These bound a kernel's compile time and its arguments.
 constexpr std::size_t kMostComputations = 192;
 constexpr std::size_t kMostAxes = 24;
+constexpr int kFewViews = 4;
 
 // Costs, in additions.
 constexpr int kCheapToRepeat = 4;
@@ -17,8 +18,22 @@ constexpr int kCheapPrologue = 32;
 
 constexpr std::int64_t kSlightShare = 32;
 
+/// A running total is stored after this many terms. That adds half to their traffic, and frees them.
+constexpr int kMostWaitingTerms = 4;
+/// Smaller terms are not worth a kernel to be rid of.
+constexpr std::int64_t kLeastTermBytes = 4 << 10;
+
 bool is_full(const Group& group) {
   return group.computations.size() >= kMostComputations || group.indices.axes().size() >= kMostAxes;
+}
+
+/// A few views add nothing to a kernel but a load of their source. Storing one, such as a transposed weight,
+/// would make a copy of that source, unless it is a part of something that need not be computed whole.
+bool is_only_a_load(const FlowOp& op, const Dataflow& flow) {
+  const FlowOp* source = &op;
+  for (int views = 0; views < kFewViews && is_view(source->kind); ++views) source = &flow.operand(*source, 0);
+  if (source == &op || is_view(source->kind)) return false;
+  return source->operands.empty() || flow.elements(op) >= flow.elements(*source);
 }
 
 /// Whether it is wanted only in a narrow piece of a join, such as a border.
@@ -37,11 +52,12 @@ std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses)
   if (op.operands.empty()) return std::nullopt;
   if (forms_[id].is_quantized && op.kind == OpKind::Map && std::ranges::all_of(uses, &Use::feeds_product))
     return std::nullopt;
-  // A view of an input adds nothing to a kernel but a load, which storing it would not save.
-  const bool is_load = is_view(op.kind) && flow_.operand(op, 0).operands.empty();
-  if (!is_load && std::ranges::any_of(uses, [&](const Use& use) { return is_full(groups_[use.group]); })) {
+  if (std::ranges::any_of(uses, [&](const Use& use) { return is_full(groups_[use.group]); }) &&
+      !is_only_a_load(op, flow_)) {
     return Reason::KernelFull;
   }
+  if (std::ranges::any_of(uses, [&](const Use& use) { return holds_many_terms(id, use); }))
+    return Reason::HoldsManyTerms;
   if (const auto reason = why_not_feed_product(id, uses)) return reason;
   if (is_view(op.kind)) return std::nullopt;
   if (op.kind == OpKind::Gather &&
@@ -55,11 +71,19 @@ std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses)
 std::optional<Reason> FusionRules::why_not_host(OpId id, const Use& use) const {
   const Group& group = groups_[use.group];
   if (is_full(group)) return Reason::KernelFull;
+  if (holds_many_terms(id, use)) return Reason::HoldsManyTerms;
   if (use.feeds_product || !group.covers({id, use.site})) return Reason::HeldByUser;
   if (cones_[id].follows != kNoOp) return why_not_nest(id, use);
   const AxisSet axes = group.axes_of(use.site);
   const bool fits = group.parallel.within(axes) && group.order.allows(axes, use.context - axes);
   return fits ? std::nullopt : std::optional(Reason::LoopOrder);
+}
+
+bool FusionRules::holds_many_terms(OpId id, const Use& use) const {
+  const Group& group = groups_[use.group];
+  return flow_[id].accumulates && group.links >= kMostWaitingTerms &&
+         group.term_bytes >= flow_.bytes(flow_[id]) * kMostWaitingTerms &&
+         group.term_bytes >= group.links * kLeastTermBytes;
 }
 
 std::optional<Reason> FusionRules::why_not_feed_product(OpId id, std::span<const Use> uses) const {

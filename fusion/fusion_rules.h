@@ -35,6 +35,7 @@ class FusionRules {
   std::optional<Reason> why_not_host(OpId id, const Use& use) const;
 
  private:
+  bool holds_many_terms(OpId id, const Use& use) const;
   std::optional<Reason> why_not_feed_product(OpId id, std::span<const Use> uses) const;
   std::optional<Reason> why_not_once(OpId id, std::span<const Use> uses) const;
   std::optional<Reason> why_not_nest(OpId id, const Use& use) const;

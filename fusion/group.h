@@ -55,7 +55,7 @@ struct Lookup {
 class Group {
  public:
   Group(const Dataflow& flow, const std::vector<OpForm>& forms)
-      : indices(flow.sizes()), flow_(flow), forms_(forms) {}
+      : indices(flow.sizes()), term_bytes(flow.sizes().constant(0)), flow_(flow), forms_(forms) {}
 
   /// New parallel axes over a shape like an op's, and the site that they walk.
   Site walk(const std::vector<Size>& shape, OpId like);
@@ -88,6 +88,9 @@ class Group {
   std::vector<Lookup> lookups;
   bool has_fold = false;
   bool has_product = false;
+  /// Its ops that accumulate, and the bytes that other kernels store for them and that die here.
+  int links = 0;
+  Size term_bytes;
   /// Set if the group is only this call.
   OpId call = kNoOp;
 

@@ -63,6 +63,10 @@ class Grouper {
     } else if (!join_operand(id, first_reader) && !join_sibling(id, first_reader)) {
       start_group(id);
     }
+    if (!flow_[id].output && uses.size() > (hosted ? 1 : 0)) {
+      Group& last_reader = groups_[uses.front().group];
+      if (last_reader.links > 0) last_reader.term_bytes = last_reader.term_bytes + flow_.bytes(flow_[id]);
+    }
     if (needs_[id].in_memory || uses.size() > (hosted ? 1 : 0)) {
       boundaries_.push_back({flow_[id].owner, reason.value_or(Reason::HeldByUser)});
     }
@@ -98,6 +102,7 @@ class Grouper {
   void compute(OpId id, const Use& use) {
     Group& group = groups_[use.group];
     const Computation& computation = group.compute({id, use.site}, use.context);
+    if (flow_[id].accumulates) ++group.links;
     const bool is_fold = forms_[id].form == Form::Fold || forms_[id].form == Form::Product;
     const AxisSet context = is_fold ? group.axes_of(use.site) | computation.folds : use.context;
     const bool feeds_product = use.feeds_product || forms_[id].form == Form::Product;

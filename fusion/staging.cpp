@@ -16,6 +16,11 @@ constexpr std::int64_t kRowsPerTask = 12;
 /// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
 constexpr std::int64_t kDeepestFirstProduct = 256;
 constexpr int kMostSweptFolds = 2;
+/// Products that add to one total are stages only a few at a time, and only if it is too large for the
+/// caches. Each stage has memory of its own on each thread, and keeps its operands alive until the last has
+/// run.
+constexpr std::size_t kMostAccumulatingStages = 4;
+constexpr std::int64_t kLeastStagedTotal = 8 << 20;
 
 struct Link {
   int step;
@@ -47,7 +52,7 @@ class Stager {
       std::vector<Link> chain{{index, product_rows(steps_[index])}};
       if (!can_be_stage(steps_[index]) || !fills_device(steps_[index], chain.front().row_axes)) continue;
       while (const std::optional<Link> next = follow(chain.back())) {
-        if (absorbed[next->step]) break;
+        if (absorbed[next->step] || has_enough_terms(chain, *next)) break;
         chain.push_back(*next);
       }
       if (target_.widest_swept_product > 0) chain.resize(starts_with_sweep(chain) ? 3 : 1);
@@ -88,6 +93,12 @@ class Stager {
     return !product ||
            (!product.rows.empty() && min(points(step, product.columns), points(step, product.depth)) * 2 <=
                                          points(step, product.rows));
+  }
+
+  bool has_enough_terms(const std::vector<Link>& chain, const Link& next) const {
+    const FlowOp& total = flow_[result_of(steps_[chain.back().step])];
+    return total.accumulates && flow_[result_of(steps_[next.step])].accumulates &&
+           (chain.size() >= kMostAccumulatingStages || flow_.bytes(total) < kLeastStagedTotal);
   }
 
   bool fills_device(const Step& step, const AxisList& row_axes) const {

@@ -20,6 +20,8 @@ std::string_view describe(Reason reason) {
     case Reason::RunsInOrder: return "its steps run in order";
     case Reason::CheckedIndex: return "its reader would check indices that are not its own";
     case Reason::KernelFull: return "its reader's kernel is at the size limit";
+    case Reason::HoldsManyTerms:
+      return "it is a running total, whose terms would all wait in memory for its reader";
     case Reason::HeldByUser: return "it is held, and its reader does not compute all of it";
     case Reason::OpaqueCall: return "a sort or a custom op works on tensors in memory";
   }

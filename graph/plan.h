@@ -61,6 +61,7 @@ enum class Reason : std::uint8_t {
   RunsInOrder,
   CheckedIndex,
   KernelFull,
+  HoldsManyTerms,
   HeldByUser,
   OpaqueCall,
 };
