@@ -1,5 +1,7 @@
 #include "streams/plan_cache.h"
 
+#include <algorithm>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -7,9 +9,8 @@ namespace tarry {
 namespace {
 
 constexpr std::size_t kVariantsKept = 32;
-/// A plan weighs the bytes of its key and a little more, which roughly follows its size: the bound is some
-/// 2,000 small plans, or 100,000 ops.
-constexpr std::size_t kWeightKept = 2 << 20;
+constexpr std::size_t kMostGrowth = 4;
+/// A plan weighs the bytes of its key and a little more, which roughly follows its size.
 constexpr std::size_t kPlanWeight = 1 << 10;
 
 std::string_view as_text(std::span<const std::uint32_t> key) {
@@ -50,6 +51,7 @@ const Plan* PlanCache::latest(std::span<const std::uint32_t> key) {
 
 Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<Executable> executable) {
   if (touch(as_text(key)) == nullptr) {
+    adapt_capacity(as_text(key));
     std::list<Structure> added(1);
     added.front().key = as_text(key);
     places_.emplace(added.front().key, added.begin());
@@ -62,13 +64,28 @@ Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<E
   } else {
     weight_ += key.size_bytes() + kPlanWeight;
   }
-  while (weight_ > kWeightKept && recent_.size() > 1) {
-    const Structure& oldest = recent_.back();
-    weight_ -= oldest.variants.size() * (oldest.key.size() + kPlanWeight);
-    places_.erase(oldest.key);
-    recent_.pop_back();
-  }
+  while (weight_ > capacity_ && recent_.size() > 1) drop_oldest();
   return *variants.front();
+}
+
+/// A training step that goes through more plans than fit would miss on every one, each time round.
+void PlanCache::adapt_capacity(std::string_view missed) {
+  const std::size_t weight = missed.size() + kPlanWeight;
+  const bool was_dropped = std::ranges::count(dropped_, Hash()(missed), &Dropped::hash) > 0;
+  capacity_ = was_dropped ? std::min(capacity_ + weight, kMostGrowth * least_capacity_)
+                          : std::max(capacity_, least_capacity_ + weight) - weight;
+}
+
+void PlanCache::drop_oldest() {
+  const Structure& oldest = recent_.back();
+  const std::size_t weight = oldest.variants.size() * (oldest.key.size() + kPlanWeight);
+  dropped_.push_back({Hash()(oldest.key), weight});
+  dropped_weight_ += weight;
+  for (; dropped_weight_ > (kMostGrowth - 1) * least_capacity_; dropped_.pop_front())
+    dropped_weight_ -= dropped_.front().weight;
+  weight_ -= weight;
+  places_.erase(oldest.key);
+  recent_.pop_back();
 }
 
 }  // namespace tarry

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <memory>
 #include <span>
@@ -12,9 +13,13 @@
 
 namespace tarry {
 
-/// One stream's executables, by the structure of their graphs. It forgets the least recently used.
+/// One stream's executables, by the structure of their graphs. It forgets the least recently used, and makes
+/// more room while what it has forgotten is asked for again.
 class PlanCache {
  public:
+  /// The capacity is in bytes of keys. The default is some 4,000 small plans, or 200,000 ops.
+  explicit PlanCache(std::size_t capacity = 4 << 20) : least_capacity_(capacity), capacity_(capacity) {}
+
   /// An executable of this structure whose guards hold, fitted to the parameters. Null if there is none.
   Executable* find(std::span<const std::uint32_t> key, std::span<const std::int64_t> parameters);
 
@@ -32,12 +37,23 @@ class PlanCache {
   struct Hash {
     std::size_t operator()(std::string_view key) const;
   };
+  struct Dropped {
+    std::size_t hash;
+    std::size_t weight;
+  };
 
   Structure* touch(std::string_view key);
+  void adapt_capacity(std::string_view missed);
+  void drop_oldest();
 
   std::list<Structure> recent_;
   std::unordered_map<std::string_view, std::list<Structure>::iterator, Hash> places_;
   std::size_t weight_ = 0;
+  const std::size_t least_capacity_;
+  std::size_t capacity_;
+  /// The latest to be dropped, as many as the cache could grow to hold.
+  std::deque<Dropped> dropped_;
+  std::size_t dropped_weight_ = 0;
 };
 
 }  // namespace tarry
