@@ -21,6 +21,11 @@ class BorrowedBuffer final : public Buffer {
 
 }  // namespace
 
+std::uint64_t Buffer::next_generation() {
+  static constinit std::atomic<std::uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 BufferRef borrow_buffer(void* data, Access access, std::function<void()> release) {
   BufferRef buffer(new BorrowedBuffer(std::move(release)));
   buffer->data = static_cast<std::byte*>(data);

@@ -45,8 +45,17 @@ class Buffer {
     std::atomic<const cuda::Gpu*> exported_on = nullptr;
   } usage;
 
-  bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
-  bool unique_but_for_exports() const { return references_.load(std::memory_order_acquire) == 1 + exports; }
+  /// The tensor that it was filled for. All zero until there is one.
+  struct Origin {
+    std::int64_t bytes = 0;  ///< The smallest view keeps them all alive.
+    /// Counts up through the process. The results of one flush share a number.
+    std::uint64_t generation = 0;
+  } origin;
+  static std::uint64_t next_generation();
+
+  std::int32_t references() const { return references_.load(std::memory_order_acquire); }
+  bool unique() const { return references() == 1; }
+  bool unique_but_for_exports() const { return references() == 1 + exports; }
 
  protected:
   Buffer() = default;

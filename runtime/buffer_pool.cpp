@@ -70,6 +70,7 @@ class BufferPool::Block final : public Buffer {
  private:
   void reclaim() noexcept override {
     derived.reset();
+    origin = {};
     access.store(Access::Private, std::memory_order_relaxed);
     pool.put_free(this);
   }

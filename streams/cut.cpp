@@ -91,6 +91,8 @@ void Cut::list_entries() {
     }
     entry.output = node.id == kRoot;
     entry.held = node.references.load(std::memory_order_acquire) > node.uses;
+    entry.carried =
+        is_view(node.kind) && ((node.deferred && !entry.held) || entries_[entry.operands[0]].carried);
     node.id = static_cast<OpId>(entries_.size());
     entries_.push_back(entry);
   }
@@ -120,10 +122,14 @@ void Cut::choose_outputs(bool fuse) {
     for (const OpId operand : entry->operands) {
       if (operand != kNoOp) entries_[operand].held = true;
     }
+    // A carried view is to become an alias, so that the chain does not grow, and needs memory for that.
+    if (Entry& source = entries_[entry->operands[0]]; entry->carried && source.kind == OpKind::Iota)
+      source.output = true;
   }
 
   // Programmers name their intermediates, and most are never read. One that is cheap to recompute from what
-  // stays in memory anyway is left pending, once. A loop-carried value never is: its last version is dying.
+  // stays in memory anyway is left pending, once. A loop-carried value never is: its last version is dying,
+  // whether that was stored or left pending itself.
   bool has_transposes = false;  // Without any, a result shares its plan whether it is evaluated or read.
   for (Entry& entry : entries_) {
     const Node& node = *entry.node;
@@ -141,6 +147,7 @@ void Cut::choose_outputs(bool fuse) {
     for (const OpId operand : entry.operands) {
       if (operand != kNoOp) cost += entries_[operand].recompute_cost;
     }
+    if (entry.kind == OpKind::Map && node.deferred && !entry.held) cost = kNotRecomputable;
     if (entry.held && !only_forwards(entry.kind) && (cost > kCheapToRecompute || node.deferred)) {
       entry.output = true;
     }

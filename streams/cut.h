@@ -24,6 +24,8 @@ class Cut {
     bool output = false;     ///< It is to be stored.
     bool any_order = false;  ///< Nobody counts on its being stored in row-major order.
     bool donated = false;
+    /// A view of a view that was held at an earlier flush and is no longer, as `x = x[1:]` makes in a loop.
+    bool carried = false;
     bool strided = false;  ///< An input that is described by its strides.
     /// The additions that would recompute it from values that stay in memory.
     std::int32_t recompute_cost = 0;

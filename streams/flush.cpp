@@ -59,7 +59,11 @@ void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) 
   const bool fuse = fusion_enabled();
   cut_.collect(roots_, fuse);
   if (after_cut) after_cut();
-  if (!pass_on_failures()) run_cut(cause, fuse);
+  if (pass_on_failures()) return;
+  run_cut(cause, fuse);
+  for (const Cut::Entry& entry : cut_.entries()) {
+    if (entry.carried && entry.held && !entry.output) pending_.settle_view(*entry.node);
+  }
 }
 
 /// Fails the ops that depend on a failed input, and tells whether there were any.
@@ -176,15 +180,18 @@ void Queue::bind_outputs() {
   if (!frame_.failures.empty()) errors = frame_.errors(cut_.graph());
   // Oldest first: completing a node can destroy only older ones.
   const auto& entries = cut_.entries();
+  const std::uint64_t generation = Buffer::next_generation();
   for (std::size_t id = 0; id < entries.size(); ++id) {
     const Cut::Entry& entry = entries[id];
     if (!entry.output) {
-      if (entry.held && entry.kind == OpKind::Map) entry.node->deferred = true;
+      if (entry.held && (entry.kind == OpKind::Map || is_view(entry.kind))) entry.node->deferred = true;
     } else if (!errors.empty() && errors[id]) {
       pending_.fail(*entry.node, errors[id]);
     } else {
       Frame::Slot& slot = frame_.slots[id];
       executor_->publish(*slot.owned);
+      slot.owned->origin = {entry.node->bytes(), generation};
+      bounds_.after_results(entry.node->bytes());
       pending_.complete(*entry.node,
                         {std::move(slot.owned), 0, dense_strides(entry.node->shape, slot.last_dim)},
                         /*dense=*/slot.last_dim < 0);

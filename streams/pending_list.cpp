@@ -1,6 +1,8 @@
 #include "streams/pending_list.h"
 
 #include <algorithm>
+#include <limits>
+#include <ranges>
 
 namespace tarry {
 namespace {
@@ -13,6 +15,16 @@ bool try_reference(Node& node) {
   while (references > 0 && !node.references.compare_exchange_weak(references, references + 1)) {
   }
   return references > 0;
+}
+
+std::pair<std::uint64_t, std::uintptr_t> memory_of(const Node* computed) {
+  const Buffer* const buffer = computed->storage.buffer.get();
+  return {buffer->origin.generation, reinterpret_cast<std::uintptr_t>(buffer)};
+}
+
+/// Tensors that are not stored can be of any size.
+std::int64_t capped_sum(std::int64_t a, std::int64_t b) {
+  return a + std::min(b, std::numeric_limits<std::int64_t>::max() - a);
 }
 
 }  // namespace
@@ -117,6 +129,13 @@ bool PendingList::settle_view(Node& node) {
 void PendingList::share(Which which, std::vector<Tensor>& handles) {
   const std::size_t first = handles.size();
   handles.reserve(first + size_);
+  if (which == Which::Keepers) {
+    find_keepers();
+    for (Node* node : keepers_ | std::views::reverse) {
+      if (try_reference(*node)) handles.push_back(Handle::adopt(node));
+    }
+    return;
+  }
   for (Node* node = newest_; node != nullptr; node = node->older) {
     const std::int32_t uses = std::exchange(node->uses, 0);
     const bool chosen = which == Which::Held ? node->references > uses : uses == 0;
@@ -129,19 +148,76 @@ void PendingList::share(Which which, std::vector<Tensor>& handles) {
   std::reverse(handles.begin() + static_cast<std::ptrdiff_t>(first), handles.end());
 }
 
-std::int64_t PendingList::bytes_kept() {
+PendingList::Kept PendingList::kept() {
+  find_keepers();
+  Kept kept;
+  std::int64_t generation_bytes = 0;
+  const Buffer* last = nullptr;
+  for (const Node* input : kept_inputs_) {
+    const Buffer* const buffer = input->storage.buffer.get();
+    if (buffer == last) continue;
+    if (last != nullptr && last->origin.generation != buffer->origin.generation) generation_bytes = 0;
+    last = buffer;
+    kept.bytes = capped_sum(kept.bytes, buffer->origin.bytes);
+    generation_bytes = capped_sum(generation_bytes, buffer->origin.bytes);
+    kept.largest_generation = std::max(kept.largest_generation, generation_bytes);
+  }
+  for (const Node* keeper : keepers_) {
+    if (!is_view(keeper->kind)) kept.result_bytes = capped_sum(kept.result_bytes, keeper->bytes());
+  }
+  return kept;
+}
+
+/// Several views may share a buffer. It is kept if each of them is held by pending nodes alone.
+void PendingList::find_kept_inputs() {
   inputs_.clear();
   for (const Node* node = newest_; node != nullptr; node = node->older) {
     for (Node* operand : node->operands) {
       if (operand != nullptr && !operand->pending()) ++inputs_[operand].uses;
     }
   }
-  std::int64_t bytes = 0;
+  kept_inputs_.clear();
   for (const auto& [node, uses, id] : inputs_.entries()) {
-    if (node->references == uses && node->storage.buffer && node->storage.buffer->unique())
-      bytes += node->bytes();
+    if (node->references == uses && node->storage.buffer) kept_inputs_.push_back(node);
   }
-  return bytes;
+  std::ranges::sort(kept_inputs_, {}, memory_of);
+  auto end = kept_inputs_.begin();
+  for (auto first = end; first != kept_inputs_.end();) {
+    const auto last = std::ranges::upper_bound(first, kept_inputs_.end(), memory_of(*first), {}, memory_of);
+    const bool is_kept = last - first == (*first)->storage.buffer->references();
+    for (; first != last; ++first) {
+      if (is_kept) *end++ = *first;
+    }
+  }
+  kept_inputs_.erase(end, kept_inputs_.end());
+}
+
+void PendingList::find_keepers() {
+  find_kept_inputs();
+  keepers_.clear();
+  if (kept_inputs_.empty()) return;
+  keepers_.reserve(size_);
+
+  // A node's `id` marks it as depending on kept memory.
+  Node* oldest = newest_;
+  while (oldest->older != nullptr) oldest = oldest->older;
+  const auto leads_to_kept = [&](const Node* operand) {
+    if (operand == nullptr) return false;
+    if (operand->pending()) return operand->id != 0;
+    return operand->storage.buffer &&
+           std::ranges::binary_search(kept_inputs_, memory_of(operand), {}, memory_of);
+  };
+  for (Node* node = oldest; node != newest_; node = node->newer)
+    node->id = std::ranges::any_of(node->operands, leads_to_kept) ? 1 : 0;
+
+  for (Node* node = newest_->older; node != nullptr; node = node->older) {
+    const bool is_held = node->references > std::exchange(node->uses, 0);
+    if (std::exchange(node->id, 0) != 0 && is_held && node->kind != OpKind::Bundle) keepers_.push_back(node);
+    if (is_held && is_view(node->kind)) continue;  // Its source is as good as held.
+    for (Node* operand : node->operands) {
+      if (operand != nullptr && operand->pending()) ++operand->uses;
+    }
+  }
 }
 
 }  // namespace tarry

@@ -35,12 +35,20 @@ class PendingList {
   enum class Which : std::uint8_t {
     Held,    ///< Those that something besides the queue refers to.
     Unused,  ///< Those that no pending node refers to.
+    /// Those that were held before the newest came, and that depend on memory which only the queue keeps
+    /// alive.
+    Keepers,
   };
   /// Adds handles to some of the nodes to `handles`, oldest first. Drop them only after unlocking.
   void share(Which which, std::vector<Tensor>& handles);
 
-  /// The bytes of computed tensors that only the pending nodes keep alive.
-  std::int64_t bytes_kept();
+  /// The memory that only the pending nodes keep alive.
+  struct Kept {
+    std::int64_t bytes = 0;
+    std::int64_t largest_generation = 0;  ///< The most of them that were filled together.
+    std::int64_t result_bytes = 0;        ///< Of the `Keepers`, once computed.
+  };
+  Kept kept();
 
   /// Dead nodes whose memory goes back to its owner through a callback, which must run with no lock held.
   Node* take_borrowed() { return std::exchange(borrowed_, nullptr); }
@@ -50,12 +58,18 @@ class PendingList {
   void unlink(Node& node) noexcept;
   void release_operands(Node& node) noexcept;
   void destroy(Node* node) noexcept;
+  void find_kept_inputs();
+  void find_keepers();
 
   Node* newest_ = nullptr;
   std::int64_t size_ = 0;
   std::uint64_t recorded_ = 0;
   Node* borrowed_ = nullptr;
+
+  // Kept between walks for their memory.
   NodeCounts inputs_;
+  std::vector<const Node*> kept_inputs_;  ///< By generation, and then by buffer.
+  std::vector<Node*> keepers_;            ///< The newest first.
 };
 
 /// The first node up a chain of pending views that is not one.

@@ -1,11 +1,9 @@
 #include "streams/queue.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/counters.h"
 #include "runtime/fork.h"
-#include "tarry/settings.h"
 
 namespace tarry {
 namespace {
@@ -75,56 +73,38 @@ std::int64_t Queue::size() {
 }
 
 void Queue::record(Node& node) {
-  std::optional<FlushCause> cause;
+  std::optional<QueueBounds::Passed> passed;
   {
     const Lock lock(*this, /*brief=*/true);
     node.queue = this;
     for (Node* operand : node.operands) {
-      if (operand == nullptr) continue;
-      operand->references.fetch_add(1, std::memory_order_relaxed);
-      if (!operand->pending()) bytes_uncounted_ += operand->bytes();
+      if (operand != nullptr) operand->references.fetch_add(1, std::memory_order_relaxed);
     }
     pending_.append(node);
     if (is_watched() && (recording_start_ == 0 || pending_.size() == 1)) recording_start_ = now();
-    if (!capturing_) cause = bound_passed();
+    if (!capturing_) passed = bounds_.after_record(node, pending_);
   }
-  if (!cause) return;
+  if (!passed) return;
   const FlushSite asking(node.site);
-  flush_unused(*cause);
+  flush_for_bound(*passed);
 }
 
-std::optional<FlushCause> Queue::bound_passed() {
-  const QueueLimits limits = queue_limits();
-  ops_excused_ = std::min(ops_excused_, pending_.size() - 1);
-  const std::int64_t ops = pending_.size() - ops_excused_;
-  if (ops >= limits.ops) return FlushCause::OpBound;
-
-  // Most referenced bytes are weights that the user holds, and only a walk can tell. Walking at powers of two
-  // keeps recording linear, and keeps the place of the cut from drifting with the sizes.
-  if (bytes_referenced_ + bytes_uncounted_ <= limits.bytes) return std::nullopt;
-  if (!std::has_single_bit(static_cast<std::uint64_t>(ops)) && bytes_uncounted_ / 4 <= limits.bytes) {
-    return std::nullopt;
-  }
-  bytes_referenced_ = limits.bytes + 1;
-  bytes_uncounted_ = 0;
-  return pending_.bytes_kept() > limits.bytes ? std::optional(FlushCause::ByteBound) : std::nullopt;
-}
-
-/// Computes the ends of the graph. What else is held is stored or not as at any flush.
-void Queue::flush_unused(FlushCause cause) {
+/// Computes the ends of the graph, or only the running totals. What else is held is stored or not as at any
+/// flush.
+void Queue::flush_for_bound(QueueBounds::Passed passed) {
+  using enum QueueBounds::Passed;
   std::vector<Tensor> handles;
   const Lock lock(*this);
-  pending_.share(PendingList::Which::Unused, handles);
+  pending_.share(passed == Terms ? PendingList::Which::Keepers : PendingList::Which::Unused, handles);
   // Nothing is gained by storing a constant or a view: they keep their sources alive either way.
-  const std::size_t unused = handles.size();
-  for (std::size_t end = 0; end < unused; ++end)
+  const std::size_t chosen = handles.size();
+  for (std::size_t end = 0; end < chosen; ++end)
     handles.push_back(Handle::share(&view_source(*Handle::node(handles[end]))));
   std::vector<Node*> nodes = nodes_of(handles);
   std::erase_if(nodes, [](const Node* node) { return node->arity == 0 || is_view(node->kind); });
-  compute(nodes, cause);
+  compute(nodes, passed == Ops ? FlushCause::OpBound : FlushCause::ByteBound);
   for (const Tensor& handle : handles) pending_.settle_view(*Handle::node(handle));
-  ops_excused_ = pending_.size();
-  bytes_referenced_ = bytes_uncounted_ = 0;
+  bounds_.after_flush(pending_, passed);
 }
 
 void Queue::set_capturing(bool capturing) {
@@ -145,7 +125,7 @@ void Queue::discard(Node& node) noexcept {
 void Queue::flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut) {
   const Lock lock(*this);
   compute(nodes, cause, after_cut);
-  if (pending_.size() == 0) bytes_referenced_ = bytes_uncounted_ = 0;
+  bounds_.after_flush(pending_);
   if (cause == FlushCause::Eval) executor_->synchronize();
 }
 
@@ -163,6 +143,7 @@ void Queue::synchronize() {
   const Lock lock(*this);
   pending_.share(PendingList::Which::Held, handles);
   compute(nodes_of(handles), FlushCause::Synchronize);
+  bounds_.after_flush(pending_);
   executor_->synchronize();
 }
 

@@ -11,6 +11,7 @@
 #include "streams/observer.h"
 #include "streams/pending_list.h"
 #include "streams/plan_cache.h"
+#include "streams/queue_bounds.h"
 
 namespace tarry {
 
@@ -82,8 +83,7 @@ class Queue {
  private:
   Queue(Device device, int id);
 
-  std::optional<FlushCause> bound_passed();
-  void flush_unused(FlushCause cause);
+  void flush_for_bound(QueueBounds::Passed passed);
 
   // The rest are called with the lock held.
   void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
@@ -103,17 +103,11 @@ class Queue {
   std::mutex mutex_;
   std::unique_ptr<Executor> executor_;
   PendingList pending_;
+  QueueBounds bounds_;
   PlanCache plans_;
   bool capturing_ = false;
   /// When the first op since the last flush was recorded, if anyone was watching.
   std::int64_t recording_start_ = 0;
-
-  /// Pending ops that the last automatic flush left behind, and that so do not count towards the next.
-  std::int64_t ops_excused_ = 0;
-  /// Bytes of the computed operands that were recorded since the last flush, and since the last count of
-  /// them.
-  std::int64_t bytes_referenced_ = 0;
-  std::int64_t bytes_uncounted_ = 0;
 
   // Kept between flushes for their memory.
   std::vector<Node*> roots_;

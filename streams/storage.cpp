@@ -41,6 +41,8 @@ Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device dev
   if (storage.strides.rank() == 0) storage.strides = dense_strides(shape);
   node->dense = is_dense(shape, storage.strides);
   node->storage = shape.elements() > 0 ? std::move(storage) : Storage{{}, 0, storage.strides};
+  if (Buffer* const buffer = node->storage.buffer.get(); buffer != nullptr && buffer->origin.bytes == 0)
+    buffer->origin = {node->bytes(), Buffer::next_generation()};
   node->state.store(Node::State::Ready, std::memory_order_relaxed);
   return Handle::adopt(node);
 }

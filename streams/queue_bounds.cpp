@@ -1,0 +1,91 @@
+#include "streams/queue_bounds.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "tarry/settings.h"
+
+namespace tarry {
+namespace {
+
+/// A running total is computed once the queue keeps this many times its size alive for it, in as many pieces.
+constexpr std::int64_t kMostWaitingTerms = 4;
+/// Less is not worth a flush.
+constexpr std::int64_t kLeastWaitingBytes = 32 << 10;
+/// Weighing walks the queue. It takes about as long for each op as it took to fill this much memory.
+constexpr double kBytesPerOpWalked = 256;
+
+std::uint64_t hash_of(const Op& op) {
+  const auto fields =
+      std::array{static_cast<std::uint8_t>(op.kind), static_cast<std::uint8_t>(op.scalar),
+                 static_cast<std::uint8_t>(op.dtype), static_cast<std::uint8_t>(op.shape.rank())};
+  const std::uint64_t word = std::bit_cast<std::uint32_t>(fields) + 1;
+  return word * word * 0x9E3779B97F4A7C15;
+}
+
+}  // namespace
+
+std::optional<QueueBounds::Passed> QueueBounds::after_record(const Node& node, PendingList& pending) {
+  for (const Node* operand : node.operands) {
+    if (operand == nullptr || operand->pending() || !operand->storage.buffer) continue;
+    const auto [bytes, generation] = operand->storage.buffer->origin;
+    count(bytes);
+    has_new_tensor_ |= generation > newest_generation_;
+    newest_generation_ = std::max(newest_generation_, generation);
+  }
+  const QueueLimits limits = queue_limits();
+  ops_excused_ = std::min(ops_excused_, pending.size() - 1);
+  const std::int64_t ops = pending.size() - ops_excused_;
+  return has_enough_ops(node, ops, limits.ops) ? Passed::Ops : weigh(pending, ops, limits.bytes);
+}
+
+/// A long loop is cut at the same place in its body each time, so that one plan serves all the pieces.
+bool QueueBounds::has_enough_ops(const Node& node, std::int64_t ops, std::int64_t limit) {
+  place_ = 2 * place_ + hash_of(node);
+  if (place_ != cut_place_) return ops >= limit;
+  const std::int64_t period = ops - std::exchange(ops_at_cut_place_, ops);
+  return ops + std::max<std::int64_t>(period, 1) > limit;
+}
+
+/// Most referenced bytes are weights that the user holds, and only a walk can tell. It is made when a new
+/// tensor has come, and at powers of two, which keeps recording linear.
+std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std::int64_t ops,
+                                                      std::int64_t limit) {
+  const bool may_have_grown = std::exchange(has_new_tensor_, false) &&
+                              bytes_referenced_ >= kLeastWaitingBytes &&
+                              bytes_unweighed_ >= kBytesPerOpWalked * static_cast<double>(pending.size());
+  if (!may_have_grown && (bytes_referenced_ <= static_cast<double>(limit) ||
+                          !std::has_single_bit(static_cast<std::uint64_t>(ops))))
+    return std::nullopt;
+  bytes_unweighed_ = 0;
+  const PendingList::Kept kept = pending.kept();
+  if (kept.bytes > limit) return Passed::Bytes;
+  // What one flush stored is one piece: a backward pass keeps the forward pass's results, and is no loop.
+  const std::int64_t piece = std::max(kept.largest_generation, kept.result_bytes);
+  if (may_have_grown && kept.bytes >= kLeastWaitingBytes && kept.bytes / kMostWaitingTerms >= piece)
+    return Passed::Terms;
+  return std::nullopt;
+}
+
+void QueueBounds::after_results(std::int64_t bytes) {
+  count(bytes);
+  has_new_tensor_ = true;
+}
+
+void QueueBounds::count(std::int64_t bytes) {
+  bytes_referenced_ += static_cast<double>(bytes);
+  bytes_unweighed_ += static_cast<double>(bytes);
+}
+
+void QueueBounds::after_flush(const PendingList& pending, std::optional<Passed> passed) {
+  // After a read all starts afresh, so that each step of a program is cut as the one before was.
+  cut_place_ = passed == Passed::Ops ? std::optional(place_) : std::nullopt;
+  ops_at_cut_place_ = 0;
+  if (!passed) place_ = 0;
+  const bool flushed_all = passed && passed != Passed::Terms;
+  if (flushed_all) ops_excused_ = pending.size();
+  if (flushed_all || pending.size() == 0) bytes_referenced_ = bytes_unweighed_ = 0;
+}
+
+}  // namespace tarry
