@@ -5,6 +5,16 @@
 #include "tarry/indexing.h"
 
 namespace tarry {
+namespace {
+
+/// Each part takes some hundred bytes, however few the tensor itself takes.
+void check_part_count(const Tensor& x, std::int64_t count) {
+  const std::int64_t most = x.size() == 0 ? 1 << 20 : 1 << 24;
+  if (count > most)
+    reject(ErrorKind::Value, "this cuts shape {} into {} parts, and the limit is {}", x.shape(), count, most);
+}
+
+}  // namespace
 
 std::vector<Tensor> split(const Tensor& x, const Sections& sections, int axis, CallSite site) {
   const Call call(site, "split", x);
@@ -17,6 +27,7 @@ std::vector<Tensor> split(const Tensor& x, const Sections& sections, int axis, C
       reject(ErrorKind::Value, "axis {} of shape {} does not split into {} equal sections", axis, x.shape(),
              *count);
     }
+    check_part_count(x, *count);
     const std::int64_t size = length / *count;
     for (std::int64_t part = 0; part < *count; ++part) parts.push_back(range_of(x, dim, part * size, size));
     return parts;
@@ -48,6 +59,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, int axis, CallSi
   const std::int64_t length = x.shape()[dim_of(axis, x.shape())];
   if (length == 0) return split(x, chunks, axis);
   const std::int64_t size = (length - 1) / chunks + 1;
+  check_part_count(x, (length - 1) / size + 1);
   std::vector<std::int64_t> cuts;
   for (std::int64_t cut = size; cut < length; cut += size) cuts.push_back(cut);
   return split(x, std::move(cuts), axis);
@@ -56,6 +68,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, int axis, CallSi
 std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
   const Call call(site, "unstack", x);
   const int dim = dim_of(axis, x.shape());
+  check_part_count(x, x.shape()[dim]);
   Selection layer(x.shape());
   layer.keep(0, dim).keep(dim + 1, x.ndim());
   std::vector<Tensor> layers;
