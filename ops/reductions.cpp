@@ -112,9 +112,11 @@ Tensor logsumexp(const Tensor& x, DimSet dims) {
   const Tensor values = widen(detach(x));
   const Tensor peak = primitive::reduce(Maximum, values, dims, values.dtype());
   const Tensor shift = where(isinf(peak), 0, peak);
-  const Tensor result = log(sum(exp(values - shift), dims)) + shift;
-  const auto rule = [x](const Flow& flow) { return flow.grad * exp(widen(x) - flow.result); };
-  return narrow(with_gradient(result, {&x}, rule, Keep::Result), x);
+  // Beside a large shift, the logarithm is rounded away, so the gradient keeps the two apart.
+  const auto rule = [x, shift](const Flow& flow) {
+    return flow.grad * exp(widen(x) - shift - where(flow.result == -kInfinity, 0, flow.result));
+  };
+  return narrow(with_gradient(log(sum(exp(values - shift), dims)), {&x}, rule, Keep::Result) + shift, x);
 }
 
 }  // namespace define

@@ -30,6 +30,22 @@ Tensor share_of_extreme(const Tensor& g, const Tensor& tie, const Tensor& loses)
   return where(loses, 0, where(tie, g * 0.5, g));
 }
 
+/// `x / length`, or 0 at the origin, where `x` is 0 too.
+Tensor over_length(const Tensor& x, const Tensor& length) {
+  return x / where(length == 0, kInfinity, length);
+}
+
+/// `t.g * x / (a * a + b * b)`, but with no square to overflow or underflow.
+Tensor angle_gradient(T t, const Tensor& x) {
+  const Tensor length = hypot(t.a, t.b);
+  return over_length(t.g * over_length(x, length), length);
+}
+
+/// `x ** 0` is constant, even where `x ** -1` is not finite.
+Tensor power_gradient(T t) {
+  return t.g * t.b * pow(t.a, where((t.b == 0) & !isfinite(1 / t.a), 0, t.b - 1));
+}
+
 Partial by_first(ScalarOp op) {
   using enum ScalarOp;
   switch (op) {
@@ -38,7 +54,7 @@ Partial by_first(ScalarOp op) {
     case Subtract:
     case Fmod: return {kNone, [](T t) { return t.g; }};
     case Negative: return {kNone, [](T t) { return -t.g; }};
-    case Abs: return {kA, [](T t) { return t.g * sign(t.a); }};
+    case Abs: return {kA, [](T t) { return where(t.a > 0, t.g, where(t.a < 0, -t.g, 0)); }};
     case Sqrt: return {kY, [](T t) { return t.g / (t.y * 2); }};
     case Cbrt: return {kY, [](T t) { return t.g / (t.y * t.y * 3); }};
     case Exp: return {kY, [](T t) { return t.g * t.y; }};
@@ -60,7 +76,7 @@ Partial by_first(ScalarOp op) {
     case Cosh: return {kA, [](T t) { return t.g * sinh(t.a); }};
     case Tanh: return {kY, [](T t) { return t.g * (1 - t.y * t.y); }};
     case Asinh: return {kA, [](T t) { return t.g / hypot(t.a, 1); }};
-    case Acosh: return {kA, [](T t) { return t.g / (sqrt(t.a - 1) * sqrt(t.a + 1)); }};
+    case Acosh: return {kA, [](T t) { return t.g / (sqrt(abs(t.a) - 1) * sqrt(abs(t.a) + 1)); }};
     case Atanh: return {kA, [](T t) { return t.g / ((1 - t.a) * (1 + t.a)); }};
     case Multiply:
     case Fma: return {kB, [](T t) { return t.g * t.b; }};
@@ -68,10 +84,9 @@ Partial by_first(ScalarOp op) {
     case Maximum: return {kAB, [](T t) { return share_of_extreme(t.g, t.a == t.b, t.a < t.b); }};
     case Minimum: return {kAB, [](T t) { return share_of_extreme(t.g, t.a == t.b, t.a > t.b); }};
     case CopySign: return {kAY, [](T t) { return t.g * sign(t.a) * sign(t.y); }};
-    case Pow:
-      return {kAB, [](T t) { return t.g * t.b * pow(t.a, where((t.a == 0) & (t.b == 0), 0, t.b - 1)); }};
-    case Atan2: return {kAB, [](T t) { return t.g * t.b / (t.a * t.a + t.b * t.b); }};
-    case Hypot: return {kAY, [](T t) { return t.g * t.a / t.y; }};
+    case Pow: return {kAB, power_gradient};
+    case Atan2: return {kAB, [](T t) { return angle_gradient(t, t.b); }};
+    case Hypot: return {kAY, [](T t) { return t.g * over_length(t.a, t.y); }};
     case Floor:
     case Ceil:
     case Trunc:
@@ -93,8 +108,8 @@ Partial by_second(ScalarOp op) {
     case Minimum: return {kAB, [](T t) { return share_of_extreme(t.g, t.a == t.b, t.a < t.b); }};
     case CopySign: return {kNone, [](T t) { return zeros_like(t.g); }};
     case Pow: return {kABY, [](T t) { return t.g * t.y * log(where((t.a == 0) & (t.b >= 0), 1, t.a)); }};
-    case Atan2: return {kAB, [](T t) { return -t.g * t.a / (t.a * t.a + t.b * t.b); }};
-    case Hypot: return {kBY, [](T t) { return t.g * t.b / t.y; }};
+    case Atan2: return {kAB, [](T t) { return angle_gradient(t, -t.a); }};
+    case Hypot: return {kBY, [](T t) { return t.g * over_length(t.b, t.y); }};
     case Where: return {kA, [](T t) { return where(t.a, t.g, 0); }};
     default: internal_error("a scalar op has no gradient for its second operand");
   }
