@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ops/composing.h"
+#include "ops/gradients/gradient_sum.h"
 
 namespace tarry {
 namespace {
@@ -16,19 +17,6 @@ class GradMode {
  private:
   no_grad restore_;
 };
-
-/// Undoes the broadcast and the promotion that an op gave its input.
-Tensor fit(const Tensor& grad, const Derivation::Edge& edge) {
-  if (grad.shape() == edge.shape) return primitive::cast(grad, edge.dtype);
-  const int added = grad.ndim() - edge.shape.rank();
-  DimSet summed;
-  for (int dim = 0; dim < grad.ndim(); ++dim) {
-    if (grad.shape()[dim] != 1 && (dim < added || edge.shape[dim - added] == 1)) summed.add(dim);
-  }
-  const Tensor sum =
-      primitive::cast(primitive::reduce(ScalarOp::Add, grad, summed, grad.dtype()), edge.dtype);
-  return broadcast_to(drop_dims(sum, DimSet::below(std::max(added, 0))), edge.shape);
-}
 
 Tensor checked_seed(const Tensor& y, const Tensor& seed, const CallSite& site) {
   const Call call(site, nullptr, y);
@@ -44,41 +32,55 @@ Tensor checked_seed(const Tensor& y, const Tensor& seed, const CallSite& site) {
   return astype(seed, y.dtype());
 }
 
-/// Calls `arrive` with the whole gradient of each derivation that `y` depends on, down to `least_depth`. A
-/// gradient that nobody keeps is dropped from the queue before it runs, so nothing is pruned here.
-void walk(const Tensor& y, Tensor seed, std::int64_t least_depth,
-          const std::function<void(Derivation&, const Tensor&)>& arrive) {
+void apply_rule(Derivation& derivation, GradientSum& own, List<GradientSum*> sums) {
+  if (const auto* rule = std::get_if<SumRule>(&derivation.rule)) return (*rule)(own, sums);
+  const Tensor grad = own.total();
+  Tensor result = derivation.result;
+  if (result.defined()) Handle::set_tape(result, &derivation);
+  for (int input = 0; input < std::ssize(sums); ++input) {
+    if (sums[input] != nullptr) sums[input]->add(std::get<Rule>(derivation.rule)({grad, result, input}));
+  }
+}
+
+/// Calls `arrive` with the whole gradient of each derivation that `y` depends on, back to the time
+/// `earliest`. The latest comes first, so each step of a loop hands its terms on before the step before it
+/// makes more. A gradient that nobody keeps is dropped from the queue before it runs, so nothing is pruned
+/// here.
+void walk(const Tensor& y, const Tensor& seed, std::int64_t earliest, const CallSite& site,
+          const std::function<void(Derivation&, GradientSum&)>& arrive) {
   struct Turn {
-    std::int64_t depth;
+    std::int64_t time;
     std::size_t order;  // Breaks ties the same way each time, so that each pass finds the last one's plan.
     Derivation* derivation;
     bool operator<(const Turn& other) const {
-      return std::pair(depth, order) < std::pair(other.depth, other.order);
+      return std::pair(time, order) < std::pair(other.time, other.order);
     }
   };
   std::priority_queue<Turn> turns;
-  std::unordered_map<Derivation*, Tensor> sums;
+  std::unordered_map<Derivation*, GradientSum> sums;
   std::size_t order = 0;
-  const auto send = [&](Derivation* to, Tensor grad) {
-    Tensor& sum = sums[to];
-    if (!sum.defined()) turns.push({to->depth, order++, to});
-    sum = sum.defined() ? sum + grad : std::move(grad);
+  const auto sum_for = [&](Derivation* derivation, const Shape& shape, DType dtype) {
+    const auto [place, is_new] = sums.try_emplace(derivation, shape, dtype);
+    if (is_new) turns.push({derivation->time, order++, derivation});
+    return &place->second;
   };
 
-  if (y.requires_grad()) send(Derivation::of(y), std::move(seed));
+  if (y.requires_grad()) sum_for(Derivation::of(y), y.shape(), y.dtype())->add(seed);
+  std::vector<GradientSum*> input_sums;
   while (!turns.empty()) {
     Derivation& derivation = *turns.top().derivation;
     turns.pop();
-    const Tensor grad = std::move(sums.extract(&derivation).mapped());
-    arrive(derivation, grad);
+    const auto entry = sums.extract(&derivation);
+    const Call call(derivation.is_leaf() ? site : derivation.site, nullptr);
+    arrive(derivation, entry.mapped());
 
-    Tensor result = derivation.result;
-    if (result.defined()) Handle::set_tape(result, &derivation);
-    const Call call(derivation.site, nullptr);
+    input_sums.clear();
     for (const Derivation::Edge& edge : derivation.edges) {
-      if (edge.source->depth >= least_depth)
-        send(edge.source, fit(derivation.rule({grad, result, edge.input}), edge));
+      if (edge.source->time < earliest) continue;
+      input_sums.resize(derivation.arity);
+      input_sums[edge.input] = sum_for(edge.source, edge.shape, edge.dtype);
     }
+    if (!input_sums.empty()) apply_rule(derivation, entry.mapped(), input_sums);
   }
 }
 
@@ -89,18 +91,18 @@ struct Found {
 
 Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, const CallSite& site) {
   std::unordered_map<Derivation*, Tensor> wanted;
-  std::int64_t least_depth = std::numeric_limits<std::int64_t>::max();
+  std::int64_t earliest = std::numeric_limits<std::int64_t>::max();
   for (const Tensor& input : inputs) {
     const Call call(site, nullptr, input);
     if (!input.requires_grad())
       reject(ErrorKind::Value, "an input of shape {} does not require gradients", input.shape());
     wanted[Derivation::of(input)] = zeros_like(input);
-    least_depth = std::min(least_depth, Derivation::of(input)->depth);
+    earliest = std::min(earliest, Derivation::of(input)->time);
   }
   Found found;
-  walk(y, checked_seed(y, seed, site), least_depth, [&](Derivation& derivation, const Tensor& grad) {
+  walk(y, checked_seed(y, seed, site), earliest, site, [&](Derivation& derivation, GradientSum& sum) {
     const auto place = wanted.find(&derivation);
-    if (place != wanted.end()) place->second = grad;
+    if (place != wanted.end()) place->second = sum.total();
     found.other_leaves |= place == wanted.end() && derivation.is_leaf();
   });
   for (const Tensor& input : inputs) found.gradients.push_back(wanted[Derivation::of(input)]);
@@ -109,17 +111,38 @@ Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, c
 
 }  // namespace
 
+void Leaf::add(const Tensor& grad) {
+  for (;;) {
+    Tensor seen;
+    Tensor unrounded;
+    {
+      const std::lock_guard lock(mutex);
+      seen = sum;
+      unrounded = unrounded_sum.defined() ? unrounded_sum : sum;
+    }
+    Tensor next = grad;
+    Tensor next_unrounded;
+    if (seen.defined()) {
+      const Tensor total = widen(unrounded) + widen(grad);
+      next = narrow(total, grad);
+      if (is_16_bit_float(grad.dtype())) next_unrounded = total;
+    }
+    const std::lock_guard lock(mutex);
+    if (Handle::node(sum) != Handle::node(seen)) continue;  // Another thread got there first.
+    std::swap(sum, next);
+    std::swap(unrounded_sum, next_unrounded);
+    return;
+  }
+}
+
 void Tensor::backward(const Tensor& seed, CallSite site) const {
   site = site.named("backward");
   const no_grad scope;
-  Tensor start = checked_seed(*this, seed, site);
+  const Tensor start = checked_seed(*this, seed, site);
   if (!requires_grad())
     fail(site, ErrorKind::Value, "the tensor does not depend on any that requires gradients");
-  walk(*this, std::move(start), 0, [&](Derivation& derivation, const Tensor& grad) {
-    if (!derivation.is_leaf()) return;
-    auto& leaf = static_cast<Leaf&>(derivation);
-    const std::lock_guard lock(leaf.mutex);
-    leaf.sum = leaf.sum.defined() ? add(leaf.sum, grad, site) : detach(grad);
+  walk(*this, start, 0, site, [](Derivation& derivation, GradientSum& sum) {
+    if (derivation.is_leaf()) static_cast<Leaf&>(derivation).add(sum.total());
   });
 }
 

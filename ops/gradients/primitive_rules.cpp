@@ -1,6 +1,7 @@
 // The gradient of each primitive that moves or folds elements.
 
 #include "ops/composing.h"
+#include "ops/gradients/gradient_sum.h"
 #include "ops/gradients/rules.h"
 #include "ops/overlap.h"
 
@@ -9,8 +10,8 @@ namespace {
 
 using enum ScalarOp;
 
-/// Sums what a view read more than once, and puts the rest back in place among zeros.
-Tensor view_gradient(const Tensor& grad, const Selection& selection) {
+/// Sums what a view read more than once, and puts the rest back in the source's order.
+GradientSum::Part view_gradient(const Tensor& grad, const Selection& selection) {
   const IndexMap& map = selection.map;
   DimSet repeated;
   for (const int dim : selection.moving_along(IndexMap::kBroadcast)) {
@@ -39,7 +40,44 @@ Tensor view_gradient(const Tensor& grad, const Selection& selection) {
       region.range(dim, map.start[dim], selection.shape[own], map.step[own]);
     }
   }
-  return primitive::surround(sum, region, 0);
+  return {sum, region};
+}
+
+bool has_windows(const Selection& selection) {
+  for (int dim = 0; dim < selection.source.rank(); ++dim) {
+    if (selection.moving_along(dim).size() > 1) return true;
+  }
+  return false;
+}
+
+/// A region of a view, as a selection from the view's source.
+Selection in_source(const Selection& region, const Selection& view) {
+  Selection both(view.source);
+  both.map.start = view.map.start;
+  for (int dim = 0; dim < view.shape.rank(); ++dim) {
+    const int along = view.map.along[dim];
+    if (along != IndexMap::kBroadcast) both.map.start[along] += region.map.start[dim] * view.map.step[dim];
+  }
+  for (int own = 0; own < region.shape.rank(); ++own) {
+    const int dim = region.map.along[own];
+    if (view.map.along[dim] == IndexMap::kBroadcast) {
+      both.broadcast(region.shape[own]);
+      continue;
+    }
+    both.range(view.map.along[dim], 0, region.shape[own], region.map.step[own] * view.map.step[dim]);
+    if (region.map.whole.has(own) && view.map.whole.has(dim)) both.map.whole.add(own);
+  }
+  return both;
+}
+
+/// In `out[t] = f(out[t - 1])`, the tape must hold the row that was read, and not each version of `out`.
+void set_aside_if_rewritten(Tensor& part, const Tensor& source) {
+  if (Derivation::of(source)->writes > kFewWrites && is_small_part(part.shape(), source.shape()))
+    part = set_aside(part);
+}
+
+void count_write(const Tensor& result, const Tensor& base) {
+  Derivation::of(result)->writes = base.requires_grad() ? Derivation::of(base)->writes + 1 : 1;
 }
 
 /// Whether an element is the extreme that it was folded into.
@@ -63,6 +101,24 @@ struct Factors {
   Tensor zero_count;
   Tensor zero_sum;  ///< Always 0, but second derivatives flow through it.
 };
+
+Tensor product_before(const Tensor& x, int dim) {
+  const std::int64_t count = x.shape()[dim] - 1;
+  const Tensor shifted =
+      primitive::surround(range_of(x, dim, 0, count), Selection::along(x.shape(), dim, 1, count), 1);
+  return primitive::scan(Multiply, shifted, dim, x.dtype());
+}
+
+/// Dividing each factor out of the product would fail where that is zero or infinite, if only by rounding.
+Tensor product_of_others(Tensor x, DimSet dims) {
+  Tensor others = ones_like(x);
+  if (x.size() == 0) return others;
+  for (const int dim : dims) {
+    others = others * product_before(x, dim) * flip(product_before(flip(x, dim), dim), dim);
+    x = primitive::reduce(Multiply, x, DimSet::of(dim), x.dtype());
+  }
+  return others;
+}
 
 Tensor sum_to_end(const Tensor& x, int dim) {
   return flip(primitive::scan(Add, flip(x, dim), dim, x.dtype()), dim);
@@ -88,11 +144,14 @@ struct Scattering {
     return primitive::scatter(combine, base, indices, values, dim);
   }
 
-  Tensor assign_gradient(const Flow& flow) const {
-    if (flow.input == 0) return push(kAssign, flow.grad, zeros_like(indices, flow.grad.dtype()));
+  /// Of several values for one place, only the last is written, and so has a gradient.
+  Tensor if_written(const Tensor& grad, std::int64_t places) const {
+    if (indices.shape()[dim] == 1) return grad;
+    Shape shape = indices.shape();
+    shape[dim] = places;
     const Tensor turn = positions(indices, dim);
-    const Tensor last = push(kAssign, zeros_like(flow.grad, DType::Int64), turn);
-    return where(pull(last) == turn, pull(flow.grad), 0);
+    const Tensor last = push(kAssign, zeros(shape, DType::Int64, indices.device()), turn);
+    return where(pull(last) == turn, grad, 0);
   }
 
   Tensor product_gradient(const Flow& flow, const Tensor& base, const Tensor& values) const {
@@ -120,7 +179,14 @@ struct Scattering {
 }  // namespace
 
 void note_view(Tensor& result, const Tensor& x, const Selection& selection) {
-  attach(result, {&x}, [selection](const Flow& flow) { return view_gradient(flow.grad, selection); });
+  set_aside_if_rewritten(result, x);
+  attach(result, {&x}, [selection](GradientSum& own, List<GradientSum*> sums) {
+    // A small part of a view, as in `x.mT[t]`, stays a small part of the source.
+    const GradientSum::Part* const part = own.only_part();
+    sums[0]->add(part != nullptr && !has_windows(selection)
+                     ? view_gradient(part->value, in_source(part->region, selection))
+                     : view_gradient(own.total(), selection));
+  });
 }
 
 void note_reshape(Tensor& result, const Tensor& x) {
@@ -129,18 +195,19 @@ void note_reshape(Tensor& result, const Tensor& x) {
 }
 
 void note_update(Tensor& result, const Tensor& base, const Tensor& value, const Selection& region) {
-  attach(result, {&base, &value}, [region](const Flow& flow) {
-    if (flow.input == 1) return primitive::view(flow.grad, region);
-    return primitive::update(flow.grad, zeros(region.shape, flow.grad.dtype(), flow.grad.device()), region);
+  attach(result, {&base, &value}, [region](GradientSum& own, List<GradientSum*> sums) {
+    if (sums[1] != nullptr) sums[1]->add(own.read(region));
+    if (sums[0] == nullptr) return;
+    own.clear(region);
+    sums[0]->add(std::move(own));
   });
+  count_write(result, base);
 }
 
 void note_gather(Tensor& result, const Tensor& source, const Tensor& indices, int dim) {
-  attach(result, {&source}, [indices, dim, size = source.shape()[dim]](const Flow& flow) {
-    Shape shape = flow.grad.shape();
-    shape[dim] = size;
-    return primitive::scatter(Add, zeros(shape, flow.grad.dtype(), flow.grad.device()), indices, flow.grad,
-                              dim);
+  set_aside_if_rewritten(result, source);
+  attach(result, {&source}, [indices, dim](GradientSum& own, List<GradientSum*> sums) {
+    sums[0]->add_at(indices, dim, own.total());
   });
 }
 
@@ -148,11 +215,19 @@ void note_scatter(Tensor& result, ScalarOp combine, const Tensor& base, const Te
                   const Tensor& values, int dim) {
   const Scattering at{indices, dim};
   const std::initializer_list<const Tensor*> inputs = {&base, &values};
-  if (combine == Add) {
+  if (combine == Add || combine == kAssign) {
+    const bool overwrites = combine == kAssign;
     attach(result, inputs,
-           [at](const Flow& flow) { return flow.input == 0 ? flow.grad : at.pull(flow.grad); });
-  } else if (combine == kAssign) {
-    attach(result, inputs, [at](const Flow& flow) { return at.assign_gradient(flow); });
+           [at, overwrites, places = base.shape()[dim]](GradientSum& own, List<GradientSum*> sums) {
+             if (sums[1] != nullptr) {
+               const Tensor pulled = own.read_at(at.indices, at.dim);
+               sums[1]->add(overwrites ? at.if_written(pulled, places) : pulled);
+             }
+             if (sums[0] == nullptr) return;
+             if (overwrites) own.clear_at(at.indices, at.dim);
+             sums[0]->add(std::move(own));
+           });
+    count_write(result, base);
   } else if (combine == Multiply) {
     attach(result, inputs, [=](const Flow& flow) { return at.product_gradient(flow, base, values); });
   } else {
@@ -164,21 +239,14 @@ void note_scatter(Tensor& result, ScalarOp combine, const Tensor& base, const Te
 
 void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims) {
   if (fold == Add) return attach(result, {&x}, pass_gradient);
+  if (fold == Multiply)
+    return attach(result, {&x},
+                  [=](const Flow& flow) { return flow.grad * product_of_others(widen(x), dims); });
   const auto rule = [=](const Flow& flow) {
-    const auto total = [&](ScalarOp by, const Tensor& terms) {
-      return primitive::reduce(by, terms, dims, flow.grad.dtype());
-    };
-    if (fold != Multiply) {
-      const Tensor wins = attains(x, flow.result);
-      return where(wins, flow.grad / total(Add, wins), 0);
-    }
-    const Tensor wide = widen(x);
-    const Factors each = Factors::of(wide);
-    return flow.grad *
-           Factors{total(Multiply, each.nonzero), total(Add, each.zero_count), total(Add, each.zero_sum)}
-               .without(wide);
+    const Tensor wins = attains(x, flow.result);
+    return where(wins, flow.grad / primitive::reduce(Add, wins, dims, flow.grad.dtype()), 0);
   };
-  attach(result, {&x}, rule, fold == Multiply ? Keep::Nothing : Keep::Result);
+  attach(result, {&x}, rule, Keep::Result);
 }
 
 void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim) {

@@ -6,7 +6,7 @@ namespace tarry {
 namespace {
 
 constinit thread_local bool enabled = true;
-constinit thread_local std::int64_t last_depth = 0;
+constinit thread_local std::int64_t last_time = 0;
 
 Leaf* leaf_of(const Tensor& x) {
   Derivation* const derivation = Derivation::of(x);
@@ -22,16 +22,17 @@ Tensor detach(const Tensor& x, CallSite site) {
   return Handle::share(&Handle::node(x, site.named("detach")));
 }
 
-void attach(Tensor& result, List<const Tensor*> inputs, Rule rule, Keep keep) {
+void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Rule, SumRule> rule, Keep keep) {
   auto derivation = std::make_unique<Derivation>();
   for (int input = 0; input < std::ssize(inputs); ++input) {
     if (inputs[input] == nullptr || !inputs[input]->requires_grad()) continue;
     Derivation* const source = Derivation::of(*inputs[input]);
     derivation->edges.push_back({source, input, inputs[input]->dtype(), inputs[input]->shape()});
     source->retain();
-    derivation->depth = std::max(derivation->depth, source->depth + 1);
+    derivation->time = std::max(derivation->time, source->time + 1);
   }
-  if (!derivation->is_leaf()) last_depth = derivation->depth = std::max(derivation->depth, last_depth + 1);
+  derivation->time = last_time = std::max(derivation->time, last_time + 1);
+  derivation->arity = static_cast<int>(inputs.size());
   derivation->rule = std::move(rule);
   if (keep == Keep::Result) derivation->result = detach(result);
   derivation->site = Call::site();
@@ -63,10 +64,13 @@ void Tensor::set_grad(const Tensor& value, CallSite site) const {
     }
   }
   if (leaf == nullptr) return;
-  Tensor other = value.defined() ? detach(value) : Tensor();  // The old sum is dropped after the lock.
+  // The old sums are dropped after the lock.
+  Tensor other = value.defined() ? detach(value) : Tensor();
+  Tensor unrounded;
   const std::lock_guard lock(leaf->mutex);
   Watch::note_read(leaf->sum);
   std::swap(other, leaf->sum);
+  std::swap(unrounded, leaf->unrounded_sum);
 }
 
 }  // namespace tarry

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <variant>
 #include <vector>
 
 #include "ops/call.h"
@@ -24,6 +25,12 @@ struct Flow {
 /// on tensors that kept their own derivations, so they can be differentiated in turn. A rule must not capture
 /// the result, which would then own itself.
 using Rule = std::function<Tensor(const Flow&)>;
+
+class GradientSum;
+/// A rule that adds to all its inputs' sums itself, and may use up the result's. An input whose gradient is
+/// not wanted has a null sum.
+using SumRule = std::function<void(GradientSum& own, List<GradientSum*> sums)>;
+
 enum class Keep : bool { Nothing, Result };
 
 class Derivation : public TapeEntry {
@@ -41,21 +48,26 @@ class Derivation : public TapeEntry {
   ~Derivation() override {
     for (const Edge& edge : edges) edge.source->release();
   }
-  bool is_leaf() const { return depth == 0; }
+  bool is_leaf() const { return time == 0; }
 
-  /// Greater than that of any input, and of any op that this thread noted earlier. Going back by depth thus
-  /// adds each step's term to a weight's gradient at that step, and not all of them at the end.
-  std::int64_t depth = 0;
+  /// A logical clock: later than any input's, and than all that its thread made before. A leaf's is 0.
+  std::int64_t time = 0;
+  int arity = 0;
+  int writes = 0;  ///< How many writes in a row made this version of the tensor.
   std::vector<Edge> edges;
-  Rule rule;
+  std::variant<Rule, SumRule> rule;
   Tensor result;  ///< Without its derivation.
   CallSite site;
 };
 
 class Leaf final : public Derivation {
  public:
+  void add(const Tensor& grad);
+
+  /// Nothing is recorded or dropped under it: either may wait for a stream, and so give up Python's GIL.
   std::mutex mutex;
   Tensor sum;
+  Tensor unrounded_sum;  ///< In float32, for a 16-bit leaf that has had several passes.
 };
 
 /// Whether an op on these inputs is to be noted.
@@ -67,7 +79,8 @@ bool tracks(const std::same_as<Tensor> auto&... inputs) {
 inline Tensor unchanged(const Tensor& x) { return tracks(x) ? x : Handle::share(Handle::node(x)); }
 
 /// Gives `result` a derivation in place of any that it has. Null inputs stand for numbers.
-void attach(Tensor& result, List<const Tensor*> inputs, Rule rule, Keep keep = Keep::Nothing);
+void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Rule, SumRule> rule,
+            Keep keep = Keep::Nothing);
 
 /// For a composite that brings its own rule. It computes `result` from detached inputs.
 template <class Function>
