@@ -60,6 +60,10 @@ Tensor index_table(const Shape& shape, Device device, const std::function<void(s
 /// The row-major places where a bool tensor is true. Reads back.
 Tensor true_places(const Tensor& mask);
 
+/// For classes and tokens, which do not count from the end: as unsigned, a negative one is out of range.
+inline Tensor from_start_only(const Tensor& indices) {
+  return is_signed(indices.dtype()) ? primitive::cast(indices, DType::UInt64) : indices;
+}
 /// The shape that `take` gives.
 Shape shape_of_take(const Shape& source, const Shape& indices, int dim);
 /// The inverse of `take`: combines `values`, which broadcast to its shape, into `base`.

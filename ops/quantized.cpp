@@ -158,8 +158,9 @@ Tensor nn::linear(const QuantizedTensor& x, const QuantizedTensor& weight, const
 Tensor nn::embedding(const Tensor& indices, const QuantizedTensor& table, CallSite site) {
   const Call call(site, "embedding", indices, table.codes());
   if (table.shape().rank() != 2) reject(ErrorKind::Value, "a table of shape {} is no matrix", table.shape());
-  const Tensor scales = take(table.scales(), indices, 0);
-  return dequantize(Blocks::make(table.format(), scales, take(table.codes(), indices, 0)));
+  const Tensor rows = from_start_only(indices);
+  const Tensor scales = take(table.scales(), rows, 0);
+  return dequantize(Blocks::make(table.format(), scales, take(table.codes(), rows, 0)));
 }
 
 }  // namespace tarry

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
+#include <limits>
 
 #include "graph/fail.h"
 #include "kernels/routine.h"
@@ -214,9 +215,13 @@ void Executable::collect_faults(Executor& executor, Frame& frame) const {
   for (const Step& step : plan_.steps) {
     for (const OpId op : step.faults) {
       if (fault->bound != 0) {
+        // Kernels clamp an unsigned index, and classes and tokens are read as unsigned.
+        const std::string index = fault->index == std::numeric_limits<std::int64_t>::max()
+                                      ? "a negative or huge index"
+                                      : fmt::format("index {}", fault->index);
         frame.failures.push_back(
             {op, op, ErrorKind::Index,
-             fmt::format("index {} is out of range for an axis of size {}", fault->index, fault->bound)});
+             fmt::format("{} is out of range for an axis of size {}", index, fault->bound)});
       }
       ++fault;
     }

@@ -27,12 +27,13 @@ Tensor class_loss(const Tensor& logits, const Tensor& classes) {
   const int dim = logits.ndim() - 1;
   const Tensor values = widen(detach(logits));
   const Tensor peak = peak_of(values, dim);
-  // A negative class is an error, so it must not count from the end.
-  const Tensor chosen =
-      primitive::gather(values, where(classes < 0, classes - logits.shape(dim), classes), dim);
+  const Tensor chosen = primitive::gather(values, from_start_only(classes), dim);
   const Tensor loss = log(sum(exp(values - peak), dim, true)) - (chosen - peak);
   return with_gradient(loss, {&logits}, [=](const Flow& flow) {
-    return (wide_softmax(logits, dim, MaskedRows::Zero) - (positions(logits, dim) == classes)) * flow.grad;
+    // Each row's gradient is looked up by its class, which checks that for a caller who never reads the loss.
+    const Tensor grad =
+        primitive::gather(broadcast_to(flow.grad, logits.shape()), from_start_only(classes), dim);
+    return (wide_softmax(logits, dim, MaskedRows::Zero) - (positions(logits, dim) == classes)) * grad;
   });
 }
 

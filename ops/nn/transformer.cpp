@@ -1,6 +1,7 @@
 // The layers that transformers are made of, but for attention.
 
 #include "ops/composing.h"
+#include "ops/gradients/gradient_sum.h"
 #include "tarry/indexing.h"
 #include "tarry/nn.h"
 
@@ -22,7 +23,13 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, CallSit
 Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site) {
   const Call call(site, "embedding", indices, table);
   require_rank(table, 2, "the table");
-  return take(table, indices, 0);
+  // With the rule of `take`, the tape would hold the converted indices, and a kernel would store them.
+  const auto rule = [indices](GradientSum& own, List<GradientSum*> sums) {
+    const Tensor grad = own.total();
+    sums[0]->add_at(primitive::reshape(from_start_only(indices), {indices.size(), 1}), 0,
+                    primitive::reshape(grad, {indices.size(), grad.shape(-1)}));
+  };
+  return with_gradient(take(detach(table), from_start_only(indices), 0), {&table}, rule);
 }
 
 Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pairs, CallSite site) {

@@ -127,7 +127,7 @@ void add_layers(std::vector<Usage>& all) {
   add("batch_norm", {{5, 4, 3}, {4}}, [](X x) { return nn::batch_norm(x[0], {}, {}, x[1]); });
   add("batch_norm with statistics", {{5, 4}, {4}}, [](X x) { return nn::batch_norm(x[0], x[1], exp(x[1])); });
   add("linear", {{5, 3}, {4, 3}, {4}}, [](X x) { return nn::linear(x[0], x[1], x[2]); });
-  add("embedding", {{5, 3}}, [](X x) { return nn::embedding(picks(), x[0].mT()); });
+  add("embedding", {{5, 3}}, [](X x) { return nn::embedding(abs(picks()), x[0].mT()); });
   add("rope", {{5, 3, 4}}, [](X x) { return nn::rope(x[0], 2); });
   add("rope of neighbours", {{5, 4, 6}},
       [](X x) { return nn::rope(x[0], picks(), 100, nn::RopePairs::Neighbours); });
