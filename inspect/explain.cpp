@@ -6,13 +6,15 @@
 #include "inspect/names.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
+#include "tarry/capture.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
 
 /// `preview(queue, fuse)` gives a queue's graph.
-Report explain_queues(std::span<Queue* const> queues, std::string_view target, const auto& preview) {
+Report explain_queues(std::span<Queue* const> queues, std::string_view target, const auto& preview,
+                      std::string preface = {}) {
   if (!target.empty()) backend_for_target(target);  // A bad one is an error even if nothing is pending.
   const bool fuse = fusion_enabled();
   inspect::SourcePool sources;
@@ -26,16 +28,18 @@ Report explain_queues(std::span<Queue* const> queues, std::string_view target, c
                       .graph = inspect::lasting(std::move(graph))});
     plan_kernels(graphs.back(), sources);
   }
-  return Report(std::move(graphs));
+  return Report(std::move(graphs), {}, std::move(preface));
 }
 
 Graph preview_held(Queue& queue, bool fuse) { return queue.preview_held(fuse); }
 
 }  // namespace
 
-Report::Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines)
+Report::Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines,
+               std::string preface)
     : graphs_(std::make_shared<const std::vector<inspect::Analysis>>(std::move(graphs))),
-      lines_(std::move(lines)) {}
+      lines_(std::move(lines)),
+      preface_(std::move(preface)) {}
 
 Report explain(std::span<const Tensor> tensors, std::string_view target) {
   std::vector<Node*> nodes;
@@ -44,8 +48,16 @@ Report explain(std::span<const Tensor> tensors, std::string_view target) {
     Node* const node = nodes.emplace_back(&Handle::node(tensor, CallSite("", 0).named("explain")));
     if (node->pending() && std::ranges::count(queues, node->queue) == 0) queues.push_back(node->queue);
   }
-  return explain_queues(queues, target, [&](Queue& queue, bool fuse) { return queue.preview(nodes, fuse); });
+  const auto& obstacle = this_thread().latest_obstacle;
+  const bool was_not_replayed = obstacle && std::ranges::any_of(nodes, [](const Node* node) {
+                                  return node->pending() && node->is_outside_replay;
+                                });
+  return explain_queues(
+      queues, target, [&](Queue& queue, bool fuse) { return queue.preview(nodes, fuse); },
+      was_not_replayed ? "a captured function ran as a plain one, because " + *obstacle : "");
 }
+
+Report explain(const Recordings& recordings) { return Report({}, {}, recordings.describe()); }
 
 Report explain(const Stream& stream, std::string_view target) {
   const StreamScope scope(stream);

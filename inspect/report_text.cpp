@@ -81,8 +81,9 @@ std::string inspect::kernel_text(const Analysis& analysis, int index) {
 }
 
 std::string Report::text(const TextOptions& options) const {
-  if (graphs_->empty()) return "nothing to compute\n";
+  if (graphs_->empty() && preface_.empty()) return "nothing to compute\n";
   std::vector<std::string> parts;
+  if (!preface_.empty()) parts.push_back(printable(preface_) + '\n');
   for (const Analysis& analysis : *graphs_) parts.push_back(graph_text(analysis, options));
   return fmt::format("{}", fmt::join(parts, "\n"));
 }

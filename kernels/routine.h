@@ -22,6 +22,8 @@ class Routine {
   /// Runs under the stream's lock, so it must not use tensors. What it throws fails its result.
   virtual void run(Executor& executor, std::span<const DenseTensor> operands,
                    const DenseTensor& result) const = 0;
+  /// Whether it may throw for a reason other than lack of memory.
+  virtual bool can_fail() const { return false; }
 };
 
 /// The kernel that runs a step's routine. The step must outlive it.

@@ -74,15 +74,4 @@ Tensor index_table(const Shape& shape, Device device, const std::function<void(s
   return device == Device::cpu() ? table : transfer(table, device, Call::site());
 }
 
-Tensor& rebind(Tensor& x, Tensor version) {
-  if (!x.requires_grad() || grad_enabled()) return x = std::move(version);
-  Handle::set_tape(version, nullptr);
-  if (Derivation::of(x)->is_leaf() && is_float(version.dtype())) {
-    const bool same_leaf =
-        version.shape() == x.shape() && version.dtype() == x.dtype() && version.device() == x.device();
-    Handle::set_tape(version, same_leaf ? Handle::tape(x) : new Leaf);
-  }
-  return x = std::move(version);
-}
-
 }  // namespace tarry

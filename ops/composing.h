@@ -72,7 +72,8 @@ Tensor put(ScalarOp combine, const Tensor& base, const Tensor& indices, const Te
 /// `matmul`, before it rounds the sums to `dtype`.
 Tensor wide_matmul(const Tensor& a, const Tensor& b, DType dtype);
 
-/// Binds `x` to its new version. Where gradients are off, a leaf stays a leaf.
+/// Binds `x` to its new version, or throws what reading that would. Where gradients are off, a leaf stays
+/// one.
 Tensor& rebind(Tensor& x, Tensor version);
 
 }  // namespace tarry

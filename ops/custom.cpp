@@ -24,6 +24,8 @@ class CustomOp::Definition final : public Routine {
     return function == nullptr || *function;
   }
 
+  bool can_fail() const override { return true; }
+
   void run(Executor& executor, std::span<const DenseTensor> operands,
            const DenseTensor& result) const override {
     const auto view = [&](const DenseTensor& tensor) {

@@ -30,6 +30,7 @@ ScalarOp combiner(ScatterMode mode) {
 }  // namespace
 
 Tensor true_places(const Tensor& mask) {
+  if (mask.size() == 0) return zeros({0}, DType::Int64, mask.device());
   const Tensor dense = contiguous(mask);
   const auto count = primitive::reduce(ScalarOp::Add, dense, DimSet::below(mask.ndim()), DType::Int64)
                          .item<std::int64_t>(Call::site());

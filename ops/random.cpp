@@ -6,10 +6,36 @@
 #include <random>
 
 #include "ops/composing.h"
+#include "runtime/fork.h"
+#include "streams/index_checks.h"
+#include "streams/record.h"
 #include "streams/recording.h"
 #include "tarry/dtype_info.h"
 
 namespace tarry::random {
+
+struct Generator::State {
+  Range reserve(std::uint64_t count) {
+    const std::lock_guard lock(mutex);
+    // A forked child takes a key of its own, or every worker would draw the same numbers.
+    if (is_unseeded && std::exchange(keyed_in_generation, fork_generation()) != fork_generation())
+      next = {std::uint64_t{std::random_device()()} << 32 | std::random_device()(), 0};
+    return std::exchange(next, {next.key, next.counter + count});
+  }
+
+  /// Whether a function is being captured, and did not make this generator. One that it made starts afresh
+  /// at each call, and so gives a replay the same values.
+  bool is_outside_capture() const {
+    return Recording::in_progress() != 0 && Recording::in_progress() != made_in;
+  }
+
+  std::mutex mutex;
+  Range next{};
+  bool is_unseeded = false;
+  int keyed_in_generation = -1;
+  std::int64_t made_in = Recording::in_progress();
+};
+
 namespace {
 
 /// 64 random bits for each element. Every random op draws here, and nowhere else.
@@ -17,12 +43,13 @@ Tensor draw(const Shape& shape, const Options& options) {
   check_shape(shape);
   const Device device = options.device.value_or(default_device());
   const Generator& generator = options.generator ? *options.generator : Generator::global();
-  const Generator::Range range = generator.reserve(shape.elements());
+  Generator::State& state = generator.state();
+  const Generator::Range range = state.reserve(shape.elements());
   const Tensor key = primitive::constant({}, range.key, DType::UInt64, device);
   const Tensor first = primitive::constant({}, range.counter, DType::UInt64, device);
-  if (Recording::in_progress()) {
+  if (state.is_outside_capture()) {
     Recording::redraw_at_replay({key, first}, [generator, count = shape.elements()] {
-      const Generator::Range next = generator.reserve(count);
+      const Generator::Range next = generator.state().reserve(count);
       return std::vector{next.key, next.counter};
     });
   }
@@ -68,26 +95,30 @@ Options beside(const Tensor& x, Options options) {
 
 }  // namespace
 
-struct Generator::State {
-  std::mutex mutex;
-  Range next{};
-};
-
-Generator::Generator(std::uint64_t seed) : state_(std::make_shared<State>()) { this->seed(seed); }
+Generator::Generator(std::uint64_t seed) : Generator(Range{seed, 0}) {}
+Generator::Generator(Range position) : state_(std::make_shared<State>()) { state_->next = position; }
 
 const Generator& Generator::global() {
-  static const Generator generator(std::uint64_t{std::random_device()()} << 32 | std::random_device()());
+  static const Generator generator = [] {
+    Generator unseeded(0);
+    unseeded.state_->is_unseeded = true;
+    unseeded.state_->made_in = 0;
+    hold_across_fork(unseeded.state_->mutex, LockRank::Leaf);
+    return unseeded;
+  }();
   return generator;
 }
 
 void Generator::seed(std::uint64_t seed) const {
+  if (state_->is_outside_capture()) Recording::note_obstacle("it seeds a generator");
   const std::lock_guard lock(state_->mutex);
   state_->next = {seed, 0};
+  state_->is_unseeded = false;
 }
 
 Generator::Range Generator::reserve(std::uint64_t count) const {
-  const std::lock_guard lock(state_->mutex);
-  return std::exchange(state_->next, {state_->next.key, state_->next.counter + count});
+  if (state_->is_outside_capture()) Recording::note_obstacle("it reads a generator's state");
+  return state_->reserve(count);
 }
 
 void seed(std::uint64_t seed) { Generator::global().seed(seed); }
@@ -162,8 +193,27 @@ Tensor categorical(const Tensor& logits, int axis, const Options& options, CallS
   const Call call(site, "categorical", logits);
   Options noise = beside(logits, options);
   noise.dtype = working(logits.dtype());
-  return astype(argmax(widen(detach(logits)) + gumbel(logits.shape(), noise), axis),
-                options.dtype.value_or(DType::Int64));
+  const int dim = dim_of(axis, logits.shape());
+  const std::int64_t classes = logits.shape()[dim];
+  require_at_least(classes, 1, "the number of classes");
+  // The noise would be rounded away beside large logits. A row with no finite maximum becomes NaN.
+  const Tensor wide = widen(detach(logits));
+  const Tensor scores = wide - max(wide, dim, /*keepdims=*/true) + gumbel(logits.shape(), noise);
+  const Tensor is_best = scores == max(scores, dim, /*keepdims=*/true);
+  const Tensor best = flatten(min(where(is_best, positions(scores, dim), classes), dim));
+  // In such a row no class is the best, which looking it up among the classes finds.
+  const Tensor all = primitive::iota(classes, logits.device());
+  const Tensor checked = record({.kind = OpKind::Gather,
+                                 .dtype = DType::Int64,
+                                 .arity = 2,
+                                 .dims = DimSet::of(0),
+                                 .immediate = static_cast<std::uint64_t>(Check::ClassIsPossible),
+                                 .shape = best.shape(),
+                                 .site = Call::site()},
+                                {&all, &best});
+  Shape shape = logits.shape();
+  shape.erase(dim);
+  return astype(reshape(checked, shape), options.dtype.value_or(DType::Int64));
 }
 
 }  // namespace tarry::random

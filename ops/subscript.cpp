@@ -160,7 +160,7 @@ Tensor assigned(const Tensor& x, std::span<const Index> subscript, const Tensor&
   const Tensor* const only = subscript.size() == 1 ? std::get_if<Tensor>(subscript.data()) : nullptr;
   if (only != nullptr && is_mask(*only) && only->ndim() <= x.ndim() && value.ndim() == 0) {
     require_mask_fits(*only, x.shape(), 0);
-    if (only->size() > 0) return where(add_dims(*only, 0, x.ndim() - only->ndim()), value, x);
+    return only->size() > 0 ? where(add_dims(*only, 0, x.ndim() - only->ndim()), value, x) : unchanged(x);
   }
 
   const Lookup lookup(x.shape(), subscript);

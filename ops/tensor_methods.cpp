@@ -32,18 +32,22 @@ Tensor& Tensor::assign(const Tensor& value, CallSite site) & {
 }
 
 Tensor& Tensor::reshape_in_place(const Shape& shape, CallSite site) & {
+  const Call call(site, "reshape", *this);
   return rebind(*this, reshape(*this, shape, site));
 }
 
 Tensor& Tensor::broadcast_in_place(const Shape& shape, CallSite site) & {
+  const Call call(site, "broadcast_to", *this);
   return rebind(*this, broadcast_to(*this, shape, site));
 }
 
 Tensor& Tensor::astype_in_place(DType dtype, CallSite site) & {
+  const Call call(site, "astype", *this);
   return rebind(*this, astype(*this, dtype, site));
 }
 
 Tensor& Tensor::to_device_in_place(Device device, CallSite site) & {
+  const Call call(site, "to_device", *this);
   return rebind(*this, to_device(device, site));
 }
 

@@ -1,110 +1,199 @@
 #include "tarry/capture.h"
 
 #include <algorithm>
-#include <list>
 #include <mutex>
 
-#include "streams/cut.h"
+#include "runtime/log.h"
 #include "streams/recording.h"
-#include "streams/storage.h"
+#include "streams/thread_state.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
 
 constexpr std::size_t kRecordingsKept = 64;
+/// An effect may happen only once, as when a table is filled on first use. After this many calls in a row
+/// that had one, the function runs as a plain one for those arguments.
+constexpr int kAttempts = 3;
 
-bool is_spent(const Tensor& tensor) {
-  const Node& node = *Handle::node(tensor);
-  return node.references.load(std::memory_order_acquire) == 1 && owns_its_memory(node);
-}
+using Obstacle = std::shared_ptr<const std::string>;
 
-/// Gives `note` each word of what a recording relies on.
-void describe(std::span<const Tensor> tensors, std::span<const std::uint64_t> others, auto is_spent_at,
-              auto note) {
+/// Gives `note` each word of what a recording relies on of the arguments.
+void describe_arguments(std::span<const Tensor> tensors, std::span<const std::uint64_t> others, auto note) {
   note(others.size() << 1 | (fusion_enabled() ? 1 : 0));
   for (const std::uint64_t word : others) note(word);
   const auto number_of = [](Device device) { return device.kind == DeviceKind::Cpu ? 0 : 1 + device.index; };
   if (tensors.empty()) note(number_of(default_device()));
-  for (std::size_t place = 0; place < tensors.size(); ++place) {
-    const Node& node = *Handle::node(tensors[place]);
+  for (const Tensor& tensor : tensors) {
+    const Node& node = *Handle::node(tensor);
     note(static_cast<int>(node.dtype) | node.shape.rank() << 8 | (node.dense ? 1 : 0) << 12 |
-         (is_spent_at(place) ? 1 : 0) << 13 | number_of(node.device) << 14);
+         number_of(node.device) << 13);
     for (const std::int64_t size : node.shape) note(size);
     if (node.dense) continue;
     for (const std::int64_t stride : node.storage.strides) note(stride);
   }
 }
 
+/// A recording, or what kept one from being made.
+struct Entry {
+  std::vector<std::uint64_t> key{};
+  std::shared_ptr<Recording> recording{};
+  std::shared_ptr<const void> note{};
+  Obstacle obstacle{};
+  int attempts = 0;
+
+  bool has_key(std::span<const Tensor> tensors, std::span<const std::uint64_t> others) const {
+    std::size_t next = 0;
+    bool same = true;
+    describe_arguments(tensors, others,
+                       [&](std::uint64_t word) { same = same && next < key.size() && key[next++] == word; });
+    return same && next == key.size();
+  }
+
+  /// If so, the caller has all of its inputs.
+  bool serves(Caller& caller) const {
+    caller.note = note;
+    caller.outside.clear();
+    return caller.recognises() && recording->surroundings().gather(caller.outside);
+  }
+};
+
+/// The most recently used first. A call reads one without a lock, since its guards may run the host's code.
+using Entries = std::vector<std::shared_ptr<const Entry>>;
+
+/// While it lives, this thread's ops are marked, so that `explain` can say that they were not replayed.
+class OutsideReplay {
+ public:
+  OutsideReplay() : outer_(std::exchange(this_thread().is_outside_replay, true)) {}
+  ~OutsideReplay() { this_thread().is_outside_replay = outer_; }
+  OutsideReplay(const OutsideReplay&) = delete;
+  OutsideReplay& operator=(const OutsideReplay&) = delete;
+
+ private:
+  bool outer_;
+};
+
+class FunctionCaller final : public Caller {
+ public:
+  FunctionCaller(const Recordings::Function& function, std::span<Tensor> arguments)
+      : Caller(arguments), function_(function) {}
+  std::vector<Tensor> run(std::span<const Tensor> given) override { return function_(given); }
+
+ private:
+  const Recordings::Function& function_;
+};
+
 }  // namespace
 
 struct Recordings::State {
-  struct Entry {
-    std::vector<std::uint64_t> key;
-    std::shared_ptr<Recording> recording;  ///< Null for a function that must run each time.
-    Note note;
-  };
+  std::shared_ptr<const Entries> entries() {
+    const std::lock_guard lock(mutex);
+    return recent;
+  }
+
+  /// It replaces an earlier refusal of the same arguments.
+  void put_first(const std::shared_ptr<const Entry>& first) {
+    auto next = std::make_shared<Entries>(1, first);
+    std::shared_ptr<const Entries> before;  // Its tensors are dropped after the lock.
+    const std::lock_guard lock(mutex);
+    for (const auto& entry : *recent) {
+      if (entry != first && next->size() < kRecordingsKept && (entry->recording || entry->key != first->key))
+        next->push_back(entry);
+    }
+    before = std::exchange(recent, std::move(next));
+  }
+
+  void note_obstacle(const Obstacle& obstacle) {
+    this_thread().latest_obstacle = obstacle;
+    std::unique_lock lock(mutex);
+    const Obstacle before = std::exchange(latest_obstacle, obstacle);
+    lock.unlock();
+    if (!before || *before != *obstacle)
+      log(LogLevel::Info, "a captured function ran as a plain one, because {}", *obstacle);
+  }
+
+  std::vector<Tensor> run_plainly(Caller& caller, const Obstacle& obstacle) {
+    const OutsideReplay marking;
+    std::vector<Tensor> results = caller.run(caller.arguments);
+    note_obstacle(obstacle);
+    return results;
+  }
+
+  std::vector<Tensor> record(Caller& caller, std::span<const std::uint64_t> others, int attempts) {
+    Entry entry{.attempts = attempts + 1};
+    describe_arguments(caller.arguments, others, [&](std::uint64_t word) { entry.key.push_back(word); });
+    const OutsideReplay marking;
+    auto [results, recording, obstacle] = Recording::make(caller, plans);
+    // The results may be all that is left of the caller's state, so nothing is thrown from here on.
+    try {
+      if (recording) {
+        entry.recording = std::move(recording);
+        entry.note = caller.note;
+      } else {
+        entry.obstacle = std::make_shared<const std::string>(std::move(obstacle));
+        note_obstacle(entry.obstacle);
+      }
+      put_first(std::make_shared<const Entry>(std::move(entry)));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next call records again.
+    }
+    return std::move(results);
+  }
 
   std::mutex mutex;
-  std::list<Entry> recent;
+  std::shared_ptr<const Entries> recent = std::make_shared<Entries>();
+  Obstacle latest_obstacle;
+  ReplayPlans plans;
 };
 
 Recordings::Recordings() : state_(std::make_unique<State>()) {}
 Recordings::~Recordings() = default;
 
 std::vector<Tensor> Recordings::call(const Function& function, std::span<Tensor> tensors,
-                                     std::span<const std::uint64_t> others, Note* note) {
-  const auto has_tape = [](const Tensor& tensor) { return Handle::tape(tensor) != nullptr; };
-  if (Recording::in_progress() || std::ranges::any_of(tensors, has_tape)) return function(tensors);
+                                     std::span<const std::uint64_t> others) {
+  FunctionCaller caller(function, tensors);
+  return call(caller, others);
+}
+
+std::vector<Tensor> Recordings::call(Caller& caller, std::span<const std::uint64_t> others) {
+  const std::span<const Tensor> tensors = caller.arguments;
+  if (Recording::in_progress() != 0) return caller.run(tensors);
+  if (std::ranges::any_of(tensors, &Tensor::requires_grad)) {
+    static const Obstacle obstacle = std::make_shared<const std::string>("its arguments require gradients");
+    return state_->run_plainly(caller, obstacle);
+  }
   const auto is_ready = [](const Tensor& tensor) {
     return tensor.defined() && Handle::node(tensor)->is(Node::State::Ready);
   };
-  if (!std::ranges::all_of(tensors, is_ready)) {
-    eval(std::span<const Tensor>(tensors));
-    for (const Tensor& tensor : tensors)
-      storage_of(tensor, CallSite("", 0).named("capture"));  // Blank ones too.
-  }
+  if (!std::ranges::all_of(tensors, is_ready)) store_inputs(tensors);
 
-  const auto matches = [&](const State::Entry& entry) {
-    std::size_t next = 0;
-    bool same = true;
-    const auto is_spent_at = [&](std::size_t place) { return is_spent(tensors[place]); };
-    describe(tensors, others, is_spent_at, [&](std::uint64_t word) {
-      same = same && next < entry.key.size() && entry.key[next++] == word;
-    });
-    return same && next == entry.key.size();
-  };
-  std::unique_lock lock(state_->mutex);
-  auto& recent = state_->recent;
-  if (const auto known = std::ranges::find_if(recent, matches); known != recent.end()) {
-    recent.splice(recent.begin(), recent, known);
-    const std::shared_ptr<Recording> recording = known->recording;
-    if (note != nullptr) *note = known->note;
-    lock.unlock();
-    return recording ? recording->replay(tensors) : function(tensors);
+  const std::shared_ptr<const Entries> entries = state_->entries();
+  const Entry* refused = nullptr;
+  for (const std::shared_ptr<const Entry>& entry : *entries) {
+    if (!entry->has_key(tensors, others)) continue;
+    if (!entry->recording) {
+      refused = entry.get();
+    } else if (entry->serves(caller)) {
+      if (entry != entries->front()) state_->put_first(entry);
+      return entry->recording->replay(caller, state_->plans);
+    }
   }
-  std::vector<std::shared_ptr<Recording>> earlier;
-  for (const State::Entry& entry : recent) {
-    if (entry.recording) earlier.push_back(entry.recording);
-  }
-  lock.unlock();
+  caller.note = nullptr;
+  caller.outside.clear();
+  if (refused != nullptr && refused->attempts >= kAttempts)
+    return state_->run_plainly(caller, refused->obstacle);
+  return state_->record(caller, others, refused != nullptr ? refused->attempts : 0);
+}
 
-  // Asked once, since another thread may drop its handle meanwhile.
-  std::vector<bool> spent;
-  for (const Tensor& tensor : tensors) spent.push_back(is_spent(tensor));
-  State::Entry entry;
-  describe(
-      tensors, others, [&](std::size_t place) { return spent[place]; },
-      [&](std::uint64_t word) { entry.key.push_back(word); });
-  auto [results, recording] = Recording::make(function, tensors, spent, earlier);
-  entry.recording = std::move(recording);
-  if (note != nullptr && entry.recording) entry.note = *note;
-  std::list<State::Entry> forgotten;  // Its tensors are dropped after the lock.
-  lock.lock();
-  recent.push_front(std::move(entry));
-  if (recent.size() > kRecordingsKept) forgotten.splice(forgotten.begin(), recent, std::prev(recent.end()));
-  lock.unlock();
-  return std::move(results);
+std::string Recordings::describe() const {
+  const std::shared_ptr<const Entries> entries = state_->entries();
+  const auto recorded =
+      std::ranges::count_if(*entries, [](const auto& entry) { return entry->recording != nullptr; });
+  std::string text =
+      fmt::format("a captured function with {} recording{}", recorded, recorded == 1 ? "" : "s");
+  const std::lock_guard lock(state_->mutex);
+  if (state_->latest_obstacle)
+    text += fmt::format("; it last ran as a plain one because {}", *state_->latest_obstacle);
+  return text;
 }
 
 }  // namespace tarry

@@ -86,6 +86,7 @@ void Cut::list_entries() {
   for (auto place = newest_first_.rbegin(); place != newest_first_.rend(); ++place) {
     Node& node = **place;
     Entry entry{&node, node.kind};
+    entry.strided = node.kind == OpKind::Input && !node.dense;  // A captured function's argument.
     for (int operand = 0; operand < node.arity; ++operand) {
       entry.operands[operand] = add_operand(node, node.operands[operand]);
     }

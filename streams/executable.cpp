@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
-#include <limits>
 
 #include "graph/fail.h"
 #include "kernels/routine.h"
 #include "runtime/counters.h"
 #include "runtime/thread_pool.h"
 #include "runtime/waiting.h"
+#include "streams/index_checks.h"
 
 namespace tarry {
 namespace {
@@ -23,7 +23,7 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
   std::vector<std::shared_ptr<const Error>> errors(graph.ops.size());
   for (const Failure& failure : failures) {
     errors[failure.op] =
-        std::make_shared<Error>(error_at(graph.ops[failure.blamed].site, failure.kind, failure.problem));
+        std::make_shared<Error>(error_of(graph.ops[failure.blamed], failure.kind, failure.problem));
   }
   for (std::size_t id = 0; id < errors.size(); ++id) {
     for (const OpId operand : graph.ops[id].operands) {
@@ -214,15 +214,7 @@ void Executable::collect_faults(Executor& executor, Frame& frame) const {
   const Fault* fault = faults.data();
   for (const Step& step : plan_.steps) {
     for (const OpId op : step.faults) {
-      if (fault->bound != 0) {
-        // Kernels clamp an unsigned index, and classes and tokens are read as unsigned.
-        const std::string index = fault->index == std::numeric_limits<std::int64_t>::max()
-                                      ? "a negative or huge index"
-                                      : fmt::format("index {}", fault->index);
-        frame.failures.push_back(
-            {op, op, ErrorKind::Index,
-             fmt::format("{} is out of range for an axis of size {}", index, fault->bound)});
-      }
+      if (fault->bound != 0) frame.failures.push_back({op, op, ErrorKind::Index, out_of_range(*fault)});
       ++fault;
     }
   }

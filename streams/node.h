@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <memory>
 #include <optional>
 
@@ -62,6 +63,8 @@ struct Node : Op {
   /// be computed from it. Once it is ready, its buffer has the last word. See streams/shared_memory.h.
   enum class Exposure : std::uint8_t { None, Indirect, Direct };
   std::atomic<Exposure> exposure = Exposure::None;
+  /// It comes of a captured function that ran as a plain one. For `explain`.
+  bool is_outside_replay = false;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;
   OpId id = 0;
@@ -80,6 +83,14 @@ struct Node : Op {
   static void* operator new(std::size_t bytes);
   static void operator delete(void* memory) noexcept;
 };
+
+/// The layout of a pending view or reshape, given its operand's strides, where strides can say it.
+inline std::optional<Layout> layout_of_view(const Node& view, const Shape& strides) {
+  if (view.kind == OpKind::View) return view_layout(strides, *view.map, view.shape.rank());
+  const Shape& from = view.operands[0]->shape;
+  return is_dense(from, strides) ? Layout{dense_strides(view.shape)}
+                                 : reshape_layout(from, strides, view.shape);
+}
 
 /// The library's way in and out of a `Tensor`.
 struct Handle {
@@ -103,15 +114,33 @@ struct Handle {
     return adopt(node);
   }
 
-  static TapeEntry* tape(const Tensor& tensor) { return tensor.tape_; }
+  /// Exchanges the values, and leaves each handle its place on the tape.
+  static void swap_nodes(Tensor& a, Tensor& b) { std::swap(a.node_, b.node_); }
+
+  static TapeEntry* tape(const Tensor& tensor) {
+    return std::bit_cast<TapeEntry*>(tape_bits(tensor) & ~kParameter);
+  }
   /// The tensor must be defined. `entry` may be null.
   static void set_tape(Tensor& tensor, TapeEntry* entry) {
     if (entry != nullptr) entry->retain();
-    if (TapeEntry* const old = std::exchange(tensor.tape_, entry)) old->release();
+    TapeEntry* const old = tape(tensor);
+    tensor.tape_ = entry;
+    if (old != nullptr) old->release();
+  }
+
+  /// A parameter is the handle that was made a leaf. A move passes that on, and a copy does not.
+  static bool is_parameter(const Tensor& tensor) { return (tape_bits(tensor) & kParameter) != 0; }
+  static void make_parameter(Tensor& leaf) {
+    leaf.tape_ = std::bit_cast<TapeEntry*>(tape_bits(leaf) | kParameter);
   }
 
  private:
   friend class Watch;
+  /// The low bit of the tape's address.
+  static constexpr std::uintptr_t kParameter = 1;
+  static std::uintptr_t tape_bits(const Tensor& tensor) {
+    return std::bit_cast<std::uintptr_t>(tensor.tape_);
+  }
   static Node* node_unnoted(const Tensor& tensor) { return tensor.node_; }
   static Watch*& watch(const Tensor& tensor) { return tensor.watch_; }
   [[noreturn]] static void throw_undefined(const CallSite& site);

@@ -40,10 +40,7 @@ std::optional<Layout> view_chain_layout(const Node& view, const Shape& source_st
   for (const Node* node = &view; is_pending_view(*node); node = node->operands[0]) chain.push_back(node);
   Layout layout{source_strides};
   for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
-    const Node& node = **link;
-    const auto next = node.kind == OpKind::View
-                          ? view_layout(layout.strides, *node.map, node.shape.rank())
-                          : reshape_layout(node.operands[0]->shape, layout.strides, node.shape);
+    const auto next = layout_of_view(**link, layout.strides);
     if (!next) return std::nullopt;
     layout = {next->strides, layout.offset + next->offset};
   }

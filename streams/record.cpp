@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "graph/fail.h"
+#include "streams/index_checks.h"
 #include "streams/queue.h"
 #include "streams/storage.h"
 #include "streams/thread_state.h"
+#include "tarry/aliasing.h"
 
 namespace tarry {
 namespace {
@@ -34,6 +36,8 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
   auto node = std::make_unique<Node>(op, device);
   node->site.scope = thread.scope;
   if (map != nullptr) node->map = *map;
+  node->is_outside_replay = thread.is_outside_replay;
+  bool unchecked = can_fail(op);
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);
@@ -41,8 +45,17 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
       const FlushSite asking(op.site);
       operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
     }
-    if (operand->is(Node::State::Ready) && !operand->storage.buffer) internal_error("an operand is empty");
+    if (operand->pending()) {
+      unchecked |= operand->unchecked.load(std::memory_order_relaxed);
+      node->is_outside_replay |= operand->is_outside_replay;
+    } else if (operand->is(Node::State::Failed)) {
+      unchecked = true;
+    } else if (!operand->storage.buffer) {
+      internal_error("an operand is empty");
+    }
   }
+  node->unchecked.store(unchecked, std::memory_order_relaxed);
+  if (thread.view_tracker != nullptr) thread.view_tracker->follow(*node);
   Node& recorded = *node;
   Tensor result = Handle::adopt(node.release());
   queue.record(recorded);

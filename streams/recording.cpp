@@ -1,111 +1,162 @@
+// The part of Recording that runs a function on stand-ins, and keeps its graph.
+
 #include "streams/recording.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
-#include "fusion/optimizer.h"
-#include "runtime/counters.h"
+#include "streams/index_checks.h"
 #include "streams/queue.h"
-#include "streams/storage.h"
 #include "streams/thread_state.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
 
-constinit std::atomic<std::int64_t> recordings_made = 0;
+constinit std::atomic<std::int64_t> sessions_opened = 0;
+
+std::shared_ptr<Queue> open_capturing_queue(Device device) {
+  std::shared_ptr<Queue> queue = Queue::open(device);
+  queue->synchronize();  // A queue that was used before may have ops left.
+  queue->set_capturing(true);
+  return queue;
+}
 
 }  // namespace
 
 /// While it lives, this thread records on a queue of its own, which refuses to flush.
 struct Recording::Session {
-  Session(Device device, std::span<const Tensor> arguments) : queue(Queue::open(device)) {
-    queue->synchronize();  // A queue that was used before may have ops left.
-    queue->set_capturing(true);
-    outer_queue = std::exchange(this_thread().queue(device), queue);
+  explicit Session(Device device)
+      : queue(open_capturing_queue(device)), outer_queue(std::exchange(this_thread().queue(device), queue)) {
     current = this;
-    // Pending, so that reading one is an error too.
-    for (const Tensor& argument : arguments) {
-      const Node& given = *Handle::node(argument);
-      if (given.device != device || !given.storage.buffer) {
-        stand_ins.push_back(Handle::share(Handle::node(argument)));
-        continue;
-      }
-      auto* const node = new Node({.dtype = given.dtype, .shape = given.shape, .site = given.site}, device);
-      node->storage = given.storage;
-      node->dense = given.dense;
-      stand_ins.push_back(Handle::adopt(node));
-      queue->record(*node);
-    }
   }
-
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
   /// What the function kept goes on as ordinary pending tensors, of the arguments of this call.
   ~Session() {
     current = nullptr;
+    reads.reset();
     this_thread().queue(queue->device()) = std::move(outer_queue);
     queue->set_capturing(false);
     for (const Tensor& stand_in : stand_ins) queue->settle_stand_in(*Handle::node(stand_in));
   }
 
+  /// A stand-in is pending, so that reading one is an error too.
+  void stand_in_for(const Tensor& argument) {
+    const Node& given = *Handle::node(argument);
+    Tensor& stand_in = stand_ins.emplace_back(Handle::share(Handle::node(argument)));
+    if (given.device != queue->device() || !given.storage.buffer) return;
+    auto* const node =
+        new Node({.dtype = given.dtype, .shape = given.shape, .site = given.site}, given.device);
+    node->storage = given.storage;
+    node->dense = given.dense;
+    stand_in = Handle::adopt(node);
+    queue->record(*node);
+  }
+
+  /// Whether anything is left on the queue but the stand-ins, held here alone.
+  bool has_leftovers() const {
+    return queue->size() != std::ranges::count_if(stand_ins, [](const Tensor& stand_in) {
+             return Handle::node(stand_in)->pending() && Handle::node(stand_in)->references == 1;
+           });
+  }
+
   static inline thread_local Session* current = nullptr;
+  const std::int64_t id = ++sessions_opened;
   std::shared_ptr<Queue> queue;
   std::shared_ptr<Queue> outer_queue;
   std::vector<Tensor> stand_ins;
+  std::optional<Watch::Reads> reads;
   std::vector<std::pair<std::vector<Tensor>, Redraw>> draws;
+  const char* obstacle = nullptr;
 };
 
-Recording::Recording(Device device) : device_(device), id_(recordings_made++) {}
-
-bool Recording::in_progress() { return Session::current != nullptr; }
+std::int64_t Recording::in_progress() { return Session::current != nullptr ? Session::current->id : 0; }
 
 void Recording::redraw_at_replay(std::vector<Tensor> constants, Redraw redraw) {
-  if (in_progress()) Session::current->draws.emplace_back(std::move(constants), std::move(redraw));
+  if (Session::current != nullptr)
+    Session::current->draws.emplace_back(std::move(constants), std::move(redraw));
 }
 
-std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> Recording::make(
-    const Function& function, std::span<Tensor> arguments, const std::vector<bool>& spent,
-    std::span<const std::shared_ptr<Recording>> earlier) {
-  const Device device = arguments.empty() ? default_device() : arguments.front().device();
-  std::shared_ptr<Recording> recording(new Recording(device));
-  std::vector<std::uint32_t> key;
-  bool left_traces = false;
+void Recording::note_obstacle(const char* obstacle) {
+  if (Session::current != nullptr) Session::current->obstacle = obstacle;
+}
+
+void Recording::note_read_back(const Node& node) {
+  if (Watch::Reads* const reads = Watch::Reads::current()) reads->read_back.insert(&node);
+}
+
+Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
+  const Device device = caller.arguments.empty() ? default_device() : caller.arguments.front().device();
+  Attempt attempt;
   {
-    Session session(device, arguments);
-    std::vector<Tensor> results = function(session.stand_ins);
-    if (!recording->adopt(session, results, key)) return {std::move(results), nullptr};
-    results.clear();
-    session.draws.clear();
-    // All that may be left on the queue is the stand-ins, held here alone.
-    std::int64_t expected = 0;
-    for (const Tensor& stand_in : session.stand_ins) {
-      const Node& node = *Handle::node(stand_in);
-      expected += node.pending() && node.references == 1 ? 1 : 0;
+    Session session(device);
+    attempt.recording.reset(new Recording(device, session.id));
+    session.stand_ins.reserve(caller.arguments.size());
+    for (const Tensor& argument : caller.arguments) session.stand_in_for(argument);
+    Watch::Reads& reads = session.reads.emplace(*session.queue);
+    Trace trace = caller.trace(session.stand_ins);
+    reads.stop();
+
+    attempt.obstacle = attempt.recording->adopt(session, trace, caller);
+    if (!attempt.obstacle.empty()) {
+      const std::vector<std::size_t>& written = attempt.recording->written_;
+      caller.release_written();
+      store_writes(caller, written, std::span(trace.results).last(written.size()));
+      trace.results.resize(trace.results.size() - written.size());
+      return {std::move(trace.results), nullptr, std::move(attempt.obstacle)};
     }
-    left_traces = session.queue->size() != expected;
+    trace = {};
+    session.draws.clear();
+    if (session.has_leftovers()) attempt.obstacle = "it keeps a tensor that it computed or was given";
   }
-  if (!left_traces) recording->donate(spent);
-  const bool plan_is_new = recording->plan(std::move(key), earlier);
-  std::vector<Tensor> results = recording->run(arguments, /*is_first=*/true, plan_is_new);
-  return {std::move(results), left_traces ? nullptr : recording};
+  attempt.results = attempt.recording->run(caller, plans, /*is_first=*/true);
+  if (!attempt.obstacle.empty()) attempt.recording = nullptr;
+  return attempt;
 }
 
-bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std::vector<std::uint32_t>& key) {
-  const auto argument_of = [&](const Node* node) {
-    const auto found =
-        std::ranges::find(session.stand_ins, node, [](const Tensor& t) { return Handle::node(t); });
-    return found == session.stand_ins.end() ? -1 : static_cast<int>(found - session.stand_ins.begin());
-  };
-  if (std::ranges::any_of(session.stand_ins, [&](const Tensor& t) { return t.device() != device_; }))
-    return false;
+/// Gives an obstacle, or nothing. Either way the written versions end up last among the trace's results.
+std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
+  caller.outside.clear();
+  for (const Tensor* const handle : trace.outside) caller.outside.push_back(*handle);
+  // Before the results move, since they are known by their addresses.
+  std::string obstacle = surroundings_.adopt(*session.reads, trace, session.stand_ins, caller.outside);
+  session.reads.reset();
+  for (auto& [input, version] : trace.writes) {
+    written_.push_back(input);
+    trace.results.push_back(std::move(version));
+  }
+  if (!trace.obstacle.empty()) return std::move(trace.obstacle);
+  if (session.obstacle != nullptr) return session.obstacle;
+  if (!obstacle.empty()) return obstacle;
+
+  for (const Tensor& result : trace.results) {
+    Handle::node(result, CallSite("", 0).named("capture"));
+    if (result.requires_grad()) return "its results require gradients";
+  }
+  if (std::ranges::any_of(session.stand_ins, [&](const Tensor& each) { return each.device() != device_; }))
+    return "its arguments are on several devices";
+  return adopt_graph(session, trace.results, caller);
+}
+
+std::string Recording::adopt_graph(Session& session, std::span<const Tensor> results, Caller& caller) {
+  std::unordered_map<const Node*, std::size_t> places;
+  for (std::size_t place = 0; const Tensor& each : session.stand_ins)
+    places.try_emplace(Handle::node(each), place++);
+  for (std::size_t place = session.stand_ins.size(); const Tensor& each : caller.outside) {
+    const Node* const node = Handle::node(each);
+    if (node != nullptr && node->pending() && node->queue == session.queue.get())
+      return "a view outside it had to be brought up to date";
+    places.try_emplace(node, place++);
+  }
   std::vector<Node*> roots;
   for (const Tensor& result : results) {
-    Node& node = Handle::node(result, CallSite("", 0).named("capture"));
-    if (Handle::tape(result) != nullptr || (node.pending() && node.queue != session.queue.get()))
-      return false;
-    if (node.pending() && node.kind != OpKind::Input) roots.push_back(&node);
+    Node* const node = Handle::node(result);
+    if (!node->pending() || places.contains(node)) continue;
+    if (node->queue != session.queue.get()) return "it records on another stream";
+    roots.push_back(node);
   }
 
   Cut cut;
@@ -113,9 +164,9 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std:
     const Queue::Lock lock(*session.queue);
     cut.collect(roots, fusion_enabled());
   }
-  if (cut.has_failed_input()) return false;
+  if (cut.has_failed_input()) return "it reads a tensor that has failed";
   graph_ = cut.graph();
-  key.assign(cut.key().begin(), cut.key().end());
+  key_.assign(cut.key().begin(), cut.key().end());
   std::unordered_map<const Node*, OpId> ids(graph_.ops.size());
   for (OpId id = 0; id < std::ssize(graph_.ops); ++id) {
     const Cut::Entry& entry = cut.entries()[id];
@@ -123,18 +174,23 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std:
     if (!entry.is_immediate()) ids[entry.node] = id;
     if (entry.kind == OpKind::Constant) constants_.push_back(id);
     if (entry.kind != OpKind::Input) continue;
-    if (entry.node->pending()) {
-      arguments_.push_back({id, argument_of(entry.node)});
-    } else {
-      closed_over_.emplace_back(id, Handle::share(entry.node));
+    const auto found = places.find(entry.node);
+    if (found == places.end()) {
+      fixed_inputs_.emplace_back(id, Handle::share(entry.node));
+      continue;
     }
+    inputs_.push_back({id, found->second});
+    if (found->second >= session.stand_ins.size())
+      surroundings_.rely_on_layout(found->second - session.stand_ins.size(), *entry.node);
   }
+
   const auto id_of = [&](const Tensor& tensor) {
-    return ids.contains(Handle::node(tensor)) ? ids[Handle::node(tensor)] : kNoOp;
+    const auto found = ids.find(Handle::node(tensor));
+    return found != ids.end() ? found->second : kNoOp;
   };
   for (const Tensor& result : results) {
-    if (const int argument = argument_of(Handle::node(result)); argument >= 0) {
-      results_.push_back({.argument = argument});
+    if (const auto found = places.find(Handle::node(result)); found != places.end()) {
+      results_.push_back({.input = static_cast<std::ptrdiff_t>(found->second)});
     } else if (Handle::node(result)->pending()) {
       results_.push_back({.op = id_of(result)});
       if (!std::exchange(graph_.ops[id_of(result)].output, true)) outputs_.push_back(id_of(result));
@@ -146,114 +202,35 @@ bool Recording::adopt(Session& session, const std::vector<Tensor>& results, std:
     draws_.push_back({{}, std::move(redraw)});
     std::ranges::transform(constants, std::back_inserter(draws_.back().constants), id_of);
   }
-  return true;
+  find_state();
+  return {};
 }
 
-void Recording::donate(const std::vector<bool>& spent) {
-  for (auto& [id, place, donated] : arguments_) {
-    const bool is_returned = std::ranges::count(results_, place, &Result::argument) > 0;
-    graph_.ops[id].donated = donated = spent[place] && !is_returned;
+/// Nothing says which result replaces an argument that was moved in, so any of its dtype and size may.
+void Recording::find_state() {
+  const auto type_of = [&](OpId id) {
+    return std::pair(graph_.ops[id].dtype, graph_.ops[id].shape.elements());
+  };
+  std::set<std::pair<DType, std::int64_t>> input_types;
+  std::set<std::pair<DType, std::int64_t>> output_types;
+  std::set<std::ptrdiff_t> returned;
+  for (const Result& result : results_) returned.insert(result.input);
+  for (const OpId id : outputs_) output_types.insert(type_of(id));
+  for (Input& input : inputs_) {
+    input.can_be_donated = !returned.contains(static_cast<std::ptrdiff_t>(input.place));
+    input.is_state = output_types.contains(type_of(input.op));
+    input_types.insert(type_of(input.op));
   }
-}
 
-/// Tells whether it took the optimizer.
-bool Recording::plan(std::vector<std::uint32_t> key, std::span<const std::shared_ptr<Recording>> earlier) {
-  for (const GraphOp& op : graph_.ops) key.push_back((op.output ? 1 : 0) | (op.donated ? 2 : 0));
-  std::vector<std::int64_t> sizes;
-  std::vector<const Compiled*> tried;
-  for (const auto& other : earlier) {
-    const Compiled& known = *other->compiled_;
-    if (other->device_ != device_ || std::ranges::count(tried, &known) > 0) continue;
-    tried.push_back(&known);
-    if (known.key != key || !known.plan.sizes.evaluate(graph_.parameters, sizes)) continue;
-    compiled_ = other->compiled_;
-    return false;
-  }
-  compiled_.reset(
-      new Compiled{std::move(key), optimize(graph_, backend_for(device_).target(), fusion_enabled())});
-  count(&Stats::plans_built);
-  return true;
-}
-
-std::vector<Tensor> Recording::replay(std::span<Tensor> arguments) {
-  return run(arguments, /*is_first=*/false, /*plan_is_new=*/false);
-}
-
-std::vector<Tensor> Recording::run(std::span<Tensor> arguments, bool is_first, bool plan_is_new) {
-  std::unique_ptr<Runner> runner = take_runner();
-  Frame& frame = runner->frame;
-  frame.failures.clear();
-  if (!is_first) {
-    for (const auto& [constants, redraw] : draws_) {
-      const std::vector<std::uint64_t> bits = redraw();
-      for (std::size_t place = 0; place < constants.size(); ++place) {
-        if (constants[place] != kNoOp) frame.slots[constants[place]].constant = bits[place];
-      }
+  std::vector<bool> feeds_state(graph_.ops.size());
+  for (const OpId id : outputs_) feeds_state[id] = input_types.contains(type_of(id));
+  for (auto id = static_cast<OpId>(graph_.ops.size()); id-- > 0;) {
+    if (!feeds_state[id]) continue;
+    if (is_lookup(graph_.ops[id].kind)) state_lookups_.push_back(id);
+    for (const OpId operand : graph_.ops[id].operands) {
+      if (operand != kNoOp) feeds_state[operand] = true;
     }
   }
-  {
-    const Queue::Lock lock(*this_thread().queue(device_));
-    bind(frame, arguments, lock.executor());
-    const auto give = [&] {
-      lock.execute(runner->executable, frame, FlushCause::Replay, plan_is_new, [&] { return graph_; });
-    };
-    lock.executor().replay(runner->memo, std::cref(give));
-    for (const OpId id : outputs_) {
-      if (frame.slots[id].owned) lock.executor().publish(*frame.slots[id].owned);
-    }
-  }
-  std::vector<Tensor> results = take_results(frame, arguments);
-  const std::lock_guard lock(compiled_->mutex);
-  compiled_->idle_runners.push_back(std::move(runner));
-  return results;
-}
-
-std::unique_ptr<Recording::Runner> Recording::take_runner() {
-  std::unique_ptr<Runner> runner;
-  if (const std::lock_guard lock(compiled_->mutex); !compiled_->idle_runners.empty()) {
-    runner = std::move(compiled_->idle_runners.back());
-    compiled_->idle_runners.pop_back();
-  }
-  if (!runner) {
-    const Queue::Lock lock(*this_thread().queue(device_));  // So that a fork waits for the compiler.
-    runner.reset(new Runner{{compiled_->plan, backend_for(device_), graph_.parameters}});
-    runner->frame.slots.resize(compiled_->plan.owners.size());
-  }
-  if (std::exchange(runner->fitted_to, id_) == id_) return runner;
-  runner->executable.fit(graph_.parameters);
-  for (const OpId id : constants_) runner->frame.slots[id].constant = graph_.ops[id].immediate;
-  return runner;
-}
-
-void Recording::bind(Frame& frame, std::span<Tensor> arguments, Executor& executor) const {
-  for (const auto& [id, place, donated] : arguments_) {
-    Storage& storage = Handle::node(arguments[place])->storage;
-    frame.bind(id, storage, executor);
-    if (!donated) continue;
-    frame.slots[id].owned = std::move(storage.buffer);
-    arguments[place] = {};
-  }
-  for (const auto& [id, tensor] : closed_over_) frame.bind(id, Handle::node(tensor)->storage, executor);
-}
-
-std::vector<Tensor> Recording::take_results(Frame& frame, std::span<const Tensor> arguments) const {
-  const auto errors =
-      frame.failures.empty() ? std::vector<std::shared_ptr<const Error>>() : frame.errors(graph_);
-  std::vector<Tensor> results;
-  results.reserve(results_.size());
-  for (const auto& [id, argument, fixed] : results_) {
-    if (id == kNoOp) {
-      results.push_back(argument >= 0 ? arguments[argument] : fixed);
-      continue;
-    }
-    const GraphOp& op = graph_.ops[id];
-    results.push_back(from_storage({frame.slots[id].owned}, op.shape, op.dtype, device_, op.site));
-    if (errors.empty() || !errors[id]) continue;
-    Handle::node(results.back())->error = errors[id];
-    Handle::node(results.back())->state = Node::State::Failed;
-  }
-  for (const OpId id : outputs_) frame.slots[id].owned = {};
-  return results;
 }
 
 }  // namespace tarry

@@ -2,87 +2,113 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "streams/executable.h"
-#include "streams/node.h"
+#include "streams/replay_plan.h"
+#include "streams/surroundings.h"
+#include "tarry/capture_caller.h"
 
 namespace tarry {
 
-/// The ops that a function recorded, planned and compiled, to be run again on arguments of the same layouts.
+/// The ops that a function recorded, to be run again on inputs of the same layouts.
 class Recording {
  public:
-  using Function = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
   /// New bits for some constants.
   using Redraw = std::function<std::vector<std::uint64_t>()>;
 
-  /// Calls the function on stand-ins for the arguments, which are computed, and gives its results. It also
-  /// gives a recording, unless the function does more than compute those: a replay would skip the rest.
-  /// It may overwrite the `spent` arguments, and shares the plan of an `earlier` recording if that holds.
-  static std::pair<std::vector<Tensor>, std::shared_ptr<Recording>> make(
-      const Function& function, std::span<Tensor> arguments, const std::vector<bool>& spent,
-      std::span<const std::shared_ptr<Recording>> earlier);
+  /// A first call. It has no recording if the function does more than compute, since a replay would skip the
+  /// rest.
+  struct Attempt {
+    std::vector<Tensor> results;
+    std::shared_ptr<Recording> recording;
+    std::string obstacle;
+  };
+  /// Calls the function on stand-ins for the arguments, which are computed.
+  static Attempt make(Caller& caller, ReplayPlans& plans);
 
-  /// Whether this thread is inside such a function.
-  static bool in_progress();
-  /// If it is, has these constants take new values at each replay.
+  // For what happens inside such a function. Outside one, these do nothing.
+  /// 0 outside. Otherwise it is unique to this run of the function.
+  static std::int64_t in_progress();
+  /// Has these constants take new values at each replay.
   static void redraw_at_replay(std::vector<Tensor> constants, Redraw redraw);
+  /// Says that the function does something that a replay would not, as in "it seeds a generator".
+  static void note_obstacle(const char* obstacle);
+  static void note_read_back(const Node& node);
 
-  /// Runs at once on the current stream. Any number of threads may call it.
-  std::vector<Tensor> replay(std::span<Tensor> arguments);
+  const Surroundings& surroundings() const { return surroundings_; }
+
+  /// Runs at once on the current stream. The caller has all the inputs. Any number of threads may call it.
+  std::vector<Tensor> replay(Caller& caller, ReplayPlans& plans) {
+    return run(caller, plans, /*is_first=*/false);
+  }
 
  private:
   struct Session;
-  struct Runner {
-    Executable executable;
-    Frame frame{};
-    std::unique_ptr<ReplayMemo> memo{};
-    std::int64_t fitted_to = -1;  ///< The recording whose sizes and constants it has.
-  };
-  /// What the recordings of one structure share.
-  struct Compiled {
-    std::vector<std::uint32_t> key;
-    Plan plan;
-    std::mutex mutex{};
-    std::vector<std::unique_ptr<Runner>> idle_runners{};
-  };
-  struct Argument {
+  /// One of the graph's inputs, and which of the caller's it is.
+  struct Input {
     OpId op;
-    int place;
-    bool donated = false;
+    std::size_t place;
+    bool can_be_donated = true;
+    /// A result could be its next version, so it must survive a call that fails.
+    bool is_state = false;
   };
-  /// A result is an op of the graph, one of the arguments, or the same tensor every time.
+  /// A result is an op of the graph, one of the caller's inputs, or the same tensor every time.
   struct Result {
     OpId op = kNoOp;
-    int argument = -1;
+    std::ptrdiff_t input = -1;
     Tensor fixed{};
   };
   struct Draw {
     std::vector<OpId> constants;
     Redraw redraw;
   };
+  /// The plan for one choice of the inputs that are overwritten.
+  struct Variant {
+    std::vector<bool> donated;
+    std::shared_ptr<ReplayPlan> plan;
+    std::unique_ptr<Variant> older;
+  };
 
-  explicit Recording(Device device);
-  bool adopt(Session& session, const std::vector<Tensor>& results, std::vector<std::uint32_t>& key);
-  void donate(const std::vector<bool>& spent);
-  bool plan(std::vector<std::uint32_t> key, std::span<const std::shared_ptr<Recording>> earlier);
-  std::vector<Tensor> run(std::span<Tensor> arguments, bool is_first, bool plan_is_new);
-  std::unique_ptr<Runner> take_runner();
-  void bind(Frame& frame, std::span<Tensor> arguments, Executor& executor) const;
-  std::vector<Tensor> take_results(Frame& frame, std::span<const Tensor> arguments) const;
+  Recording(Device device, std::int64_t id) : device_(device), id_(id) {}
+
+  // recording.cpp
+  std::string adopt(Session& session, Trace& trace, Caller& caller);
+  std::string adopt_graph(Session& session, std::span<const Tensor> results, Caller& caller);
+  void find_state();
+
+  // replay.cpp
+  std::vector<Tensor> run(Caller& caller, ReplayPlans& plans, bool is_first);
+  bool can_write_in_place(Caller& caller) const;
+  const Variant& variant_for(Caller& caller, bool in_place, ReplayPlans& plans, bool& plan_is_new);
+  Graph graph_of(const std::vector<bool>& donated) const;
+  void prepare(ReplayPlan::Runner& runner, bool is_first) const;
+  void bind(Frame& frame, const Variant& variant, Caller& caller, Executor& executor) const;
+  std::vector<Tensor> take_results(Frame& frame, Caller& caller) const;
+  void rescue_state(const Frame& frame, const Variant& variant, Caller& caller,
+                    std::span<Tensor> results) const;
 
   const Device device_;
   const std::int64_t id_;
   Graph graph_;
-  std::shared_ptr<Compiled> compiled_;
-  std::vector<Argument> arguments_;
-  std::vector<std::pair<OpId, Tensor>> closed_over_;
+  std::vector<std::uint32_t> key_;
+  Surroundings surroundings_;
+  std::vector<Input> inputs_;
+  std::vector<std::pair<OpId, Tensor>> fixed_inputs_;  ///< Data that the function made itself.
   std::vector<OpId> constants_;
   std::vector<OpId> outputs_;
   std::vector<Draw> draws_;
   std::vector<Result> results_;
+  std::vector<std::size_t> written_;  ///< The last results are the next versions of these inputs.
+  std::vector<OpId> state_lookups_;   ///< Those that the next versions of state depend on.
+
+  std::mutex mutex_;  ///< For adding a variant. None is ever removed.
+  std::unique_ptr<Variant> variants_;
+  std::atomic<const Variant*> newest_variant_ = nullptr;
 };
+
+/// Gives the caller's written inputs their next versions. A leaf stays one.
+void store_writes(Caller& caller, std::span<const std::size_t> written, std::span<Tensor> versions);
 
 }  // namespace tarry

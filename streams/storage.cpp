@@ -5,6 +5,7 @@
 #include "graph/fail.h"
 #include "streams/queue.h"
 #include "streams/record.h"
+#include "streams/recording.h"
 #include "streams/thread_state.h"
 
 namespace tarry {
@@ -65,6 +66,7 @@ const Storage& storage_of(const Tensor& tensor, const CallSite& site) {
     node->queue->flush({&node, 1}, FlushCause::Read);
   }
   if (node->error) throw Error(*node->error);
+  Recording::note_read_back(*node);
   return node->storage;
 }
 

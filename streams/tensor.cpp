@@ -43,7 +43,7 @@ void Handle::throw_undefined(const CallSite& site) {
   fail(site, ErrorKind::Value, "the tensor is undefined: it was default-constructed or moved from");
 }
 
-Tensor::Tensor(const Tensor& other) noexcept : node_(Handle::node(other)), tape_(other.tape_) {
+Tensor::Tensor(const Tensor& other) noexcept : node_(Handle::node(other)), tape_(Handle::tape(other)) {
   if (tape_ != nullptr) tape_->retain();
   if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
 }
@@ -53,7 +53,7 @@ void Tensor::note_read() const noexcept { Watch::note_read(*this); }
 void Tensor::drop() noexcept {
   if (watch_ != nullptr) watch_->end();
   if (node_ == nullptr) return;
-  if (tape_ != nullptr) tape_->release();
+  if (tape_ != nullptr) Handle::tape(*this)->release();
   if (node_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (node_->pending()) return node_->queue->discard(*node_);
   delete node_;

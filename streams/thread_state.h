@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "tarry/device.h"
@@ -8,6 +9,7 @@
 namespace tarry {
 
 class Queue;
+class ViewTracker;
 
 /// What each thread keeps to itself. It outlives the thread's other thread-local objects, and on the main
 /// thread the static ones too, since those may hold tensors.
@@ -27,6 +29,12 @@ struct ThreadState {
   Device default_device;
   std::uint32_t scope = 0;  ///< Of the innermost `NameScope`.
   std::vector<std::shared_ptr<Queue>> queues;
+  ViewTracker* view_tracker = nullptr;
+
+  /// A captured function's own code is running.
+  bool is_outside_replay = false;
+  /// Why the last one to run as a plain function did so.
+  std::shared_ptr<const std::string> latest_obstacle;
 
   struct SpareNode {
     SpareNode* next;

@@ -52,8 +52,9 @@ tarry_status tarry_captured_call(tarry_tensor** results, const tarry_captured* c
 
     std::vector<Tensor> found;
     try {
-      found =
-          captured->recordings->call([&](auto stand_ins) { return captured->record(stand_ins); }, given, {});
+      const std::uint64_t mode = grad_enabled() ? 1 : 0;
+      found = captured->recordings->call([&](auto stand_ins) { return captured->record(stand_ins); }, given,
+                                         {&mode, 1});
     } catch (...) {
       for (const auto& [handle, place] : state) handle->value = given[place];
       throw;

@@ -16,21 +16,34 @@ namespace nb = nanobind;
 
 namespace tarry::python {
 
+struct Alias;
+
 /// A `tarry.Tensor`. It is a plain CPython type, since nanobind's instances cost as much as recording an op.
 struct TensorObject {
   PyObject base;
-  Tensor handle;    ///< Always defined. A write rebinds it, and keeps its shape, dtype and device.
+  Tensor handle;    ///< A write rebinds it, and keeps its shape, dtype and device.
   PyObject* shape;  ///< The tuple, once it has been asked for.
   PyObject* weak_references;
+  Alias* alias = nullptr;   ///< See views.h.
+  bool has_handle = true;   ///< Unless it is a stale view, or a captured function is writing it in place.
+  bool is_element = false;  ///< It came of `x[i, j]`, which is a copy, as in NumPy.
 };
 
 extern PyTypeObject* tensor_type;
 
 inline bool is_tensor(PyObject* object) { return Py_IS_TYPE(object, tensor_type); }
 
+/// Brings a stale view up to date, or waits for a captured function. It may throw.
+void recover_handle(TensorObject& tensor);
+
 /// The present value of `object`, which must be a tensor. Pass a copy to the library: a call may give up the
 /// GIL, and another thread may then rebind this handle.
-inline const Tensor& handle_of(PyObject* object) { return reinterpret_cast<TensorObject*>(object)->handle; }
+inline const Tensor& handle_of(PyObject* object) {
+  auto& tensor = *reinterpret_cast<TensorObject*>(object);
+  if (!tensor.has_handle) [[unlikely]]
+    recover_handle(tensor);
+  return tensor.handle;
+}
 
 /// Gives a tensor its next version, of the same shape, dtype and device. Its base and their views see it too.
 void write_through(PyObject* object, Tensor version);

@@ -10,6 +10,7 @@
 #include "tarry/creation.h"
 #include "tarry/nn.h"
 #include "tarry/products.h"
+#include "views.h"
 
 namespace tarry::python {
 namespace {
@@ -50,11 +51,13 @@ Tensor apply(BinaryOp op, PyObject* a, PyObject* b, const CallSite& site) {
 [[gnu::noinline]] PyObject* call_in_place(BinaryOp op, PyObject* self, PyObject* other) noexcept {
   return guarded([&] {
     const CallSite site = here();
-    const Tensor result = apply(op, self, other, site);
-    if (!result.defined()) return Py_NewRef(Py_NotImplemented);
-    Tensor written = handle_of(self);
-    write_through(self, std::move(written.assign(result, site)));
-    return Py_NewRef(self);
+    bool is_operand = true;
+    modify(self, [&](Tensor& version) {
+      const Tensor result = apply(op, self, other, site);
+      is_operand = result.defined();
+      if (is_operand) version.assign(result, site);
+    });
+    return Py_NewRef(is_operand ? self : Py_NotImplemented);
   });
 }
 

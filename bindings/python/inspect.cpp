@@ -5,6 +5,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/vector.h>
 
+#include "capture_object.h"
 #include "casters.h"
 #include "nests.h"
 #include "tarry/compare.h"
@@ -25,8 +26,11 @@ Report explain_arguments(const nb::args& arguments, const Target& keyword) {
   for (std::size_t place = 0; place < subjects; ++place) {
     PyObject* const each = arguments[place].ptr();
     if (subjects == 1 && nb::isinstance<Stream>(each)) return explain(nb::cast<Stream>(arguments[0]), target);
+    if (const CaptureObject* const captured =
+            as_capture(PyMethod_Check(each) ? PyMethod_GET_FUNCTION(each) : each))
+      return explain(*captured->recordings);
     if (!is_tensor(each) && !PyList_Check(each) && !PyTuple_Check(each) && !PyDict_Check(each))
-      refuse_type(site, "a stream, or tensors, or lists, tuples or dicts of them", each);
+      refuse_type(site, "a stream, a captured function, or tensors, or lists, tuples or dicts of them", each);
     collect_tensors(each, tensors);
   }
   return subjects == 0 ? explain(target) : explain(tensors, target);

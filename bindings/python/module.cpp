@@ -11,6 +11,7 @@ void define_exports(nb::module_& module);
 void define_creation(nb::module_& module);
 void define_elementwise(nb::module_& module);
 void define_shaping(nb::module_& module);
+void define_view_functions(nb::module_& module);
 void define_indexing(nb::module_& module);
 void define_reductions(nb::module_& module);
 void define_random(nb::module_& module);
@@ -50,6 +51,7 @@ NB_MODULE(tarry, module) {
   define_creation(module);
   define_elementwise(module);
   define_shaping(module);
+  define_view_functions(module);
   define_indexing(module);
   define_reductions(module);
   define_random(module);

@@ -31,31 +31,35 @@ class Descent {
 
 /// Calls `leaf` for each leaf in order. Before a container's values, it calls `open(container, size)`, and
 /// before each of a dict's values `key`.
+template <bool (*kIsContainer)(PyObject*) = is_container>
 void walk(PyObject* nest, auto&& leaf, auto&& open, auto&& key) {
-  if (is_tensor(nest) || !is_container(nest)) return leaf(nest);
+  if (is_tensor(nest) || !kIsContainer(nest)) return leaf(nest);
   const Descent descent;
   const bool is_dict = PyDict_Check(nest);
   const nb::tuple items = items_of(nest);
   open(nest, items.size());
   for (const nb::handle item : items) {
     if (is_dict) key(item.ptr());
-    walk(is_dict ? checked(PyObject_GetItem(nest, item.ptr())).ptr() : item.ptr(), leaf, open, key);
+    walk<kIsContainer>(is_dict ? checked(PyObject_GetItem(nest, item.ptr())).ptr() : item.ptr(), leaf, open,
+                       key);
   }
 }
 
 /// A copy of `nest`, with `change(leaf)` for each leaf, in the order of `walk`.
+template <bool (*kIsContainer)(PyObject*) = is_container>
 nb::object map_leaves(PyObject* nest, auto&& change) {
-  if (!is_container(nest)) return change(nest);
+  if (!kIsContainer(nest)) return change(nest);
   const Descent descent;
   const nb::tuple items = items_of(nest);
   if (PyDict_Check(nest)) {
     nb::object copy = nb::handle(nest).attr("copy")();
-    for (const nb::handle key : items) copy[key] = map_leaves(nb::object(copy[key]).ptr(), change);
+    for (const nb::handle key : items)
+      copy[key] = map_leaves<kIsContainer>(nb::object(copy[key]).ptr(), change);
     return copy;
   }
   nb::object changed = checked(PyTuple_New(static_cast<Py_ssize_t>(items.size())));
   for (Py_ssize_t place = 0; const nb::handle item : items)
-    PyTuple_SET_ITEM(changed.ptr(), place++, map_leaves(item.ptr(), change).release().ptr());
+    PyTuple_SET_ITEM(changed.ptr(), place++, map_leaves<kIsContainer>(item.ptr(), change).release().ptr());
   if (PyList_Check(nest)) return checked(PySequence_List(changed.ptr()));
   const bool is_named = !PyTuple_CheckExact(nest) && nb::hasattr(nest, "_make");
   return is_named ? nb::handle(nest).attr("_make")(changed) : changed;

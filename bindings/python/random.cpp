@@ -31,7 +31,16 @@ void define_random(nb::module_& tarry) {
       "Random tensors. A value depends on the seed and the order of the calls, and not on when it is read.");
   nb::class_<Generator>(module, "Generator", "A source of random numbers, which any thread may draw from.")
       .def(nb::init<std::uint64_t>(), "seed"_a)
-      .def("seed", &Generator::seed, "seed"_a, "Starts again from the beginning of this seed's sequence.");
+      .def("seed", &Generator::seed, "seed"_a, "Starts again from the beginning of this seed's sequence.")
+      .def("__getstate__",
+           [](const Generator& self) {
+             const auto [key, counter] = self.reserve(0);
+             return nb::make_tuple(key, counter);
+           })
+      .def("__setstate__", [](Generator& self, const nb::tuple& position) {
+        new (&self) Generator(
+            Generator::Range{nb::cast<std::uint64_t>(position[0]), nb::cast<std::uint64_t>(position[1])});
+      });
   module.def("seed", random::seed, "seed"_a, "Seeds the generator that is used where none is given.");
 
   const auto shape = "shape"_a = nb::tuple();

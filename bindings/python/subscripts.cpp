@@ -1,11 +1,13 @@
 // `x[...]`, `x[...] = value`, and a tensor as the sequence of its rows.
 
+#include <algorithm>
 #include <array>
 
 #include "conversions.h"
 #include "slots.h"
 #include "tarry/creation.h"
 #include "tarry/indexing.h"
+#include "views.h"
 
 namespace tarry::python {
 namespace {
@@ -57,12 +59,23 @@ auto with_subscript(PyObject* indexed, PyObject* key, const CallSite& site, auto
   return use(Subscript(std::span<const Index>(indices), site));
 }
 
+/// As in NumPy, integers alone that leave no axis give a copy of the element. `x[i], x[j] = x[j], x[i]` needs
+/// that.
+nb::object view_or_element(PyObject* self, const Subscript& subscript, const CallSite& site) {
+  const ViewMaker maker(self);
+  Tensor found = slice(maker.value, subscript, site);
+  const auto is_ellipsis = [](const Index& index) { return std::holds_alternative<Ellipsis>(index); };
+  if (found.ndim() > 0 || std::ranges::any_of(subscript.indices(), is_ellipsis))
+    return maker.wrap(std::move(found));
+  return wrap_element(std::move(found));
+}
+
 PyObject* read(PyObject* self, PyObject* key) {
   return guarded([&] {
     const CallSite site = here();
-    return wrap(with_subscript(self, key, site, [&](const Subscript& subscript) {
-      return slice(Tensor(handle_of(self)), subscript, site);
-    }));
+    return with_subscript(self, key, site, [&](const Subscript& subscript) {
+      return view_or_element(self, subscript, site).release().ptr();
+    });
   });
 }
 
@@ -75,15 +88,39 @@ bool is_temporary(PyObject* object) {
 #endif
 }
 
+/// Writes only the elements that the subscript picks into the base, where a new version of `self` would write
+/// all of `self`.
+void write_part(PyObject* self, const Subscript& subscript, PyObject* given, const Operand& value,
+                const CallSite& site) {
+  require_writable(self, site);
+  const nb::object part = [&] {
+    const ViewMaker maker(self);
+    return maker.wrap(slice(maker.value, subscript, site));
+  }();
+  // `x[1:] += 1` writes through the view, and then assigns that view to its own place.
+  const bool is_own_value = is_tensor(given) && family_of(given) != nullptr &&
+                            family_of(given) == family_of(part.ptr()) &&
+                            *placement_of(given) == *placement_of(part.ptr()) &&
+                            value.tensor()->shape() == handle_of(part.ptr()).shape();
+  if (is_own_value) return;
+  Tensor version = empty_like(Tensor(handle_of(part.ptr())), {}, {}, site);
+  slice_assign(version, ellipsis, value, site);
+  write_through(part.ptr(), std::move(version));
+}
+
 int write(PyObject* self, PyObject* key, PyObject* value) {
   const auto body = [&] {
     const CallSite site = here().named("slice_assign");
     if (value == nullptr) refuse(PyExc_TypeError, site, "a tensor's elements cannot be deleted");
-    if (is_temporary(self)) {
-      refuse(
-          PyExc_ValueError, site,
-          "this write would be lost, since views do not alias and nothing holds the tensor that it changes; "
-          "write x[i, j] = v instead of x[i][j] = v");
+    if (reinterpret_cast<TensorObject*>(self)->is_element) {
+      refuse(PyExc_TypeError, site,
+             "this is a copy of one element, so a write to it would be lost; x[i, ...] is a view");
+    }
+    if (is_temporary(self) && family_of(self) == nullptr && handle_of(self).size() > 0) {
+      refuse(PyExc_ValueError, site,
+             "this write would be lost, since nothing holds the tensor that it changes; indexing by an array "
+             "gives "
+             "a copy, so write x[i, j] = v instead of x[i][j] = v");
     }
     const DType dtype = handle_of(self).dtype();
     TensorOrNumber written;
@@ -93,9 +130,10 @@ int write(PyObject* self, PyObject* key, PyObject* value) {
       refuse_type(site, "a tensor or a number", value);
     }
     with_subscript(self, key, site, [&](const Subscript& subscript) {
-      Tensor version = handle_of(self);
-      slice_assign(version, subscript, written.operand(), site);
-      write_through(self, std::move(version));
+      const auto is_array = [](const Index& index) { return std::holds_alternative<Tensor>(index); };
+      if (family_of(self) != nullptr && std::ranges::none_of(subscript.indices(), is_array))
+        return write_part(self, subscript, value, written.operand(), site);
+      modify(self, [&](Tensor& version) { slice_assign(version, subscript, written.operand(), site); });
     });
     return 0;
   };
@@ -112,7 +150,7 @@ Py_ssize_t length(PyObject* self) {
 }
 
 PyObject* row(PyObject* self, Py_ssize_t place) {
-  return guarded([&] { return wrap(slice(Tensor(handle_of(self)), std::int64_t{place}, here())); });
+  return guarded([&] { return view_or_element(self, std::int64_t{place}, here()).release().ptr(); });
 }
 
 /// As in NumPy: whether any element equals it.

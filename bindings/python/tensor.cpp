@@ -9,6 +9,7 @@
 #include "conversions.h"
 #include "slots.h"
 #include "tarry/shaping.h"
+#include "views.h"
 
 namespace tarry::python {
 
@@ -24,6 +25,7 @@ void deallocate(PyObject* self) {
   auto* const object = reinterpret_cast<TensorObject*>(self);
   if (object->weak_references != nullptr) PyObject_ClearWeakRefs(self);
   Py_XDECREF(object->shape);
+  if (object->alias != nullptr) leave_family(*object);
   object->handle.~Tensor();
   if (spare_count < spare_objects.size()) {
     spare_objects[spare_count++] = object;
@@ -34,19 +36,33 @@ void deallocate(PyObject* self) {
 }
 
 PyObject* shape(PyObject* self, void*) {
-  auto* const object = reinterpret_cast<TensorObject*>(self);
-  if (object->shape == nullptr) object->shape = to_python(object->handle.shape());
-  return Py_XNewRef(object->shape);
+  return guarded([&] {
+    auto* const object = reinterpret_cast<TensorObject*>(self);
+    const Shape& sizes = handle_of(self).shape();  // Even if it is known, since `capture` notes what is read.
+    if (object->shape == nullptr) object->shape = to_python(sizes);
+    return Py_XNewRef(object->shape);
+  });
 }
 
-PyObject* dtype(PyObject* self, void*) { return to_python(handle_of(self).dtype()); }
-PyObject* device(PyObject* self, void*) { return to_python(handle_of(self).device()); }
-PyObject* ndim(PyObject* self, void*) { return PyLong_FromLong(handle_of(self).ndim()); }
-PyObject* size(PyObject* self, void*) { return PyLong_FromLongLong(handle_of(self).size()); }
+PyObject* dtype(PyObject* self, void*) {
+  return guarded([&] { return to_python(handle_of(self).dtype()); });
+}
+PyObject* device(PyObject* self, void*) {
+  return guarded([&] { return to_python(handle_of(self).device()); });
+}
+PyObject* ndim(PyObject* self, void*) {
+  return guarded([&] { return PyLong_FromLong(handle_of(self).ndim()); });
+}
+PyObject* size(PyObject* self, void*) {
+  return guarded([&] { return PyLong_FromLongLong(handle_of(self).size()); });
+}
 
 template <Tensor (*kView)(const Tensor&, CallSite)>
 PyObject* view(PyObject* self, void*) {
-  return guarded([&] { return wrap(kView(Tensor(handle_of(self)), here())); });
+  return guarded([&] {
+    const ViewMaker maker(self);
+    return maker.wrap(kView(maker.value, here())).release().ptr();
+  });
 }
 
 PyObject* representation(PyObject* self) {
@@ -54,10 +70,6 @@ PyObject* representation(PyObject* self) {
 }
 
 }  // namespace
-
-void write_through(PyObject* object, Tensor version) {
-  reinterpret_cast<TensorObject*>(object)->handle = std::move(version);
-}
 
 PyObject* wrap(Tensor&& tensor) noexcept {
   void* const memory = spare_count > 0 ? spare_objects[--spare_count] : PyObject_Malloc(sizeof(TensorObject));
@@ -81,7 +93,7 @@ void define_tensor(nb::module_& module) {
       {"__weaklistoffset__", T_PYSSIZET, offsetof(TensorObject, weak_references), READONLY},
       {},
   };
-  static char doc[] = "A handle to an immutable array, which may not have been computed yet. See `asarray`.";
+  static char doc[] = "An array, which may not have been computed yet. See `asarray`.";
   Slots slots = {
       slot(Py_tp_dealloc, deallocate),
       slot(Py_tp_repr, representation),

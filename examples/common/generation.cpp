@@ -39,11 +39,11 @@ Tensor LanguageModel::read(const Tensor& tokens, KvCache& cache, std::int64_t wa
   if (end > cache.capacity) {
     throw std::length_error(fmt::format("{} tokens do not fit a context of {}", end, cache.capacity));
   }
-  if (cache.sides.empty()) throw std::logic_error("the cache was lost in a step that failed");
-  cache.length = end;
   if (tokens.size() != 1) {
     Pass pass{cache.sides, Slice{start, end}, end, {.causal = true}};
-    return forward(tokens, pass, wanted);
+    Tensor logits = forward(tokens, pass, wanted);
+    cache.length = end;
+    return logits;
   }
 
   // One recording serves a stretch of steps, which read at most an eighth more of the cache than they need.
@@ -52,6 +52,7 @@ Tensor LanguageModel::read(const Tensor& tokens, KvCache& cache, std::int64_t wa
   cache.sides = step_(tokens, tarry::asarray({start}), std::move(cache.sides), visible);
   Tensor logits = std::move(cache.sides.back());
   cache.sides.pop_back();
+  cache.length = end;
   return logits;
 }
 

@@ -237,7 +237,7 @@ typedef struct tarry_captured tarry_captured;
 TARRY_CALL tarry_capture(tarry_captured** out, tarry_function function, size_t results, size_t arguments,
                          void* user);
 /// A handle that is among both the results and the arguments is state, and is written in place. If the call
-/// fails, such a handle may be left with no value.
+/// fails, it keeps its value. Tensors that the function reaches through `user` are read at each call.
 TARRY_CALL tarry_captured_call(tarry_tensor** results, const tarry_captured* captured,
                                const tarry_in* arguments);
 TARRY_API void tarry_captured_free(tarry_captured* captured);

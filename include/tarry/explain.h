@@ -13,6 +13,10 @@
 
 namespace tarry {
 
+class Recordings;
+template <class Function>
+class Captured;
+
 namespace inspect {
 struct Analysis;
 class Lines;
@@ -43,7 +47,8 @@ class TARRY_API Report {
   using LineReader = std::function<std::string(const std::string& file, int line)>;
 
   /// For the library's own use.
-  explicit Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines = {});
+  explicit Report(std::vector<inspect::Analysis> graphs, std::shared_ptr<const inspect::Lines> lines = {},
+                  std::string preface = {});
 
   std::string text(const TextOptions& options = {}) const;
   /// `graphs`, `ops`, `kernels`, `boundaries` and `repeats`, one to a line, and the same for the same
@@ -64,6 +69,7 @@ class TARRY_API Report {
  private:
   std::shared_ptr<const std::vector<inspect::Analysis>> graphs_;
   std::shared_ptr<const inspect::Lines> lines_;  ///< Those that a trace came with.
+  std::string preface_;                          ///< What its text says first, of a captured function.
 };
 
 /// What `eval` would do for these tensors, without running or compiling anything. `target` is a device, or an
@@ -73,6 +79,13 @@ TARRY_API Report explain(std::span<const Tensor> tensors, std::string_view targe
 TARRY_API Report explain(const Stream& stream, std::string_view target = {});
 /// The same for every stream.
 TARRY_API Report explain(std::string_view target = {});
+
+/// Whether a captured function is replayed, and if not, why.
+TARRY_API Report explain(const Recordings& recordings);
+template <class Function>
+Report explain(const Captured<Function>& captured) {
+  return explain(captured.recordings());
+}
 
 /// `explain(a, b)`, or `explain(a, b, "cuda:sm_90")`.
 template <class... Rest>

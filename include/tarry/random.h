@@ -14,22 +14,29 @@ namespace tarry::random {
 /// A source of random numbers, which any thread may draw from. Copies share their state.
 class TARRY_API Generator {
  public:
+  struct Range {
+    std::uint64_t key;
+    std::uint64_t counter;
+  };
+
   explicit Generator(std::uint64_t seed);
-  /// The one that is used where none is given. It starts from a different seed in each process.
+  /// One that goes on from where another was: `Generator(other.reserve(0))`.
+  explicit Generator(Range position);
+  /// The one that is used where none is given. Until it is seeded, it differs in each process, forked ones
+  /// too.
   static const Generator& global();
 
   /// Starts again from the beginning of this seed's sequence.
   void seed(std::uint64_t seed) const;
 
-  struct Range {
-    std::uint64_t key;
-    std::uint64_t counter;
-  };
   /// Sets aside the next `count` numbers of the sequence.
   Range reserve(std::uint64_t count) const;
 
- private:
+  /// For the library's own use.
   struct State;
+  State& state() const { return *state_; }
+
+ private:
   std::shared_ptr<State> state_;
 };
 
@@ -56,7 +63,8 @@ TARRY_API Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape
 TARRY_API Tensor exponential(double rate, const Shape& shape, const Options& options = {},
                              CallSite site = CallSite());
 TARRY_API Tensor gumbel(const Shape& shape, const Options& options = {}, CallSite site = CallSite());
-/// An index along `axis`, drawn with the probabilities `softmax(logits, axis)`.
+/// An index along `axis`, drawn with the probabilities `softmax(logits, axis)`. Where those are NaN, as
+/// for a row that is all -inf, reading it is an error.
 TARRY_API Tensor categorical(const Tensor& logits, int axis = -1, const Options& options = {},
                              CallSite site = CallSite());
 

@@ -42,7 +42,9 @@ void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Rule, SumRu
 Tensor& Tensor::set_requires_grad(bool required, CallSite site) & {
   const Call call(site, "requires_grad", *this);
   if (required && !is_float(dtype())) reject(ErrorKind::Type, "only floats have gradients, not {}", dtype());
-  if (required != requires_grad()) Handle::set_tape(*this, required ? new Leaf : nullptr);
+  if (required == requires_grad()) return *this;
+  Handle::set_tape(*this, required ? new Leaf : nullptr);
+  if (required) Handle::make_parameter(*this);
   return *this;
 }
 

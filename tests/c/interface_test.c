@@ -193,6 +193,8 @@ static void test_capture(void) {
   EXPECT(recordings == 1 && copies_after == copies);
 
   FAILS(tarry_captured_call(&y, step, (tarry_in[]){y, x}), TARRY_ERROR_TYPE, "index_add");
+  OK(tarry_from_bytes(&z, (int32_t[]){0, 3}, 2 * sizeof(int32_t), TARRY_SHAPE(2), TARRY_INT32));
+  FAILS(tarry_captured_call(&y, step, (tarry_in[]){y, z}), TARRY_ERROR_INDEX, "index 3");
   GIVES(tarry_captured_call(&z, step, (tarry_in[]){y, picks}), 5, 5, 1);
   GIVES(tarry_share(&y, z), 7, 7, 1);
   tarry_captured_free(step);

@@ -74,5 +74,20 @@ TEST_CASE("a captured function draws what a plain one would") {
   for (const Values& each : expected) check_values(captured(x), each);
 }
 
+TEST_CASE("categorical draws do not depend on a shift of the logits") {
+  const random::Generator generator(1);
+  const Tensor drawn = random::categorical(full({4000, 4}, -1e7), -1, {.generator = generator});
+  check_values(bincount(drawn) / 4000.0, {0.25}, 0.03);
+}
+
+TEST_CASE("a categorical draw with no possible class is an error") {
+  constexpr float kInf = INFINITY;
+  for (const Tensor& logits : {full({4}, -kInf), asarray({0.0F, NAN}), asarray({0.0F, kInf})})
+    check_error([&] { eval(random::categorical(logits)); }, ErrorKind::Value, "all -inf");
+  check_values(random::categorical(asarray({-kInf, 0.0F, -kInf})), {1});
+  const Tensor logits = sample({3, 500});
+  CHECK(kernels_for(random::categorical(logits)) == 1);
+}
+
 }  // namespace
 }  // namespace tarry::testing

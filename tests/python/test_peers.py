@@ -1,4 +1,4 @@
-"""The sweep's operations against NumPy, and their gradients against PyTorch where it is installed."""
+"""The sweep's operations against NumPy, and their gradients against PyTorch."""
 
 import sys
 from pathlib import Path
@@ -43,7 +43,6 @@ def differentiable(case):
 
 @pytest.mark.parametrize("case", [*filter(differentiable, CASES)], ids=str)
 def test_gradients_are_pytorchs(case, names):
-    pytest.importorskip("torch")
     leaves = [name for name in dict.fromkeys(case.operands) if INPUTS[name].dtype.kind == "f"]
     gradients = {}
     for library in ("torch", "tarry"):

@@ -29,6 +29,25 @@ def test_threads_share_tensors_streams_and_captures():
         assert list(pool.map(work, range(200))) == [112 + 8 * number for number in range(200)]
 
 
+def test_forked_workers_draw_their_own_numbers_unless_seeded():
+    program = """
+    import os
+    def in_children():
+        for _ in range(2):
+            if os.fork() == 0:
+                print(tarry.random.randint(0, 2**62).item(), flush=True)
+                os._exit(0)
+            os.wait()
+    tarry.random.uniform().item()
+    in_children()
+    tarry.random.seed(1)
+    in_children()
+    """
+    first, second, *seeded = output_of(program)
+    assert first != second
+    assert seeded[0] == seeded[1]
+
+
 def test_evaluation_in_the_background():
     evaluation = tarry.eval_async([tarry.arange(3) + 1])
     assert evaluation.wait()[0].tolist() == [1, 2, 3]

@@ -127,18 +127,16 @@ def test_subscripts_are_numpys(subscript):
     np.testing.assert_array_equal(x, values)
 
 
-def test_a_write_changes_one_object():
+def test_a_write_changes_an_object_and_its_views():
     x = tarry.zeros((2, 2))
     same, earlier, row = x, x + 1, x[0]
     x += 2
     x[0, 1] = 7
     x[1] += 1
     row[0] = 9
-    assert same.tolist() == [[2, 7], [3, 3]]
+    assert same.tolist() == [[9, 7], [3, 3]]
     assert earlier.tolist() == [[1, 1], [1, 1]]
-    assert row.tolist() == [9, 0]
-    with pytest.raises(ValueError, match="would be lost"):
-        x[0][1] = 5
+    assert row.tolist() == [9, 7]
 
 
 def test_errors_name_the_line():

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <bit>
+#include <functional>
+#include <span>
+
+#include "kernels/routine.h"
+#include "runtime/executor.h"
+#include "streams/node.h"
+
+// A bad write loses nothing. Kernels check indices as they run, and by then a write in place has spent the
+// old version. So before a write, the host makes sure of the lookups that the new version depends on. It
+// bounds each index from the computed tensors that it comes of, which mostly takes no kernel:
+// `position + arange(4)` is between the least position and the greatest plus 3.
+
+namespace tarry {
+
+constexpr bool is_lookup(OpKind kind) { return kind == OpKind::Gather || kind == OpKind::Scatter; }
+
+/// Whether an op can fail by itself, for a reason other than lack of memory.
+inline bool can_fail(const Op& op) {
+  return is_lookup(op.kind) ||
+         (op.kind == OpKind::Call && std::bit_cast<const Routine*>(op.immediate)->can_fail());
+}
+
+/// Throws what reading `version` would. What it cannot bound, it computes, unless a function is being
+/// captured.
+void check_before_write(const Tensor& version);
+
+/// Whether these lookups of a graph surely succeed. Throws if one surely fails. `input` gives an input's
+/// computed tensor.
+bool lookups_hold(const Graph& graph, std::span<const OpId> lookups, Executor& executor,
+                  const std::function<const Node&(OpId)>& input);
+
+/// What a gather that is only there as a check keeps in its `immediate`, to say what its failure means.
+enum class Check : std::uint8_t { Index, ClassIsPossible };
+
+std::string out_of_range(const Fault& fault);
+/// The error for an op that had this problem.
+Error error_of(const Op& op, ErrorKind kind, std::string_view problem);
+
+}  // namespace tarry
