@@ -112,7 +112,7 @@ class TraceRecorder final : public Recorder {
 
 Profile Profile::load(const std::string& path) {
   const InputFile file({path, CallSite("", 0).named("trace")}, {});
-  return Profile(std::make_shared<Recorder>(decode_trace(as_text(file.bytes()), file)));
+  return Profile(std::make_shared<Recorder>(decode_trace(file.text(0, file.size()), file)));
 }
 
 void Profile::save_trace(const std::string& path) const {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include <sys/stat.h>
 
 #include "graph/fail.h"
 #include "tarry/io.h"
@@ -12,10 +16,6 @@
 namespace tarry {
 
 using Bytes = std::span<const std::byte>;
-
-inline std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 inline std::int64_t bytes_of(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
 
@@ -27,38 +27,71 @@ struct FileUse {
   std::string path;
   CallSite site;
 
+  Error error(std::string_view problem) const;
   template <class... Args>
   [[noreturn]] void fail(fmt::format_string<Args...> problem, Args&&... args) const {
-    tarry::fail(site, ErrorKind::File, "'{}': {}", path, fmt::format(problem, std::forward<Args>(args)...));
+    throw error(fmt::format(problem, std::forward<Args>(args)...));
   }
-  /// Fails with what `errno` says.
-  [[noreturn]] void fail_to(std::string_view action) const;
+  /// Throws a `SystemError`.
+  [[noreturn]] void fail_to(std::string_view action, int code = errno) const;
 };
 
-/// A file that is mapped into memory.
+/// An open file or folder, closed when this goes.
+struct Descriptor {
+  Descriptor(const std::string& path, int flags);
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  const int number;  ///< Negative if it could not be opened.
+};
+
+/// A file that is open for reading. It is read with system calls, so one that another program cuts short
+/// gives an error where a mapping would give SIGBUS. Only `LoadOptions::copy = false` maps it.
 class InputFile : public FileUse {
  public:
   InputFile(const FileUse& use, const LoadOptions& options);
 
-  Bytes bytes() const { return bytes_; }
+  std::uint64_t size() const { return status_.st_size; }
+  int descriptor() const { return file_.number; }
   const LoadOptions& options() const { return options_; }
+
+  void read(std::uint64_t offset, std::span<std::byte> to) const;
+  /// Up to `most` bytes: fewer where the file ends.
+  std::string text(std::uint64_t offset, std::uint64_t most) const;
+  /// Fails if it was written to since it was opened, for what was read may then be a mixture.
+  void check_unchanged() const;
+  /// True if its path now leads to another file.
+  bool is_replaced() const;
 
   /// The bytes that the tensor `name` takes. Fails if no tensor can have this shape.
   std::int64_t checked_size(std::string_view name, const Shape& shape, DType dtype) const;
-  /// A tensor that keeps a part of the file mapped, if the options and the part's alignment let it.
-  Tensor mapped_tensor(Bytes part, const Shape& shape, DType dtype) const;
-  Tensor copied_tensor(Bytes elements, const Shape& shape, DType dtype) const;
+  /// The tensor whose elements start at `offset`. It is mapped if the options and its alignment allow.
+  Tensor tensor_at(std::uint64_t offset, const Shape& shape, DType dtype) const;
+  /// A tensor on the options' device, whose elements `fill` writes.
+  Tensor filled_tensor(const Shape& shape, DType dtype,
+                       const std::function<void(std::span<std::byte>)>& fill) const;
+  /// Stands for a tensor that Tarry cannot hold. Whatever reads it fails with `problem`.
+  Tensor unsupported_tensor(const Shape& shape, std::string_view problem) const;
 
  private:
+  Descriptor file_;
   LoadOptions options_;
-  std::shared_ptr<void> mapping_;
-  Bytes bytes_;
+  struct stat status_{};
+  mutable std::shared_ptr<std::byte> mapping_;  ///< Made for the first tensor that wants it.
+};
+
+/// What a write to the path of a symbolic link replaces.
+enum class Links : std::uint8_t {
+  /// The link. Its target may be shared, as the snapshots of a Hugging Face cache share their blobs.
+  Replace,
+  Follow,
 };
 
 /// A file that is written under another name, and takes the place of its path only when it is committed.
 class OutputFile : public FileUse {
  public:
-  explicit OutputFile(const FileUse& use);
+  explicit OutputFile(const FileUse& use, Links links = Links::Replace);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -67,6 +100,9 @@ class OutputFile : public FileUse {
   const std::string& draft_path() const { return draft_; }
   void write(Bytes bytes) const;
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
+  /// After the last write: makes its time later than that of `other`, if there is such a file. A clock's tick
+  /// is longer than a small save.
+  void date_after(const std::string& other) const;
   void commit();
 
  private:
@@ -75,7 +111,7 @@ class OutputFile : public FileUse {
   int descriptor_ = -1;
 };
 
-/// Replaces the file whole, or not at all.
+/// Replaces the file whole, or not at all. Follows links.
 void save_text(const FileUse& use, std::string_view text);
 
 /// A tensor's elements in main memory, in row-major order.

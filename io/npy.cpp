@@ -15,7 +15,6 @@
 namespace tarry {
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr const char* kOnlyName = "arr_0";
 /// NumPy has no bfloat16.
 constexpr std::array<std::string_view, kDTypeCount> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
@@ -56,6 +55,14 @@ class Literal {
     return contents;
   }
 
+  /// Passes over a list, if one comes next. A header has at most one, so it ends at the last bracket.
+  bool skip_list() {
+    if (!take("[")) return false;
+    rest_.remove_prefix(std::min(rest_.rfind(']'), rest_.size()));
+    expect("]");
+    return true;
+  }
+
   bool flag() {
     if (take("True")) return true;
     expect("False");
@@ -84,18 +91,32 @@ class Literal {
   std::string_view rest_;
 };
 
-void read_type(const FileUse& file, std::string_view name, Literal& literal, NpyHeader& header) {
-  if (literal.take("[")) file.fail("{} is a structured array, which is not supported", quote(name));
+void read_type(Literal& literal, NpyHeader& header) {
+  if (literal.skip_list()) {
+    header.unsupported = "is a structured array, which is not supported";
+    return;
+  }
   const std::string_view type = literal.text();
   const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (code.starts_with('O'))
-    file.fail("{} holds pickled Python objects, which are never loaded", quote(name));
   const auto* const known = std::ranges::find(kTypeCodes, code);
-  if (code.empty() || known == kTypeCodes.end()) {
-    file.fail("{} has the unsupported dtype {}", quote(name), quote(type));
+  if (code.starts_with('O')) {
+    header.unsupported = "holds pickled Python objects, which are never loaded";
+  } else if (code.empty() || known == kTypeCodes.end()) {
+    header.unsupported = "has the unsupported dtype " + quote(type);
+  } else {
+    header.dtype = static_cast<DType>(known - kTypeCodes.begin());
+    header.big_endian = type.starts_with('>');
   }
-  header.dtype = static_cast<DType>(known - kTypeCodes.begin());
-  header.big_endian = type.starts_with('>');
+}
+
+void read_shape(Literal& literal, NpyHeader& header) {
+  std::vector<std::int64_t> sizes;
+  literal.each("(", ")", [&] { sizes.push_back(literal.integer()); });
+  if (sizes.size() > kMaxRank) {
+    header.unsupported = fmt::format("has {} dimensions, and the limit is {}", sizes.size(), kMaxRank);
+  } else {
+    header.shape = Shape(sizes);
+  }
 }
 
 void read_fields(const FileUse& file, std::string_view name, std::string_view text, NpyHeader& header) {
@@ -106,15 +127,11 @@ void read_fields(const FileUse& file, std::string_view name, std::string_view te
     literal.expect(":");
     if (!keys.insert(key).second) file.fail("the header of {} repeats the key {}", quote(name), quote(key));
     if (key == "descr") {
-      read_type(file, name, literal, header);
+      read_type(literal, header);
     } else if (key == "fortran_order") {
       header.fortran_order = literal.flag();
     } else if (key == "shape") {
-      literal.each("(", ")", [&] {
-        if (header.shape.rank() == kMaxRank)
-          file.fail("{} has more than {} dimensions", quote(name), kMaxRank);
-        header.shape.push_back(literal.integer());
-      });
+      read_shape(literal, header);
     } else {
       file.fail("the header of {} has the unknown key {}", quote(name), quote(key));
     }
@@ -129,30 +146,34 @@ Shape reversed(Shape shape) {
 
 }  // namespace
 
-NpyHeader NpyHeader::parse(const InputFile& file, std::string_view name, Bytes start, std::uint64_t size) {
-  const std::string_view text = as_text(start);
-  constexpr std::size_t kLengthAt = kMagic.size() + 2;
-  if (!text.starts_with(kMagic) || text.size() < kLengthAt + 4) {
+NpyHeader NpyHeader::parse(const InputFile& file, std::string_view name, std::string_view start,
+                           std::uint64_t size) {
+  constexpr std::size_t kLengthAt = kNpyMagic.size() + 2;
+  if (!start.starts_with(kNpyMagic) || start.size() < kLengthAt + 4) {
     file.fail("{} does not start as a NumPy array does", quote(name));
   }
-  const auto version = static_cast<int>(start[kMagic.size()]);
+  const auto version = static_cast<int>(start[kNpyMagic.size()]);
   if (version < 1 || version > 3) file.fail("{} is of .npy version {}, not 1, 2 or 3", quote(name), version);
   const std::size_t fields_at = kLengthAt + (version == 1 ? 2 : 4);
   std::uint32_t length = 0;
-  std::memcpy(&length, &text[kLengthAt], fields_at - kLengthAt);
+  std::memcpy(&length, &start[kLengthAt], fields_at - kLengthAt);
 
   NpyHeader header{.header_bytes = fields_at + length};
   if (header.header_bytes > kLongest) {
     file.fail("the header of {} claims {} bytes, and the limit is {}", quote(name), header.header_bytes,
               kLongest);
   }
-  if (header.header_bytes > text.size()) file.fail("{} is cut short inside its header", quote(name));
-  read_fields(file, name, text.substr(fields_at, length), header);
-  header.element_bytes = file.checked_size(name, header.shape, header.dtype);
-  if (header.element_bytes != size - header.header_bytes) {
+  if (header.header_bytes > start.size()) file.fail("{} is cut short inside its header", quote(name));
+  read_fields(file, name, start.substr(fields_at, length), header);
+  if (!header.unsupported.empty()) {
+    header.unsupported = fmt::format("{} {}", quote(name), header.unsupported);
+    return header;
+  }
+  const std::uint64_t wanted = file.checked_size(name, header.shape, header.dtype);
+  const std::uint64_t found = size - header.header_bytes;
+  if (wanted != found) {
     file.fail("{} is {}: {} {} takes {} bytes, and it has {}", quote(name),
-              header.element_bytes > size - header.header_bytes ? "cut short" : "too long", header.dtype,
-              header.shape, header.element_bytes, size - header.header_bytes);
+              wanted > found ? "cut short" : "too long", header.dtype, header.shape, wanted, found);
   }
   return header;
 }
@@ -169,34 +190,35 @@ std::string NpyHeader::text_for(const FileUse& use, std::string_view name, const
   std::string fields = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({})}}",
                                    size_of(tensor.dtype()) == 1 ? '|' : '<', code, sizes);
   constexpr std::size_t kAlignment = 64;
-  fields.append(-(kMagic.size() + 4 + fields.size() + 1) % kAlignment, ' ').push_back('\n');
+  fields.append(-(kNpyMagic.size() + 4 + fields.size() + 1) % kAlignment, ' ').push_back('\n');
   const char version_and_length[] = {1, 0, static_cast<char>(fields.size()),
                                      static_cast<char>(fields.size() >> 8)};
-  return std::string(kMagic).append(version_and_length, 4).append(fields);
+  return std::string(kNpyMagic).append(version_and_length, 4).append(fields);
 }
 
-Tensor NpyHeader::tensor(const InputFile& file, Bytes elements) const {
-  std::vector<std::byte> swapped;
-  if (big_endian) {
-    swapped.assign(elements.begin(), elements.end());
-    for (auto element = swapped.begin(); element != swapped.end(); element += size_of(dtype)) {
+Tensor NpyHeader::tensor(const InputFile& file, const std::function<void(std::span<std::byte>)>& read) const {
+  Tensor stored = file.filled_tensor(shape, dtype, [&](std::span<std::byte> elements) {
+    read(elements);
+    if (!big_endian) return;
+    for (auto element = elements.begin(); element != elements.end(); element += size_of(dtype)) {
       std::reverse(element, element + size_of(dtype));
     }
-    elements = swapped;
-  }
-  Tensor stored = file.copied_tensor(elements, shape, dtype);
+  });
   if (!fortran_order) return stored;
   return from_storage({storage_of(stored, file.site).buffer, 0, reversed(dense_strides(reversed(shape)))},
                       shape, dtype, stored.device(), file.site);
 }
 
-// The elements are copied, since NumPy overwrites a file in place, and a mapped tensor would change with it.
+// It is never mapped, since NumPy overwrites a file in place.
 void read_npy(const InputFile& file, Archive& archive) {
-  const NpyHeader header = NpyHeader::parse(file, kOnlyName, file.bytes(), file.bytes().size());
-  archive.tensors[kOnlyName] = header.tensor(file, file.bytes().subspan(header.header_bytes));
+  const NpyHeader header = NpyHeader::parse(file, kOnlyName, file.text(0, NpyHeader::kLongest), file.size());
+  if (!header.unsupported.empty()) file.fail("{}", header.unsupported);
+  archive.tensors[kOnlyName] =
+      header.tensor(file, [&](std::span<std::byte> elements) { file.read(header.header_bytes, elements); });
 }
 
-void write_npy(const FileUse& use, const NamedTensors& tensors, const SaveOptions& /*options*/) {
+void write_npy(const FileUse& use, const Archive& archive, const SaveOptions& /*options*/) {
+  const NamedTensors& tensors = archive.tensors;
   if (tensors.size() != 1) {
     fail(use.site, ErrorKind::Value, "a .npy file holds one tensor, not {}; use .npz", tensors.size());
   }

@@ -1,7 +1,6 @@
 // A safetensors file is the length of a JSON header, the header, and the tensors back to back.
 
 #include <algorithm>
-#include <cstring>
 
 #include "io/formats.h"
 #include "io/header_json.h"
@@ -19,37 +18,45 @@ struct Entry {
   Shape shape;
   std::int64_t begin;
   std::int64_t end;
+  std::string unsupported;  ///< Why Tarry cannot hold it, if it cannot.
 };
 
-Shape read_sizes(const FileUse& file, const std::string& name, const Json& entry, const char* key) {
+std::vector<std::int64_t> read_sizes(const FileUse& file, const std::string& name, const Json& entry,
+                                     const char* key) {
   const auto list = entry.find(key);
   if (list == entry.end() || !list->is_array() ||
       !std::all_of(list->begin(), list->end(), [](const Json& size) { return size.is_number_unsigned(); })) {
     file.fail("tensor {} has no list of whole numbers as its {}", quote(name), key);
   }
-  if (list->size() > kMaxRank) {
-    file.fail("tensor {} has {} numbers in its {}, and the limit is {}", quote(name), list->size(), key,
-              kMaxRank);
-  }
-  return Shape(list->get<std::vector<std::int64_t>>());
+  return list->get<std::vector<std::int64_t>>();
 }
 
-Entry read_entry(const InputFile& file, const std::string& name, const Json& entry) {
-  const auto type = entry.find("dtype");
-  if (type == entry.end() || !type->is_string()) file.fail("tensor {} has no dtype", quote(name));
+Entry read_entry(const InputFile& file, const std::string& name, const Json& json) {
+  const auto type = json.find("dtype");
+  if (type == json.end() || !type->is_string()) file.fail("tensor {} has no dtype", quote(name));
+  const std::vector<std::int64_t> sizes = read_sizes(file, name, json, "shape");
+  const std::vector<std::int64_t> range = read_sizes(file, name, json, "data_offsets");
+  if (range.size() != 2 || range[0] < 0 || range[1] < range[0]) {
+    file.fail("the data_offsets of tensor {} are not a start and an end", quote(name));
+  }
+  Entry entry{.name = name, .begin = range[0], .end = range[1]};
+  if (sizes.size() > kMaxRank) {
+    entry.unsupported = fmt::format("has {} dimensions, and the limit is {}", sizes.size(), kMaxRank);
+    return entry;
+  }
+  entry.shape = Shape(sizes);
   const auto* const known = std::ranges::find(kTypeNames, type->get<std::string>());
   if (known == kTypeNames.end()) {
-    file.fail("tensor {} has the unsupported dtype {}", quote(name), quote(type->get<std::string>()));
+    entry.unsupported = "has the unsupported dtype " + quote(type->get<std::string>());
+    return entry;
   }
-  const auto dtype = static_cast<DType>(known - kTypeNames.begin());
-  const Shape shape = read_sizes(file, name, entry, "shape");
-  const Shape range = read_sizes(file, name, entry, "data_offsets");
-  const std::int64_t bytes = file.checked_size(name, shape, dtype);
-  if (range.rank() != 2 || range[0] < 0 || range[1] < 0 || range[1] - range[0] != bytes) {
-    file.fail("tensor {} is {} {} and takes {} bytes, but its data_offsets are {}", quote(name), dtype, shape,
-              bytes, range);
+  entry.dtype = static_cast<DType>(known - kTypeNames.begin());
+  const std::int64_t bytes = file.checked_size(name, entry.shape, entry.dtype);
+  if (entry.end - entry.begin != bytes) {
+    file.fail("tensor {} is {} {} and takes {} bytes, but its data_offsets are [{}, {}]", quote(name),
+              entry.dtype, entry.shape, bytes, entry.begin, entry.end);
   }
-  return {name, dtype, shape, range[0], range[1]};
+  return entry;
 }
 
 void read_metadata(const FileUse& file, const Json& metadata, Archive& archive) {
@@ -64,16 +71,16 @@ void read_metadata(const FileUse& file, const Json& metadata, Archive& archive) 
 
 void read_safetensors(const InputFile& file, Archive& archive) {
   std::uint64_t length = 0;
-  if (file.bytes().size() < sizeof(length)) file.fail("{} bytes cannot hold a header", file.bytes().size());
-  std::memcpy(&length, file.bytes().data(), sizeof(length));
-  const Bytes rest = file.bytes().subspan(sizeof(length));
+  if (file.size() < sizeof(length)) file.fail("{} bytes cannot hold a header", file.size());
+  file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (length > kLongestHeader) {
     file.fail("the header claims {} bytes, and the limit is {}; is this a safetensors file?", length,
               kLongestHeader);
   }
-  if (length > rest.size()) file.fail("the file is cut short inside its header of {} bytes", length);
-  const Json header = parse_object(file, as_text(rest.first(length)));
-  const Bytes data = rest.subspan(length);
+  const std::uint64_t data_start = sizeof(length) + length;
+  if (data_start > file.size()) file.fail("the file is cut short inside its header of {} bytes", length);
+  const Json header = parse_object(file, file.text(sizeof(length), length));
+  const auto data_bytes = static_cast<std::int64_t>(file.size() - data_start);
 
   std::vector<Entry> entries;
   for (const auto& [name, entry] : header.items()) {
@@ -92,22 +99,26 @@ void read_safetensors(const InputFile& file, Archive& archive) {
     }
     end = entry.end;
   }
-  if (end != std::ssize(data)) {
+  if (end != data_bytes) {
     file.fail("the file is {}: its tensors take {} bytes, and it has {}",
-              end > std::ssize(data) ? "cut short" : "too long", end, data.size());
+              end > data_bytes ? "cut short" : "too long", end, data_bytes);
   }
-  for (const auto& [name, dtype, shape, begin, stop] : entries) {
-    archive.tensors[name] = file.mapped_tensor(data.subspan(begin, stop - begin), shape, dtype);
+  for (const Entry& entry : entries) {
+    archive.tensors[entry.name] =
+        entry.unsupported.empty()
+            ? file.tensor_at(data_start + entry.begin, entry.shape, entry.dtype)
+            : file.unsupported_tensor(entry.shape,
+                                      fmt::format("tensor {} {}", quote(entry.name), entry.unsupported));
   }
 }
 
-void write_safetensors(const FileUse& use, const NamedTensors& tensors, const SaveOptions& options) {
+void write_safetensors(const FileUse& use, const Archive& archive, const SaveOptions& /*options*/) {
   // With the widest elements first, after a padded header, every tensor is aligned and can be mapped.
-  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::vector<std::pair<std::string, Tensor>> ordered(archive.tensors.begin(), archive.tensors.end());
   std::ranges::stable_sort(ordered, {}, [](const auto& named) { return -size_of(named.second.dtype()); });
 
   Json header = Json::object();
-  if (!options.metadata.empty()) header[kMetadata] = options.metadata;
+  for (const auto& [key, text] : archive.metadata) header[kMetadata][key] = std::get<std::string>(text);
   std::int64_t end = 0;
   for (const auto& [name, tensor] : ordered) {
     if (name == kMetadata) fail(use.site, ErrorKind::Value, "no tensor can be named {}", kMetadata);
@@ -125,6 +136,7 @@ void write_safetensors(const FileUse& use, const NamedTensors& tensors, const Sa
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(text);
   for (const auto& [name, tensor] : ordered) file.write(HostElements(tensor, use.site).bytes());
+  file.date_after(use.path + std::string(kIndexSuffix));
   file.commit();
 }
 

@@ -1,19 +1,36 @@
 // A model in several safetensors files has a JSON index that says which holds what.
+//
+// A save overwrites no shard. It writes new ones, replaces the index, and then removes the old ones. So if a
+// load finds its index still in place after it has read the shards, they were all that index's own.
 
 #include <algorithm>
 #include <filesystem>
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "io/formats.h"
 #include "io/header_json.h"
+#include "io/part_name.h"
 
 namespace tarry {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// In an index's metadata: the digest of the single file, such as model.safetensors, that was there before
+/// it.
+constexpr const char* kSupersedes = "supersedes";
+
+Json parse_index(const InputFile& index) { return parse_object(index, index.text(0, kLongestHeader + 1)); }
+
 /// For each shard's file name, the tensors that the index expects there.
 std::map<std::string, std::vector<std::string>> read_weight_map(const InputFile& index) {
-  const Json json = parse_object(index, as_text(index.bytes()));
+  const Json json = parse_index(index);
   const auto map = json.find("weight_map");
   if (map == json.end() || !map->is_object()) index.fail("the index has no weight_map");
   std::map<std::string, std::vector<std::string>> shards;
@@ -28,15 +45,55 @@ std::map<std::string, std::vector<std::string>> read_weight_map(const InputFile&
   return shards;
 }
 
-std::vector<NamedTensors> split_into_shards(const NamedTensors& tensors, std::int64_t shard_bytes) {
-  std::vector<NamedTensors> shards;
+/// False, with `archive` as it was, if a save replaced the index meanwhile.
+bool try_read_shards(const InputFile& index, Archive& archive) {
+  Archive whole{.path = archive.path};
+  try {
+    for (const auto& [name, tensors] : read_weight_map(index)) {
+      Archive shard{.path = fs::path(index.path).replace_filename(name)};
+      const InputFile file({shard.path, index.site}, index.options());
+      read_safetensors(file, shard);
+      file.check_unchanged();
+      for (const std::string& tensor : tensors) whole.tensors[tensor] = shard.at(tensor, index.site);
+      whole.metadata.merge(shard.metadata);
+    }
+  } catch (const Error&) {
+    if (index.is_replaced()) return false;
+    throw;
+  }
+  if (index.is_replaced()) return false;
+  archive = std::move(whole);
+  return true;
+}
+
+std::string digest_of(const InputFile& file) {
+  constexpr std::uint64_t kPiece = 4 << 20;
+  std::uint64_t digest = 0;
+  for (std::uint64_t offset = 0; offset < file.size(); offset += kPiece) {
+    const std::string piece = file.text(offset, kPiece);
+    digest = XXH3_64bits_withSeed(piece.data(), piece.size(), digest);
+  }
+  return fmt::format("{:016x}", digest);
+}
+
+/// Nothing if there is no such file that could be loaded.
+std::optional<std::string> digest_if_present(const FileUse& use) {
+  try {
+    return digest_of(InputFile(use, {}));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<Archive> split_into_shards(const Archive& archive, std::int64_t shard_bytes) {
+  std::vector<Archive> shards;
   std::int64_t filled = 0;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : archive.tensors) {
     if (shards.empty() || filled + bytes_of(tensor) > shard_bytes) {
-      shards.emplace_back();
+      shards.push_back({.metadata = archive.metadata});
       filled = 0;
     }
-    shards.back().emplace(name, tensor);
+    shards.back().tensors.emplace(name, tensor);
     filled += bytes_of(tensor);
   }
   return shards;
@@ -45,11 +102,10 @@ std::vector<NamedTensors> split_into_shards(const NamedTensors& tensors, std::in
 /// The usual names, or where files have those already, the same with a number after the stem.
 std::vector<fs::path> unused_shard_paths(const std::string& stem, std::size_t count) {
   for (int attempt = 1;; ++attempt) {
-    const std::string prefix = attempt == 1 ? stem : fmt::format("{}-v{}", stem, attempt);
+    PartName part{attempt == 1 ? stem : fmt::format("{}-v{}", stem, attempt), 1, count,
+                  std::string(kSafetensorsExtension)};
     std::vector<fs::path> paths;
-    while (paths.size() < count) {
-      paths.emplace_back(fmt::format("{}-{:05}-of-{:05}.safetensors", prefix, paths.size() + 1, count));
-    }
+    for (; part.number <= count; ++part.number) paths.emplace_back(part.path());
     std::error_code ignored;
     if (std::ranges::none_of(paths, [&](const fs::path& path) { return fs::exists(path, ignored); }))
       return paths;
@@ -60,7 +116,7 @@ std::vector<fs::path> unused_shard_paths(const std::string& stem, std::size_t co
 std::vector<fs::path> present_shards(const FileUse& use, const fs::path& stem) {
   std::vector<fs::path> paths;
   try {
-    for (const auto& [shard, names] : read_weight_map(InputFile(use, {}))) {
+    for (const std::string& shard : shards_of(InputFile(use, {}))) {
       if (shard.starts_with(stem.filename().string() + "-")) paths.push_back(stem.parent_path() / shard);
     }
   } catch (const Error&) {
@@ -69,22 +125,63 @@ std::vector<fs::path> present_shards(const FileUse& use, const fs::path& stem) {
   return paths;
 }
 
+/// Makes saves to one index take turns. Two at once would choose the same names, and mix their shards.
+class SaveLock {
+ public:
+  explicit SaveLock(const FileUse& index)
+      : path_(
+            fs::path(index.path).replace_filename("." + fs::path(index.path).filename().string() + ".lock")) {
+    // Each holder removes the file, so a lock on one that is gone is worth nothing.
+    for (struct stat status{}; status.st_nlink == 0;) {
+      file_.emplace(path_, O_RDWR | O_CREAT | O_NOFOLLOW);
+      if (file_->number < 0) index.fail_to("create a file in its folder");
+      if (flock(file_->number, LOCK_EX) != 0 && errno == EINTR) continue;
+      if (fstat(file_->number, &status) != 0 && errno != ESTALE) index.fail_to("lock it");
+    }
+  }
+  ~SaveLock() {
+    unlink(path_.c_str());
+    flock(file_->number, LOCK_UN);  // Closing is not enough, since a forked child shares the lock.
+  }
+
+ private:
+  std::string path_;
+  std::optional<Descriptor> file_;
+};
+
 }  // namespace
 
-void read_shards(const InputFile& index, Archive& archive) {
-  for (const auto& [name, tensors] : read_weight_map(index)) {
-    Archive shard{.path = fs::path(index.path).replace_filename(name)};
-    read_safetensors(InputFile({shard.path, index.site}, index.options()), shard);
-    for (const std::string& tensor : tensors) archive.tensors[tensor] = shard.at(tensor, index.site);
-    archive.metadata.merge(shard.metadata);
-  }
+std::set<std::string> shards_of(const InputFile& index) {
+  std::set<std::string> shards;
+  for (const auto& [shard, tensors] : read_weight_map(index)) shards.insert(shard);
+  return shards;
 }
 
-// No shard is overwritten, and the index is replaced last, so a reader sees the old model or the new one.
-void write_shards(const FileUse& use, const NamedTensors& tensors, const SaveOptions& options) {
+bool supersedes(const InputFile& index, const InputFile& single) {
+  const Json json = parse_index(index);
+  const auto metadata = json.find("metadata");
+  return metadata != json.end() && metadata->contains(kSupersedes) &&
+         (*metadata)[kSupersedes] == digest_of(single);
+}
+
+void read_shards(const InputFile& index, Archive& archive) {
+  if (try_read_shards(index, archive)) return;
+  constexpr int kMostRetries = 1000;
+  for (int retry = 0; retry < kMostRetries; ++retry) {
+    if (try_read_shards(InputFile(index, index.options()), archive)) return;
+  }
+  index.fail("it was saved again during each of {} tries to read it", kMostRetries);
+}
+
+void write_shards(const FileUse& use, const Archive& archive, const SaveOptions& options) {
   if (options.shard_bytes < 1) fail(use.site, ErrorKind::Value, "shard_bytes is {}", options.shard_bytes);
+  if (archive.tensors.empty() && !archive.metadata.empty()) {
+    fail(use.site, ErrorKind::Value, "with no tensors there is no shard to hold the metadata");
+  }
   const std::string stem = use.path.substr(0, use.path.size() - kShardIndexExtension.size());
-  const std::vector<NamedTensors> shards = split_into_shards(tensors, options.shard_bytes);
+  const std::string single = stem + std::string(kSafetensorsExtension);
+  const std::vector<Archive> shards = split_into_shards(archive, options.shard_bytes);
+  const SaveLock lock(use);
   const std::vector<fs::path> old_paths = present_shards(use, stem);
   const std::vector<fs::path> paths = unused_shard_paths(stem, shards.size());
   const auto remove = [](const std::vector<fs::path>& files) {
@@ -98,12 +195,15 @@ void write_shards(const FileUse& use, const NamedTensors& tensors, const SaveOpt
     std::int64_t total = 0;
     for (std::size_t shard = 0; shard < shards.size(); ++shard) {
       write_safetensors({paths[shard], use.site}, shards[shard], options);
-      for (const auto& [name, tensor] : shards[shard]) {
+      for (const auto& [name, tensor] : shards[shard].tensors) {
         weight_map[name] = paths[shard].filename().string();
         total += bytes_of(tensor);
       }
     }
-    index.write(to_text(use, {{"metadata", {{"total_size", total}}}, {"weight_map", weight_map}}, 2) + "\n");
+    Json metadata = {{"total_size", total}};
+    if (const auto digest = digest_if_present({single, use.site})) metadata[kSupersedes] = *digest;
+    index.write(to_text(use, {{"metadata", metadata}, {"weight_map", weight_map}}, 2) + "\n");
+    index.date_after(single);
     index.commit();
   } catch (...) {
     remove(paths);

@@ -118,7 +118,7 @@ const std::map<std::string, Operation>& operations() {
       NAMED("asarray", from_bytes(host, shape, dtype)) NAMED("read", read(a))
       NAMED("item", full({}, a[{1, 1}].item(), dtype))
       NAMED("save npy", (save(npy, {{"arr_0", a}}), a)) NAMED("load npy", load(npy, {.copy = true}).at("arr_0"))
-      NAMED("save safetensors", (save(weights, {{"x", a}}), a)) NAMED("load safetensors", load(weights).at("x"))
+      NAMED("save safetensors", (save(weights, {{"x", a}}), a)) NAMED("load safetensors", load(weights, {.copy = false}).at("x"))
   };
   // clang-format on
   return table;

@@ -316,4 +316,4 @@ add(
     "safetensors.save_file({'x': x.contiguous()}, weights)",
     compared=False,
 )
-add("load safetensors", ANY, "xp.load(weights)['x']", None, "safetensors.load_file(weights)['x']")
+add("load safetensors", ANY, "xp.load(weights, copy=False)['x']", None, "safetensors.load_file(weights)['x']")

@@ -110,6 +110,10 @@ tarry_status tarry_load(tarry_archive** out, const char* path) {
   return produce(out, [&] { return load(required(path), {}, kNoSite); });
 }
 
+tarry_status tarry_load_mapped(tarry_archive** out, const char* path) {
+  return produce(out, [&] { return load(required(path), {.copy = false}, kNoSite); });
+}
+
 void tarry_archive_free(tarry_archive* archive) { delete archive; }
 
 const char* tarry_archive_name(const tarry_archive* archive, size_t index) {
@@ -118,9 +122,8 @@ const char* tarry_archive_name(const tarry_archive* archive, size_t index) {
 
 tarry_status tarry_archive_tensor(tarry_out out, const tarry_archive* archive, const char* name) {
   return produce(out, [&]() -> tarry_tensor {
-    const auto& blocks = required(archive)->archive.quantized;
-    if (blocks.contains(required(name))) return {blocks.at(name)};
-    return {archive->archive.at(name, kNoSite)};
+    return std::visit([](const auto& weight) { return tarry_tensor{weight}; },
+                      required(archive)->archive[required(name)]);
   });
 }
 
@@ -142,12 +145,21 @@ tarry_status tarry_archive_text(const char** out, const tarry_archive* archive, 
   });
 }
 
+tarry_status tarry_archive_save(const char* path, const tarry_archive* archive) {
+  return guarded([&] { save(required(path), required(archive)->archive, {}, kNoSite); });
+}
+
 tarry_status tarry_save(const char* path, const char* const* names, const tarry_in* list, size_t count) {
   return guarded([&] {
-    NamedTensors named;
-    for (const Tensor& each : tensors(list, count)) {
-      const char* const name = required(required(names)[named.size()]);
-      if (!named.emplace(name, each).second) refuse(fmt::format("the name '{}' is given twice", name));
+    Archive named;
+    for (size_t place = 0; place < count; ++place) {
+      const char* const name = required(required(names)[place]);
+      if (named.contains(name)) refuse(fmt::format("the name '{}' is given twice", name));
+      if (const QuantizedTensor* const blocks = quantized(required(list)[place])) {
+        named.quantized.emplace(name, *blocks);
+      } else {
+        named.tensors[name] = tensor(list[place]);
+      }
     }
     save(required(path), named, {}, kNoSite);
   });

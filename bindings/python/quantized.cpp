@@ -34,12 +34,26 @@ void define_linear(nb::module_& layers, const char* doc) {
 
 void define_quantized(nb::module_& module) {
   nb::class_<QuantizedTensor>(module, "QuantizedTensor",
-                              "Floats in blocks of 32, as in GGUF files. Ops decode them as they read them.")
+                              "Floats in blocks of 32, as in GGUF files. Ops decode them as they read them.",
+                              nb::is_weak_referenceable())
+      .def(
+          "__init__",
+          [](QuantizedTensor* self, const Tensor& bytes, std::string_view format) {
+            new (self)
+                QuantizedTensor(with_format("QuantizedTensor", QuantizedTensor::from_blocks)(bytes, format));
+          },
+          "bytes"_a, "format"_a, "As `from_blocks`.")
       .def_static("from_blocks", with_format("from_blocks", QuantizedTensor::from_blocks), "bytes"_a,
                   "format"_a, "From the uint8 blocks of 'Q8_0' or 'Q4_0', along the last axis.")
       .def("to_blocks", [](const QuantizedTensor& self) { return self.to_blocks(here()); })
       .def_prop_ro("format", [](const QuantizedTensor& self) { return to_string(self.format()); })
       .def_prop_ro("shape", &QuantizedTensor::shape, "Of the values.")
+      .def("__reduce__",
+           [](const QuantizedTensor& self) {
+             return nb::make_tuple(
+                 nb::type<QuantizedTensor>(),
+                 nb::make_tuple(self.to_blocks(here().named("pickle")), to_string(self.format())));
+           })
       .def("__repr__", [](const QuantizedTensor& self) {
         return fmt::format("QuantizedTensor(shape={}, format={})", self.shape(), to_string(self.format()));
       });

@@ -202,6 +202,8 @@ TARRY_CALL tarry_categorical(tarry_out out, tarry_in logits, int axis, const tar
 
 typedef struct tarry_archive tarry_archive;
 TARRY_CALL tarry_load(tarry_archive** out, const char* path);
+/// Borrows the file's own pages, as `LoadOptions::copy = false` does.
+TARRY_CALL tarry_load_mapped(tarry_archive** out, const char* path);
 /// Its tensors outlive it, and its strings do not.
 TARRY_API void tarry_archive_free(tarry_archive* archive);
 /// NULL past the last tensor.
@@ -209,6 +211,8 @@ TARRY_API const char* tarry_archive_name(const tarry_archive* archive, size_t in
 TARRY_CALL tarry_archive_tensor(tarry_out out, const tarry_archive* archive, const char* name);
 TARRY_CALL tarry_archive_number(double* out, const tarry_archive* archive, const char* key);
 TARRY_CALL tarry_archive_text(const char** out, const tarry_archive* archive, const char* key);
+/// Every tensor, and the metadata.
+TARRY_CALL tarry_archive_save(const char* path, const tarry_archive* archive);
 TARRY_CALL tarry_save(const char* path, const char* const* names, const tarry_in* tensors, size_t count);
 
 // Streams

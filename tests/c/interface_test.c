@@ -134,6 +134,22 @@ static void test_memory_and_files(void) {
   remove("from_c.safetensors");
 }
 
+static void test_quantised_files(void) {
+  tarry_archive* archive = NULL;
+  OK(tarry_full(&y, TARRY_SHAPE(1, 32), -8, TARRY_FLOAT32));
+  OK(tarry_quantize(&z, y, TARRY_Q4_0));
+  OK(tarry_save("from_c.gguf", (const char*[]){"plain", "blocks"}, (tarry_in[]){y, z}, 2));
+  OK(tarry_load_mapped(&archive, "from_c.gguf"));
+  FAILS(tarry_archive_save("from_c.safetensors", archive), TARRY_ERROR_TYPE, "\"blocks\" is quantised");
+  OK(tarry_archive_save("from_c.gguf", archive));
+  OK(tarry_load(&archive, "from_c.gguf"));
+  OK(tarry_archive_tensor(&y, archive, "plain"));
+  OK(tarry_archive_tensor(&z, archive, "blocks"));
+  GIVES(tarry_linear(&y, y, z, NULL), 2048);
+  tarry_archive_free(archive);
+  remove("from_c.gguf");
+}
+
 static const char* first_element(const tarry_memory* result, const tarry_memory* operands, size_t count,
                                  void* cuda_stream, void* user) {
   if (count != 1 || cuda_stream != NULL) return "it takes one operand";
@@ -208,6 +224,7 @@ int main(void) {
   test_other_ops();
   test_errors();
   test_memory_and_files();
+  test_quantised_files();
   test_control();
   test_capture();
 

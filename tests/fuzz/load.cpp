@@ -1,4 +1,4 @@
-// Gives `load` damaged files. It must read each or throw a file error. An input's last byte picks the format.
+// Gives `load` damaged files. It must read each or throw a file error. An input's last byte picks the name.
 
 #include <array>
 #include <fstream>
@@ -13,31 +13,24 @@ constexpr std::array kExtensions{".safetensors", ".safetensors.index.json", ".np
 
 std::string path_for(std::size_t format) { return std::string("fuzzed") + kExtensions[format]; }
 
-/// Tarry writes no GGUF. This one has a list of words, and one Q8_0 block.
-std::string gguf_seed() {
-  std::string file = "GGUF";
-  const auto put = [&](auto... numbers) {
-    (file.append(reinterpret_cast<const char*>(&numbers), sizeof(numbers)), ...);
-  };
-  put(3, 1L, 1L, /*key*/ 1L, 'k', /*array of strings*/ 9, 8, 1L, 1L, 'v');
-  put(/*name*/ 1L, 't', /*rank*/ 2, 32L, 1L, /*type*/ 8, /*offset*/ 0L);
-  file.resize(128 + 34);
-  return file;
+/// What only GGUF can hold.
+void add_blocks_and_arrays(tarry::Archive& archive) {
+  archive.quantized.emplace("q", quantize(tarry::ones({1, 32}), tarry::BlockFormat::Q8_0));
+  archive.metadata = {{"words", std::vector<std::string>{"a", "b"}},
+                      {"nested", std::vector<tarry::InnerArray>{{std::vector<double>{0.5}}}},
+                      {"split.count", 1}};
 }
 
 }  // namespace
 
 /// Puts a good file of each format into the folder "corpus".
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
-  const tarry::NamedTensors tensors{{"arr_0", tarry::from_vector<float>({1, 2, 3, 4, 5, 6}, {2, 3})}};
+  tarry::Archive archive{.tensors = {{"arr_0", tarry::from_vector<float>({1, 2, 3, 4, 5, 6}, {2, 3})}}};
   for (std::size_t format = 0; format < kExtensions.size(); ++format) {
+    if (path_for(format).ends_with(".gguf")) add_blocks_and_arrays(archive);
+    tarry::save(path_for(format), archive);
     std::ofstream seed("corpus/seed" + std::to_string(format));
-    if (format + 1 < kExtensions.size()) {
-      tarry::save(path_for(format), tensors);
-      seed << std::ifstream(path_for(format)).rdbuf();
-    } else {
-      seed << gguf_seed();
-    }
+    seed << std::ifstream(path_for(format)).rdbuf();
     seed.put(static_cast<char>(format));
   }
   return 0;

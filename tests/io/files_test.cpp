@@ -72,25 +72,26 @@ TEST_CASE("what is saved loads again, for every dtype and layout") {
 
 TEST_CASE("a file may hold no tensors") {
   const TemporaryFolder folder;
-  const std::string path = folder.path() + GENERATE("/a.safetensors", "/a.safetensors.index.json", "/a.npz");
+  const std::string path =
+      folder.path() + GENERATE("/a.safetensors", "/a.safetensors.index.json", "/a.npz", "/a.gguf");
   save(path, {});
   CHECK(load(path).tensors.empty());
 }
 
-TEST_CASE("safetensors are mapped, and outlive their archive and their file", "[cpu]") {
+TEST_CASE("safetensors can be mapped, and outlive their archive and their file", "[cpu]") {
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/model.safetensors";
   save(path, {{"odd", asarray({1, 2, 3}, DType::Int8)}, {"w", full({1000}, 2.0)}},
        {.metadata = {{"by", "us"}}});
   CHECK(std::get<std::string>(load(path).metadata.at("by")) == "us");
-  CHECK(stats_during([&] { load(path, {.copy = true}); }).allocations == 2);
+  CHECK(stats_during([&] { load(path); }).allocations == 2);
 
   Tensor weight;
-  CHECK(stats_during([&] { weight = load(folder.path()).at("w"); }).allocations == 0);
+  CHECK(stats_during([&] { weight = load(folder.path(), {.copy = false}).at("w"); }).allocations == 0);
   save(path, {{"w", weight + 1}});
   check_values(weight, {2});
 
-  weight = load(path).at("w");
+  weight = load(path, {.copy = false}).at("w");
   slice_assign(weight, 0, 9);
   check_values(weight[Slice{0, 2}], {9, 3});
   check_values(load(path).at("w"), {3});
@@ -134,7 +135,7 @@ TEST_CASE("a damaged file is refused with its cause") {
     return npy(fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}}}", type, shape), "1234");
   };
   const std::vector<std::array<std::string, 3>> cases = {
-      {".bin", "1", "must end in one of"},
+      {".bin", "1", "not a safetensors, NumPy or GGUF file"},
       {".safetensors", "", "is empty"},
       {".safetensors", "123", "cannot hold a header"},
       {".safetensors", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
@@ -145,9 +146,8 @@ TEST_CASE("a damaged file is refused with its cause") {
       {".safetensors", safetensors(std::string(1 << 20, '['), ""), "nested"},
       {".safetensors", safetensors("{\"w\": 1}", ""), "no dtype"},
       {".safetensors", safetensors(R"({"__metadata__": {"a": 1}})", ""), "not text"},
-      {".safetensors", one("F8_E4M3", "[4]", "[0, 4]"), "F8_E4M3"},
+      {".safetensors", one("F8_E4M3", "[4]", "[4, 0]"), "not a start and an end"},
       {".safetensors", one("F32", "[-1]", "[0, 4]"), "whole numbers"},
-      {".safetensors", one("F32", "[1,1,1,1,1,1,1,1,1]", "[0, 4]"), "the limit is 8"},
       {".safetensors", one("F32", "[0, 4294967296, 4294967296]", "[0, 0]"), "impossible shape"},
       {".safetensors", one("F32", "[2]", "[0, 4]"), "takes 8 bytes"},
       {".safetensors", one("F32", "[2]", "[0, 8]"), "cut short"},
@@ -172,7 +172,7 @@ TEST_CASE("a damaged file is refused with its cause") {
       {".gguf", gguf(8, 32, /*version=*/1), "version 1"},
       {".gguf", gguf(8, 32, /*version=*/3 << 24), "big-endian"},
       {".gguf", "GGUF\3\0\0\0"s + std::string(16, '\x7f'), "the header claims"},
-      {".gguf", gguf(12, 256), "ggml type 12"},
+      {".gguf", gguf(/*Q4_K*/ 12, 256), "cut short"},
       {".gguf", gguf(8, 31), "not whole blocks"},
       {".gguf", gguf(8, 64), "cut short"},
       {".gguf", gguf(0, -1), "impossible shape"},
@@ -183,7 +183,6 @@ TEST_CASE("a damaged file is refused with its cause") {
     check_error([&] { load(path); }, ErrorKind::File, cause);
   }
   check_error([&] { load(folder.path() + "/missing.npy"); }, ErrorKind::File, "No such file");
-  check_error([&] { load(folder.path()); }, ErrorKind::File, "neither model.safetensors");
 }
 
 TEST_CASE("no cut and no changed byte does worse than a file error") {
@@ -208,7 +207,8 @@ TEST_CASE("no cut and no changed byte does worse than a file error") {
 
 TEST_CASE("a save that fails leaves the old file and nothing else", "[cpu]") {
   const TemporaryFolder folder;
-  const std::string path = folder.path() + GENERATE("/a.safetensors", "/a.safetensors.index.json", "/a.npz");
+  const std::string path =
+      folder.path() + GENERATE("/a.safetensors", "/a.safetensors.index.json", "/a.npz", "/a.gguf");
   save(path, {{"w", asarray({1, 2})}});
   const std::int64_t files = file_count(folder);
 
@@ -225,7 +225,7 @@ TEST_CASE("a save that fails leaves the old file and nothing else", "[cpu]") {
   CHECK(file_count(folder) == files);
 }
 
-TEST_CASE("saving again replaces the shards, follows a link and keeps the permissions") {
+TEST_CASE("saving again replaces the shards, and keeps the permissions") {
   const TemporaryFolder folder;
   const std::string index = folder.path() + "/model.safetensors.index.json";
   for (const int round : {1, 2, 3}) {
@@ -237,8 +237,7 @@ TEST_CASE("saving again replaces the shards, follows a link and keeps the permis
   const std::string real = folder.write("real.npy", "old");
   const fs::perms unusual = fs::perms::owner_read | fs::perms::owner_write | fs::perms::others_read;
   fs::permissions(real, unusual);
-  fs::create_symlink(real, folder.path() + "/link.npy");
-  save(folder.path() + "/link.npy", {{"x", asarray(5)}});
+  save(real, {{"x", asarray(5)}});
   check_values(load(real).at("arr_0"), {5});
   CHECK(fs::status(real).permissions() == unusual);
 }
@@ -254,7 +253,8 @@ TEST_CASE("what a format cannot hold is refused") {
   check_error([&] { save(stem + ".safetensors", {{"__metadata__", x}}); }, ErrorKind::Value, "__metadata__");
   check_error([&] { save(stem + ".safetensors", {{"\xff", x}}); }, ErrorKind::Value, "UTF-8");
   check_error([&] { save(stem + ".safetensors", {{"a", Tensor()}}); }, ErrorKind::Value, "undefined");
-  check_error([&] { save(stem + ".gguf", {{"a", x}}); }, ErrorKind::Value, "only read");
+  check_error([&] { save(stem + ".gguf", {{"a", x > 0}}); }, ErrorKind::Type, "GGUF lacks");
+  check_error([&] { save(stem + ".bin", {{"a", x}}); }, ErrorKind::File, "must end in one of");
   check_error([&] { save(stem + "/b.npy", {{"a", x}}); }, ErrorKind::File, "No such file");
   CHECK(file_count(folder) == 0);
 }
