@@ -4,9 +4,6 @@
 // that lock. The GIL is released between the two. So no thread waits for a stream with the GIL held, none
 // waits for the GIL with a stream's lock held, and a call that only records never touches the GIL.
 
-#include <cerrno>
-#include <cstring>
-
 #include <cxxabi.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -14,6 +11,7 @@
 #include "bindings.h"
 #include "interrupts.h"
 #include "tarry/control.h"
+#include "tarry/io.h"
 
 namespace tarry::python {
 namespace {
@@ -42,25 +40,25 @@ void end_wait(void* thread) noexcept {
 }
 
 PyObject* exception_type(const Error& error) {
-  const auto reports = [&](int code) { return std::strstr(error.what(), std::strerror(code)) != nullptr; };
   switch (error.kind()) {
     case ErrorKind::Value: return PyExc_ValueError;
     case ErrorKind::Type: return PyExc_TypeError;
     case ErrorKind::Index: return PyExc_IndexError;
     case ErrorKind::Memory: return PyExc_MemoryError;
-    case ErrorKind::File:
-      return reports(ENOENT)   ? PyExc_FileNotFoundError
-             : reports(EACCES) ? PyExc_PermissionError
-                               : PyExc_OSError;
+    case ErrorKind::File: return PyExc_OSError;
     default: return PyExc_RuntimeError;
   }
 }
 
 /// A message may quote a damaged file, and so need not be UTF-8.
-void set_error(PyObject* type, std::string_view message) noexcept {
+void set_error(PyObject* type, std::string_view message, int system_code = 0) noexcept {
   const nb::object text = nb::steal(
       PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
-  if (text.is_valid()) PyErr_SetObject(type, text.ptr());
+  if (!text.is_valid()) return;
+  // Given an errno, OSError makes the subclass that stands for it, such as FileNotFoundError.
+  const nb::object value =
+      system_code == 0 ? text : nb::steal(PyObject_CallFunction(type, "iO", system_code, text.ptr()));
+  if (value.is_valid()) PyErr_SetObject(system_code == 0 ? type : value.type().ptr(), value.ptr());
 }
 
 }  // namespace
@@ -88,6 +86,8 @@ void set_python_error() noexcept {
     throw;
   } catch (nb::python_error& error) {
     error.restore();
+  } catch (const SystemError& error) {
+    set_error(PyExc_OSError, error.what(), error.code().value());
   } catch (const Error& error) {
     // If Ctrl-C was the cause, KeyboardInterrupt is the error to see.
     if (PyErr_CheckSignals() == 0) set_error(exception_type(error), error.what());
