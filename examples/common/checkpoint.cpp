@@ -9,13 +9,19 @@
 namespace examples {
 namespace {
 
-Checkpoint::Settings read_config(const std::string& path) {
+nlohmann::json read_json(const std::string& path) {
   std::ifstream file(path);
-  const auto config = nlohmann::json::parse(file, nullptr, /*allow_exceptions=*/false);
-  if (!config.is_object()) {
-    throw std::runtime_error(
-        fmt::format("'{}' {}", path, file.is_open() ? "is not a JSON object" : "cannot be opened"));
+  if (!file.is_open()) throw std::runtime_error(fmt::format("'{}' cannot be opened", path));
+  try {
+    return nlohmann::json::parse(file);
+  } catch (const nlohmann::json::exception& error) {
+    throw std::runtime_error(fmt::format("'{}': {}", path, error.what()));
   }
+}
+
+Checkpoint::Settings read_config(const std::string& path) {
+  const nlohmann::json config = read_json(path);
+  if (!config.is_object()) throw std::runtime_error(fmt::format("'{}' is not a JSON object", path));
   Checkpoint::Settings settings;
   const nlohmann::json flat = config.flatten();
   for (const auto& [pointer, value] : flat.items()) {
@@ -24,6 +30,12 @@ Checkpoint::Settings read_config(const std::string& path) {
     if (value.is_string()) settings[pointer.substr(1)] = value.get<std::string>();
   }
   return settings;
+}
+
+std::optional<double> as_number(const tarry::MetadataValue& value) {
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -56,13 +68,25 @@ Checkpoint::Checkpoint(const CheckpointOptions& options, Settings small)
   settings_ = is_gguf() ? archive_->metadata : read_config(folder + "config.json");
 }
 
-double Checkpoint::number(const std::string& name, std::optional<double> otherwise) const {
+const tarry::MetadataValue* Checkpoint::setting(const std::string& name) const {
+  read_settings_.insert(name);
   const auto found = settings_.find(name);
-  if (found == settings_.end() && otherwise) return *otherwise;
-  if (found == settings_.end()) fail(fmt::format("the setting {} is missing", name));
-  if (const auto* whole = std::get_if<std::int64_t>(&found->second)) return static_cast<double>(*whole);
-  if (const auto* real = std::get_if<double>(&found->second)) return *real;
-  fail(fmt::format("the setting {} is not a number", name));
+  return found != settings_.end() ? &found->second : nullptr;
+}
+
+template <class T>
+T Checkpoint::setting_as(const std::string& name, const T& otherwise, std::string_view kind) const {
+  const tarry::MetadataValue* const value = setting(name);
+  if (value == nullptr) return otherwise;
+  if (!std::holds_alternative<T>(*value)) fail(fmt::format("the setting {} is not {}", name, kind));
+  return std::get<T>(*value);
+}
+
+double Checkpoint::number(const std::string& name, std::optional<double> otherwise) const {
+  const tarry::MetadataValue* const value = setting(name);
+  const std::optional<double> number = value != nullptr ? as_number(*value) : otherwise;
+  if (!number) fail(fmt::format("the setting {} is {}", name, value != nullptr ? "not a number" : "missing"));
+  return *number;
 }
 
 std::int64_t Checkpoint::size(const std::string& name, std::optional<double> otherwise) const {
@@ -71,10 +95,26 @@ std::int64_t Checkpoint::size(const std::string& name, std::optional<double> oth
   fail(fmt::format("the setting {} is {}, which is no size", name, value));
 }
 
+bool Checkpoint::flag(const std::string& name, bool otherwise) const {
+  return setting_as(name, otherwise, "true or false");
+}
+
+std::string Checkpoint::text(const std::string& name, const std::string& otherwise) const {
+  return setting_as(name, otherwise, "text");
+}
+
 void Checkpoint::require(const std::string& name, const tarry::MetadataValue& supported) const {
-  if (has_setting(name) && settings_.at(name) != supported) {
-    fail(fmt::format("this example does not support the model's {}", name));
-  }
+  const tarry::MetadataValue* const value = setting(name);
+  if (value == nullptr || *value == supported) return;
+  if (as_number(supported) && as_number(*value) == as_number(supported)) return;
+  fail(fmt::format("this example does not support the model's {}", name));
+}
+
+std::int64_t Checkpoint::rows(const std::string& name) const {
+  const auto shape_of = [](const auto& weight) -> Shape { return weight.shape(); };
+  const Shape shape = std::visit(shape_of, archive_.value()[name]);
+  if (shape.rank() == 0) fail(fmt::format("{} has no rows", name));
+  return shape[0];
 }
 
 Tensor Checkpoint::floats(const std::string& name, const Shape& shape) const {
@@ -84,6 +124,7 @@ Tensor Checkpoint::floats(const std::string& name, const Shape& shape) const {
 }
 
 Matrix Checkpoint::matrix(const std::string& name, const Shape& shape) const {
+  read_weights_.insert(name);
   if (archive_ && archive_->quantized.contains(name)) {
     check_shape(name, archive_->quantized.at(name).shape(), shape);
     return archive_->quantized.at(name);
@@ -101,7 +142,27 @@ Tensor Checkpoint::plain_matrix(const std::string& name, const Shape& shape) con
   return weight;
 }
 
+void Checkpoint::refuse_unread_settings(const std::string& prefix,
+                                        const std::set<std::string>& harmless) const {
+  for (const auto& [name, value] : settings_) {
+    if (name.starts_with(prefix) && !read_settings_.contains(name) &&
+        !harmless.contains(name.substr(prefix.size())))
+      fail(fmt::format("this example does not support the model's {}", name));
+  }
+}
+
+void Checkpoint::refuse_unread_weights(std::string_view harmless) const {
+  if (!archive_) return;
+  const auto check = [&](const std::string& name) {
+    if (!read_weights_.contains(name) && !name.ends_with(harmless))
+      fail(fmt::format("this example has no use for the model's tensor {}", name));
+  };
+  for (const auto& [name, tensor] : archive_->tensors) check(name);
+  for (const auto& [name, blocks] : archive_->quantized) check(name);
+}
+
 Tensor Checkpoint::stored(const std::string& name, const Shape& shape) const {
+  read_weights_.insert(name);
   if (archive_) {
     check_shape(name, archive_->at(name).shape(), shape);
     return archive_->at(name);

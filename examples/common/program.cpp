@@ -41,7 +41,8 @@ int run_program(int argc, char** argv, Task task, const std::function<void(const
   app.add_option("--device", device, "cpu, cuda or cuda:N");
   app.add_option("--weights", weights, "Converts the matrices")
       ->transform(CLI::IsMember(kDTypes, CLI::ignore_case) | CLI::IsMember(kFormats, CLI::ignore_case));
-  app.add_flag("--copy", arguments.checkpoint.copy, "Reads the weights into memory, and does not map them");
+  app.add_flag("--copy,!--no-copy", arguments.checkpoint.copy,
+               "Reads the weights into memory, or maps their file");
   app.add_option("--repeat", arguments.repeats, "Runs this many more times, and gives their median time")
       ->check(CLI::NonNegativeNumber);
   app.add_flag("--profile", arguments.profile, "Runs once more, and prints each kernel's time");

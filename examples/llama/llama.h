@@ -12,6 +12,12 @@ class Llama final : public LanguageModel {
   /// does.
   explicit Llama(const CheckpointOptions& options, bool int8_activations = false);
 
+  /// A matrix, and its bias if the model has one.
+  struct Projection {
+    Matrix weight;
+    Tensor bias{};
+  };
+
   std::int64_t context() const override { return context_; }
   KvCache make_cache(std::int64_t capacity) const override {
     return {std::ssize(blocks_), key_heads_, capacity, features_};
@@ -22,9 +28,9 @@ class Llama final : public LanguageModel {
 
   struct Block {
     Tensor norm1;
-    Matrix qkv, mix;
+    Projection qkv, mix;
     Tensor norm2;
-    Matrix gate, up, down;
+    Projection gate, up, down;
   };
 
   std::int64_t context_;
@@ -35,7 +41,8 @@ class Llama final : public LanguageModel {
   bool int8_activations_;
   /// `[position, 2, features / 2]`. The sines have the signs that a rotation gives them.
   Tensor cosines_, sines_;
-  Matrix words_, output_;
+  Matrix words_;
+  Projection output_;
   Tensor norm_;
   std::vector<Block> blocks_;
 };
