@@ -102,10 +102,6 @@ std::pair<std::int64_t, std::int64_t> reach_of(const Shape& shape, const Placeme
   return ends;
 }
 
-bool is_row_major(const Shape& shape, const Placement& placement) {
-  return is_dense(shape, placement.strides);
-}
-
 bool repeats_elements(const Shape& shape, const Placement& placement) {
   std::int64_t reached = 0;
   for (const std::int64_t dim : by_stride(shape, placement)) {

@@ -5,16 +5,16 @@
 namespace tarry {
 
 ViewTracker::ViewTracker(const Tensor& source, const Placement* placement)
-    : slot_(this_thread().view_tracker),
-      outer_(std::exchange(slot_, this)),
-      source_{Handle::node(source),
-              placement != nullptr ? *placement : Placement{dense_strides(source.shape())}} {}
+    : slot_(this_thread().view_tracker), outer_(std::exchange(slot_, this)), source_(Handle::node(source)) {
+  placement != nullptr ? void(source_placement_ = *placement)
+                       : source_placement_.set_row_major(source_->shape);
+}
 
 ViewTracker::~ViewTracker() { slot_ = outer_; }
 
 const Placement* ViewTracker::find(const Node* node) const {
-  if (node == latest_.node) return &latest_.placement;
-  if (node == source_.node) return &source_.placement;
+  if (node == latest_) return &latest_placement_;
+  if (node == source_) return &source_placement_;
   // The pieces of a split are asked for in order, so the search goes on from the last one found.
   for (std::size_t tried = 0; tried < earlier_.size(); ++tried) {
     if (earlier_[last_found_].node == node) return &earlier_[last_found_].placement;
@@ -26,18 +26,30 @@ const Placement* ViewTracker::find(const Node* node) const {
 const Placement* ViewTracker::placement_of(const Tensor& view) const { return find(Handle::node(view)); }
 
 void ViewTracker::follow(const Node& recorded) {
+  if (latest_ != nullptr) earlier_.push_back({std::exchange(latest_, nullptr), latest_placement_});
   const Placement* const from = is_view(recorded.kind) ? find(recorded.operands[0]) : nullptr;
-  const std::optional<Layout> layout =
-      from != nullptr ? layout_of_view(recorded, from->strides) : std::nullopt;
-  if (layout) {
-    const std::int64_t offset = from->offset + layout->offset;
-    if (latest_.node != nullptr) earlier_.push_back(latest_);
-    latest_ = {&recorded, {layout->strides, offset}};
-    return;
+  const auto place = [&](const Layout& layout) {
+    // One by one: a wide copy of what was just written would wait for those writes.
+    latest_placement_.strides = recorded.shape;
+    for (int dim = 0; dim < recorded.shape.rank(); ++dim)
+      latest_placement_.strides[dim] = layout.strides[dim];
+    latest_placement_.offset = from->offset + layout.offset;
+    latest_ = &recorded;
+  };
+  if (from != nullptr && recorded.kind == OpKind::View)
+    return place(view_layout(from->strides, *recorded.map, recorded.shape.rank()));
+  if (from != nullptr && is_row_major(recorded.operands[0]->shape, *from)) {
+    latest_placement_.set_row_major(recorded.shape);
+    latest_placement_.offset = from->offset;
+    latest_ = &recorded;
+  } else if (const auto layout =
+                 from != nullptr ? reshape_layout(recorded.operands[0]->shape, from->strides, recorded.shape)
+                                 : std::nullopt) {
+    place(*layout);
+  } else {
+    // It may have the address of a view that has died.
+    for (Seen& seen : earlier_) seen.node = seen.node == &recorded ? nullptr : seen.node;
   }
-  // It may have the address of a view that has died.
-  if (latest_.node == &recorded) latest_.node = nullptr;
-  for (Seen& seen : earlier_) seen.node = seen.node == &recorded ? nullptr : seen.node;
 }
 
 bool is_same_version(const Tensor& a, const Tensor& b) {

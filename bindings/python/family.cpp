@@ -12,7 +12,7 @@ template <class Object>
 class Recycler {
  public:
   static Object* make(auto&&... members) {
-    return new (count > 0 ? spare[--count] : ::operator new(sizeof(Object))) Object{members...};
+    return new (count > 0 ? spare[--count] : ::operator new(sizeof(Object))) Object(members...);
   }
   static void destroy(Object* object) noexcept {
     object->~Object();
@@ -38,14 +38,6 @@ void unlink(Alias& member) noexcept {
   if (member.next != nullptr) member.next->previous = member.previous;
 }
 
-Placement row_major(const Shape& shape) {
-  Placement placement{shape};
-  std::int64_t stride = 1;
-  for (int dim = shape.rank(); dim-- > 0;)
-    placement.strides[dim] = std::exchange(stride, stride * shape[dim]);
-  return placement;
-}
-
 }  // namespace
 
 std::unordered_map<const void*, Family*>& gradient_families() {
@@ -55,8 +47,7 @@ std::unordered_map<const void*, Family*>& gradient_families() {
 
 Family& Family::of(TensorObject& tensor) {
   if (Family* const family = family_in(tensor)) return *family;
-  if (tensor.alias == nullptr)
-    tensor.alias = Recycler<Alias>::make(&tensor, row_major(tensor.handle.shape()));
+  if (tensor.alias == nullptr) tensor.alias = Recycler<Alias>::make(&tensor);
   Family* const family = Recycler<Family>::make(tensor.alias);
   family->add(*tensor.alias);
   return *family;
@@ -104,7 +95,7 @@ void Family::make_current(Alias& member, Tensor handle) noexcept {
 }
 
 void Family::dissolve_if_done() noexcept {
-  const bool is_gradient = leaf_identity(leaf) != nullptr;
+  const bool is_gradient = leaf.requires_grad();
   if (members > 1 || stale != nullptr || (members == 1 && is_gradient)) return;
   if (is_gradient) gradient_families().erase(leaf_identity(leaf));
   if (Alias* const last = current) {
@@ -165,7 +156,7 @@ nb::object gradient_of(const Tensor& leaf) {
   nb::object wrapped = checked(wrap(Tensor(gradient)));
   TensorObject& tensor = object_of(wrapped.ptr());
   if (const auto known = gradient_families().find(leaf_identity(leaf)); known != gradient_families().end()) {
-    tensor.alias = Recycler<Alias>::make(&tensor, row_major(gradient.shape()));
+    tensor.alias = Recycler<Alias>::make(&tensor);
     known->second->add(*tensor.alias);
   } else if (gradient.size() > 0) {
     Family& family = Family::of(tensor);

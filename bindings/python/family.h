@@ -14,23 +14,29 @@ struct Family;
 
 /// A tensor's place in a base. It stays when the others have gone, if it is not row-major.
 struct Alias {
+  /// Constructors, since GCC clears an aggregate of this size with an instruction that takes 10 ns.
+  explicit Alias(TensorObject* tensor) : tensor(tensor) { placement.set_row_major(tensor->handle.shape()); }
+  Alias(TensorObject* tensor, const Placement& placement) : tensor(tensor), placement(placement) {}
+
   TensorObject* tensor;
   Placement placement;
   Family* family = nullptr;
   Alias* previous = nullptr;
   Alias* next = nullptr;
-  bool tracks_gradients = true;        ///< Unless it was made inside `no_grad`.
-  std::optional<Shape> stale_shape{};  ///< Set while the tensor is stale, and so has no handle.
+  bool tracks_gradients = true;      ///< Unless it was made inside `no_grad`.
+  std::optional<Shape> stale_shape;  ///< Set while the tensor is stale, and so has no handle.
 };
 
 struct Family {
+  explicit Family(Alias* origin) : origin(origin) {}
+
   /// Until the first write, the tensor that the first view was made of stands for the base.
-  Alias* origin = nullptr;
-  Tensor base{};
+  Alias* origin;
+  Tensor base;
   /// Set while `base` is only the part of the base that lies here, as when the origin was a view itself.
-  std::optional<Placement> part{};
+  std::optional<Placement> part;
   /// If the base is a leaf's `grad`, that leaf.
-  Tensor leaf{};
+  Tensor leaf;
 
   Alias* current = nullptr;
   Alias* stale = nullptr;

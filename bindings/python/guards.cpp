@@ -39,12 +39,12 @@ bool has_contents(PyObject* array, PyObject* bytes) {
 }
 
 /// A load can fail only by the number of its parts.
-bool load(const Guards::Step& step, PyObject* subject, Registers& registers) {
+[[gnu::always_inline]] inline bool load(const Guards::Step& step, PyObject* subject, Registers& registers) {
   const std::size_t before = registers.size();
   switch (step.action) {
     case Action::LoadFixed: registers.push_back(nb::borrow(step.operand)); return true;
     case Action::LoadEntry:
-      registers.push_back(nb::borrow(PyDict_GetItem(subject, step.operand)));
+      registers.push_back(nb::borrow(PyDict_GetItemWithError(subject, step.operand)));
       return true;
     case Action::LoadAttributes:
       registers.push_back(checked(PyObject_GenericGetDict(subject, nullptr)));

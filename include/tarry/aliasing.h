@@ -17,6 +17,14 @@ struct Placement {
   Shape strides;
   std::int64_t offset = 0;
 
+  /// Makes it that of a base itself.
+  void set_row_major(const Shape& shape) {
+    strides = shape;
+    offset = 0;
+    std::int64_t stride = 1;
+    for (int dim = shape.rank(); dim-- > 0;) strides[dim] = std::exchange(stride, stride * shape[dim]);
+  }
+
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
@@ -43,8 +51,11 @@ class TARRY_API ViewTracker {
 
   ViewTracker*& slot_;
   ViewTracker* outer_;
-  Seen source_;
-  Seen latest_{};
+  // Most calls make one view, and so allocate nothing.
+  const Node* source_;
+  const Node* latest_ = nullptr;
+  Placement source_placement_;
+  Placement latest_placement_;
   std::vector<Seen> earlier_;
   mutable std::size_t last_found_ = 0;
 };
@@ -52,7 +63,13 @@ class TARRY_API ViewTracker {
 /// The first and the last element of the base that a view reaches.
 TARRY_API std::pair<std::int64_t, std::int64_t> reach_of(const Shape& shape, const Placement& placement);
 /// Whether a view has its base's elements in their order, with no gaps.
-TARRY_API bool is_row_major(const Shape& shape, const Placement& placement);
+inline bool is_row_major(const Shape& shape, const Placement& placement) {
+  std::int64_t stride = 1;
+  for (int dim = shape.rank(); dim-- > 0; stride *= shape[dim]) {
+    if (shape[dim] != 1 && placement.strides[dim] != stride) return false;
+  }
+  return true;
+}
 /// Whether a view may hold an element twice, as a broadcast or overlapping windows do.
 TARRY_API bool repeats_elements(const Shape& shape, const Placement& placement);
 /// False if two views of one base surely share no element.
