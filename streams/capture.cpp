@@ -54,7 +54,7 @@ struct Entry {
   bool serves(Caller& caller) const {
     caller.note = note;
     caller.outside.clear();
-    return caller.recognises() && recording->surroundings().gather(caller.outside);
+    return caller.recognises() && recording->surroundings().gather(caller);
   }
 };
 

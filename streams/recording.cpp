@@ -44,10 +44,10 @@ struct Recording::Session {
   }
 
   /// A stand-in is pending, so that reading one is an error too.
-  void stand_in_for(const Tensor& argument) {
+  void stand_in_for(const Tensor& argument, bool is_needed) {
     const Node& given = *Handle::node(argument);
     Tensor& stand_in = stand_ins.emplace_back(Handle::share(Handle::node(argument)));
-    if (given.device != queue->device() || !given.storage.buffer) return;
+    if (!is_needed || given.device != queue->device() || !given.storage.buffer) return;
     auto* const node =
         new Node({.dtype = given.dtype, .shape = given.shape, .site = given.site}, given.device);
     node->storage = given.storage;
@@ -95,7 +95,7 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
     Session session(device);
     attempt.recording.reset(new Recording(device, session.id));
     session.stand_ins.reserve(caller.arguments.size());
-    for (const Tensor& argument : caller.arguments) session.stand_in_for(argument);
+    for (const Tensor& argument : caller.arguments) session.stand_in_for(argument, caller.needs_stand_ins());
     Watch::Reads& reads = session.reads.emplace(*session.queue);
     Trace trace = caller.trace(session.stand_ins);
     reads.stop();
@@ -119,10 +119,8 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
 
 /// Gives an obstacle, or nothing. Either way the written versions end up last among the trace's results.
 std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
-  caller.outside.clear();
-  for (const Tensor* const handle : trace.outside) caller.outside.push_back(*handle);
   // Before the results move, since they are known by their addresses.
-  std::string obstacle = surroundings_.adopt(*session.reads, trace, session.stand_ins, caller.outside);
+  std::string obstacle = surroundings_.adopt(*session.reads, trace, session.stand_ins, caller);
   session.reads.reset();
   for (auto& [input, version] : trace.writes) {
     written_.push_back(input);

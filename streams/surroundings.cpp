@@ -43,14 +43,17 @@ void Watch::Reads::note(const Tensor& handle) noexcept {
 }
 
 std::string Surroundings::adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> stand_ins,
-                                std::vector<Tensor>& values) {
+                                Caller& caller) {
+  std::vector<Tensor>& values = caller.outside;
+  for (std::size_t place = stand_ins.size(); place < trace.inputs.size(); ++place)
+    values.push_back(*trace.inputs[place]);
   if (!reads.is_complete) return "memory ran out while it was recorded";
-  const std::unordered_set<const Tensor*> callers(trace.outside.begin(), trace.outside.end());
-  followed_.resize(trace.outside.size());
+  const std::unordered_set<const Tensor*> callers(trace.inputs.begin(), trace.inputs.end());
+  followed_.resize(values.size());
   for (auto& [watch, value, tape] : reads.handles) {
     const Tensor* const handle = watch->handle();
     if (handle == nullptr || callers.contains(handle) || is_among(handle, stand_ins) ||
-        is_among(handle, trace.results))
+        is_among(handle, caller.arguments) || is_among(handle, trace.results))
       continue;
     if (Handle::node(*handle) != Handle::node(value) || Handle::tape(*handle) != tape)
       return "it writes a tensor outside itself";
@@ -59,16 +62,17 @@ std::string Surroundings::adopt(Watch::Reads& reads, const Trace& trace, std::sp
   }
 
   std::unordered_map<const Node*, std::size_t> first_places;
-  for (std::size_t place = 0; place < values.size(); ++place) {
-    Followed& followed = followed_[place];
-    const Node* const node = Handle::node(values[place]);
-    followed.same_as = first_places.try_emplace(node, place).first->second;
+  for (std::size_t place = 0; place < stand_ins.size() + values.size(); ++place) {
+    const Node* const node = Handle::node(place < stand_ins.size() ? stand_ins[place] : caller.input(place));
     if (node == nullptr) continue;
     if (reads.read_back.contains(node)) return "it reads back a tensor from outside itself";
+    if (const auto [first, is_new] = first_places.try_emplace(node, place); !is_new)
+      twins_.emplace_back(first->second, place);
+    if (place < stand_ins.size()) continue;
+    Followed& followed = followed_[place - stand_ins.size()];
     followed = {std::move(followed.watch),
-                followed.same_as,
                 /*defined=*/true,
-                values[place].requires_grad(),
+                caller.input(place).requires_grad(),
                 node->dtype,
                 node->device,
                 node->shape};
@@ -87,8 +91,9 @@ bool Surroundings::Followed::fits(const Tensor& value) const {
          value.requires_grad() == requires_grad;
 }
 
-bool Surroundings::gather(std::vector<Tensor>& values) const {
-  if (followed_.empty()) return true;
+bool Surroundings::gather(Caller& caller) const {
+  if (followed_.empty() && twins_.empty()) return true;
+  std::vector<Tensor>& values = caller.outside;
   values.reserve(followed_.size());
   std::vector<Tensor> uncomputed;
   for (std::size_t place = 0; const Followed& followed : followed_) {
@@ -98,8 +103,11 @@ bool Surroundings::gather(std::vector<Tensor>& values) const {
       values.push_back(*handle);
     }
     const Tensor& value = values[place++];
-    if (!followed.fits(value) || Handle::node(value) != Handle::node(values[followed.same_as])) return false;
+    if (!followed.fits(value)) return false;
     if (followed.strides && !Handle::node(value)->is(Node::State::Ready)) uncomputed.push_back(value);
+  }
+  for (const auto& [first, second] : twins_) {
+    if (Handle::node(caller.input(first)) != Handle::node(caller.input(second))) return false;
   }
   if (!uncomputed.empty()) store_inputs(uncomputed);
   for (std::size_t place = 0; place < followed_.size(); ++place) {

@@ -42,22 +42,20 @@ class Watch::Reads {
 /// What a recording relies on of the tensors outside. It keeps none of them alive.
 class Surroundings {
  public:
-  /// Takes the caller's `trace.outside`, and then the handles that were read and have outlived the function,
-  /// but for the stand-ins and the results. Appends their values to `values`. Gives an obstacle, or nothing.
+  /// Takes the trace's inputs, and then the handles that were read and have outlived the function, but for
+  /// the stand-ins and the results. Their values become `caller.outside`. Gives an obstacle, or nothing.
   std::string adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> stand_ins,
-                    std::vector<Tensor>& values);
+                    Caller& caller);
   /// Says that kernels read one of them, which is computed, and so rely on its strides.
   void rely_on_layout(std::size_t place, const Node& node);
 
-  /// `values` has the caller's tensors. Appends the others, and tells whether the recording fits them all.
-  /// It computes those that kernels read.
-  bool gather(std::vector<Tensor>& values) const;
+  /// Appends to `caller.outside` the tensors that the caller does not find itself, and tells whether the
+  /// recording fits them all. It computes those that kernels read.
+  bool gather(Caller& caller) const;
 
  private:
   struct Followed {
     Watch::Ref watch;  ///< Null if the caller finds it.
-    /// The first that had the same value. The graph has one input for both.
-    std::size_t same_as;
     bool defined = false;
     bool requires_grad = false;
     DType dtype{};
@@ -69,6 +67,8 @@ class Surroundings {
   };
 
   std::vector<Followed> followed_;
+  /// Pairs of inputs that had one value, which the graph reads only once.
+  std::vector<std::pair<std::size_t, std::size_t>> twins_;
 };
 
 /// Puts a replay's inputs in memory, together. Throws if one of them has failed.

@@ -56,7 +56,6 @@ bool is_same_version(const Tensor& a, const Tensor& b) {
   return Handle::node(a) == Handle::node(b) && Handle::tape(a) == Handle::tape(b);
 }
 
-std::int64_t count_uses(const Tensor& tensor) { return Handle::node(tensor)->references; }
 bool is_parameter(const Tensor& tensor) { return Handle::is_parameter(tensor); }
 const void* leaf_identity(const Tensor& tensor) { return Handle::tape(tensor); }
 

@@ -43,7 +43,8 @@ void Arguments::add_leaf(PyObject* leaf) {
   if (is_tensor(leaf)) return add_tensor(leaf);
   if (Tensor copied; is_array(leaf) && from_python(leaf, copied)) {
     note(Tag::Array);
-    sources.push_back(nb::borrow(leaf));
+    arrays.push_back(sources.size());
+    sources.push_back(checked(wrap(Tensor(copied))));
     return tensors.push_back(std::move(copied));
   }
   add_other(leaf);

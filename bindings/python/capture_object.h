@@ -41,6 +41,10 @@ class Arguments {
   explicit Arguments(CaptureObject& capture);
   void add(PyObject* nest);
 
+  /// It has room for this many registers of guards too.
+  static constexpr std::size_t kFewRegisters = 48;
+  std::pmr::memory_resource* memory() { return &memory_; }
+
  private:
   enum class Tag : std::uint8_t {
     Tensor,
@@ -63,14 +67,16 @@ class Arguments {
   std::uint64_t number_of(PyObject* name);
 
   CaptureObject& capture_;
-  alignas(Tensor)
-      std::array<std::byte, kFew * (sizeof(nb::object) + sizeof(Tensor) + 2 * sizeof(std::uint64_t))> room_;
+  alignas(
+      Tensor) std::array<std::byte, kFew * (sizeof(nb::object) + sizeof(Tensor) + 2 * sizeof(std::uint64_t)) +
+                                        kFewRegisters * sizeof(nb::object)> room_;
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
 
  public:
-  std::pmr::vector<nb::object> sources{&memory_};  ///< What each tensor came from.
+  std::pmr::vector<nb::object> sources{&memory_};  ///< Each tensor's object.
   std::pmr::vector<Tensor> tensors{&memory_};
   std::pmr::vector<std::uint64_t> words{&memory_};
+  std::vector<std::size_t> arrays;  ///< The tensors that are copies of other libraries' arrays.
   std::vector<nb::object> objects;
 };
 

@@ -44,8 +44,8 @@ std::string ResultForm::adopt(PyObject* result, std::span<const nb::object> inpu
   std::unordered_map<PyObject*, Leaf> known;
   std::unordered_map<const void*, std::vector<PyObject*>> relatives;
   const auto note = [&](PyObject* tensor, const Leaf& leaf) {
-    known.emplace(tensor, leaf);
-    if (family_of(tensor) != nullptr) relatives[family_of(tensor)].push_back(tensor);
+    if (known.emplace(tensor, leaf).second && family_of(tensor) != nullptr)
+      relatives[family_of(tensor)].push_back(tensor);
   };
   for (std::size_t place = 0; place < inputs.size(); ++place) note(inputs[place].ptr(), {true, place});
   // The largest first, so that a base comes before its views.
@@ -56,12 +56,13 @@ std::string ResultForm::adopt(PyObject* result, std::span<const nb::object> inpu
     PyObject* const tensor = each.ptr();
     if (known.contains(tensor)) continue;
     const std::vector<PyObject*>& others = relatives[family_of(tensor)];
-    const auto host =
-        std::ranges::find_if(others, [&](PyObject* other) { return may_share_elements(tensor, other); });
+    const auto overlaps = [&](PyObject* other) { return may_share_elements(tensor, other); };
+    const auto host = std::ranges::find_if(others, overlaps);
     if (host == others.end()) {
       note(tensor, {false, computed.size()});
       computed.push_back(handle_of(tensor));
-    } else if (const auto placement = placement_within(tensor, *host)) {
+    } else if (const auto placement = placement_within(tensor, *host);
+               placement && std::none_of(host + 1, others.end(), overlaps)) {
       known.emplace(tensor, known.at(*host)).first->second.view = {handle_of(tensor).shape(), *placement};
     } else {
       return "it returns a view that overlaps another tensor";

@@ -127,12 +127,6 @@ void join(PyObject* view, const Placement& placement, PyObject* source, const Te
   if (Tensor dropped; is_outdated) family.make_stale(alias, dropped);
 }
 
-void lie_like(PyObject* tensor, PyObject* model) {
-  const Placement* const placement = placement_of(model);
-  if (placement != nullptr && !is_row_major(object_of(tensor).handle.shape(), *placement))
-    object_of(tensor).alias = Recycler<Alias>::make(&object_of(tensor), *placement);
-}
-
 void leave_family(TensorObject& tensor) noexcept {
   Alias* const alias = std::exchange(tensor.alias, nullptr);
   Family* const family = alias->family;

@@ -8,7 +8,6 @@ namespace tarry::python {
 namespace {
 
 using Action = Guards::Action;
-using Registers = std::vector<nb::object>;
 
 nb::object referent_of(PyObject* reference) { return checked(PyObject_CallNoArgs(reference)); }
 
@@ -68,7 +67,6 @@ bool passes(const Guards::Step& step, PyObject* subject, const Registers& regist
     case Action::HasSize: return std::cmp_equal(PyDict_GET_SIZE(subject), step.number);
     case Action::HasKeys: return has_keys(subject, step.operand);
     case Action::HasContents: return has_contents(subject, step.operand);
-    case Action::IsTensor: return is_tensor(subject);
     default: return false;
   }
 }
@@ -102,7 +100,7 @@ void append_parts(PyObject* object, Parts parts, Registers& found) {
       const auto* const function = reinterpret_cast<PyFunctionObject*>(object);
       add(function->func_code);
       add(function->func_globals);
-      for (PyObject* const part : {function->func_defaults, function->func_kwdefaults, function->func_dict}) {
+      for (PyObject* const part : {function->func_defaults, function->func_kwdefaults}) {
         if (part != nullptr) add(part);
       }
       if (function->func_closure == nullptr) return;
@@ -139,7 +137,6 @@ std::optional<std::string> contents_of(PyObject* array, std::size_t most_bytes) 
 
 void Guards::add(Step step, Registers& registers) {
   if (step.action == Action::IsDistinct) return distinct_.push_back(step.subject);
-  if (step.action == Action::IsTensor) tensors_.push_back(step.subject);
   if (step.operand != nullptr && PyList_Append(kept_.ptr(), step.operand) != 0) throw nb::python_error();
   const std::size_t before = registers.size();
   if (is_load(step.action)) load(step, registers[step.subject].ptr(), registers);
@@ -157,6 +154,15 @@ std::optional<std::size_t> Guards::first_failure(Registers& registers) const {
 }
 
 bool Guards::are_distinct(std::span<const nb::object> registers) const {
+  constexpr std::size_t kFew = 12;  // Up to here, comparing each pair is quicker than sorting.
+  if (distinct_.size() <= kFew) {
+    for (std::size_t later = 1; later < distinct_.size(); ++later) {
+      for (std::size_t earlier = 0; earlier < later; ++earlier) {
+        if (registers[distinct_[earlier]].is(registers[distinct_[later]])) return false;
+      }
+    }
+    return true;
+  }
   std::vector<PyObject*> objects;
   objects.reserve(distinct_.size());
   for (const std::size_t place : distinct_) objects.push_back(registers[place].ptr());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,9 +22,11 @@
 
 namespace tarry::python {
 
+using Registers = std::pmr::vector<nb::object>;
+
 /// The objects that an object holds in no named attribute: a list's items, or a partial's arguments.
 enum class Parts : std::uint8_t { Sequence, Mapping, Ordered, Function, Referent, Referents };
-void append_parts(PyObject* object, Parts parts, std::vector<nb::object>& found);
+void append_parts(PyObject* object, Parts parts, Registers& found);
 
 /// An array's format, shape and elements. Nothing if it has no plain ones, or has over `most_bytes`.
 std::optional<std::string> contents_of(PyObject* array, std::size_t most_bytes);
@@ -48,7 +51,6 @@ class Guards {
     HasKeys,      ///< The dict's keys are the tuple `operand`.
     HasContents,  ///< The array's `contents_of` are the bytes `operand`.
     IsDistinct,   ///< It is in no other register that has this check.
-    IsTensor,
   };
   struct Step {
     Action action;
@@ -62,21 +64,16 @@ class Guards {
   explicit Guards(nb::handle kept) : kept_(kept) {}
 
   /// Appends a step. If it is a load, it is also run on `registers`.
-  void add(Step step, std::vector<nb::object>& registers);
+  void add(Step step, Registers& registers);
 
   /// Runs the steps on registers that hold the roots. Gives the register of the first to fail.
-  std::optional<std::size_t> first_failure(std::vector<nb::object>& registers) const;
-
-  const std::vector<Step>& steps() const { return steps_; }
-  /// The registers that hold tensors, in order.
-  const std::vector<std::size_t>& tensors() const { return tensors_; }
+  std::optional<std::size_t> first_failure(Registers& registers) const;
 
  private:
   bool are_distinct(std::span<const nb::object> registers) const;
 
   nb::handle kept_;
   std::vector<Step> steps_;
-  std::vector<std::size_t> tensors_;
   std::vector<std::size_t> distinct_;
 };
 

@@ -56,7 +56,7 @@ bool is_pure(nb::handle definition) {
 
 bool hashes_by_value(const PyTypeObject* type) {
   return type->tp_hash != PyObject_HashNotImplemented && type->tp_hash != PyBaseObject_Type.tp_hash &&
-         type->tp_richcompare != PyBaseObject_Type.tp_richcompare;
+         type->tp_richcompare != nullptr && type->tp_richcompare != PyBaseObject_Type.tp_richcompare;
 }
 
 bool is_immutable(PyObject* object) {

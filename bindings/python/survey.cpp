@@ -61,13 +61,13 @@ Survey::Survey(std::span<const nb::object> roots, Guards& guards)
   visit_all();
 }
 
-nb::object Survey::call(PyObject* args, PyObject* kwargs) {
+nb::object Survey::watch(const std::function<nb::object()>& call) {
   // Python tells of no calls inside a trace function, as at a debugger's prompt.
   if (PyThreadState_Get()->tracing != 0) note_obstacle("it was called from a debugger");
   nb::object result;
   {
     const Listening listening(*this, on_event);
-    result = checked(PyObject_Call(registers_.front().ptr(), args, kwargs));
+    result = call();
     if (PyThreadState_Get()->c_profilefunc != on_event) note_obstacle("it starts a profiler");
   }
   check_for_effects();
@@ -172,8 +172,7 @@ void Survey::check_uses_of_libraries() {
 /// The guards describe the world before the call, so they fail after one that changed it.
 void Survey::check_for_effects() {
   if (!obstacle_.empty()) return;
-  std::vector<nb::object> after(registers_.begin(),
-                                registers_.begin() + static_cast<std::ptrdiff_t>(root_count_));
+  Registers after(registers_.begin(), registers_.begin() + static_cast<std::ptrdiff_t>(root_count_));
   std::optional<std::size_t> changed = guards_.first_failure(after);
   // An equal object in the place of another passes them, and so does any tensor.
   for (const auto& [object, place] : visited_) {

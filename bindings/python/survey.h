@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -24,21 +25,22 @@ std::size_t offset_of_captured(PyObject* object);
 class Survey {
  public:
   struct FoundTensor {
-    PyObject* object;
-    Tensor value;  ///< When it was found.
+    std::size_t place;  ///< Its register.
+    Tensor value;       ///< When it was found.
     bool had_aliases;
-    std::int64_t uses;  ///< Of that value, then.
   };
 
   /// The first root is the function. It writes its findings into `guards`.
   Survey(std::span<const nb::object> roots, Guards& guards);
 
-  /// Calls the function, and surveys all the code that runs.
-  nb::object call(PyObject* args, PyObject* kwargs);
+  /// Surveys all the code that runs in `call`, which calls the function.
+  nb::object watch(const std::function<nb::object()>& call);
 
   /// Why a replay would differ from that call. Empty if the survey knows of no reason.
   const std::string& obstacle() const { return obstacle_; }
-  std::vector<FoundTensor>& tensors() { return tensors_; }
+  const Registers& registers() const { return registers_; }
+  /// Each once, in the order of their registers.
+  const std::vector<FoundTensor>& tensors() const { return tensors_; }
 
  private:
   using Action = Guards::Action;
@@ -77,7 +79,7 @@ class Survey {
 
   Guards& guards_;
   const std::size_t root_count_;
-  std::vector<nb::object> registers_;
+  Registers registers_;
   std::vector<std::string> labels_;  ///< By register.
   std::deque<std::size_t> to_visit_;
   std::unordered_map<PyObject*, std::size_t> visited_;

@@ -81,10 +81,10 @@ void Survey::visit(std::size_t place) {
     return add({Action::IsRegister, place, nullptr, first->second});
 
   if (is_tensor(object)) {
-    add({Action::IsTensor, place});
+    add({Action::HasType, place, nb::handle(tensor_type).ptr()});
+    add({Action::IsDistinct, place});
     const Tensor& value = handle_of(object);
-    const std::int64_t uses = count_uses(value) + 1;
-    tensors_.push_back({object, value, family_of(object) != nullptr, uses});
+    tensors_.push_back({place, value, family_of(object) != nullptr});
   } else if (PyType_Check(object)) {
     add({Action::Is, place, object});
     auto* const type = reinterpret_cast<PyTypeObject*>(object);
@@ -109,13 +109,15 @@ void Survey::visit_module(std::size_t place) {
   }
 }
 
-/// A function that never runs is not looked into.
+/// The closure of a function that never runs is not looked into.
 void Survey::visit_function(std::size_t place) {
   PyObject* const function = registers_[place].ptr();
   add({Action::HasType, place, reinterpret_cast<PyObject*>(&PyFunction_Type)});
   const std::string module = text_attribute(function, "__module__");
   if (is_impure(module, text_attribute(function, "__name__")))
     note_obstacle(fmt::format("it uses `{}`", labels_[place]));
+  if (reinterpret_cast<PyFunctionObject*>(function)->func_dict != nullptr)
+    offer_entries(add_unvisited({Action::LoadAttributes, place}, labels_[place]), /*is_shared=*/false);
   if (entered_.contains({PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)}))
     return open_function(place);
   unopened_.emplace(PyFunction_GET_CODE(function), place);

@@ -60,8 +60,6 @@ void retrack(PyObject* tensor, Tensor handle);
 const void* family_of(PyObject* tensor);
 /// False if two tensors surely share no element.
 bool may_share_elements(PyObject* a, PyObject* b);
-/// Has a tensor that aliases no other lie as `model` does, so that the same reshapes of both are views.
-void lie_like(PyObject* tensor, PyObject* model);
 
 /// Takes the handle of a tensor that aliases no other. Other threads wait for `give_back` before they use it.
 Tensor borrow_handle(PyObject* tensor);

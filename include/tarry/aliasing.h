@@ -86,8 +86,6 @@ TARRY_API Tensor base_around(const Tensor& view, const Placement& placement, Cal
 
 /// Whether two handles have one version of one tensor.
 TARRY_API bool is_same_version(const Tensor& a, const Tensor& b);
-/// The handles and the pending ops that hold this version.
-TARRY_API std::int64_t count_uses(const Tensor& tensor);
 /// Whether `set_requires_grad` made this very handle a leaf. Its copies are not parameters.
 TARRY_API bool is_parameter(const Tensor& tensor);
 /// What the handles that share a `grad` have in common.

@@ -12,7 +12,7 @@
 
 namespace tarry {
 
-/// What one run of a function on stand-ins showed.
+/// What one run of a function showed.
 struct Trace {
   /// A new version of one of the call's inputs.
   struct Write {
@@ -22,8 +22,9 @@ struct Trace {
 
   std::vector<Tensor> results;
   std::vector<Write> writes{};
-  /// Handles outside the function that the caller can find again. They have the values from before the run.
-  std::vector<const Tensor*> outside{};
+  /// Empty, or the handles by which the function read its arguments, and then those outside it that the
+  /// caller can find again. They have the values from before the run.
+  std::vector<const Tensor*> inputs{};
   /// Why a replay would differ, as in "it changes a list". Empty if it would not.
   std::string obstacle{};
 };
@@ -37,6 +38,8 @@ class Caller {
 
   /// Calls the function as a plain one.
   virtual std::vector<Tensor> run(std::span<const Tensor> given) = 0;
+  /// Stand-ins show whether the function keeps an argument. A caller that can tell needs none.
+  virtual bool needs_stand_ins() const { return true; }
   /// Calls it to record it. It may set `note`.
   virtual Trace trace(std::span<const Tensor> stand_ins) { return {run(stand_ins)}; }
   /// Whether the trace that left `note` still holds. If so, it appends the present `outside` tensors.

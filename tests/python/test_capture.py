@@ -71,13 +71,15 @@ def test_a_write_reaches_the_argument():
     for _ in range(3):
         assert f(state, vector(5, 2)) is None
     assert (state["total"].tolist(), recordings(f)) == ([0, 7], 1)
-    with pytest.raises(ValueError, match="passed twice"):
-        f(state, state["total"])
+    f(state, state["total"])
+    assert state["total"].tolist() == [0, 14]
 
 
 def test_what_cannot_be_replayed_is_refused():
     with pytest.raises(ValueError, match="changed a list or dict"):
-        tarry.capture(lambda items: items.append(1))([])
+        tarry.capture(lambda items: items.append(1))([np.ones(1)])
+    with pytest.raises(ValueError, match="another library's array"):
+        tarry.capture(lambda x: x.__iadd__(1))(np.ones(1))
     with pytest.raises(ValueError, match="inside a captured function"):
         tarry.capture(lambda x: (x + 1).item())(vector(1))
     assert (vector(1) + 1).item() == 2

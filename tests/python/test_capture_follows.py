@@ -1,6 +1,7 @@
 """A captured function follows what it reads from outside, and runs each time if a replay would differ."""
 
 import collections
+import contextvars
 import copy
 import dataclasses
 import enum
@@ -102,6 +103,10 @@ def holders():
     def set_value(holder, value):
         holder.value = value
 
+    def with_value(holder, value):
+        set_value(holder, value)
+        return holder
+
     def set_item(key):
         return lambda holder, value: holder.__setitem__(key, value)
 
@@ -115,6 +120,7 @@ def holders():
     yield "getattr", Record, lambda h: getattr(h, "val" + "ue"[:]), set_value
     yield "fields", Record, lambda h: dataclasses.replace(h).value, set_value
     yield "namespace", lambda v: types.SimpleNamespace(value=v), lambda h: h.value, set_value
+    yield "function", lambda v: with_value(lambda: None, v), lambda h: h.value, set_value
     yield "class", lambda v: type("Holder", (), {"value": v}), lambda h: h().value, set_value
     yield (
         "partial",
@@ -161,12 +167,15 @@ def effects():
     log, counter, state = [], itertools.count(), Record(0)
     source, numpy_source = random.Random(1), np.random.default_rng(1)
 
+    variable = contextvars.ContextVar("variable", default=0)
+
     def count(x):
         state.value += 1
         return x * state.value
 
     yield "`log`", lambda x: (log.append(1), x * len(log))[1]
     yield "`value`", count
+    yield "`variable`", lambda x: (variable.set(variable.get() + 1), x * variable.get())[1]
     yield "`counter`", lambda x: x * next(counter)
     yield "`source`", lambda x: x * source.random()
     yield "`numpy_source`", lambda x: x * numpy_source.random()
@@ -250,31 +259,46 @@ def test_results_and_arguments_alias_as_the_plain_functions_do():
         y = x * 2
         return x, x[0], y, y.T, y
 
-    base = tarry.zeros((3, 2))
+    x = tarry.zeros((2, 2))
     for call in range(3):
-        part = base[1:]
-        same, row, y, turned, again = f(part)
+        same, row, y, turned, again = f(x)
         row[1] = 0
         turned[1, 0] = -1
-        assert same is part
+        assert same is x
         assert again is y
         assert y[0].tolist() == [2 * call + 2, -1]
-    assert (base.tolist(), recordings(f)) == ([[0, 0], [3, 0], [3, 3]], 1)
+        del row
+    assert (x.tolist(), recordings(f)) == ([[3, 0], [3, 3]], 1)
 
 
-def test_views_of_one_base_may_be_written_unless_they_overlap():
-    @capture
+def test_arguments_that_alias_are_written_as_the_plain_function_writes_them():
     def f(a, b):
         a += 1
         b += a
 
-    x = tarry.zeros((2, 2))
-    f(x[0], x[1])
-    f(x[:, 0], x[:, 1])
-    for a, b in [(x[0], x[:, 0]), (x[0], x[0])]:
-        with pytest.raises(ValueError, match="shares elements"):
-            f(a, b)
-    assert x.tolist() == [[2, 3], [2, 3]]
+    captured = capture(f)
+    x, expected = tarry.zeros((2, 2)), np.zeros((2, 2))
+    captured(tarry.zeros(2), tarry.zeros(2))
+    for pick in [lambda x: (x[0], x[1]), lambda x: (x[:, 0], x[::-1, 0]), lambda x: (x[0],) * 2] * 2:
+        f(*pick(expected))
+        captured(*pick(x))
+        assert x.tolist() == expected.tolist()
+
+
+def test_the_identity_of_a_tensor_is_followed():
+    known, other = asarray([1.0]), asarray([1.0])
+    rates = {known: 2.0}
+    f = capture(lambda a, b: a * rates.get(a, 3.0) * (10 if a is b else 1))
+    pairs = [(other, ONE), (known, ONE), (other, other), (known, known)]
+    assert [f(*pair).item() for pair in pairs * 2] == [3, 2, 30, 20] * 2
+    assert recordings(f) == 4
+
+
+def test_a_list_among_the_arguments_is_changed_at_each_call():
+    items, f = [], capture(lambda given: given.append(given.pop() + 1 if given else 0))
+    for _ in range(5):
+        f(items)
+    assert items == [4]
 
 
 def test_a_generator_made_inside_gives_the_same_values():
