@@ -13,6 +13,41 @@ int slot_in(std::vector<std::int32_t>& slots, std::int32_t wanted) {
   return static_cast<int>(slot);
 }
 
+/// Clears the low `count` bits of a 64-bit value, and sets the one above them if any of them was set. A later
+/// rounding to fewer digits then still sees on which side of a tie the value lay.
+ValueId round_to_odd(ValueBuilder& values, ValueId x, int count) {
+  const auto word = [&](ScalarOp op, ValueId a, ValueId b) {
+    return values.apply(op, DType::UInt64, {a, b});
+  };
+  const std::uint64_t low = (std::uint64_t{1} << count) - 1;
+  const ValueId dropped = values.add({.dtype = DType::UInt64, .bits = low});
+  const ValueId kept = values.add({.dtype = DType::UInt64, .bits = ~low});
+  const DType dtype = values[x].dtype;
+  const ValueId bits = values.apply(ScalarOp::Bitcast, DType::UInt64, {x});
+  const ValueId carried = word(ScalarOp::Add, word(ScalarOp::And, bits, dropped), dropped);
+  const ValueId odd = word(ScalarOp::And, word(ScalarOp::Or, bits, carried), kept);
+  return values.apply(ScalarOp::Bitcast, dtype, {odd});
+}
+
+/// Back ends make 16-bit floats from float32 alone. This is a value that float32 holds exactly, and that
+/// rounds to `dtype` as `x` does.
+ValueId ready_to_round_twice(ValueBuilder& values, ValueId x, DType dtype) {
+  const DType from = values[x].dtype;
+  // An integer that float32 cannot hold is beyond the range of float16.
+  if (from != DType::Float64 && (size_of(from) <= 2 || dtype == DType::Float16)) return x;
+  ValueId wide = values.cast(x, DType::Float64);
+  if (is_integer(from) && size_of(from) == 8) {
+    const ValueId limit = values.cast(values.add({.bits = std::uint64_t{1} << 53}), DType::Float64);
+    const ValueId size = values.apply(ScalarOp::Abs, DType::Float64, {wide});
+    const ValueId is_exact = values.apply(ScalarOp::Less, DType::Bool, {size, limit});
+    const ValueId shortened = values.cast(round_to_odd(values, x, 64 - 53), DType::Float64);
+    wide = values.apply(ScalarOp::Where, DType::Float64, {is_exact, wide, shortened});
+  }
+  // Two more than float16 has, and few enough for those subnormals of float32 that bfloat16 can tell from 0.
+  constexpr int kDigits = 13;
+  return round_to_odd(values, wide, 53 - kDigits);
+}
+
 }  // namespace
 
 Size size_in(const Step& step, ValueId id, SizeTable& sizes) {
@@ -54,7 +89,7 @@ ValueId ValueBuilder::cast(ValueId value, DType dtype) {
   if (from == dtype) return value;
   if ((is_16_bit_float(from) || is_16_bit_float(dtype)) && from != DType::Float32 &&
       dtype != DType::Float32) {
-    value = cast(value, DType::Float32);
+    value = cast(is_16_bit_float(dtype) ? ready_to_round_twice(*this, value, dtype) : value, DType::Float32);
   }
   return add({.kind = ValueKind::Apply,
               .dtype = dtype,
@@ -71,8 +106,9 @@ ValueId ValueBuilder::apply(ScalarOp op, DType dtype, std::vector<ValueId> opera
     return apply(ScalarOp::Bitcast, dtype,
                  {apply(op == ScalarOp::Abs ? ScalarOp::And : ScalarOp::Xor, DType::UInt16, {bits, mask})});
   }
+  const auto is_narrow = [&](ValueId operand) { return is_16_bit_float((*this)[operand].dtype); };
   const bool widens =
-      is_16_bit_float((*this)[operands.back()].dtype) && op != ScalarOp::Bitcast && op != ScalarOp::Where;
+      std::ranges::any_of(operands, is_narrow) && op != ScalarOp::Bitcast && op != ScalarOp::Where;
   Value value{.kind = ValueKind::Apply,
               .dtype = widens && is_float(dtype) ? DType::Float32 : dtype,
               .op = canonical(op, dtype)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/immediate.h"
 #include "io/byte_size.h"
 
 namespace tarry::inspect {
@@ -109,6 +110,10 @@ class OpCheck {
 
   bool has_dtype() const {
     const auto is_own = [&](const GraphOp& each) { return each.dtype == op_.dtype; };
+    const auto is_own_or_number = [&](const GraphOp& each) {
+      return is_own(each) ||
+             (each.kind == OpKind::Constant && each.dtype == immediate_dtype(op_.scalar, op_.dtype));
+    };
     switch (op_.kind) {
       case OpKind::Iota: return op_.dtype == DType::Int64;
       case OpKind::View:
@@ -121,7 +126,7 @@ class OpCheck {
         if (op_.scalar == ScalarOp::Bitcast) return size_of(operand(0).dtype) == size_of(op_.dtype);
         if (is_comparison(op_.scalar))
           return op_.dtype == DType::Bool && operand(0).dtype == operand(1).dtype;
-        if (op_.scalar != ScalarOp::Where) return all_operands(is_own);
+        if (op_.scalar != ScalarOp::Where) return all_operands(is_own_or_number);
         return operand(0).dtype == DType::Bool && is_own(operand(1)) && is_own(operand(2));
       default: return true;
     }

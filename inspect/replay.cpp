@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/fail.h"
+#include "graph/immediate.h"
 #include "inspect/history.h"
 #include "inspect/measure.h"
 #include "inspect/wording.h"
@@ -90,7 +91,8 @@ std::vector<Tensor> record_graph(const Graph& graph, std::vector<Tensor> values)
       // A number travels in its op, as it did when the program recorded it.
       if (given.kind == OpKind::Constant && given.shape.rank() == 0 &&
           (op.scalar != ScalarOp::Where || place > 0) && !std::exchange(has_immediate, true)) {
-        op.immediate = given.immediate;
+        op.immediate =
+            Scalar::from_bits(given.immediate, given.dtype).bits_as(immediate_dtype(op.scalar, given.dtype));
       } else {
         operands[place] = value_of(operand);
       }

@@ -1,6 +1,7 @@
 #include "ops/primitives.h"
 
 #include "graph/dtype_traits.h"
+#include "graph/immediate.h"
 #include "ops/gradients/rules.h"
 #include "streams/record.h"
 
@@ -103,7 +104,7 @@ Tensor map(ScalarOp scalar, DType dtype, std::initializer_list<const Operand*> o
     const int place = op.arity++;
     const Tensor* tensor = operand->tensor();
     if (tensor == nullptr && !std::exchange(has_immediate, true)) {
-      op.immediate = bits_in(operand->number(), dtype);
+      op.immediate = bits_in(operand->number(), immediate_dtype(scalar, dtype));
       continue;
     }
     if (tensor == nullptr)

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/immediate.h"
 #include "streams/cut.h"
 
 namespace tarry {
@@ -11,8 +12,8 @@ namespace {
 
 constexpr std::size_t kMostKeyWords = 8;
 
-DType immediate_dtype(const Node& map) {
-  if (!is_comparison(map.scalar)) return map.dtype;
+DType dtype_of_immediate(const Node& map) {
+  if (!is_comparison(map.scalar)) return immediate_dtype(map.scalar, map.dtype);
   return (map.operands[0] != nullptr ? map.operands[0] : map.operands[1])->dtype;
 }
 
@@ -34,7 +35,7 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
   const auto field = [](auto value, int shift) { return static_cast<std::uint32_t>(value) << shift; };
   const Node& node = *entry.node;
   if (entry.is_immediate()) {
-    *out++ = field(entry.kind, 0) | field(immediate_dtype(node), 4);
+    *out++ = field(entry.kind, 0) | field(dtype_of_immediate(node), 4);
     return out;
   }
   const int rank = node.shape.rank();
@@ -79,7 +80,7 @@ Graph Cut::graph() const {
     const Node& node = *entry.node;
     GraphOp& op = graph.ops.emplace_back();
     if (entry.is_immediate()) {
-      op.dtype = immediate_dtype(node);
+      op.dtype = dtype_of_immediate(node);
       op.immediate = node.immediate;
     } else if (entry.kind == OpKind::Input) {
       op.dtype = node.dtype;

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "graph/immediate.h"
 #include "ops/composing.h"
 #include "ops/gradients/rules.h"
 
@@ -138,7 +139,8 @@ void note_map(Tensor& result, const Op& op, const Operands& operands) {
     if ((reads >> input & 1) != 0 && operands[input] != nullptr) kept[input] = *operands[input];
   }
   auto rule = [kept = std::move(kept), scalar = op.scalar,
-               number = Scalar::from_bits(op.immediate, op.dtype)](const Flow& flow) {
+               number =
+                   Scalar::from_bits(op.immediate, immediate_dtype(op.scalar, op.dtype))](const Flow& flow) {
     const auto [reads, gradient] = partial(scalar, flow.input);
     if (reads == kNone) return gradient({.g = flow.grad});
     const Tensor g = widen(flow.grad);

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "graph/immediate.h"
 #include "kernels/routine.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
@@ -139,11 +140,13 @@ class Interpreter {
 
   void map() {
     const Expected* const typed = operands_.front() != nullptr ? operands_.front() : operands_.back();
-    const DType from = op_.scalar == ScalarOp::Where ? op_.dtype : typed->dtype;
+    const DType given = op_.scalar == ScalarOp::Where ? op_.dtype : typed->dtype;
+    const DType from =
+        std::ranges::count(operands_, nullptr) > 0 ? immediate_dtype(op_.scalar, given) : given;
     std::vector values(operands_.size(), Outcome::exactly(op_.immediate, from));
     generate([&](const Index& index) {
       for (int place = 0; place < op_.arity; ++place) {
-        if (operands_[place] != nullptr) values[place] = at(operand(place), index);
+        if (operands_[place] != nullptr) values[place] = convert(at(operand(place), index), given, from);
       }
       return apply(op_.scalar, values, from, op_.dtype);
     });
