@@ -113,33 +113,31 @@ template <class T, bool kIsRow, class Combine> T reduce(T x, const Team<kIsRow>&
 )"},
     {"scan(", R"(
 // Each member has a run of neighbours. `carry`, which may be wider, is the total of the steps before, and then of this one too.
+// At each level a part takes in the last item of the part before it, so that a sum of positive terms never falls.
 template <class T, class Wide, class Combine, class CombineWide>
 void scan(T (&x)[kItems], Wide& carry, const Team<true>& team, Combine combine, CombineWide combine_wide) {
   EACH_ITEM if (k > 0) x[k] = combine(x[k - 1], x[k]);
   const int width = team.size < 32 ? team.size : 32, lane = team.member % 32;
-  T through = x[kItems - 1];
-  for (int distance = 1; distance < width; distance *= 2) {
-    const T earlier = T(__shfl_up_sync(team.mask, +through, distance, width));
-    if (lane >= distance) through = combine(earlier, through);
+  for (int half = 1; half < width; half *= 2) {
+    const T earlier = T(__shfl_sync(team.mask, +x[kItems - 1], (lane & -2 * half) + half - 1, width));
+    EACH_ITEM if (lane & half) x[k] = combine(earlier, x[k]);
   }
-  const T lanes_before = T(__shfl_up_sync(team.mask, +through, 1, width));
-  T before = T(carry);
+  T total;
   if (team.size <= 32) {
-    carry = combine_wide(carry, T(__shfl_sync(team.mask, +through, width - 1, width)));
+    total = T(__shfl_sync(team.mask, +x[kItems - 1], width - 1, width));
   } else {
     T* const totals = (T*)team.scratch;
-    if (lane == 31) totals[team.member / 32] = through;
+    if (lane == 31) totals[team.member / 32] = x[kItems - 1];
     __syncthreads();
-    T warps = totals[0];
+    total = totals[0];
     for (int warp = 1; warp < team.size / 32; ++warp) {
-      if (warp == team.member / 32) before = combine(before, warps);
-      warps = combine(warps, totals[warp]);
+      if (warp == team.member / 32) { EACH_ITEM x[k] = combine(total, x[k]); }
+      total = combine(total, totals[warp]);
     }
-    carry = combine_wide(carry, warps);
     __syncthreads();
   }
-  if (lane > 0) before = combine(before, lanes_before);
-  EACH_ITEM x[k] = combine(before, x[k]);
+  EACH_ITEM x[k] = T(combine_wide(carry, x[k]));
+  carry = combine_wide(carry, total);
 }
 )"},
 });

@@ -1,7 +1,6 @@
 #include "kernels/cpu/loops/fold_emitter.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/cpu/loops/vector_width.h"
 #include "kernels/cpu/math/scalar_ops.h"
@@ -15,12 +14,15 @@ Reg identity(Ir& ir, ScalarOp op, DType dtype) {
   return ir.literal(op == ScalarOp::And ? Scalar(-1) : identity_of(op, dtype), dtype);
 }
 
-/// Each lane folded with all before it, in a step for each bit of their number.
+/// Each lane folded with all before it, by Sklansky's scan: at each step, the upper half of a block takes in
+/// the last lane of the lower half. Neighbours then share their roundings, so a sum of positive terms never
+/// falls.
 Reg scan_lanes(ScalarOp op, Reg x) {
   const Reg nothing = spread(identity(*x.ir, op, x.dtype), x.lanes);
   std::vector<int> picks(x.lanes);
-  for (int distance = 1; distance < x.lanes; distance *= 2) {
-    std::iota(picks.begin(), picks.end(), x.lanes - distance);
+  for (int half = 1; half < x.lanes; half *= 2) {
+    for (int lane = 0; lane < x.lanes; ++lane)
+      picks[lane] = (lane & half) != 0 ? x.lanes + lane / half * half - 1 : lane;
     x = apply(op, x.dtype, {pick_lanes(nothing, x, picks), x});
   }
   return x;
