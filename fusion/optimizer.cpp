@@ -5,10 +5,12 @@
 #include "fusion/memory_plan.h"
 #include "fusion/schedule.h"
 #include "fusion/staging.h"
+#include "runtime/own_threads.h"
 
 namespace tarry {
+namespace {
 
-Plan optimize(const Graph& graph, const Target& target, bool fuse) {
+Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
   using namespace fusion;
   Dataflow flow(graph);
   const std::vector<OpForm> forms = choose_forms(flow, target);
@@ -29,6 +31,14 @@ Plan optimize(const Graph& graph, const Target& target, bool fuse) {
 
   for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);
   plan.sizes = flow.sizes().formulas();
+  return plan;
+}
+
+}  // namespace
+
+Plan optimize(const Graph& graph, const Target& target, bool fuse) {
+  Plan plan;
+  on_deep_stack([&] { plan = run_passes(graph, target, fuse); });
   return plan;
 }
 

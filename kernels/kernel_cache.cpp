@@ -1,16 +1,20 @@
 #include "kernels/kernel_cache.h"
 
+#include <cstdlib>
 #include <list>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include <sys/mman.h>
+#include <malloc.h>
 
 #include "kernels/disk_cache.h"
+#include "runtime/address_space.h"
+#include "runtime/buffer_pool.h"
 #include "runtime/counters.h"
 #include "runtime/fork.h"
 #include "runtime/log.h"
+#include "runtime/own_threads.h"
 #include "tarry/error.h"
 #include "tarry/settings.h"
 
@@ -58,13 +62,33 @@ class MemoryCache {
   std::map<Key, Recent::iterator> places_;
 };
 
-/// A compiler that cannot allocate ends the process, so none is called unless this much can be had.
+/// A thread for which the C library found no room for a heap takes a whole page for each allocation.
+bool has_heap() {
+  const std::unique_ptr<void, decltype(&std::free)> trial(std::malloc(1), std::free);
+  return trial && malloc_usable_size(trial.get()) < 1024;
+}
+
+/// A compiler or a loader that cannot allocate ends the process, so none is called unless this much can be
+/// had.
 void require_headroom() {
-  constexpr std::size_t kBytes = 64 << 20;
-  void* const trial = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (trial == MAP_FAILED)
-    throw Error(ErrorKind::Memory, fmt::format("a new kernel needs {} bytes of memory to spare", kBytes));
-  munmap(trial, kBytes);
+  constexpr std::int64_t kBytes = 64 << 20;
+  while (!has_heap() || !can_map(kBytes)) {
+    if (!make_room())
+      throw Error(ErrorKind::Memory, fmt::format("a new kernel needs {} bytes of memory to spare", kBytes));
+  }
+}
+
+/// Where memory is short, compiles take turns, or each would count on the same headroom.
+std::string compile_with_headroom(const Compiler& compiler, const std::string& source) {
+  static std::mutex turn;
+  std::unique_lock lock(turn, std::defer_lock);
+  if (!has_room_to_compile_in_parallel()) lock.lock();
+  std::string binary;
+  on_deep_stack([&] {
+    require_headroom();
+    binary = compiler.compile(source);
+  });
+  return binary;
 }
 
 std::shared_ptr<const Module> build(const Compiler& compiler, const std::string& source,
@@ -82,7 +106,7 @@ std::shared_ptr<const Module> build(const Compiler& compiler, const std::string&
                             cache_dir()));
   }
   const std::int64_t start = now();
-  const std::string binary = compiler.compile(source);
+  const std::string binary = compile_with_headroom(compiler, source);
   auto module = compiler.load(binary);
   count(&Stats::kernels_compiled);
   furthest_source = ModuleSource::Compiler;

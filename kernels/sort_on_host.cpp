@@ -67,8 +67,7 @@ class Encoding {
 };
 
 template <class T>
-void quicksort(T* items, std::int64_t count) {
-  thread_local const hwy::Sorter sorter;
+void quicksort(const hwy::Sorter& sorter, T* items, std::int64_t count) {
   if constexpr (sizeof(T) == 1) {
     std::sort(items, items + count);
   } else {
@@ -77,34 +76,44 @@ void quicksort(T* items, std::int64_t count) {
   }
 }
 
-/// Null for items that are too wide for one.
+/// What sorting rows of one length takes. The caller's thread makes it, so that no worker allocates.
 template <class T>
-cpu::Entry* network_for() {
-  return sizeof(T) <= 8 ? cpu::sorting_network(sizeof(T), cpu::instruction_set()) : nullptr;
-}
+struct Tools {
+  Tools(std::int64_t length, int parts)
+      : network(sizeof(T) <= 8 && length <= kLongestNetwork
+                    ? cpu::sorting_network(sizeof(T), cpu::instruction_set())
+                    : nullptr),
+        sorters(network == nullptr ? parts : 0) {}
 
-/// Fills `items` with `item(place)` for each place, in ascending order. Each of `parts` threads takes the
-/// items between two pivots.
+  cpu::Entry* network;
+  std::vector<hwy::Sorter> sorters;  ///< Without a network, one for each part of a row.
+};
+
+/// Fills `items` with `item(place)` for each place, in ascending order. Each part is for a thread, which
+/// takes the items between two pivots.
 template <class T>
-void sort_into(T* items, std::int64_t count, int parts, cpu::Entry* network, const auto item) {
-  if (network != nullptr && count <= kLongestNetwork) {
-    alignas(64) std::array<T, kLongestNetwork + cpu::kNetworkPadding> padded;
-    for (std::int64_t place = 0; place < count; ++place) padded[place] = item(place);
-    std::fill_n(padded.begin() + count, cpu::kNetworkPadding, static_cast<T>(~T{0}));
-    cpu::call(network, cpu::NetworkWords{padded.data(), count});
-    std::copy_n(padded.begin(), count, items);
-    return;
+void sort_into(T* items, std::int64_t count, const Tools<T>& tools, const auto item) {
+  if constexpr (sizeof(T) <= 8) {
+    if (tools.network != nullptr) {
+      alignas(64) std::array<T, kLongestNetwork + cpu::kNetworkPadding> padded;
+      for (std::int64_t place = 0; place < count; ++place) padded[place] = item(place);
+      std::fill_n(padded.begin() + count, cpu::kNetworkPadding, static_cast<T>(~T{0}));
+      cpu::call(tools.network, cpu::NetworkWords{padded.data(), count});
+      std::copy_n(padded.begin(), count, items);
+      return;
+    }
   }
+  const std::int64_t parts = std::ssize(tools.sorters);
   if (parts == 1) {
     for (std::int64_t place = 0; place < count; ++place) items[place] = item(place);
     constexpr std::int64_t kFew = 32;
-    return count <= kFew ? std::sort(items, items + count) : quicksort(items, count);
+    return count <= kFew ? std::sort(items, items + count) : quicksort(tools.sorters[0], items, count);
   }
   constexpr std::int64_t kSamples = 1024;
-  std::array<T, kSamples> samples;
+  std::vector<T> samples(kSamples);
   for (std::int64_t sample = 0; sample < kSamples; ++sample)
     samples[sample] = item(count / kSamples * sample);
-  quicksort(samples.data(), kSamples);
+  quicksort(tools.sorters[0], samples.data(), kSamples);
   const auto pivot = [&](std::int64_t part) { return part == 0 ? T{0} : samples[kSamples * part / parts]; };
   const auto start_of = [&](std::int64_t part) {
     if (part == 0 || part == parts) return part == 0 ? 0 : count;
@@ -129,7 +138,7 @@ void sort_into(T* items, std::int64_t count, int parts, cpu::Entry* network, con
         next += static_cast<T>(block[place] - least) <= width ? 1 : 0;
       }
     }
-    quicksort(begin, end - begin);
+    quicksort(tools.sorters[part], begin, end - begin);
   });
 }
 
@@ -138,13 +147,13 @@ class ValueSorter {
  public:
   using Result = Key;
 
-  ValueSorter(Encoding<Key> encode, std::int64_t length, std::int64_t /*wanted*/)
-      : encode_(encode), length_(length) {}
+  ValueSorter(Encoding<Key> encode, std::int64_t length, std::int64_t /*wanted*/, int parts)
+      : encode_(encode), length_(length), tools_(length, parts) {}
 
-  void sort(const Key* row, Key* sorted, int parts) const {
+  void sort(const Key* row, Key* sorted) const {
     const Encoding<Key> encode = encode_;
     const std::int64_t length = length_;
-    sort_into(sorted, length, parts, network_, [=](std::int64_t place) { return encode(row[place]); });
+    sort_into(sorted, length, tools_, [=](std::int64_t place) { return encode(row[place]); });
 
     std::array<Key, 2> room{};
     std::span shared = encode.shared_keys(room);
@@ -168,7 +177,7 @@ class ValueSorter {
  private:
   Encoding<Key> encode_;
   std::int64_t length_;
-  cpu::Entry* network_ = network_for<Key>();
+  Tools<Key> tools_;
 };
 
 /// An `Entry` has a key in its high half, and a place in its low half.
@@ -177,19 +186,20 @@ class OrderSorter {
  public:
   using Result = std::int64_t;
 
-  OrderSorter(Encoding<Key> encode, std::int64_t length, std::int64_t wanted)
+  OrderSorter(Encoding<Key> encode, std::int64_t length, std::int64_t wanted, int parts)
       : encode_(encode),
         length_(length),
         wanted_(wanted),
-        entries_(std::make_unique_for_overwrite<Entry[]>(selects() ? wanted : length)) {}
+        entries_(std::make_unique_for_overwrite<Entry[]>(selects() ? wanted : length)),
+        tools_(length, parts) {}
 
-  void sort(const Key* row, std::int64_t* order, int parts) {
+  void sort(const Key* row, std::int64_t* order) {
     const std::int64_t wanted = wanted_;
     Entry* const entries = entries_.get();
     if (selects()) {
       select(row, entries);
     } else {
-      sort_into(entries, length_, parts, network_,
+      sort_into(entries, length_, tools_,
                 [row, encode = encode_](std::int64_t place) { return entry(encode(row[place]), place); });
     }
     for (std::int64_t rank = 0; rank < wanted; ++rank)
@@ -234,7 +244,7 @@ class OrderSorter {
   std::int64_t length_;
   std::int64_t wanted_;
   std::unique_ptr<Entry[]> entries_;
-  cpu::Entry* network_ = network_for<Entry>();
+  Tools<Entry> tools_;
 };
 
 template <class Key, class Sorter>
@@ -251,12 +261,12 @@ void sort_rows(const DenseTensor& rows, const DenseTensor& result, bool descendi
   // Tasks must not throw, so their memory is allocated here.
   std::vector<Sorter> sorters;
   while (std::ssize(sorters) < std::min<std::int64_t>(tasks, threads())) {
-    sorters.emplace_back(Encoding<Key>(rows.dtype, descending), length, wanted);
+    sorters.emplace_back(Encoding<Key>(rows.dtype, descending), length, wanted, parts);
   }
   parallel_for(tasks, static_cast<int>(sorters.size()), [&](std::int64_t task, int thread) {
     for (std::int64_t row = task * rows_per_task; row < std::min(count, (task + 1) * rows_per_task); ++row) {
       sorters[thread].sort(reinterpret_cast<const Key*>(rows.data) + row * length,
-                           reinterpret_cast<typename Sorter::Result*>(result.data) + row * wanted, parts);
+                           reinterpret_cast<typename Sorter::Result*>(result.data) + row * wanted);
     }
   });
 }

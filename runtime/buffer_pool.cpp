@@ -38,17 +38,24 @@ bool try_reserve(std::int64_t bytes, std::int64_t limit) {
   return false;
 }
 
-void reserve_within_limit(std::int64_t bytes) {
+constinit std::atomic<bool (*)()> copy_dropper = nullptr;
+
+bool trim_if_any() {
+  const std::int64_t pooled = counted(&Stats::bytes_pooled);
+  if (pooled <= 0) return false;
+  log(LogLevel::Info, "giving back {} pooled bytes, since memory is short", pooled);
+  trim_memory();
+  return true;
+}
+
+void reserve_within_limit(std::int64_t bytes, bool (*on_shortage)()) {
   const std::int64_t limit = memory_limit().value_or(std::numeric_limits<std::int64_t>::max());
   while (!try_reserve(bytes, limit)) {
-    const std::int64_t pooled = counted(&Stats::bytes_pooled);
-    if (pooled <= 0) {
+    if (!on_shortage()) {
       throw Error(ErrorKind::Memory,
                   fmt::format("{} more bytes would pass the memory limit of {}, with {} in use", bytes, limit,
                               counted(&Stats::bytes_live)));
     }
-    log(LogLevel::Info, "giving back {} pooled bytes, to stay within the memory limit", pooled);
-    trim_memory();
   }
 }
 
@@ -83,10 +90,20 @@ BufferPool::BufferPool() {
 }
 
 BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred) {
+  return allocate(bytes, preferred, make_room);
+}
+
+BufferRef BufferPool::allocate_if_room(std::int64_t bytes) try {
+  return allocate(bytes, nullptr, trim_if_any);
+} catch (const Error&) {
+  return {};
+}
+
+BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred, bool (*on_shortage)()) {
   if (bytes < 0 || bytes > kLargestBuffer) out_of_memory(bytes);
   const int size_class = size_class_of(bytes);
   Block* block = take_free(size_class, preferred);
-  if (block == nullptr) block = make_block(size_class);
+  if (block == nullptr) block = make_block(size_class, on_shortage);
   if (block == nullptr) out_of_memory(bytes);
   count(&Stats::allocations);
   count_live(bytes_of(size_class));
@@ -108,7 +125,7 @@ BufferPool::Block* BufferPool::take_free(int size_class, const std::byte* prefer
   return block;
 }
 
-BufferPool::Block* BufferPool::make_block(int size_class) {
+BufferPool::Block* BufferPool::make_block(int size_class, bool (*on_shortage)()) {
   const std::int64_t bytes = bytes_of(size_class);
   std::unique_lock lock(mutex_);
   const bool hoarding = free_bytes_ > peak_used_bytes_ + kSpareBytes;
@@ -116,12 +133,9 @@ BufferPool::Block* BufferPool::make_block(int size_class) {
   if (hoarding) trim();
 
   auto block = std::make_unique<Block>(*this, size_class);
-  reserve_within_limit(bytes);
+  reserve_within_limit(bytes, on_shortage);
   block->data = obtain(bytes);
-  if (block->data == nullptr) {
-    trim_memory();
-    block->data = obtain(bytes);
-  }
+  while (block->data == nullptr && on_shortage()) block->data = obtain(bytes);
   if (block->data == nullptr) {
     obtained_bytes -= bytes;
     return nullptr;
@@ -164,6 +178,16 @@ void BufferPool::trim() {
     }
   }
 }
+
+bool make_room() {
+  if (trim_if_any()) return true;
+  const auto drop = copy_dropper.load();
+  if (drop == nullptr || !drop()) return false;
+  trim_memory();
+  return true;
+}
+
+void set_copy_dropper(bool (*drop)()) { copy_dropper = drop; }
 
 void trim_memory() {
   for (BufferPool* pool = newest_pool; pool != nullptr; pool = pool->next_pool_) pool->trim();

@@ -15,9 +15,12 @@ class BufferPool {
   BufferPool(const BufferPool&) = delete;
   BufferPool& operator=(const BufferPool&) = delete;
 
-  /// Throws a memory error if the system or the memory limit leaves none, even after every pool is trimmed.
+  /// Throws a memory error if the system or the memory limit leaves none, even after `make_room`.
   /// The buffer at `preferred` is taken if it is free and of this size.
   BufferRef allocate(std::int64_t bytes, const std::byte* preferred = nullptr);
+
+  /// For a copy that only saves time, and so must not push out another. Null if there is no room.
+  BufferRef allocate_if_room(std::int64_t bytes);
 
   /// Gives every free buffer back to the system.
   void trim();
@@ -37,7 +40,8 @@ class BufferPool {
   virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
 
   Block* take_free(int size_class, const std::byte* preferred);
-  Block* make_block(int size_class);
+  BufferRef allocate(std::int64_t bytes, const std::byte* preferred, bool (*on_shortage)());
+  Block* make_block(int size_class, bool (*on_shortage)());
   void put_free(Block* block) noexcept;
 
   std::atomic<bool> retired_ = false;
@@ -48,6 +52,12 @@ class BufferPool {
   std::int64_t peak_used_bytes_ = 0;
   BufferPool* next_pool_ = nullptr;
 };
+
+/// Gives the pools' free buffers back to the system, or if there are none, drops a copy that only saves time.
+/// False if nothing is left to give up.
+bool make_room();
+/// `drop` releases one such copy, and tells whether it had any.
+void set_copy_dropper(bool (*drop)());
 
 /// The pool of main memory. Its buffers are aligned to a cache line.
 BufferPool& host_pool();

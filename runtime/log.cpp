@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "runtime/fork.h"
+#include "tarry/error.h"
 
 namespace tarry {
 namespace {
@@ -27,6 +28,9 @@ Listener& listener() {
 }  // namespace
 
 void set_log_callback(LogCallback callback, LogLevel least) {
+  if (least > LogLevel::Warning)
+    throw Error(ErrorKind::Value,
+                fmt::format("set_log_callback: {} is no log level", static_cast<int>(least)));
   auto other = callback ? std::make_shared<const LogCallback>(std::move(callback)) : nullptr;
   const std::lock_guard lock(listener().mutex);
   least_level = other ? static_cast<int>(least) : kSilent;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <limits>
 #include <mutex>
 
 #include "graph/fail.h"
+#include "runtime/buffer_pool.h"
 #include "runtime/cpu_allowance.h"
 #include "runtime/environment.h"
 #include "runtime/fork.h"
@@ -28,12 +30,21 @@ std::string default_cache_dir() {
   return home && !home->empty() ? *home + "/.cache/tarry" : "";
 }
 
+int default_threads() {
+  if (const auto chosen = environment_integer("TARRY_THREADS", 1, kMaxThreads))
+    return static_cast<int>(*chosen);
+  // Schedulers and joblib set this one. Of a list such as "4,2" the first counts. Nonsense is OpenMP's to
+  // refuse.
+  const std::int64_t shared =
+      std::strtol(environment_text("OMP_NUM_THREADS").value_or("").c_str(), nullptr, 10);
+  return static_cast<int>(std::min<std::int64_t>(shared > 0 ? shared : cpu_allowance(), kMaxThreads));
+}
+
 struct Settings {
   Settings() { hold_across_fork(mutex, LockRank::Leaf); }
 
   std::atomic<bool> fusion = environment_flag("TARRY_FUSION").value_or(true);
-  std::atomic<int> threads = static_cast<int>(
-      environment_integer("TARRY_THREADS", 1, kMaxThreads).value_or(std::min(cpu_allowance(), kMaxThreads)));
+  std::atomic<int> threads = default_threads();
   std::atomic<std::int64_t> memory_limit =
       environment_integer("TARRY_MEMORY_LIMIT", 0, kNoLimit).value_or(kNoLimit);
   std::atomic<bool> cache_read_only = environment_flag("TARRY_CACHE_READ_ONLY").value_or(false);
@@ -82,7 +93,8 @@ void set_memory_limit(std::optional<std::int64_t> bytes) {
   if (bytes && *bytes < 0)
     throw Error(ErrorKind::Value, fmt::format("set_memory_limit: {} is negative", *bytes));
   settings().memory_limit = bytes.value_or(kNoLimit);
-  if (bytes && stats().bytes_live + stats().bytes_pooled > *bytes) trim_memory();
+  while (bytes && stats().bytes_live + stats().bytes_pooled > *bytes && make_room()) {
+  }
 }
 std::optional<std::int64_t> memory_limit() {
   const std::int64_t bytes = settings().memory_limit;

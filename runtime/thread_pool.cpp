@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -11,8 +10,12 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "runtime/address_space.h"
 #include "runtime/counters.h"
+#include "runtime/cpu_allowance.h"
+#include "runtime/float_mode.h"
 #include "runtime/fork.h"
+#include "runtime/own_threads.h"
 
 namespace tarry {
 namespace {
@@ -73,7 +76,7 @@ struct Job {
   const void* context;
   int threads;
   bool backwards;
-  std::array<Run, kMaxThreads> runs;
+  Run* runs;
 };
 
 /// A thread with a mailbox for one job. The caller that claims it also frees it.
@@ -154,19 +157,13 @@ class Workers {
  private:
   static bool spawn(Worker& worker) {
     worker.reset();
-    // Signals are the host program's business. A new thread inherits this mask.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    pthread_t thread{};
+    const auto cpus = allowed_cpus();
     const auto serve = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
-    const bool started = pthread_create(&thread, nullptr, serve, &worker) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (!started) return false;
-    pthread_setname_np(thread, "tarry");
-    pthread_detach(thread);
+    const auto thread = start_own_thread(serve, &worker);
+    if (!thread) return false;
+    if (cpus) pthread_setaffinity_np(*thread, sizeof(*cpus), &*cpus);
+    pthread_setname_np(*thread, "tarry");
+    pthread_detach(*thread);
     return true;
   }
 
@@ -182,12 +179,16 @@ constinit Workers workers;
 
 void parallel_for_or_throw(std::int64_t count, const std::function<void(std::int64_t task)>& body) {
   std::vector<std::exception_ptr> errors(count);
-  parallel_for(count, [&](std::int64_t task, int /*thread*/) {
+  const auto attempt = [&](std::int64_t task, int /*thread*/) {
     try {
       body(task);
     } catch (...) {
       errors[task] = std::current_exception();
     }
+  };
+  on_deep_stack([&] {
+    const DefaultFloatMode mode;
+    parallel_for(count, count > 1 && has_room_to_compile_in_parallel() ? threads() : 1, attempt);
   });
   for (const auto& error : errors) {
     if (error) std::rethrow_exception(error);
@@ -202,6 +203,10 @@ void run_tasks(std::int64_t count, int thread_limit, TaskOrder order, TaskFuncti
   job.function = function;
   job.context = context;
   job.threads = 1;
+  // Room for every thread's run would be a quarter of a small stack.
+  std::array<Job::Run, 32> few_runs;
+  std::vector<Job::Run> many_runs(thread_limit > std::ssize(few_runs) ? thread_limit : 0);
+  job.runs = many_runs.empty() ? few_runs.data() : many_runs.data();
   thread_local bool went_backwards = false;
   job.backwards = went_backwards = order == TaskOrder::ToAndFro && !went_backwards;
   const int available = workers.start(thread_limit - 1);

@@ -38,7 +38,8 @@ void parallel_for(std::int64_t count, const Body& body) {
   parallel_for(count, count > 1 ? threads() : 1, body);
 }
 
-/// For a few long tasks that may throw. They all run, and the first one's exception is then thrown again.
+/// For compiling: a few long tasks that may throw, and that need much stack and memory. They all run, and the
+/// first one's exception is then thrown again.
 void parallel_for_or_throw(std::int64_t count, const std::function<void(std::int64_t task)>& body);
 
 }  // namespace tarry

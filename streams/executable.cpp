@@ -7,6 +7,7 @@
 #include "graph/fail.h"
 #include "kernels/routine.h"
 #include "runtime/counters.h"
+#include "runtime/float_mode.h"
 #include "runtime/thread_pool.h"
 #include "runtime/waiting.h"
 #include "streams/index_checks.h"
@@ -83,6 +84,7 @@ bool Executable::fit(std::span<const std::int64_t> parameters) {
 }
 
 void Executable::run(Executor& executor, Frame& frame, const std::function<void(int step)>& after_step) {
+  const DefaultFloatMode mode;
   frame.slots.resize(plan_.owners.size());
   Fault* faults = fault_count_ > 0 ? executor.begin_checks(fault_count_) : nullptr;
   std::int64_t launched = 0;

@@ -4,6 +4,7 @@
 #include "kernels/cpu/launch/quantized_kernel.h"
 #include "kernels/cpu/loops/emit.h"
 #include "kernels/cpu/thresholds.h"
+#include "runtime/float_mode.h"
 
 namespace tarry::cpu {
 namespace {
@@ -11,7 +12,10 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   Target target() const override { return thresholds().target; }
-  std::string source(const Program& program) const override { return emit(program, instruction_set()).ir; }
+  std::string source(const Program& program) const override {
+    const DefaultFloatMode mode;  // Polynomials are fitted at their first use, and kept.
+    return emit(program, instruction_set()).ir;
+  }
   std::unique_ptr<Kernel> prepare(const Program& program) const override {
     if (auto kernel = make_quantized_kernel(program)) return kernel;
     return make_kernel(program);
