@@ -1,5 +1,7 @@
 // Every op against the oracle, fused and unfused, on strided, empty and rank-0 inputs.
 
+#include "tests/support/oracle.h"
+
 #include "tests/ops/support.h"
 
 namespace tarry::testing {
@@ -11,7 +13,7 @@ bool takes(const Usage& usage, DType dtype) {
   return usage.takes == Usage::Takes::Anything || dtype != DType::Bool;
 }
 
-enum class Form : std::uint8_t { Strided, Empty, RankZero };
+enum class Form : std::uint8_t { Strided, Empty, RankZero, Dense };
 
 /// Strided inputs are transposed, and run backwards in steps of two.
 Tensors inputs_for(const Usage& usage, DType dtype, Form form) {
@@ -55,15 +57,34 @@ TEST_CASE("the other ops agree with the oracle") {
   check_each(structured_usages(), GENERATE(Form::Strided, Form::Empty));
 }
 
-TEST_CASE("every op takes every dtype that makes sense for it") {
-  for (const auto& usages : {elementwise_usages(), structured_usages()}) {
+/// One flush for each dtype, so that the ops share kernels, and those compile in parallel.
+void check_every_dtype(const std::vector<Usage>& usages) {
+  for (const DType dtype : kAllDTypes) {
+    Tensors results;
+    std::vector<std::string> names;
     for (const Usage& usage : usages) {
-      for (const DType dtype : kAllDTypes) {
-        INFO(usage.name << " on " << to_string(dtype));
-        if (takes(usage, dtype)) CHECK_NOTHROW(usage.call(inputs_for(usage, dtype, Form::Strided)));
-      }
+      if (!takes(usage, dtype)) continue;
+      INFO(usage.name << " on " << to_string(dtype));
+      results.push_back(usage.call(inputs_for(usage, dtype, Form::Dense)));
+      names.push_back(usage.name);
+    }
+    const std::vector<Expected> expected = oracle(results);
+    eval(results);
+    for (std::size_t place = 0; place < results.size(); ++place) {
+      INFO(names[place] << " on " << to_string(dtype));
+      const auto& elements = expected[place].elements;
+      CHECK(2 * std::ranges::count_if(elements, &Outcome::unknown) <= std::ssize(elements));
+      CHECK_THAT(first_mismatch(expected[place], bits_of(results[place])), Catch::Equals(""));
     }
   }
+}
+
+TEST_CASE("every elementwise op computes on every dtype that makes sense for it") {
+  check_every_dtype(elementwise_usages());
+}
+
+TEST_CASE("every other op computes on every dtype that makes sense for it", "[large]") {
+  check_every_dtype(structured_usages());
 }
 
 TEST_CASE("composites agree with the oracle on each dtype's hard cases", "[large]") {
