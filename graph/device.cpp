@@ -18,6 +18,8 @@ Device Device::parse(std::string_view name) {
 }
 
 std::string to_string(Device device) {
+  if (device.kind > DeviceKind::Cuda)
+    throw Error(ErrorKind::Device, fmt::format("{} is no kind of device", static_cast<int>(device.kind)));
   return device.kind == DeviceKind::Cpu ? "cpu" : fmt::format("cuda:{}", device.index);
 }
 

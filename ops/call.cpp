@@ -32,7 +32,13 @@ void require_integer(const Tensor& x, const char* what) {
   if (!is_integer(x.dtype())) reject(ErrorKind::Type, "{} must be integers, not {}", what, x.dtype());
 }
 
+void require_known(DType dtype) {
+  if (static_cast<int>(dtype) >= kDTypeCount)
+    reject(ErrorKind::Type, "{} is no dtype", static_cast<int>(dtype));
+}
+
 void require_float(DType dtype) {
+  require_known(dtype);
   if (!is_float(dtype)) reject(ErrorKind::Type, "needs a float dtype, not {}", dtype);
 }
 
@@ -97,6 +103,7 @@ DType promote(DType a, DType b) {
 }
 
 std::uint64_t bits_in(Scalar number, DType dtype) {
+  require_known(dtype);
   if (is_integer(dtype) && !number.fits(dtype)) {
     const std::string text = is_unsigned(number.dtype()) ? std::to_string(number.bits_as(DType::UInt64))
                                                          : std::to_string(number.to_int64());

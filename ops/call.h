@@ -61,6 +61,13 @@ void require_float(DType dtype);
 void require_at_least(std::int64_t value, std::int64_t least, const char* what);
 void require_broadcasts_to(const Shape& from, const Shape& to);
 
+/// C++ lets any number be cast to an enum. These refuse one that names no enumerator.
+void require_known(DType dtype);
+template <class Enum>
+void require_known(Enum value, Enum last, const char* what) {
+  if (value > last) reject(ErrorKind::Value, "{} is no {}", static_cast<int>(value), what);
+}
+
 /// The dimension that an axis names, in a tensor of `shape` with `added` more dimensions.
 int dim_of(std::int64_t axis, const Shape& shape, int added = 0);
 /// The same for several, which must differ.

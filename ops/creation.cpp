@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "ops/composing.h"
+#include "ops/wide_integer.h"
+#include "runtime/float_mode.h"
 #include "streams/record.h"
 #include "streams/storage.h"
 
@@ -26,12 +28,6 @@ void append_numbers(const Nested& data, const Shape& shape, int dim, std::vector
   for (const Nested& item : data.items) append_numbers(item, shape, dim + 1, numbers);
 }
 
-__extension__ using Wide = __int128;
-
-Wide to_wide(Scalar integer) {
-  return is_unsigned(integer.dtype()) ? Wide{integer.bits_as(DType::UInt64)} : Wide{integer.to_int64()};
-}
-
 std::int64_t checked_count(double count) {
   if (!(count < 0x1p62)) reject(ErrorKind::Value, "the range has {} elements", count);
   return count > 0 ? static_cast<std::int64_t>(count) : 0;
@@ -43,9 +39,7 @@ Tensor integer_range(Wide start, Wide stop, Wide step, DType dtype, Device devic
   checked_count(static_cast<double>(steps));
   const Wide last = start + (steps - 1) * step;
   for (const Wide end : {start, last}) {
-    if (steps > 0)
-      bits_in(end < 0 ? Scalar(static_cast<std::int64_t>(end)) : Scalar(static_cast<std::uint64_t>(end)),
-              dtype);
+    if (steps > 0) bits_in(from_wide(end), dtype);
   }
   const Tensor values =
       primitive::iota(static_cast<std::int64_t>(steps), device) * static_cast<std::int64_t>(step) +
@@ -149,6 +143,7 @@ Tensor ones_like(const Tensor& x, std::optional<DType> dtype, std::optional<Devi
 Tensor arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optional<DType> dtype,
               Device device, CallSite site) {
   const Call call(site, "arange");
+  const DefaultFloatMode mode;
   const Scalar first = stop ? start : Scalar(0);
   const Scalar end = stop.value_or(start);
   if (step.to_double() == 0) reject(ErrorKind::Value, "the step must not be 0");
@@ -164,6 +159,7 @@ Tensor arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::option
 Tensor linspace(double start, double stop, std::int64_t count, bool endpoint, DType dtype, Device device,
                 CallSite site) {
   const Call call(site, "linspace");
+  const DefaultFloatMode mode;
   require_at_least(count, 0, "the count");
   const std::int64_t steps = std::max<std::int64_t>(1, endpoint ? count - 1 : count);
   // Each half is counted from its own end, so both ends are exact and no distance overflows.
@@ -217,6 +213,7 @@ Tensor one_hot(const Tensor& indices, std::int64_t classes, DType dtype, CallSit
 
 Tensor astype(const Tensor& x, DType dtype, CallSite site) {
   const Call call(site, "astype", x);
+  require_known(dtype);
   return primitive::cast(x, dtype);
 }
 

@@ -6,8 +6,9 @@
 namespace tarry {
 
 bool can_cast(DType from, DType to) {
+  const bool grows = size_of(from) < size_of(to);
   if (is_float(from) != is_float(to) || is_integer(from) != is_integer(to)) return false;
-  return from == to || (size_of(from) < size_of(to) && !(is_signed(from) && is_unsigned(to)));
+  return from == to || (grows && !(is_signed(from) && is_unsigned(to)));
 }
 
 FloatInfo finfo(DType dtype, CallSite site) {

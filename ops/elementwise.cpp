@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/comparison.h"
 #include "ops/composing.h"
 #include "tarry/dtype_info.h"
 #include "tarry/nn.h"
@@ -19,6 +20,8 @@ DType bitwise(DType dtype) {
   if (is_float(dtype)) reject(ErrorKind::Type, "takes integers or bools, not {}", dtype);
   return dtype;
 }
+
+DType widened(DType dtype) { return is_16_bit_float(dtype) ? DType::Float32 : dtype; }
 
 Tensor apply(ScalarOp op, const Tensor& x) { return primitive::map(op, x, Handle::node(x)->dtype); }
 Tensor apply(ScalarOp op, const Operand& a, const Operand& b, DType dtype) {
@@ -81,7 +84,7 @@ Tensor power_by_squaring(Tensor base, std::uint64_t exponent) {
 
 /// A maximum or a minimum whose ties give `x` the whole gradient.
 Tensor bound(ScalarOp op, const Tensor& x, const Operand& limit) {
-  Tensor result = apply(op, x, limit);
+  Tensor result = extremum(op, x, limit);
   if (!result.requires_grad()) return result;
   const Tensor inside = result == x;
   attach(result, {&x, limit.tensor()}, [inside](const Flow& flow) {
@@ -159,18 +162,18 @@ Tensor subtract(const Operand& a, const Operand& b) {
 }
 Tensor multiply(const Operand& a, const Operand& b) { return apply(Multiply, a, b); }
 Tensor divide(const Operand& a, const Operand& b) { return on_floats(Divide, a, b); }
-Tensor maximum(const Operand& a, const Operand& b) { return apply(Maximum, a, b); }
-Tensor minimum(const Operand& a, const Operand& b) { return apply(Minimum, a, b); }
+Tensor maximum(const Operand& a, const Operand& b) { return extremum(Maximum, a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return extremum(Minimum, a, b); }
 Tensor atan2(const Operand& a, const Operand& b) { return on_floats(Atan2, a, b); }
 Tensor copysign(const Operand& a, const Operand& b) { return on_floats(CopySign, a, b); }
 Tensor hypot(const Operand& a, const Operand& b) { return on_floats(Hypot, a, b); }
 
-Tensor equal(const Operand& a, const Operand& b) { return apply(Equal, a, b); }
-Tensor not_equal(const Operand& a, const Operand& b) { return apply(NotEqual, a, b); }
-Tensor less(const Operand& a, const Operand& b) { return apply(Less, a, b); }
-Tensor less_equal(const Operand& a, const Operand& b) { return apply(LessEqual, a, b); }
-Tensor greater(const Operand& a, const Operand& b) { return apply(Less, b, a); }
-Tensor greater_equal(const Operand& a, const Operand& b) { return apply(LessEqual, b, a); }
+Tensor equal(const Operand& a, const Operand& b) { return compare(Equal, a, b); }
+Tensor not_equal(const Operand& a, const Operand& b) { return compare(NotEqual, a, b); }
+Tensor less(const Operand& a, const Operand& b) { return compare(Less, a, b); }
+Tensor less_equal(const Operand& a, const Operand& b) { return compare(LessEqual, a, b); }
+Tensor greater(const Operand& a, const Operand& b) { return compare(Less, b, a); }
+Tensor greater_equal(const Operand& a, const Operand& b) { return compare(LessEqual, b, a); }
 
 Tensor logical_and(const Operand& a, const Operand& b) { return apply(And, a, b, DType::Bool); }
 Tensor logical_or(const Operand& a, const Operand& b) { return apply(Or, a, b, DType::Bool); }
@@ -190,18 +193,20 @@ Tensor bitwise_right_shift(const Operand& a, const Operand& b) {
 }
 
 Tensor floor_divide(const Operand& left, const Operand& right) {
-  const auto [a, b] = Pair(left, right, numeric(common_dtype(left, right)));
-  const Tensor quotient = is_float(a.dtype()) ? narrow(FlooredDivision(widen(a), widen(b)).quotient(), a)
-                                              : FlooredDivision(a, b).quotient();
-  return with_gradient(quotient, {&a, &b}, [](const Flow& flow) { return zeros_like(flow.grad); });
+  const DType dtype = numeric(common_dtype(left, right));
+  const auto [a, b] = Pair(left, right, widened(dtype));
+  return with_gradient(primitive::cast(FlooredDivision(a, b).quotient(), dtype), {&a, &b},
+                       [](const Flow& flow) { return zeros_like(flow.grad); });
 }
 
 Tensor remainder(const Operand& left, const Operand& right) {
-  const Pair pair(left, right, numeric(common_dtype(left, right)));
-  return with_gradient(
-      FlooredDivision(pair.a, pair.b).remainder(), {&pair.a, &pair.b}, [pair](const Flow& flow) {
-        return flow.input == 0 ? flow.grad : -flow.grad * tarry::floor_divide(pair.a, pair.b);
-      });
+  const DType dtype = numeric(common_dtype(left, right));
+  const Pair pair(left, right, widened(dtype));
+  const auto rule = [pair](const Flow& flow) {
+    return flow.input == 0 ? flow.grad : -flow.grad * tarry::floor_divide(pair.a, pair.b);
+  };
+  return with_gradient(primitive::cast(FlooredDivision(pair.a, pair.b).remainder(), dtype),
+                       {&pair.a, &pair.b}, rule);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
@@ -226,9 +231,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 
 Tensor logaddexp(const Operand& left, const Operand& right) {
   const DType dtype = floating(common_dtype(left, right));
-  const Pair pair(left, right, dtype);
-  const Tensor a = widen(pair.a);
-  const Tensor b = widen(pair.b);
+  const auto [a, b] = Pair(left, right, widened(dtype));
   const Tensor gap = where((a == b) & tarry::isinf(a), 0, a - b);
   const Tensor result = tarry::maximum(a, b) + apply(Log1p, apply(Exp, -apply(Abs, gap)));
   const auto rule = [gap](const Flow& flow) { return flow.grad * nn::sigmoid(flow.input == 0 ? gap : -gap); };
@@ -284,10 +287,15 @@ Tensor fma(const Operand& a, const Operand& b, const Operand& c, CallSite site) 
     if (operand->tensor() != nullptr)
       dtype = promote(dtype, Handle::node(*operand->tensor(), Call::site()).dtype);
   }
+  int numbers = 0;
   for (const Operand* operand : {&a, &b, &c}) {
-    if (operand->tensor() == nullptr) dtype = result_type(dtype, operand->number());
+    if (operand->tensor() != nullptr) continue;
+    dtype = result_type(dtype, operand->number());
+    ++numbers;
   }
-  if (is_float(dtype)) return primitive::map(Fma, dtype, {&a, &b, &c});
+  // A map carries one number in float32, and would round a second to `dtype`.
+  if (is_float(dtype))
+    return primitive::cast(primitive::map(Fma, numbers > 1 ? widened(dtype) : dtype, {&a, &b, &c}), dtype);
   return apply(Add, apply(Multiply, a, b, dtype), c, dtype);
 }
 
@@ -304,12 +312,9 @@ Tensor isclose(const Operand& a, const Operand& b, double rtol, double atol, boo
   if (!(rtol >= 0 && atol >= 0))
     reject(ErrorKind::Value, "the tolerances {} and {} must not be negative", rtol, atol);
   const DType dtype = common_dtype(a, b);
-  const auto [x, y] = Pair(a, b, dtype);
-  const auto wide = [&](const Tensor& tensor) {
-    return is_float(dtype) ? widen(tensor) : astype(tensor, DType::Float64);
-  };
-  const Tensor gap = abs(wide(x) - wide(y));
-  const Tensor close = (x == y) | (isfinite(gap) & (gap <= atol + rtol * abs(wide(y))));
+  const auto [x, y] = Pair(a, b, is_float(dtype) ? widened(dtype) : DType::Float64);
+  const Tensor gap = abs(x - y);
+  const Tensor close = (a == b) | (isfinite(gap) & (gap <= atol + rtol * abs(y)));
   return equal_nan ? close | (isnan(x) & isnan(y)) : close;
 }
 

@@ -169,6 +169,7 @@ Tensor repeat(const Tensor& x, const Operand& repeats, std::optional<int> axis, 
 
 Tensor pad(const Tensor& x, List<PadWidth> widths, PadMode mode, Scalar value, CallSite site) {
   const Call call(site, "pad", x);
+  require_known(mode, PadMode::Edge, "pad mode");
   if (std::ssize(widths) > x.ndim())
     reject(ErrorKind::Value, "{} widths are too many for shape {}", widths.size(), x.shape());
   const int first = x.ndim() - static_cast<int>(widths.size());

@@ -69,10 +69,15 @@ Tensor in_range(const Tensor& scales) {
 
 }  // namespace
 
-std::string_view to_string(BlockFormat format) { return format == BlockFormat::Q8_0 ? "Q8_0" : "Q4_0"; }
+std::string_view to_string(BlockFormat format) {
+  const Call call(CallSite("", 0), "to_string");
+  require_known(format, BlockFormat::Q4_0, "block format");
+  return format == BlockFormat::Q8_0 ? "Q8_0" : "Q4_0";
+}
 
 QuantizedTensor QuantizedTensor::from_blocks(const Tensor& bytes, BlockFormat format, CallSite site) {
   const Call call(site, "from_blocks", bytes);
+  require_known(format, BlockFormat::Q4_0, "block format");
   if (bytes.dtype() != DType::UInt8) reject(ErrorKind::Type, "blocks are uint8, not {}", bytes.dtype());
   const Shape blocks = in_blocks(bytes.shape(), block_bytes(format), 1);
   Tensor dense = contiguous(bytes);
@@ -112,6 +117,7 @@ Shape QuantizedTensor::shape() const {
 
 QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
   const Call call(site, "quantize", x);
+  require_known(format, BlockFormat::Q4_0, "block format");
   require_float(x.dtype());
   const Tensor values = reshape(astype(detach(x), DType::Float32), in_blocks(x.shape(), kBlockValues, 2));
   const Axes block{-2, -1};

@@ -1,8 +1,7 @@
 #include "tarry/reductions.h"
 
-#include <cmath>
-
 #include "ops/composing.h"
+#include "ops/statistics.h"
 
 namespace tarry {
 namespace {
@@ -32,43 +31,6 @@ Tensor place_of_extreme(ScalarOp fold, const Tensor& tracked, DimSet dims) {
     place = place.defined() ? place * x.shape()[dim] + positions(x, dim) : positions(x, dim);
   if (!place.defined()) return zeros_like(x, DType::Int64);
   return primitive::reduce(Minimum, where(found, place, count_over(x.shape(), dims)), dims, DType::Int64);
-}
-
-/// `pow(x, 1 / p)`, with a gradient of 0 at 0, where a norm or a deviation has its kink.
-Tensor root(const Tensor& x, double p) {
-  const auto rule = [x, p](const Flow& flow) {
-    const Tensor zero = x == 0;
-    return where(zero, 0, flow.grad * flow.result / (where(zero, 1, x) * p));
-  };
-  return with_gradient(p == 2 ? sqrt(x) : pow(x, 1 / p), {&x}, rule, Keep::Result);
-}
-
-Tensor variance(const Tensor& x, DimSet dims, double correction) {
-  // float32 would round the spread away from large integers.
-  const Tensor wide = is_integer(x.dtype()) && size_of(x.dtype()) > 2 ? astype(x, DType::Float64) : widen(x);
-  const Tensor squares = primitive::reduce(Add, square(wide - mean_over(wide, dims)), dims, wide.dtype());
-  const double freedom = static_cast<double>(count_over(x.shape(), dims)) - correction;
-  return squares / (freedom > 0 ? freedom : std::nan(""));
-}
-
-Tensor vector_norm(const Tensor& x, double p, DimSet dims) {
-  const auto fold = [&](ScalarOp by, const Tensor& terms) {
-    return primitive::reduce(by, terms, dims, x.dtype());
-  };
-  if (p == 0) return fold(Add, abs(sign(x)));
-  if (p == 1) return fold(Add, abs(x));
-  if (p == 2) return root(fold(Add, square(x)), p);
-  if (p == kInfinity) return count_over(x.shape(), dims) == 0 ? fold(Add, x) : fold(Maximum, abs(x));
-  if (p == -kInfinity) return fold(Minimum, abs(x));
-  const Tensor zero = x == 0;
-  return root(fold(Add, where(zero, std::pow(0.0, p), pow(where(zero, 1, abs(x)), p))), p);
-}
-
-/// Runs a reduction that keeps its dimensions, and drops them if asked to.
-Tensor over(const Tensor& x, const Axes& axes, bool keepdims, const auto& reduction) {
-  const DimSet dims = dim_set(axes, x.shape());
-  Tensor result = reduction(x, dims);
-  return keepdims ? std::move(result) : drop_dims(result, dims);
 }
 
 Tensor running(ScalarOp fold, const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
@@ -140,24 +102,6 @@ Tensor prod(const Tensor& x, const Axes& axes, bool keepdims, DType dtype, CallS
   const Call call(site, "prod", x);
   return over(astype(x, dtype), axes, keepdims,
               [&](const Tensor& terms, DimSet dims) { return fold_as(Multiply, terms, dims, dtype); });
-}
-
-Tensor var(const Tensor& x, const Axes& axes, double correction, bool keepdims, CallSite site) {
-  const Call call(site, "var", x);
-  return over(x, axes, keepdims,
-              [&](const Tensor&, DimSet dims) { return narrow(variance(x, dims, correction), x); });
-}
-
-Tensor stddev(const Tensor& x, const Axes& axes, double correction, bool keepdims, CallSite site) {
-  const Call call(site, "std", x);
-  return over(x, axes, keepdims,
-              [&](const Tensor&, DimSet dims) { return narrow(root(variance(x, dims, correction), 2), x); });
-}
-
-Tensor norm(const Tensor& x, double p, const Axes& axes, bool keepdims, CallSite site) {
-  const Call call(site, "norm", x);
-  return over(x, axes, keepdims,
-              [&](const Tensor&, DimSet dims) { return narrow(vector_norm(widen(x), p, dims), x); });
 }
 
 Tensor sum_to_shape(const Tensor& x, const Shape& shape, CallSite site) {

@@ -99,6 +99,7 @@ TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest, CallSite site
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const Tensor& sorter,
                     CallSite site) {
   const Call call(site, "searchsorted", sorted, values);
+  require_known(side, Side::Right, "side");
   require_rank(sorted, 1, "the sorted tensor");
   if (sorter.defined() && sorter.shape() != sorted.shape()) {
     reject(ErrorKind::Value, "the sorter has shape {}, and the tensor {}", sorter.shape(), sorted.shape());

@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "ops/composing.h"
+#include "runtime/float_mode.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
@@ -104,6 +105,7 @@ Tensor elu(const Tensor& x, double alpha, CallSite site) {
 
 Tensor dropout(const Tensor& x, double p, const std::optional<random::Generator>& generator, CallSite site) {
   const Call call(site, "dropout", x);
+  const DefaultFloatMode mode;
   const Tensor dropped = random::bernoulli(p, x.shape(), {.device = x.device(), .generator = generator});
   return narrow(where(dropped, 0, widen(x) * (p < 1 ? 1 / (1 - p) : 0)), x);
 }

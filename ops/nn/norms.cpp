@@ -1,4 +1,4 @@
-#include "ops/composing.h"
+#include "ops/statistics.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
@@ -7,10 +7,17 @@ namespace {
 enum class Centre : bool { No, Yes };
 
 struct Normalised {
-  Normalised(const Tensor& x, DimSet dims, double eps, Centre centre) : value(widen(x)) {
-    if (centre == Centre::Yes) value = value - mean_over(value, dims);
-    scale = rsqrt(mean_over(square(value), dims) + eps);
-    value = value * scale;
+  Normalised(const Tensor& x, DimSet dims, double eps, Centre centre) {
+    const auto divide = [&](const Tensor& values, const Tensor& mean_square) {
+      scale = primitive::cast(rsqrt(mean_square + eps), values.dtype());
+      value = values * scale;
+    };
+    if (centre == Centre::Yes) {
+      const Centred centred(x, dims);
+      divide(centred.value, centred.variance);
+    } else {
+      divide(widen(x), sum_of_squares(x, dims) / count_over(x.shape(), dims));
+    }
   }
   Tensor value;
   Tensor scale;

@@ -64,6 +64,7 @@ Tensor log_softmax(const Tensor& x, int axis, CallSite site) {
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const LossOptions& options, CallSite site) {
   const Call call(site, "cross_entropy", logits, targets);
+  require_known(options.reduction, Reduction::None, "reduction");
   require_min_rank(logits, 1, "the logits");
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1))

@@ -34,6 +34,7 @@ Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site) {
 
 Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pairs, CallSite site) {
   const Call call(site, "rope", x);
+  require_known(pairs, RopePairs::Neighbours, "way to pair");
   require_min_rank(x, positions.tensor() != nullptr ? 1 : 2);
   const int last = x.ndim() - 1;
   const std::int64_t features = x.shape(last);
