@@ -23,7 +23,8 @@ struct ThreadState {
   std::shared_ptr<Queue>& queue(Device device) {
     const std::size_t place =
         device.kind == DeviceKind::Cpu ? 0 : 1 + static_cast<std::uint16_t>(device.index);
-    return place < queues.size() && queues[place] ? queues[place] : open_queue(device, place);
+    const bool is_open = device.kind <= DeviceKind::Cuda && place < queues.size() && queues[place];
+    return is_open ? queues[place] : open_queue(device, place);
   }
 
   Device default_device;
