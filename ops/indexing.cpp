@@ -2,6 +2,7 @@
 
 #include "tarry/indexing.h"
 
+#include "graph/immediate.h"
 #include "kernels/true_places.h"
 #include "ops/composing.h"
 #include "streams/record.h"
@@ -25,6 +26,12 @@ ScalarOp combiner(ScatterMode mode) {
     case ScatterMode::Max: return ScalarOp::Maximum;
   }
   reject(ErrorKind::Value, "there is no scatter mode {}", static_cast<int>(mode));
+}
+
+/// A number that is combined with 16-bit floats stays a float32, as in any arithmetic.
+Tensor scattered(const Operand& values, ScalarOp combine, const Tensor& x) {
+  const bool is_arithmetic = values.tensor() == nullptr && combine != kAssign;
+  return to_tensor(values, is_arithmetic ? immediate_dtype(combine, x.dtype()) : x.dtype(), x.device());
 }
 
 }  // namespace
@@ -88,13 +95,13 @@ Tensor scatter(const Tensor& x, const Tensor& indices, const Operand& values, in
   written[dim] = indices.shape()[dim];
   require_broadcasts_to(indices.shape(), written);
   return primitive::scatter(combiner(mode), x, indices,
-                            broadcast_to(to_tensor(values, x.dtype(), x.device()), written), dim);
+                            broadcast_to(scattered(values, combiner(mode), x), written), dim);
 }
 
 Tensor index_add(const Tensor& x, const Tensor& indices, const Operand& values, int axis, CallSite site) {
   const Call call(site, "index_add", x, indices);
   require_integer(indices, "the indices");
-  return put(ScalarOp::Add, x, indices, to_tensor(values, x.dtype(), x.device()), dim_of(axis, x.shape()));
+  return put(ScalarOp::Add, x, indices, scattered(values, ScalarOp::Add, x), dim_of(axis, x.shape()));
 }
 
 Tensor bincount(const Tensor& x, const Tensor& weights, std::int64_t min_length, CallSite site) {

@@ -26,6 +26,8 @@ FAULT_TEST("a number beside a 16-bit float is used in float32, and the result is
   check_values(atan2(large, 90000), {0.32177734375});
   check_values(fma(small, 1e7, -1e5), {21.359375});
   check_values(logaddexp(halves({-65504}), -70000), {-65504});
+  check_values(scatter(small, asarray({0}), 65536, 0, ScatterMode::Multiply), {655.5});
+  check_values(index_add(large, asarray({0}), -70000), {-40000});
   CHECK((small * 65536).dtype() == Float16);
   CHECK(kernels_for(small * 0.1) == 1);
   check_against_oracle([&] { return Tensors{small * 65536, 0.1 / large, maximum(small, 0.1)}; });
