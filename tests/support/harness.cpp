@@ -34,6 +34,8 @@ bool is_close(double actual, double expected, double tolerance) {
 void check_against_oracle(const std::function<Tensors()>& build, std::source_location where) {
   std::vector<std::vector<std::uint64_t>> fused;
   fused_and_unfused([&] {
+    // What the queue computed by itself, the oracle would take on trust.
+    set_queue_limits({.ops = queue_limits().ops, .bytes = std::int64_t{1} << 50});
     const Tensors tensors = build();
     const std::vector<Expected> expected = oracle(tensors);
     eval(tensors);
