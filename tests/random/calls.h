@@ -26,6 +26,14 @@ inline Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) 
 inline Tensor gradient_of(const Tensor& y, const Tensor& x, const Tensor& seed) {
   return gradients(y, {x}, seed, true)[0];
 }
+/// At order 2, the gradients of the sum of the squares of the gradients.
+inline std::vector<Tensor> loss_gradients(const Tensor& loss, const std::vector<Tensor>& inputs, int order) {
+  std::vector<Tensor> first = gradients(loss, inputs, {}, true);
+  if (order == 1) return first;
+  Tensor penalty = loss;
+  for (const Tensor& gradient : first) penalty = penalty + sum(gradient * gradient);
+  return gradients(penalty, inputs);
+}
 inline Tensor trainable(Tensor x) { return x.set_requires_grad(); }
 inline Tensor uniform(const Shape& shape, int seed) {
   return random::uniform(-2, 2, shape, {.generator = random::Generator(seed)});
@@ -65,6 +73,18 @@ inline Tensor data(const Shape& shape, DType dtype, Data kind, int seed) {
     if (dice.one_in(2 + shape.elements() / 24)) element = specials[dice.below(std::ssize(specials))];
   }
   return from_bits(bits, shape, dtype);
+}
+enum class Term : std::uint8_t { Sorted, Scattered, FromHost };
+inline Tensor running_total(const Tensor& x, int steps, Term kind, bool takes_largest) {
+  Tensor total = x;
+  for (int step = 0; step < steps; ++step) {
+    const Tensor term = kind == Term::Sorted ? sort(detach(x) + step)
+                        : kind == Term::Scattered
+                            ? index_add(zeros_like(x), asarray({step}), x[Slice{0, 1}], 0)
+                            : data(x.shape(), x.dtype(), Data::Whole, step);
+    total = takes_largest ? maximum(total, term) : total + term;
+  }
+  return total;
 }
 /// A weight as a GGUF file holds it, with scales of 1/4 and 1/2.
 inline Tensor block_data(std::int64_t rows, std::int64_t blocks, BlockFormat format, int seed) {

@@ -1,7 +1,9 @@
 #include "tests/random/reach.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "kernels/cpu/jit/instruction_set.h"
 #include "tarry/format.h"
 #include "tests/support/samples.h"
 
@@ -51,6 +53,7 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
 };
 
 std::string name_of(OpKind kind) { return fmt::format("op kind {}", static_cast<int>(kind)); }
+std::string name_of(const cpu::InstructionSet& set) { return "a plan for " + set.name; }
 std::string name_of(Reason reason) { return fmt::format("boundary: {}", describe(reason)); }
 
 }  // namespace
@@ -61,12 +64,19 @@ Reach::Reach() {
     counts_[name_of(Reason(reason))];
   for (const DType dtype : kAllDTypes) counts_[fmt::to_string(dtype)];
   for (const auto& [name, holds] : kPaths) counts_[name];
+  // The first is the processor's own, which TARRY_CPU may rule out.
+  for (const auto& set : cpu::instruction_sets() | std::views::drop(1)) counts_[name_of(set)];
   counts_["a replay"];
+  counts_["a replay on a strided tensor"];
 }
 
 void Reach::flush_started(const Flush& flush) {
-  if (flush.cause == FlushCause::Replay) ++counts_["a replay"];
+  if (flush.cause == FlushCause::Replay) {
+    ++counts_["a replay"];
+    if (std::ranges::any_of(flush.graph.ops, &GraphOp::strided)) ++counts_["a replay on a strided tensor"];
+  }
   if (!flush.plan_is_new) return;
+  ++counts_[name_of(cpu::instruction_set())];
   for (const GraphOp& op : flush.graph.ops) {
     ++counts_[name_of(op.kind)];
     ++counts_[fmt::to_string(op.dtype)];

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
-#include "tests/random/calls.h"
-#include "tests/support/fences.h"
+#include "tests/random/pantry.h"
 
 namespace tarry::testing {
 namespace {
 
-/// What the oracle gets through in a moment: the elements of a tensor, and the terms of a product.
-constexpr std::int64_t kMostElements = 150'000;
-constexpr std::int64_t kMostTerms = 3'000'000;
-
-class Cook : private Ingredients {
+class Cook : private Pantry {
  public:
-  explicit Cook(Ingredients ingredients) : Ingredients(std::move(ingredients)) {}
+  explicit Cook(Ingredients ingredients) : Pantry(std::move(ingredients)) {}
 
   Expression input() {
     Shape sizes;
@@ -31,6 +26,52 @@ class Cook : private Ingredients {
     const Expression by =
         other.tensor.requires_grad() && dice.one_in(3) ? other : leaves[below(std::ssize(leaves))];
     return CALL(gradient_of, x, by, CALL(data, shape(), dtype(), Data::Whole, below(100)));
+  }
+
+  /// The first or second gradient of a loss on both operands, by every input so far.
+  Expression loss_gradient() {
+    if (!x.tensor.requires_grad()) return x;
+    const auto weighted = [&](const Expression& y) {
+      return CALL(sum, CALL(multiply, y, cast_data(y.tensor.shape(), y.tensor.dtype())));
+    };
+    Expression loss = weighted(x);
+    if (other.tensor.requires_grad()) loss = CALL(add, loss, weighted(other));
+    if (dice.one_in(2)) loss = CALL(add, loss, weighted(leaves.front()));
+    Tensors inputs;
+    for (const Expression& leaf : leaves) inputs.push_back(leaf.tensor);
+    const int order = 1 + below(2);
+    const Tensors found = loss_gradients(loss.tensor, inputs, order);
+    side_results.insert(side_results.end(), found.begin() + 1, found.end());
+    return {found.front(), fmt::format("loss_gradients({}, each_trainable, {})[0]", loss.text, order)};
+  }
+
+  /// Several reductions that wait for each other, over a reshape or a lookup, and in one kernel if it can be.
+  Expression moments() {
+    if (rank() > 0 && dice.one_in(3)) {
+      const int along = dice.one_in(2) ? 0 : axis();
+      x = CALL(take, x, CALL(arange, 0, shape()[along], 1 + below(3)), along);
+      if (!dice.one_in(3)) side_results.push_back(x.tensor);
+    }
+    const Expression whole = x;
+    if (!dice.one_in(3)) x = CALL(reshape, x, regrouped(shape()));
+    if (dice.one_in(4)) x = permuted();
+    for (int rounds = 1 + below(3); rounds > 0; --rounds) {
+      Shape axes;
+      for (int dim = 0; dim < rank(); ++dim) axes.push_back(dim);
+      const Expression term = dice.one_in(2) ? x : CALL(multiply, x, cast_data(shape(), dtype()));
+      const Expression total = dice.one_in(4) ? CALL(max, term, some_axes(), true)
+                                              : CALL(sum, term, dice.one_in(2) ? axes : some_axes(), true);
+      if (dice.one_in(4)) side_results.push_back(total.tensor);
+      x = CALL(subtract, x, total);
+    }
+    if (dice.one_in(4)) return CALL(sum, x);
+    return dice.one_in(3) ? x : CALL(add, CALL(reshape, x, whole.tensor.shape()), whole);
+  }
+
+  /// A loop that adds up terms which each go through memory.
+  Expression accumulated() {
+    if (dtype() == DType::Bool) return x;
+    return CALL(running_total, as_matrix(64, 64), 40, static_cast<Term>(below(3)), dice.one_in(2));
   }
 
   Expression generated() {
@@ -97,10 +138,7 @@ class Cook : private Ingredients {
       sizes.insert(dim, std::gcd(sizes[dim], dice.pick<std::int64_t>({1, 2, 3, 4, 5, 16, 77})));
       sizes[dim + 1] /= sizes[dim];
     } else {
-      sizes = Shape::filled(1 + below(3), 1);
-      for (std::int64_t left = x.tensor.size(), factor = 2; left > 1; ++factor) {
-        for (; left % factor == 0; left /= factor) sizes[below(sizes.rank())] *= factor;
-      }
+      sizes = regrouped(sizes);
     }
     return CALL(reshape, x, sizes);
   }
@@ -145,7 +183,7 @@ class Cook : private Ingredients {
                              : dice.one_in(2)
                                  ? CALL(add, old, 1)
                                  : CALL(slice, dice.one_in(2) ? x : CALL(flip, x, axis()), along, 0, length);
-    return CALL(assigned, x, along, start, stop, step, value);
+    return write(along, start, stop, step, value);
   }
 
   Expression gathered() {
@@ -285,7 +323,7 @@ class Cook : private Ingredients {
     const Expression last = shifted(reach);
     const Expression between = shifted(below(reach));
     const Expression mixed = CALL(add, CALL(subtract, first, last), between);
-    if (dice.one_in(3)) return CALL(assigned, x, along, reach, shape()[along], step, mixed);
+    if (dice.one_in(3)) return write(along, reach, shape()[along], step, mixed);
     return dice.one_in(3) ? CALL(interleave, mixed, last) : mixed;
   }
 
@@ -324,113 +362,6 @@ class Cook : private Ingredients {
     const Shape filter{groups * size_within(20 / groups), image[1] / groups, 1 + below(3), 1 + below(3)};
     return CALL(convolve, pixels, exactly(filter), 1 + below(2), below(3), 1 + below(2));
   }
-
- private:
-  const Shape& shape() const { return x.tensor.shape(); }
-  DType dtype() const { return x.tensor.dtype(); }
-  int rank() const { return shape().rank(); }
-  int below(std::int64_t bound) { return static_cast<int>(dice.below(std::max<std::int64_t>(bound, 1))); }
-  int axis() { return below(rank()); }
-  DType any_dtype() { return dice.one_in(2) ? DType::Float32 : dice.pick(kAllDTypes); }
-
-  std::int64_t size_within(std::int64_t most) {
-    int place = std::max(below(4), below(4));
-    while (place > 0 && script.sizes[place] > most) --place;
-    return std::clamp<std::int64_t>(most, 1, script.sizes[place]);
-  }
-
-  Shape some_axes() {
-    Shape axes;
-    const int first = axis();
-    for (int dim = 0; dim < rank(); ++dim) {
-      if (dim == first || dice.one_in(4)) axes.push_back(dim);
-    }
-    return axes;
-  }
-
-  std::tuple<int, std::int64_t, std::int64_t, std::int64_t> range() {
-    const int along = axis();
-    const std::int64_t size = x.tensor.shape(along);
-    const std::int64_t low = dice.one_in(2) ? 0 : below(size);
-    const std::int64_t high = dice.one_in(2) ? size : low + 1 + below(size - low);
-    const std::int64_t step = dice.pick({1, 1, 1, 2, 3});
-    if (dice.one_in(5)) return {along, high - 1, low - 1 - size, -step};
-    return {along, low, high, step};
-  }
-
-  /// `sizes`, with some made 1.
-  Shape thinned(Shape sizes) {
-    for (std::int64_t& size : sizes) size = dice.one_in(4) ? 1 : size;
-    return sizes;
-  }
-
-  Shape with_rows(std::int64_t rows) const {
-    Shape sizes = shape();
-    if (rank() < 2) sizes.insert(0, 1);
-    sizes[sizes.rank() - 2] = rows;
-    return sizes;
-  }
-
-  /// The elements of `x`, repeated or cut short.
-  Expression as_matrix(std::int64_t rows, std::int64_t columns) {
-    const Expression enough = CALL(repeat_dim, CALL(flatten, x), 0, rows * columns / x.tensor.size() + 1);
-    return CALL(reshape, CALL(slice, enough, 0, 0, rows * columns), Shape{rows, columns});
-  }
-
-  Expression small_rows(const Expression& whole) {
-    return CALL(slice, CALL(slice, whole, 0, 0, 17), -2, below(2), 18);
-  }
-
-  Expression fresh(const Shape& sizes, DType type) {
-    const Data kind = dice.one_in(10) ? Data::Special : static_cast<Data>(below(2));
-    Expression made = CALL(data, sizes, type, kind, below(1000));
-    if (dice.one_in(3)) made = CALL(fenced, made, !dice.one_in(4));
-    if (given.defined()) made.tensor = given;
-    if (!script.differentiable || !is_float(type)) return made;
-    return leaves.emplace_back(CALL(trainable, made));
-  }
-
-  /// A tensor of this shape: made from the other operand if that can be done, and else new.
-  Expression exactly(const Shape& sizes, std::optional<DType> type = {}) {
-    const Shape& has = other.tensor.shape();
-    if (type.value_or(other.tensor.dtype()) == other.tensor.dtype() && !dice.one_in(5)) {
-      if (has.rank() > 1 && other.tensor.mT().shape() == sizes && (has != sizes || dice.one_in(2))) {
-        return CALL(matrix_transpose, other);
-      }
-      if (has == sizes) return other;
-      if (has.elements() == sizes.elements()) return CALL(reshape, other, sizes);
-    }
-    return fresh(sizes, type.value_or(dice.one_in(8) ? any_dtype() : dtype()));
-  }
-
-  /// A tensor that broadcasts to this shape.
-  Expression partner(const Shape& sizes) {
-    const Shape& has = other.tensor.shape();
-    bool fits = has.rank() <= sizes.rank();
-    for (int dim = 1; fits && dim <= has.rank(); ++dim) {
-      fits = has[has.rank() - dim] == 1 || has[has.rank() - dim] == sizes[sizes.rank() - dim];
-    }
-    if (fits && !dice.one_in(3)) return other;
-    return exactly(dice.one_in(2) ? sizes : thinned(sizes));
-  }
-
-  /// Now and then one may be out of range.
-  Expression indices_along(int along, const Shape& sizes) {
-    const std::int64_t size = x.tensor.shape(along);
-    const DType type = dice.pick({DType::Int64, DType::Int64, DType::Int32, DType::Int8, DType::UInt16});
-    return CALL(indices, sizes, type, -size, dice.one_in(25) ? size + 1 : size - 1, below(1000));
-  }
-
-  Expression reduction(const Expression& of, const Shape& axes, bool keepdims) {
-    using Function = Tensor (*)(const Tensor&, const Axes&, bool, CallSite);
-#define ROW(name) {#name, name},
-    static constexpr std::pair<const char*, Function> kAll[] = {TARRY_REDUCTIONS(ROW)};
-    static constexpr std::pair<const char*, Function> kCommon[] = {ROW(sum) ROW(sum) ROW(max) ROW(mean)};
-#undef ROW
-    const auto [name, function] = dice.one_in(3) ? dice.pick(kAll) : dice.pick(kCommon);
-    return {function(of.tensor, axes, keepdims, CallSite()),
-            fmt::format("{}({}, {}, {})", name, of.text, text_of(axes), keepdims)};
-  }
 };
 
 struct Recipe {
@@ -438,14 +369,15 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},     {&Cook::generated, 2},
-    {&Cook::unary, 9},        {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},
-    {&Cook::permuted, 7},     {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3},
-    {&Cook::rearranged, 5},   {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},
-    {&Cook::scattered, 3},    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},
-    {&Cook::sorted, 1},       {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},
-    {&Cook::paired, 3},       {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},
-    {&Cook::image_layers, 3}, {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}};
+    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},  {&Cook::loss_gradient, 0},
+    {&Cook::moments, 9},      {&Cook::accumulated, 1},  {&Cook::generated, 2}, {&Cook::unary, 9},
+    {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},      {&Cook::permuted, 7},
+    {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3}, {&Cook::rearranged, 5},
+    {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},  {&Cook::scattered, 3},
+    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},   {&Cook::sorted, 1},
+    {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},  {&Cook::paired, 3},
+    {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},   {&Cook::image_layers, 3},
+    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}};
 
 }  // namespace
 

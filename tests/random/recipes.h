@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <stdexcept>
 #include <vector>
 
 #include "tests/random/expression.h"
@@ -8,6 +10,10 @@
 
 namespace tarry::testing {
 
+using Tensors = std::vector<Tensor>;
+/// It is shown each piece of new data, and gives the tensor that takes its place.
+using Supply = std::function<Tensor(const Tensor&)>;
+
 /// What a line of a script is recorded from.
 struct Ingredients {
   const Script& script;
@@ -15,7 +21,15 @@ struct Ingredients {
   Expression x;
   Expression other;
   std::vector<Expression>& leaves;  ///< The inputs so far that require gradients.
-  Tensor given;                     ///< If defined, it takes the place of new data.
+  Tensors& side_results;            ///< What the line holds and reads beside its own result.
+  const Supply& supply;
+  /// Set when recording for the oracle. Writes then check no index, and their results are listed here.
+  Tensors* unchecked_writes;
+};
+
+/// A write was refused, since it depends on an index that is out of range.
+struct BadWrite : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 /// New data, of any shape.
@@ -23,6 +37,7 @@ inline constexpr int kInputRecipe = 0;
 /// New data, like the first operand. It replaces a line while a script is shrunk.
 inline constexpr int kStandInRecipe = 1;
 inline constexpr int kGradientRecipe = 2;
+inline constexpr int kLossGradientRecipe = 3;
 
 int random_recipe(Dice& dice);
 

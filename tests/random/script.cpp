@@ -78,6 +78,8 @@ std::vector<Script> smaller_scripts(const Script& script) {
     }
   }
   change(script.differentiable, [](Script& next) { next.differentiable = false; });
+  change(script.eager, [](Script& next) { next.eager = false; });
+  change(script.replay_seed != 0, [](Script& next) { next.replay_seed = 0; });
   change(script.read_order != 0, [](Script& next) { next.read_order = 0; });
   change(script.threads != 1, [](Script& next) { next.threads = 1; });
   change(script.queue_ops != 0, [](Script& next) { next.queue_ops = 0; });
@@ -90,7 +92,8 @@ std::vector<Script> smaller_scripts(const Script& script) {
 
 Script random_script(std::uint64_t seed) {
   Dice dice(Dice(seed / 2).roll());
-  Script script{.sizes = sizes_for(seed), .differentiable = dice.one_in(5)};
+  Script script{.sizes = sizes_for(seed), .differentiable = dice.one_in(3), .eager = dice.one_in(2)};
+  script.replay_seed = dice.roll();
   script.read_order = dice.one_in(3) ? 0 : dice.roll();
   script.threads = dice.pick({1, 2, 3, 7});
   script.queue_ops = dice.one_in(6) ? 2 + static_cast<int>(dice.below(12)) : 0;
@@ -101,9 +104,10 @@ Script random_script(std::uint64_t seed) {
   const std::int64_t length = 2 + dice.below(dice.one_in(6) ? 24 : 9);
   for (int place = 1; place <= length; ++place) {
     const auto earlier = [&] { return static_cast<int>(dice.below(place)); };
-    const bool is_gradient = script.differentiable && (place == length || dice.one_in(8));
+    const bool is_gradient = script.differentiable && (place == length || dice.one_in(10));
+    const int gradient = place == length && !dice.one_in(4) ? kLossGradientRecipe : kGradientRecipe;
     script.lines.push_back(
-        {.recipe = is_gradient ? kGradientRecipe : random_recipe(dice),
+        {.recipe = is_gradient ? gradient : random_recipe(dice),
          .seed = dice.roll(),
          .operands = {dice.one_in(5) ? earlier() : place - 1, std::max(earlier(), earlier())},
          .read = dice.one_in(10),

@@ -26,6 +26,10 @@ struct Script {
   std::vector<Line> lines;
   std::array<std::int64_t, 4> sizes;  ///< Where the sizes of new tensors come from.
   bool differentiable = false;
+  /// The unfused run computes each op at its call, and the fused run's peak memory is held against it.
+  bool eager = false;
+  /// Decides how a replay comes by each piece of data. With zero, all are arguments.
+  std::uint64_t replay_seed = 0;
 
   // More of what the varied run varies.
   std::uint64_t read_order = 0;  ///< Zero reads all at once.

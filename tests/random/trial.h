@@ -14,7 +14,7 @@ struct Tally {
 };
 
 /// Runs a script fused, unfused, in its varied way, and as a replay. Describes the first disagreement with
-/// the oracle or between the runs, or returns nothing.
+/// the oracle or between the runs, or a waste of memory, or returns nothing.
 std::string find_problem(const Script& script, Tally& tally);
 
 /// The script as C++.
