@@ -3,6 +3,18 @@
 #include "tarry/aliasing.h"
 
 namespace tarry {
+namespace {
+
+/// The operand whose elements an op passes on, if it only passes them on. A scatter along an axis of size 1
+/// overwrites everything, which is how the gradient tape copies a view.
+const Node* viewed_by(const Node& op) {
+  if (is_view(op.kind)) return op.operands[0];
+  const bool is_copy = op.kind == OpKind::Scatter && op.scalar == kAssign && op.shape[op.dims.first()] == 1 &&
+                       op.operands[2]->shape == op.shape;
+  return is_copy ? op.operands[2] : nullptr;
+}
+
+}  // namespace
 
 ViewTracker::ViewTracker(const Tensor& source, const Placement* placement)
     : slot_(this_thread().view_tracker), outer_(std::exchange(slot_, this)), source_(Handle::node(source)) {
@@ -27,7 +39,8 @@ const Placement* ViewTracker::placement_of(const Tensor& view) const { return fi
 
 void ViewTracker::follow(const Node& recorded) {
   if (latest_ != nullptr) earlier_.push_back({std::exchange(latest_, nullptr), latest_placement_});
-  const Placement* const from = is_view(recorded.kind) ? find(recorded.operands[0]) : nullptr;
+  const Node* const viewed = viewed_by(recorded);
+  const Placement* const from = viewed != nullptr ? find(viewed) : nullptr;
   const auto place = [&](const Layout& layout) {
     // One by one: a wide copy of what was just written would wait for those writes.
     latest_placement_.strides = recorded.shape;
@@ -38,6 +51,7 @@ void ViewTracker::follow(const Node& recorded) {
   };
   if (from != nullptr && recorded.kind == OpKind::View)
     return place(view_layout(from->strides, *recorded.map, recorded.shape.rank()));
+  if (from != nullptr && recorded.kind == OpKind::Scatter) return place({from->strides});
   if (from != nullptr && is_row_major(recorded.operands[0]->shape, *from)) {
     latest_placement_.set_row_major(recorded.shape);
     latest_placement_.offset = from->offset;

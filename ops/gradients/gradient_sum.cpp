@@ -25,11 +25,13 @@ bool is_small_part(const Shape& part, const Shape& whole) {
 }
 
 Tensor set_aside(const Tensor& part) {
-  // A scatter never fuses into its readers.
-  const Tensor row = primitive::reshape(detach(part), {1, part.size()});
-  const Tensor copy =
-      primitive::scatter(kAssign, zeros_like(row), zeros({1, 1}, DType::Int64, part.device()), row, 0);
-  return with_gradient(primitive::reshape(copy, part.shape()), {&part}, pass_gradient);
+  if (part.ndim() == kMaxRank) return part;
+  // A scatter never fuses into its readers. `ViewTracker` follows this one, so the copy of a view still
+  // aliases.
+  const Tensor row = add_dims(detach(part), 1, 0);
+  const Tensor first = zeros(Shape::filled(row.ndim(), 1), DType::Int64, part.device());
+  const Tensor copy = primitive::scatter(kAssign, zeros_like(row), first, row, 0);
+  return with_gradient(drop_dims(copy, DimSet::of(0)), {&part}, pass_gradient);
 }
 
 GradientSum::Box::Box(const Selection& region) {

@@ -77,6 +77,19 @@ def test_loops_of_reads_and_writes(seed):
     )
 
 
+def test_views_of_a_tensor_that_a_loop_writes_still_alias():
+    def loss(x):
+        out = tarry.zeros((16, 16, 2))
+        for t in range(16):
+            out[t][0] = x
+            column = out[:, t]
+            column += x
+        assert out[:, 0].tolist() == [[2, 2]] + [[1, 1]] * 15
+        return tarry.sum(out)
+
+    assert tarry.grad(loss)(tarry.ones(2)).tolist() == [257, 257]
+
+
 @pytest.mark.parametrize(
     ("queries", "keys", "causal", "bias"),
     [(600, 520, False, (600, 520)), (513, 700, True, (4, 1, 700)), (900, 520, True, (900, 1))],
