@@ -1,67 +1,137 @@
 #include "inspect/names.h"
 
-#include <deque>
+#include <list>
 #include <mutex>
-#include <string>
+#include <set>
 #include <unordered_map>
 
 #include "runtime/fork.h"
+#include "streams/recording.h"
 #include "streams/thread_state.h"
 #include "tarry/explain.h"
 
 namespace tarry::inspect {
 namespace {
 
-/// A program may name a scope for every request. Past this many bytes of names, new scopes go unnamed.
-constexpr std::size_t kMostScopeBytes = 32 << 20;
-constexpr std::size_t kEntryBytes = 96;
+/// A program may name a scope for every request, so the paths that were used longest ago are forgotten. An id
+/// is not given out again, so an op that outlives its scope's path has none, and never a wrong one.
+class ScopeTable {
+ public:
+  ScopeTable() { hold_across_fork(mutex_, LockRank::Leaf); }
 
-struct Table {
-  Table() {
-    hold_across_fork(mutex, LockRank::Leaf);
-    add("");
+  /// Most ops are computed soon after their scope ends. Those of a report or a captured function last.
+  enum class Life : bool { Short, Long };
+
+  /// The scope is remembered at least until it is closed.
+  std::uint32_t open(std::uint32_t outer, std::string_view name, Life life) {
+    const std::lock_guard lock(mutex_);
+    const Entry scope =
+        find_or_add(outer == 0 ? std::string(name) : by_id_.at(outer)->path + "/" + std::string(name));
+    ++scope->open;
+    return touch(scope, life);
   }
 
-  std::uint32_t add(std::string_view text) {
-    if (const auto known = ids.find(text); known != ids.end()) return known->second;
-    bytes += text.size() + kEntryBytes;
-    const auto id = static_cast<std::uint32_t>(texts.size());
-    return ids[texts.emplace_back(text)] = id;
+  void close(std::uint32_t id) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = by_id_.find(id); known != by_id_.end()) --known->second->open;
   }
 
-  std::mutex mutex;
-  std::deque<std::string> texts;
-  std::unordered_map<std::string_view, std::uint32_t> ids;
-  std::size_t bytes = 0;
+  std::uint32_t keep(std::string_view path) {
+    const std::lock_guard lock(mutex_);
+    return touch(find_or_add(path), Life::Long);
+  }
+
+  void keep(std::uint32_t id) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = by_id_.find(id); known != by_id_.end()) touch(known->second, Life::Long);
+  }
+
+  std::string path(std::uint32_t id) {
+    const std::lock_guard lock(mutex_);
+    const auto known = by_id_.find(id);
+    return known != by_id_.end() ? known->second->path : "";
+  }
+
+ private:
+  struct Scope {
+    std::size_t bytes() const { return path.size() + 192; }  // With its nodes in the list and the maps.
+
+    std::string path;
+    std::uint32_t id;
+    int open = 0;
+    Life life = Life::Short;
+  };
+  using Entry = std::list<Scope>::iterator;
+
+  struct Generation {
+    std::size_t most_bytes;
+    std::size_t bytes = 0;
+    std::list<Scope> scopes{};  ///< The last used first.
+  };
+  Generation& generation(Life life) { return life == Life::Short ? short_lived_ : long_lived_; }
+
+  Entry find_or_add(std::string_view path) {
+    if (const auto known = by_path_.find(path); known != by_path_.end()) return known->second;
+    do ++last_id_;
+    while (last_id_ == 0 || by_id_.contains(last_id_));
+    short_lived_.scopes.push_front({std::string(path), last_id_});
+    const auto scope = short_lived_.scopes.begin();
+    short_lived_.bytes += scope->bytes();
+    return by_path_[scope->path] = by_id_[scope->id] = scope;
+  }
+
+  std::uint32_t touch(Entry scope, Life life) {
+    Generation& from = generation(scope->life);
+    Generation& to = generation(scope->life = std::max(scope->life, life));
+    from.bytes -= scope->bytes();
+    to.bytes += scope->bytes();
+    to.scopes.splice(to.scopes.begin(), from.scopes, scope);
+    for (auto old = std::prev(to.scopes.end()); to.bytes > to.most_bytes && old != scope;) {
+      const Entry forgotten = old--;
+      if (forgotten->open > 0) continue;
+      to.bytes -= forgotten->bytes();
+      by_path_.erase(forgotten->path);
+      by_id_.erase(forgotten->id);
+      to.scopes.erase(forgotten);
+    }
+    return scope->id;
+  }
+
+  std::mutex mutex_;
+  Generation short_lived_{4 << 20};  // Enough for a scope round each op of a full queue.
+  Generation long_lived_{32 << 20};
+  std::unordered_map<std::uint32_t, Entry> by_id_;
+  std::unordered_map<std::string_view, Entry> by_path_;
+  std::uint32_t last_id_ = 0;
 };
 
-Table& table() {
-  static Table names;
-  return names;
+ScopeTable& scopes() {
+  static ScopeTable table;
+  return table;
 }
 
-std::uint32_t inner_scope(std::uint32_t outer, std::string_view name) {
-  const std::lock_guard lock(table().mutex);
-  std::string path = table().texts[outer];
-  path.append(outer == 0 ? "" : "/").append(name);
-  return table().bytes < kMostScopeBytes || table().ids.contains(path) ? table().add(path) : outer;
-}
+struct InternedNames {
+  InternedNames() { hold_across_fork(mutex, LockRank::Leaf); }
+
+  std::mutex mutex;
+  std::set<std::string, std::less<>> texts;
+};
 
 }  // namespace
 
-const char* intern(std::string_view text) { return scope_path(scope_id(text)).data(); }
-
-std::uint32_t scope_id(std::string_view path) {
-  const std::lock_guard lock(table().mutex);
-  return table().add(path);
+const char* intern(std::string_view text) {
+  static InternedNames names;
+  const std::lock_guard lock(names.mutex);
+  const auto known = names.texts.find(text);
+  return (known != names.texts.end() ? known : names.texts.emplace(text).first)->c_str();
 }
 
-std::string_view scope_path(std::uint32_t id) {
-  const std::lock_guard lock(table().mutex);
-  return table().texts[id];
-}
+std::uint32_t scope_id(std::string_view path) { return path.empty() ? 0 : scopes().keep(path); }
+
+std::string scope_path(std::uint32_t id) { return scopes().path(id); }
 
 CallSite lasting(const CallSite& site) {
+  if (site.scope != 0) scopes().keep(site.scope);
   CallSite copy = site;
   copy.file = intern(site.file != nullptr ? site.file : "");
   copy.op = intern(site.op != nullptr ? site.op : "");
@@ -78,9 +148,12 @@ Graph lasting(Graph graph) {
 namespace tarry {
 
 NameScope::NameScope(std::string_view name) : outer_(this_thread().scope) {
-  this_thread().scope = inspect::inner_scope(outer_, name);
+  using Life = inspect::ScopeTable::Life;
+  if (outer_ == 0 && name.empty()) return;
+  this_thread().scope =
+      inspect::scopes().open(outer_, name, Recording::in_progress() ? Life::Long : Life::Short);
 }
 
-NameScope::~NameScope() { this_thread().scope = outer_; }
+NameScope::~NameScope() { inspect::scopes().close(std::exchange(this_thread().scope, outer_)); }
 
 }  // namespace tarry
