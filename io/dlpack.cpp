@@ -7,11 +7,8 @@
 #include <unistd.h>
 
 #include "graph/fail.h"
-#include "io/byte_size.h"
 #include "io/dlpack_abi.h"
-#include "streams/record.h"
-#include "streams/storage.h"
-#include "tarry/memory.h"
+#include "io/exports.h"
 
 namespace tarry {
 namespace {
@@ -50,7 +47,7 @@ std::shared_ptr<Managed> take_over(void* managed, const CallSite& site) {
   return {static_cast<Managed*>(managed), call_deleter<Managed>};
 }
 
-Tensor import_array(const dlpack::Array& array, std::shared_ptr<void> owner, std::optional<bool> copy,
+Tensor import_array(const dlpack::Array& array, std::shared_ptr<void> owner, bool copied,
                     const CallSite& site) {
   if (array.rank < 0 || array.rank > kMaxRank) {
     fail(site, ErrorKind::Value, "a tensor has 0 to {} dimensions, not {}", kMaxRank, array.rank);
@@ -62,40 +59,45 @@ Tensor import_array(const dlpack::Array& array, std::shared_ptr<void> owner, std
       .shape = Shape(std::span(array.shape, array.rank)),
       .strides = Shape(std::span(array.strides, array.strides != nullptr ? array.rank : 0)),
       .device = from_dlpack_device(array.device, site)};
-  if (copy.value_or(!is_aligned(memory.data, memory.dtype))) return copy_from(memory, site);
+  if (copied) return copy_from(memory, site);
   return borrow(memory, [owner = std::move(owner)]() mutable { owner.reset(); }, site);
 }
 
 /// One allocation for a DLPack tensor and all that it points to.
 template <class Managed>
-struct Export {
+struct Package {
   Managed managed;
   ExportedMemory memory;
 };
 
 template <class Managed>
-Managed* export_array(const Tensor& tensor, std::optional<bool> copy, const CallSite& site) {
+Managed* export_array(const Tensor& tensor, std::optional<bool> copy, std::optional<void*> cuda_stream,
+                      const CallSite& site) {
   constexpr bool kHasFlags = std::same_as<Managed, dlpack::Versioned>;
-  const Storage& storage = storage_of(tensor, site);
-  const bool read_only = storage.buffer && storage.buffer->access == Access::ReadOnly;
-  if (read_only && !kHasFlags && copy == false) {
-    fail(site, ErrorKind::Value, "read-only memory needs DLPack 1.0 or a copy");
+  Export outgoing(tensor, site);
+  const bool is_safe_to_write = outgoing.is_exclusive() && !outgoing.is_constant();
+  const bool reversed =
+      std::ranges::any_of(outgoing.strides(), [](std::int64_t stride) { return stride < 0; });
+  const bool copied = copy.value_or(reversed || !is_safe_to_write);
+  const bool writable = copied || is_safe_to_write;
+  if (!writable && !kHasFlags) {
+    fail(site, ErrorKind::Value,
+         "memory that is read-only or shared with other tensors needs DLPack 1.0 or a copy");
   }
-  const bool reversed = std::ranges::any_of(storage.strides, [](std::int64_t stride) { return stride < 0; });
-  const bool copied = copy.value_or(reversed || (read_only && !kHasFlags));
+  if (copied) outgoing.copy();
 
-  auto* const result =
-      new Export<Managed>{{}, export_memory(copied ? record_copy(tensor, site) : tensor, site)};
+  auto* const result = new Package<Managed>{
+      {}, outgoing.finish(writable ? Export::Writes::Allowed : Export::Writes::Forbidden, cuda_stream)};
   auto& [managed, memory] = *result;
   managed.array = {memory.data,          to_dlpack_device(memory.device),
                    memory.shape.rank(),  type_of(memory.dtype),
                    memory.shape.begin(), memory.strides.begin(),
                    /*byte_offset=*/0};
   managed.context = result;
-  managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->context); };
+  managed.deleter = [](Managed* self) { delete static_cast<Package<Managed>*>(self->context); };
   if constexpr (kHasFlags) {
     managed.major = dlpack::kMajorVersion;
-    if (memory.constant) managed.flags |= dlpack::kReadOnly;
+    if (!writable) managed.flags |= dlpack::kReadOnly;
     if (copied) managed.flags |= dlpack::kCopied;
   }
   return &managed;
@@ -109,24 +111,33 @@ Tensor from_dlpack(DLManagedTensorVersioned* managed, std::optional<bool> copy, 
   if (owner->major != dlpack::kMajorVersion) {
     fail(site, ErrorKind::Value, "the tensor is of DLPack {}.{}, not 1.x", owner->major, owner->minor);
   }
-  if (copy == true && (owner->flags & dlpack::kCopied) != 0) copy.reset();
-  return import_array(owner->array, owner, copy, site);
+  return import_array(owner->array, owner, copy.value_or(true), site);
 }
 
 Tensor from_dlpack(DLManagedTensor* managed, std::optional<bool> copy, CallSite site) {
   site = site.named("from_dlpack");
   const auto owner = take_over<dlpack::Legacy>(managed, site);
-  return import_array(owner->array, owner, copy, site);
+  return import_array(owner->array, owner, copy.value_or(true), site);
 }
 
 DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::optional<bool> copy, CallSite site) {
-  return reinterpret_cast<DLManagedTensorVersioned*>(
-      export_array<dlpack::Versioned>(tensor, copy, site.named("to_dlpack")));
+  return to_dlpack(tensor, copy, std::nullopt, site);
 }
 
 DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, std::optional<bool> copy, CallSite site) {
+  return to_legacy_dlpack(tensor, copy, std::nullopt, site);
+}
+
+DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::optional<bool> copy,
+                                    std::optional<void*> cuda_stream, CallSite site) {
+  return reinterpret_cast<DLManagedTensorVersioned*>(
+      export_array<dlpack::Versioned>(tensor, copy, cuda_stream, site.named("to_dlpack")));
+}
+
+DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, std::optional<bool> copy,
+                                  std::optional<void*> cuda_stream, CallSite site) {
   return reinterpret_cast<DLManagedTensor*>(
-      export_array<dlpack::Legacy>(tensor, copy, site.named("to_dlpack")));
+      export_array<dlpack::Legacy>(tensor, copy, cuda_stream, site.named("to_dlpack")));
 }
 
 void release_dlpack(DLManagedTensorVersioned* managed) noexcept {

@@ -1,12 +1,12 @@
 #include "tarry/memory.h"
 
-#include <bit>
-#include <cstdlib>
+#include <algorithm>
+#include <cstring>
 
 #include "graph/fail.h"
 #include "io/byte_size.h"
 #include "streams/queue.h"
-#include "streams/record.h"
+#include "streams/shared_memory.h"
 #include "streams/storage.h"
 #include "streams/thread_state.h"
 
@@ -42,6 +42,18 @@ Reach checked_reach(const MemoryView& memory, const CallSite& site) {
   return reach;
 }
 
+/// Any byte but 0 is true, and becomes 1. Pillow's masks, for one, hold 255.
+void copy_bools(std::span<const std::byte> from, std::byte* to) {
+  constexpr std::uint64_t kLowBits = 0x7F7F7F7F7F7F7F7F;
+  std::size_t place = 0;
+  for (std::uint64_t word = 0; place + sizeof(word) <= from.size(); place += sizeof(word)) {
+    std::memcpy(&word, &from[place], sizeof(word));
+    word = ((((word & kLowBits) + kLowBits) | word) & ~kLowBits) >> 7;  // Any low bit carries to the top one.
+    std::memcpy(to + place, &word, sizeof(word));
+  }
+  for (; place < from.size(); ++place) to[place] = std::min(from[place], std::byte{1});
+}
+
 }  // namespace
 
 Tensor borrow(const MemoryView& memory, std::function<void()> release, CallSite site) {
@@ -52,7 +64,12 @@ Tensor borrow(const MemoryView& memory, std::function<void()> release, CallSite 
     fail(site, ErrorKind::Value, "{} data at {} is not aligned to its elements, so it can only be copied",
          memory.dtype, memory.data);
   }
-  this_thread().queue(memory.device);  // Throws if there is no such device.
+  if (memory.device != Device::cpu()) {
+    // The lender's work may be waiting on this thread's stream, so other streams must follow that one.
+    const Queue::Lock lock(*this_thread().queue(memory.device));
+    lock.executor().claim(*buffer);
+    lock.executor().publish(*buffer);
+  }
   return from_storage({std::move(buffer), 0, memory.strides}, memory.shape, memory.dtype, memory.device,
                       site);
 }
@@ -63,35 +80,20 @@ Tensor copy_from(const MemoryView& memory, CallSite site) {
   if (reach.end == 0) return from_storage({}, memory.shape, memory.dtype, memory.device, site);
 
   const bool dense = memory.strides.rank() == 0 || is_dense(memory.shape, memory.strides);
-  Tensor source;
-  if (memory.device == Device::cpu() && (dense || !is_aligned(memory.data, memory.dtype))) {
-    const std::span bytes(static_cast<const std::byte*>(memory.data) + reach.begin, reach.end - reach.begin);
-    const Tensor flat = from_host(bytes, {std::ssize(bytes)}, DType::UInt8, memory.device, site);
-    source = from_storage({storage_of(flat, site).buffer, -reach.begin, dense ? Shape() : memory.strides},
-                          memory.shape, memory.dtype, memory.device, site);
-    if (dense) return source;
-  } else {
-    source = borrow(memory, {}, site);
+  if (memory.device != Device::cpu() || (!dense && is_aligned(memory.data, memory.dtype))) {
+    Tensor copy = copy_now(borrow(memory, {}, site), site);
+    eval(copy);  // Throws if it has failed.
+    return copy;
   }
-  Tensor copy = record_copy(source, site);
-  eval(copy);
-  return copy;
-}
-
-ExportedMemory export_memory(const Tensor& tensor, CallSite site) {
-  site = site.named("export_memory");
-  const Storage& storage = storage_of(tensor, site);
-  ExportedMemory memory{{storage.data(), tensor.dtype(), tensor.shape(), storage.strides, tensor.device()}};
-  if (!storage.buffer) return memory;
-
-  Access access = Access::Private;
-  storage.buffer->access.compare_exchange_strong(access, Access::Shared);
-  memory.constant = access == Access::ReadOnly;
-  memory.owner = std::make_shared<BufferRef>(storage.buffer);
-  const Queue::Lock lock(*this_thread().queue(memory.device));
-  lock.executor().acquire(*storage.buffer);
-  lock.executor().synchronize();
-  return memory;
+  const std::span bytes(static_cast<const std::byte*>(memory.data) + reach.begin, reach.end - reach.begin);
+  if (memory.dtype == DType::Bool) {
+    return from_host(memory.shape, DType::Bool, site, [&](std::byte* bools) { copy_bools(bytes, bools); });
+  }
+  const Tensor flat = from_host(bytes, {std::ssize(bytes)}, DType::UInt8, memory.device, site);
+  const Tensor aligned =
+      from_storage({storage_of(flat, site).buffer, -reach.begin, dense ? Shape() : memory.strides},
+                   memory.shape, memory.dtype, memory.device, site);
+  return dense ? aligned : record_copy(aligned, site);
 }
 
 }  // namespace tarry

@@ -8,6 +8,7 @@
 #include "runtime/float_mode.h"
 #include "streams/record.h"
 #include "streams/storage.h"
+#include "tarry/memory.h"
 
 namespace tarry {
 namespace {
@@ -230,7 +231,7 @@ Tensor bitcast(const Tensor& x, DType dtype, CallSite site) {
 
 Tensor copy(const Tensor& x, CallSite site) {
   const Call call(site, "copy", x);
-  return with_gradient(record_copy(x, Call::site()), {&x}, pass_gradient);
+  return with_gradient(snapshot(record_copy(x, Call::site()), Call::site()), {&x}, pass_gradient);
 }
 
 Tensor contiguous(const Tensor& x, CallSite site) {

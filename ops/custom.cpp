@@ -96,7 +96,10 @@ Tensor CustomOp::operator()(List<Tensor> operands, const Shape& shape, DType dty
       fail(site, ErrorKind::Value, "an operand of shape {} is empty", operand.shape());
     }
   }
-  return shape.elements() == 0 ? nothing : record_call(*definition_, operands, shape, dtype, site);
+  if (shape.elements() == 0) return nothing;
+  const Tensor result = record_call(*definition_, operands, shape, dtype, site);
+  // The caller's code may write any byte for true. A kernel on the CPU loads that as 1.
+  return dtype == DType::Bool && device == Device::cpu() ? record_copy(result, site) : result;
 }
 
 }  // namespace tarry

@@ -11,7 +11,8 @@ class BorrowedBuffer final : public Buffer {
 
  private:
   void reclaim() noexcept override {
-    if (usage.guests != 0) cuda::clean_up([&] { cuda::Timeline::finish_reading(*this); });
+    if (usage.home != nullptr || usage.guests != 0)
+      cuda::clean_up([&] { cuda::Timeline::finish_using(*this); });
     if (release_) release_();
     delete this;
   }
@@ -30,6 +31,7 @@ BufferRef borrow_buffer(void* data, Access access, std::function<void()> release
   BufferRef buffer(new BorrowedBuffer(std::move(release)));
   buffer->data = static_cast<std::byte*>(data);
   buffer->access = access;
+  buffer->borrowed = true;
   return buffer;
 }
 

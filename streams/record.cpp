@@ -6,6 +6,7 @@
 #include "graph/fail.h"
 #include "streams/index_checks.h"
 #include "streams/queue.h"
+#include "streams/shared_memory.h"
 #include "streams/storage.h"
 #include "streams/thread_state.h"
 #include "tarry/aliasing.h"
@@ -28,6 +29,7 @@ Device common_device(const Op& op, const Operands& operands) {
   return first->device;
 }
 
+template <bool kChecksExposure = true>
 Tensor append(const Op& op, const Operands& operands, Device device, const IndexMap* map) {
   ThreadState& thread = this_thread();
   Queue& queue = *thread.queue(device);
@@ -41,6 +43,9 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);
+    if (kChecksExposure && is_exposed(*operand)) [[unlikely]]
+      return record_exposed(op, operands,
+                            [&](const Operands& safe) { return append<false>(op, safe, device, map); });
     if (operand->pending() && operand->queue != &queue) {
       const FlushSite asking(op.site);
       operand->queue->flush({&operand, 1}, FlushCause::OtherStream);
@@ -63,7 +68,7 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
 }
 
 bool will_be_dense(Node& node) {
-  if (!node.pending()) return node.dense;
+  if (!node.pending()) return node.dense && !may_hold_odd_bools(node);
   const Queue::Lock lock(*node.queue, /*brief=*/true);
   Node& source = view_source(node);
   if (source.is(Node::State::Failed)) return true;

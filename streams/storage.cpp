@@ -6,6 +6,7 @@
 #include "streams/queue.h"
 #include "streams/record.h"
 #include "streams/recording.h"
+#include "streams/shared_memory.h"
 #include "streams/thread_state.h"
 
 namespace tarry {
@@ -45,7 +46,10 @@ Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device dev
   if (Buffer* const buffer = node->storage.buffer.get(); buffer != nullptr && buffer->origin.bytes == 0)
     buffer->origin = {node->bytes(), Buffer::next_generation()};
   node->state.store(Node::State::Ready, std::memory_order_relaxed);
-  return Handle::adopt(node);
+  Tensor tensor = Handle::adopt(node);
+  if (!node->storage.buffer || node->storage.buffer->access != Access::Shared) return tensor;
+  node->exposure = Node::Exposure::Direct;
+  return sharing_of(*node) == Sharing::Exported ? snapshot(std::move(tensor), site) : tensor;
 }
 
 Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dtype, Device device,

@@ -88,7 +88,7 @@ const std::map<std::string, Operation>& operations() {
 
 /// A tensor of the C interface's own, laid out as `x` is.
 tarry_tensor* to_c(const tarry::Tensor& x) {
-  const bool transposed = x.ndim() > 1 && export_memory(x).strides.back() != 1;
+  const bool transposed = x.ndim() > 1 && export_read_only(x).strides.back() != 1;
   const tarry::Tensor dense = transposed ? x.mT() : x;
   std::vector<std::byte> bytes(x.size() * size_of(x.dtype()));
   dense.read_into(bytes, x.dtype());

@@ -302,7 +302,7 @@ for name, dtypes, ours, in_numpy, in_torch in [
 # In and out
 add("asarray", ONCE, "xp.asarray(host)", "xp.array(host)", "xp.tensor(host)")
 add("asarray of lists", ONCE, "xp.asarray(lists)", "xp.array(lists, dtype)", "xp.tensor(lists)")
-add("from_dlpack", ONCE, "xp.from_dlpack(host)", view=True)
+add("from_dlpack", ONCE, "xp.from_dlpack(host, copy=False)", view=True)
 add("read", ("float32", "int32"), "numpy.array(x, order='C')", SAME, "x.numpy().copy()")
 add("tolist", ANY, "x.tolist()")
 add("item", ANY, "x[1, 1].item()", view=True)

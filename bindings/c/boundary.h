@@ -10,6 +10,8 @@
 
 struct tarry_tensor {
   std::variant<tarry::Tensor, tarry::Scalar, tarry::QuantizedTensor> value;
+  /// What `tarry_export_memory` gave for this value. Whoever changes the value resets it.
+  mutable std::shared_ptr<const tarry::ExportedMemory> exported{};
 };
 
 namespace tarry::c {

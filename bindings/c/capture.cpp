@@ -61,7 +61,7 @@ tarry_status tarry_captured_call(tarry_tensor** results, const tarry_captured* c
     }
     for (std::size_t place = 0; place < outputs.size(); ++place) {
       if (outputs[place] == nullptr) outputs[place] = new tarry_tensor;
-      outputs[place]->value = std::move(found[place]);
+      *outputs[place] = {std::move(found[place])};
     }
   });
 }

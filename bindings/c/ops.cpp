@@ -120,6 +120,7 @@ tarry_status tarry_slice_assign(tarry_tensor* x, int axis, int64_t start, int64_
     std::vector<Index> indices(axis < 0 ? axis + tensor(x).ndim() : axis, Slice{});
     indices.emplace_back(Slice{start, stop});
     slice_assign(std::get<Tensor>(x->value), {indices, site}, operand(value), site);
+    x->exported.reset();
   });
 }
 

@@ -1,5 +1,7 @@
 // Making tensors, reading them, and files.
 
+#include <mutex>
+
 #include "boundary.h"
 
 using namespace tarry;
@@ -25,7 +27,11 @@ struct tarry_archive {
 void tarry_free(tarry_tensor* x) { delete x; }
 
 tarry_status tarry_share(tarry_out out, tarry_in x) {
-  return produce(out, [&] { return required(x)->value; });
+  return produce(out, [&]() -> tarry_tensor {
+    const Tensor* const held = std::get_if<Tensor>(&required(x)->value);
+    if (held != nullptr && sharing(*held) == Sharing::Exported) return {snapshot(*held, kNoSite)};
+    return {x->value};
+  });
 }
 
 tarry_status tarry_float(tarry_out out, double value) {
@@ -87,7 +93,23 @@ tarry_status tarry_read(void* data, size_t bytes, tarry_dtype dtype, tarry_in x)
 }
 
 tarry_status tarry_export_memory(tarry_memory* memory, tarry_in x) {
-  return guarded([&] { *required(memory) = to_c(export_memory(tensor(x), kNoSite)); });
+  return guarded([&] {
+    // Several threads may read one handle, and the first export is the one that lasts.
+    static constinit std::mutex mutex;
+    const Tensor& value = tensor(x);
+    std::unique_lock lock(mutex);
+    if (!x->exported) {
+      lock.unlock();
+      const auto made = std::make_shared<const ExportedMemory>(export_memory(value, kNoSite));
+      lock.lock();
+      if (!x->exported) x->exported = made;
+    }
+    *required(memory) = to_c(*x->exported);
+  });
+}
+
+tarry_status tarry_export_read_only(tarry_memory* memory, tarry_in x) {
+  return guarded([&] { *required(memory) = to_c(export_read_only(tensor(x), kNoSite)); });
 }
 
 tarry_status tarry_eval(const tarry_in* list, size_t count) {
@@ -97,6 +119,11 @@ tarry_status tarry_eval(const tarry_in* list, size_t count) {
 tarry_status tarry_from_dlpack(tarry_out out, DLManagedTensorVersioned* managed) {
   if (out == nullptr) release_dlpack(managed);
   return produce(out, [&] { return from_dlpack(managed, {}, kNoSite); });
+}
+
+tarry_status tarry_borrow_dlpack(tarry_out out, DLManagedTensorVersioned* managed) {
+  if (out == nullptr) release_dlpack(managed);
+  return produce(out, [&] { return from_dlpack(managed, /*copy=*/false, kNoSite); });
 }
 
 tarry_status tarry_to_dlpack(DLManagedTensorVersioned** out, tarry_in x) {

@@ -104,13 +104,17 @@ TARRY_CALL tarry_arange(tarry_out out, int64_t start, int64_t stop, int64_t step
 TARRY_CALL tarry_describe(tarry_shape* shape, tarry_dtype* dtype, tarry_device* device, tarry_in x);
 /// Computes `x` and copies it out. `bytes` and `dtype` must be its own.
 TARRY_CALL tarry_read(void* data, size_t bytes, tarry_dtype dtype, tarry_in x);
-/// The memory is valid for as long as the handle `x` has this value.
+/// The memory is valid for as long as the handle `x` has this value. A write to it changes no other tensor:
+/// it is a copy if anything shares it, and each later op on `x` takes a snapshot.
 TARRY_CALL tarry_export_memory(tarry_memory* memory, tarry_in x);
+/// The same for a caller that only reads. Nothing is copied.
+TARRY_CALL tarry_export_read_only(tarry_memory* memory, tarry_in x);
 TARRY_CALL tarry_eval(const tarry_in* tensors, size_t count);
 
 struct DLManagedTensorVersioned;
-/// Takes `managed` over, even if it fails.
+/// Each takes `managed` over, even if it fails. The first copies the data, and the second borrows it.
 TARRY_CALL tarry_from_dlpack(tarry_out out, struct DLManagedTensorVersioned* managed);
+TARRY_CALL tarry_borrow_dlpack(tarry_out out, struct DLManagedTensorVersioned* managed);
 TARRY_CALL tarry_to_dlpack(struct DLManagedTensorVersioned** out, tarry_in x);
 
 // Ops

@@ -11,21 +11,27 @@ struct DLManagedTensor;
 
 namespace tarry {
 
-/// Takes over a DLPack tensor, even if it throws, and borrows its memory. `copy` is the array API's: true
-/// always copies, false never does, and by default only memory that is not aligned is copied.
+/// Takes over a DLPack tensor, even if it throws. The data is copied at the call, unless `copy` is false:
+/// then it is borrowed, as by `borrow`.
 TARRY_API Tensor from_dlpack(DLManagedTensorVersioned* managed, std::optional<bool> copy = {},
                              CallSite site = CallSite());
 TARRY_API Tensor from_dlpack(DLManagedTensor* managed, std::optional<bool> copy = {},
                              CallSite site = CallSite());
 
-/// Computes the tensor and waits, so that the result is safe on any stream. By default it copies only a
-/// tensor with a negative stride, which few libraries take.
+/// Exports as `export_memory` does, and waits, so that the result is safe on any stream. By default it also
+/// copies constant memory, since some libraries write whatever they are told, and a tensor with a negative
+/// stride, which few take. If `copy` is false, memory that is constant or shared is marked read-only instead.
 TARRY_API DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::optional<bool> copy = {},
                                               CallSite site = CallSite());
-/// For consumers from before DLPack 1.0. They cannot be told that memory is read-only, so such memory is
-/// copied.
+/// For consumers from before DLPack 1.0, which cannot be told that memory is read-only.
 TARRY_API DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, std::optional<bool> copy = {},
                                             CallSite site = CallSite());
+
+/// For a consumer that names its `cudaStream_t`. That stream waits for the tensor, and this thread does not.
+TARRY_API DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::optional<bool> copy,
+                                              std::optional<void*> cuda_stream, CallSite site = CallSite());
+TARRY_API DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, std::optional<bool> copy,
+                                            std::optional<void*> cuda_stream, CallSite site = CallSite());
 
 /// Calls the deleter of a DLPack tensor that no consumer took.
 TARRY_API void release_dlpack(DLManagedTensorVersioned* managed) noexcept;

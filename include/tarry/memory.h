@@ -1,12 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 
 #include "tarry/tensor.h"
 
-// Tensors over the caller's memory, and the memory behind tensors. Neither copies, and neither knows of
-// gradients.
+// Tensors over the caller's memory, and the memory behind tensors.
 
 namespace tarry {
 
@@ -21,9 +21,10 @@ struct MemoryView {
   bool constant = false;
 };
 
-/// A tensor over the caller's memory, which must be aligned to its elements. Bools must be 0 or 1.
+/// A tensor over the caller's memory, which must be aligned to its elements. On a GPU, its readers follow the
+/// work given so far to this thread's stream.
 ///
-/// Tarry never writes it. An op reads it when the op runs, so evaluate the readers before you change it.
+/// Tarry never writes it. An op reads it when the op runs, and `copy` and `snapshot` read it at the call.
 /// `release` is called exactly once, on any thread, when nothing can read the memory again; that is at once
 /// if this call throws. It must not throw.
 TARRY_API Tensor borrow(const MemoryView& memory, std::function<void()> release = {},
@@ -38,8 +39,26 @@ struct ExportedMemory : MemoryView {
 };
 
 /// Computes the tensor and waits for it. The strides are always filled in, and may be zero or negative:
-/// export `contiguous(x)` for row-major order. A write through the result changes every tensor that shares
-/// the memory, and is forbidden if it is `constant`.
+/// export `contiguous(x)` for row-major order. A tensor that requires gradients is refused, but in `no_grad`.
+///
+/// Unless the result is `constant` you may write to it, and that changes no tensor but this one. So it is a
+/// copy if another handle, a view or a pending op shares the memory, and while it lives each op on this
+/// tensor takes a snapshot.
 TARRY_API ExportedMemory export_memory(const Tensor& tensor, CallSite site = CallSite());
+
+/// As `export_memory`, for a caller that only reads. Nothing is copied, now or later.
+TARRY_API ExportedMemory export_read_only(const Tensor& tensor, CallSite site = CallSite());
+
+/// The same value, in memory that no other tensor shares. After `x = unshared(x)`, a write through an export
+/// of `x` is sure to reach it. A tensor over borrowed memory stays there.
+TARRY_API Tensor unshared(const Tensor& tensor, CallSite site = CallSite());
+
+/// Who else may write the memory that a tensor lies in, or is a view of.
+enum class Sharing : std::uint8_t { None, Borrowed, Exported };
+TARRY_API Sharing sharing(const Tensor& tensor);
+
+/// The value that the tensor has now, whatever is later written to borrowed or exported memory. It is the
+/// tensor itself, still pending, if it rests on no such memory.
+TARRY_API Tensor snapshot(Tensor tensor, CallSite site = CallSite());
 
 }  // namespace tarry

@@ -113,6 +113,7 @@ inline constexpr std::uintptr_t kPerThreadStream = 2;
   X(cuCtxGetCurrent, , ContextHandle*)                                                                      \
   X(cuCtxPushCurrent, _v2, ContextHandle)                                                                   \
   X(cuCtxPopCurrent, _v2, ContextHandle*)                                                                   \
+  X(cuCtxSynchronize, )                                                                                     \
   X(cuMemAlloc, _v2, Address*, std::size_t)                                                                 \
   X(cuMemFree, _v2, Address)                                                                                \
   X(cuMemHostAlloc, , void**, std::size_t, unsigned)                                                        \

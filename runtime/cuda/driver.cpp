@@ -92,6 +92,11 @@ ContextScope::~ContextScope() {
   if (pushed_) clean_up([&] { driver().cuCtxPopCurrent(&popped); });
 }
 
+void finish_device(const Gpu& gpu) {
+  const ContextScope scope(gpu);
+  driver().cuCtxSynchronize();
+}
+
 EventHandle make_event() {
   EventHandle event = nullptr;
   driver().cuEventCreate(&event, kNoTiming);

@@ -56,6 +56,9 @@ class ContextScope {
   bool pushed_ = false;
 };
 
+/// Blocks until all the work given so far to the device is done, whichever library gave it.
+void finish_device(const Gpu& gpu);
+
 /// An event that orders work and keeps no time, on the current device.
 EventHandle make_event();
 

@@ -39,6 +39,13 @@ void StreamExecutor::return_stream() noexcept {
   clean_up([&] { timeline_.continue_on(std::nullopt); });
 }
 
+void StreamExecutor::export_buffer(Buffer& buffer) {
+  timeline_.acquire(buffer);
+  buffer.usage.exported_on = &gpu();
+}
+
+void StreamExecutor::precede(StreamHandle stream) { timeline_.precede(stream); }
+
 void StreamExecutor::launch(const WordLaunch& launch) {
   if (replay_ != nullptr) return replay_->collect(launch);
   launch_on(Scope(*this).stream, describe_launch(launch, pointers_));

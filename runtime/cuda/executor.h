@@ -34,6 +34,11 @@ class StreamExecutor final : public Executor {
   /// Goes back to its own stream, after which the caller may destroy theirs.
   void return_stream() noexcept;
 
+  /// Announces that other libraries may use the buffer, after the work given so far.
+  void export_buffer(Buffer& buffer);
+  /// Work given next to the caller's `stream` follows the work given so far to this one.
+  void precede(StreamHandle stream);
+
   void launch(const WordLaunch& launch);
 
   Device device() const override { return gpu().device; }

@@ -19,6 +19,7 @@ void DevicePool::give_back(std::byte* data, std::int64_t /*bytes*/) noexcept {
   clean_up([&] {
     const ContextScope scope(gpu_);
     Timeline::finish_all();  // Another device may still be copying from it.
+    finish_device(gpu_);     // And the consumer of an export reading it.
     driver().cuMemFree(address_of(data));
   });
 }

@@ -6,6 +6,15 @@ namespace {
 constinit std::atomic<Timeline*> newest = nullptr;
 constinit std::atomic<int> opened = 0;
 
+/// A consumer drops an export once its kernels are submitted, and not once they have run. They may be on any
+/// of its streams, which may be destroyed by now, so only the whole device can be waited for.
+void finish_consumers(Buffer& buffer) {
+  const Gpu* const gpu = buffer.usage.exported_on.load(std::memory_order_relaxed);
+  if (gpu == nullptr) return;
+  finish_device(*gpu);
+  buffer.usage.exported_on = nullptr;
+}
+
 }  // namespace
 
 Timeline::Timeline(const Gpu& gpu, int number) : gpu_(gpu), number_(number) {
@@ -50,10 +59,17 @@ void Timeline::finish_all() {
   for (Timeline* timeline = newest; timeline != nullptr; timeline = timeline->older_) timeline->finish();
 }
 
-void Timeline::finish_reading(const Buffer& buffer) {
+void Timeline::finish_using(Buffer& buffer) {
+  finish_consumers(buffer);
   for (Timeline* timeline = newest; timeline != nullptr; timeline = timeline->older_) {
-    if ((buffer.usage.guests & timeline->bit()) != 0) timeline->finish();
+    if (timeline == buffer.usage.home || (buffer.usage.guests & timeline->bit()) != 0) timeline->finish();
   }
+}
+
+void Timeline::precede(StreamHandle stream) {
+  const ContextScope scope(gpu_);
+  refuse_capture(stream);
+  driver().cuStreamWaitEvent(stream, mark(), 0);
 }
 
 void Timeline::continue_on(std::optional<StreamHandle> stream) {
@@ -76,6 +92,7 @@ void Timeline::acquire(Buffer& buffer) {
 }
 
 void Timeline::claim(Buffer& buffer) {
+  finish_consumers(buffer);
   Buffer::Usage& usage = buffer.usage;
   if (const std::uint64_t guests = usage.guests.load(std::memory_order_relaxed); guests != 0) {
     for (Timeline* other = newest; other != nullptr; other = other->older_) {

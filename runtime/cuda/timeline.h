@@ -23,8 +23,8 @@ class Timeline {
 
   /// Blocks until the work given so far to any timeline is done.
   static void finish_all();
-  /// Blocks until the work that reads the buffer is done.
-  static void finish_reading(const Buffer& buffer);
+  /// Blocks until all work on the buffer is done, another library's too.
+  static void finish_using(Buffer& buffer);
 
   /// Blocks until the work that wrote the buffer is done. That costs nothing if it is known to be.
   static void finish_writing(const Buffer& buffer) {
@@ -45,6 +45,8 @@ class Timeline {
   void acquire(Buffer& buffer);
   /// The work given next overwrites the buffer, so it must follow all work that used it.
   void claim(Buffer& buffer);
+  /// Work given next to `stream`, which is the caller's, follows the work given so far.
+  void precede(StreamHandle stream);
   /// The work given so far has written the buffer.
   void publish(Buffer& buffer) { buffer.usage.written = clock_.fetch_add(1, std::memory_order_release) + 1; }
   /// Says that its stream has been waited for, with no work given since.

@@ -111,6 +111,27 @@ static void test_errors(void) {
 
 static void count_call(void* user) { ++*(int*)user; }
 
+static void test_exports(void) {
+  tarry_tensor* exported = NULL;
+  tarry_tensor* earlier = NULL;
+  tarry_memory memory;
+  OK(tarry_full(&exported, TARRY_SHAPE(1), 2, TARRY_FLOAT32));
+  OK(tarry_negative(&earlier, exported));
+  OK(tarry_export_memory(&memory, exported));
+  *(float*)memory.data = 9;
+  GIVES(tarry_share(&y, earlier), -2);
+
+  OK(tarry_full(&exported, TARRY_SHAPE(1), 3, TARRY_FLOAT32));
+  OK(tarry_export_memory(&memory, exported));
+  struct DLManagedTensorVersioned* managed = NULL;
+  OK(tarry_to_dlpack(&managed, exported));
+  OK(tarry_from_dlpack(&earlier, managed));
+  *(float*)memory.data = 9;
+  GIVES(tarry_add(&y, earlier, exported), 12);
+  tarry_free(exported);
+  tarry_free(earlier);
+}
+
 static void test_memory_and_files(void) {
   float host[] = {5, 6, 7};
   int releases = 0;
@@ -118,8 +139,8 @@ static void test_memory_and_files(void) {
   GIVES(tarry_borrow(&y, &memory, count_call, &releases), 5, 7);
   struct DLManagedTensorVersioned* managed = NULL;
   OK(tarry_to_dlpack(&managed, y));
-  OK(tarry_from_dlpack(&y, managed));
-  OK(tarry_export_memory(&memory, y));
+  OK(tarry_borrow_dlpack(&y, managed));
+  OK(tarry_export_read_only(&memory, y));
   EXPECT(memory.data == host && memory.strides.sizes[0] == 2 && releases == 0);
   FAILS(tarry_borrow(&y, NULL, count_call, &releases), TARRY_ERROR_VALUE, "NULL");
 
@@ -223,6 +244,7 @@ int main(void) {
   test_generated_ops();
   test_other_ops();
   test_errors();
+  test_exports();
   test_memory_and_files();
   test_quantised_files();
   test_control();

@@ -110,7 +110,7 @@ TEST_CASE("work on the caller's stream is in order with the caller's own") {
     CHECK(stream.cuda_stream() == callers.handle());
     const cuda::ContextScope context(cuda::gpu(0));
     cuda::driver().cuMemcpyAsync(cuda::address_of(memory.data()),
-                                 cuda::address_of(export_memory(source).data), kCount * sizeof(float),
+                                 cuda::address_of(export_read_only(source).data), kCount * sizeof(float),
                                  callers.handle());
     const Tensor x = borrow({memory.data(), DType::Float32, {kCount}, {}, Device::cuda()});
     const StreamScope scope(stream);

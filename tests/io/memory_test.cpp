@@ -62,15 +62,17 @@ TEST_CASE("exported memory is neither overwritten nor recycled", "[cpu]") {
   CHECK(export_memory(zeros({0})).data == nullptr);
 }
 
-TEST_CASE("a tensor goes through DLPack without a copy") {
+TEST_CASE("a tensor goes through DLPack, and without a copy if it is told to") {
   for (const DType dtype : kAllDTypes) {
     const Tensor x = sample({3, 4}, dtype).mT();
-    for (const Tensor& back : {from_dlpack(to_dlpack(x)), from_dlpack(to_legacy_dlpack(x))}) {
+    for (const Tensor& back : {from_dlpack(to_dlpack(x), false), from_dlpack(to_legacy_dlpack(x), false)}) {
       CHECK(back.dtype() == dtype);
-      CHECK(export_memory(back).data == export_memory(x).data);
+      CHECK(export_read_only(back).data == export_read_only(x).data);
       check_values(back, values(x));
     }
-    CHECK(export_memory(from_dlpack(to_dlpack(x), /*copy=*/true)).data != export_memory(x).data);
+    const Tensor copied = from_dlpack(to_dlpack(x));
+    CHECK(export_read_only(copied).data != export_read_only(x).data);
+    check_values(copied, values(x));
   }
 }
 
@@ -83,11 +85,13 @@ TEST_CASE("a DLPack export says what it is", "[cpu]") {
   float host[] = {1, 2};
   const Tensor constant = borrow({.data = host, .shape = {2}, .constant = true});
   const Tensor reversed = flip(sample({2}));
-  CHECK(flags(to_dlpack(constant)) == dlpack::kReadOnly);
-  CHECK(flags(to_dlpack(constant, /*copy=*/true)) == dlpack::kCopied);
+  CHECK(flags(to_dlpack(constant, /*copy=*/false)) == dlpack::kReadOnly);
+  CHECK(flags(to_dlpack(constant)) == dlpack::kCopied);
   CHECK(flags(to_dlpack(reversed)) == dlpack::kCopied);
   CHECK(flags(to_dlpack(reversed, /*copy=*/false)) == 0);
-  CHECK(export_memory(from_dlpack(to_legacy_dlpack(constant))).data != host);
+  const Tensor reader = reversed + 1;
+  CHECK(flags(to_dlpack(reversed, /*copy=*/false)) == dlpack::kReadOnly);
+  CHECK(export_memory(from_dlpack(to_legacy_dlpack(constant), /*copy=*/false)).data != host);
   check_error([&] { to_legacy_dlpack(constant, /*copy=*/false); }, ErrorKind::Value, "read-only");
 }
 

@@ -206,7 +206,7 @@ TEST_CASE("shape, bool and cast ops fuse with their neighbours") {
 
 TEST_CASE("maps keep the order of transposed operands, unless a dense result was asked for") {
   const Tensor x = counting({2, 3});
-  const auto strides = [](const Tensor& tensor) { return export_memory(tensor).strides; };
+  const auto strides = [](const Tensor& tensor) { return export_read_only(tensor).strides; };
   const Tensor kept = stored(x.mT() * 2 + x.mT());
   CHECK(strides(kept) == Shape{1, 3});
   check_values(kept, {0, 9, 3, 12, 6, 15});
@@ -223,7 +223,7 @@ TEST_CASE("maps keep the order of transposed operands, unless a dense result was
 TEST_CASE("so do joins, updates and scans, while nothing else leaves row-major order") {
   const Tensor x = stored(counting({5, 4}).mT());
   const Tensor plain = counting({4, 5});
-  const auto is_transposed = [](const Tensor& tensor) { return export_memory(tensor).strides[0] == 1; };
+  const auto is_transposed = [](const Tensor& tensor) { return export_read_only(tensor).strides[0] == 1; };
   const auto results = [&] {
     return Tensors{x + counting({5}), concat({x, x}, 1), pad(x, {{1, 1}, {2, 0}}, PadMode::Reflect),
                    roll(x, {1}, 0),   diff(x),           cumulative_sum(x, 0),
@@ -234,21 +234,21 @@ TEST_CASE("so do joins, updates and scans, while nothing else leaves row-major o
 
   CHECK_FALSE(is_transposed(x + plain));
   CHECK_FALSE(is_transposed((x + plain) * 2));
-  CHECK(export_memory(expand_dims(plain, 2) * sum(x, 0)).strides == Shape{25, 5, 1});
+  CHECK(export_read_only(expand_dims(plain, 2) * sum(x, 0)).strides == Shape{25, 5, 1});
 }
 
 TEST_CASE("a view that was promised dense is, whichever of its sources is stored first") {
   const Tensor turned = (counting({2, 3}) + counting({3, 2}).mT()).mT();
   const Tensor promised = contiguous(turned.mT());
-  REQUIRE(export_memory(turned).strides == Shape{2, 1});
-  CHECK(export_memory(promised).strides == Shape{3, 1});
+  REQUIRE(export_read_only(turned).strides == Shape{2, 1});
+  CHECK(export_read_only(promised).strides == Shape{3, 1});
 }
 
 TEST_CASE("an empty tensor takes memory only when that is wanted") {
   Tensor x = empty({100, 100});
   CHECK(stats_during([&] { eval(x); }).allocations == 0);
   check_values(capture([](const Tensor& given) { return given + 1; })(x), {1});
-  CHECK(export_memory(empty_like(x)).strides == Shape{100, 1});
+  CHECK(export_read_only(empty_like(x)).strides == Shape{100, 1});
   x = empty({3});
   slice_assign(x, 1, 5);
   check_values(x, {0, 5, 0});

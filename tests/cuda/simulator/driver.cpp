@@ -103,6 +103,15 @@ int cuCtxPopCurrent_v2(ContextHandle* context) {
   return 0;
 }
 
+// The oldest stream goes first, so work on a newer one that lacks an event runs too late.
+int cuCtxSynchronize() {
+  return serve(__func__, [&](Machine& machine) {
+    Device& device = machine.current_device();
+    for (Stream* stream : device.streams) stream->run_until(stream->submitted());
+    device.default_stream.run_until(device.default_stream.submitted());
+  });
+}
+
 int cuMemAlloc_v2(Address* address, std::size_t bytes) {
   return serve(__func__,
                [&](Machine& machine) { *address = machine.allocate(bytes, machine.current_device().index); });
@@ -141,7 +150,8 @@ int cuStreamCreate(StreamHandle* stream, unsigned flags) {
   return serve(__func__, [&](Machine& machine) {
     require(flags == kNonBlocking, kInvalidValue,
             "streams that order against the default one are not simulated");
-    *stream = reinterpret_cast<StreamHandle>(new Stream{machine.current_device().index});
+    Device& device = machine.current_device();
+    *stream = reinterpret_cast<StreamHandle>(device.streams.emplace_back(new Stream{device.index}));
   });
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 // The simulated devices, their memory and their streams. Work waits in its stream until something must wait
 // for it, and then only that much runs, so a missing event gives a wrong result every time.
@@ -61,6 +62,7 @@ struct Device {
   int multiprocessors;
   int shared_bytes;  ///< The most that a block can ask for.
   Stream default_stream{index};
+  std::vector<Stream*> streams{};  ///< All the others, and those that were destroyed.
   std::size_t bytes_free = std::size_t{8} << 30;
 };
 
