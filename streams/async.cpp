@@ -1,5 +1,6 @@
 #include "tarry/async.h"
 
+#include <cmath>
 #include <future>
 #include <system_error>
 #include <thread>
@@ -27,11 +28,14 @@ struct Evaluation::State {
     } catch (...) {  // NOLINT(bugprone-empty-catch)
     }
     finished = true;
+    ended.set_value();
     announce();
   }
 
   std::vector<Tensor> tensors;
   std::promise<void> started;
+  std::promise<void> ended;
+  const std::shared_future<void> end = ended.get_future();
   std::atomic<bool> finished = false;
   const int generation = fork_generation();
 };
@@ -63,6 +67,15 @@ Evaluation::Evaluation(std::span<const Tensor> tensors, bool dense, CallSite sit
 
 // A fork waits for running flushes, and leaves the thread behind.
 bool Evaluation::ready() const { return state_->finished || state_->generation != fork_generation(); }
+
+bool Evaluation::wait_for(double seconds) const {
+  if (ready()) return true;
+  constexpr double kLongest = 1e9;  // A clock holds about 292 years.
+  Wait waiting;
+  waiting.begin();
+  state_->end.wait_for(std::chrono::duration<double>(std::fmin(seconds, kLongest)));
+  return ready();
+}
 
 std::span<const Tensor> Evaluation::wait() const {
   eval(state_->tensors);

@@ -10,11 +10,11 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 # The extension is the package's __init__, so `import tarry` runs no Python.
 set(package ${PROJECT_BINARY_DIR}/python/tarry)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(tarry_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(tarry_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tarry ${sources})
 target_link_libraries(tarry_python PRIVATE tarry::tarry)
 target_compile_options(tarry_python PRIVATE -fno-plt)
 # Most files are lists of calls into the library, and optimising them further buys only compile time.
-list(FILTER sources EXCLUDE REGEX "/(call_site|capture.*|conversions|elementwise|family|guards|imports|interpreter|interrupts|streams|subscripts|tensor|view.*)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(call_site|capture.*|conversions|elementwise|family|guards|imports|interpreter|interrupts|precision|sequences|streams|subscripts|tensor|view.*)\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(tarry_python PROPERTIES OUTPUT_NAME __init__ LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "bindings.h"
+#include "scopes.h"
 
 #if PY_VERSION_HEX < 0x030C0000
 #include <internal/pycore_frame.h>
@@ -19,11 +19,11 @@ struct Instruction {
   int offset = 0;  ///< In bytes.
 };
 
-Instruction running_instruction() {
+Instruction running_instruction(const PyThreadState* thread) {
 #if PY_VERSION_HEX >= 0x030D0000
-  auto* const frame = PyThreadState_Get()->current_frame;
+  auto* const frame = thread->current_frame;
 #else
-  auto* const frame = PyThreadState_Get()->cframe->current_frame;
+  auto* const frame = thread->cframe->current_frame;
 #endif
   if (frame == nullptr) return {};
 #if PY_VERSION_HEX >= 0x030C0000
@@ -45,11 +45,17 @@ struct KnownLine {
 
 constinit std::array<KnownLine, 4096> known_lines{};
 
-/// Tensors keep the name, and may outlive the code.
+/// Tensors keep the name, and may outlive the code, so it is never freed. A program may compile code under a
+/// new name at every request, as in "<expression 12>"; such names stop being kept well before those of files.
 const char* lasting_name(PyObject* file) {
   static auto* const names = new std::unordered_set<std::string>;
+  static std::size_t bytes_kept = 0;
   const nb::object bytes = checked(PyUnicode_AsEncodedString(file, "utf-8", "backslashreplace"));
-  return names->emplace(PyBytes_AS_STRING(bytes.ptr())).first->c_str();
+  std::string name = PyBytes_AS_STRING(bytes.ptr());
+  if (const auto known = names->find(name); known != names->end()) return known->c_str();
+  if (bytes_kept > (name.starts_with('<') ? 1U << 20 : 4U << 20)) return "<generated code>";
+  bytes_kept += name.size() + 64;  // With its node in the set.
+  return names->insert(std::move(name)).first->c_str();
 }
 
 [[gnu::noinline]] CallSite learn(Instruction instruction, KnownLine& known) noexcept {
@@ -67,7 +73,9 @@ const char* lasting_name(PyObject* file) {
 }  // namespace
 
 CallSite here() noexcept {
-  const Instruction now = running_instruction();
+  const PyThreadState* const thread = PyThreadState_Get();
+  follow_task(thread);
+  const Instruction now = running_instruction(thread);
   if (now.code == nullptr) return CallSite("", 0);
   const std::size_t hash = reinterpret_cast<std::uintptr_t>(now.code) / 16 * 61 + now.offset / 2;
   KnownLine& known = known_lines[hash % known_lines.size()];

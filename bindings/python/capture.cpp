@@ -6,6 +6,7 @@
 
 #include "capture_object.h"
 #include "conversions.h"
+#include "scopes.h"
 #include "slots.h"
 #include "survey.h"
 
@@ -20,6 +21,7 @@ PyObject* call(PyObject* self, PyObject* const* first, std::size_t count, PyObje
   return guarded([&] {
     const std::span values(first,
                            PyVectorcall_NARGS(count) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0));
+    follow_task();
     return call_captured(capture_of(self), values, names).release().ptr();
   });
 }

@@ -119,6 +119,16 @@ struct type_caster<tarry::Scalar> : TarryCaster<std::optional<tarry::Scalar>> {
   }
 };
 
+/// nanobind's own would read a tensor that requires gradients, and say nothing.
+template <>
+struct type_caster<double> : TarryCaster<double> {
+  static constexpr auto Name = const_name("float");
+
+  static handle from_cpp(double number, rv_policy, cleanup_list*) noexcept {
+    return PyFloat_FromDouble(number);
+  }
+};
+
 template <>
 struct type_caster<tarry::Shape> : TarryCaster<tarry::Shape> {
   static constexpr auto Name = io_name("int | collections.abc.Sequence[int]", "tuple[int, ...]");
@@ -163,6 +173,8 @@ struct type_caster<std::optional<tarry::Operand>> : TarryOptionalCaster<tarry::O
 template <>
 struct type_caster<std::optional<tarry::Scalar>> : TarryOptionalCaster<tarry::Scalar> {};
 template <>
+struct type_caster<std::optional<double>> : TarryOptionalCaster<double> {};
+template <>
 struct type_caster<std::optional<tarry::Shape>> : TarryOptionalCaster<tarry::Shape> {};
 template <>
 struct type_caster<std::optional<tarry::DType>> : TarryOptionalCaster<tarry::DType> {};
@@ -194,12 +206,7 @@ void define_method(const char* name, Function function, const Extra&... extra) {
 
 /// The arguments of a function that takes any number of tensors.
 inline std::vector<Tensor> tensors_from(const nb::args& arguments, const char* op) {
-  std::vector<Tensor> tensors;
-  for (const nb::handle each : arguments) {
-    if (!from_python(each.ptr(), tensors.emplace_back()))
-      refuse_type(here().named(op), "tensors", each.ptr());
-  }
-  return tensors;
+  return import_each(arguments.ptr(), {}, here().named(op));
 }
 
 inline Named<"tuple[tarry.Tensor, ...]"> tuple_of(std::vector<Tensor> tensors) {

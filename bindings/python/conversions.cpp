@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "nests.h"
+#include "tarry/gradients.h"
 
 namespace tarry::python {
 namespace {
@@ -50,25 +51,42 @@ std::optional<Scalar> number_from(PyObject* object, bool for_floats) {
 }
 
 bool from_python(PyObject* object, Tensor& tensor) {
-  tensor = is_tensor(object) ? handle_of(object) : import_array(object, {}, here().named("asarray"));
+  tensor = is_tensor(object) ? value_of(object) : import_array(object, {}, here().named("asarray"));
   return tensor.defined();
 }
 
 bool from_python(PyObject* object, std::vector<Tensor>& tensors) {
   if (!is_list_or_tuple(object)) return false;
-  const nb::tuple items = items_of(object);
-  tensors.reserve(items.size());
-  for (const nb::handle item : items) {
-    if (!from_python(item.ptr(), tensors.emplace_back())) return false;
-  }
+  tensors = import_each(object, {}, here().named("asarray"));
   return true;
+}
+
+void refuse_to_cut_gradient(const Tensor& x, std::string_view use, const CallSite& site) {
+  if (!x.requires_grad() || !grad_enabled()) return;
+  refuse(PyExc_ValueError, site,
+         fmt::format("the tensor requires gradients, and none flows through {}; detach it", use));
 }
 
 bool from_python(PyObject* object, std::optional<Scalar>& number) {
   number = number_from(object);
-  Tensor tensor;
-  if (!number && from_python(object, tensor) && tensor.ndim() == 0) number = tensor.item(here());
+  if (Tensor tensor; !number && from_python(object, tensor) && tensor.ndim() == 0) {
+    const CallSite site = here();
+    refuse_to_cut_gradient(tensor, "an argument that is a plain number", site);
+    number = tensor.item(site);
+  }
   return number.has_value();
+}
+
+bool from_python(PyObject* object, double& number) {
+  if (is_tensor(object)) {
+    const CallSite site = here();
+    refuse_to_cut_gradient(handle_of(object), "an argument that is a plain number", site);
+  }
+  number = PyFloat_AsDouble(object);
+  if (PyErr_Occurred() == nullptr) return true;
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+  PyErr_Clear();
+  return false;
 }
 
 bool from_python(PyObject* object, Shape& shape) {

@@ -4,6 +4,7 @@
 #include "tarry/custom.h"
 
 #include <bit>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -29,15 +30,25 @@ CudaKernel::Launch thread_per_element(const CustomCall& call) {
   return {.grid = {(count + kBlock - 1) / kBlock, 1, 1}, .block = {kBlock, 1, 1}, .arguments = {count}};
 }
 
-void construct(CustomOp* self, const std::string& name, std::uintptr_t cpu, std::optional<std::string> cuda) {
+/// The library keeps each definition for good, so an op that is made again is the one made before.
+void construct(CustomOp* self, const std::string& name, std::uintptr_t cpu,
+               const std::optional<std::string>& cuda) {
+  static auto& known =
+      *new std::map<std::tuple<std::string, std::uintptr_t, std::optional<std::string>>, CustomOp>;
   std::variant<CustomFunction, CudaKernel> on_cuda;
-  if (cuda) on_cuda = CudaKernel{std::move(*cuda), name, thread_per_element};
-  new (self) CustomOp(name, on_cpu(cpu), std::move(on_cuda));
+  if (cuda) on_cuda = CudaKernel{*cuda, name, thread_per_element};
+  new (self)
+      CustomOp(known.try_emplace({name, cpu, cuda}, name, on_cpu(cpu), std::move(on_cuda)).first->second);
 }
 
 Tensor record(const CustomOp& self, const nb::args& arguments, const std::optional<Shape>& shape,
               std::optional<DType> dtype) {
-  const std::vector<Tensor> operands = tensors_from(arguments, "CustomOp");
+  // Machine code counts on each operand's dtype, so a list's does not depend on its neighbours.
+  std::vector<Tensor> operands;
+  for (const nb::handle each : arguments) {
+    if (!from_python(each.ptr(), operands.emplace_back()))
+      refuse_type(here().named("CustomOp"), "tensors", each.ptr());
+  }
   if (operands.empty()) refuse(PyExc_TypeError, here().named("CustomOp"), "needs at least one operand");
   return self(operands, shape.value_or(operands[0].shape()), dtype.value_or(operands[0].dtype()), here());
 }
@@ -45,8 +56,7 @@ Tensor record(const CustomOp& self, const nb::args& arguments, const std::option
 }  // namespace
 
 void define_custom(nb::module_& module) {
-  nb::class_<CustomOp>(module, "CustomOp",
-                       "Your own code as a recorded op, on dense operands. Make each one once.")
+  nb::class_<CustomOp>(module, "CustomOp", "Your own code as a recorded op, on dense operands.")
       .def("__init__", construct, "name"_a, nb::kw_only(), "cpu"_a = 0, "cuda"_a = nb::none(),
            "`cpu` is the address of `int f(const void* const* operands, void* result, int64_t count)`, which "
            "returns 0 unless it fails.\n\n"

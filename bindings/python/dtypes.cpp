@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "casters.h"
+#include "scopes.h"
 #include "tarry/dtype_info.h"
 
 namespace tarry::python {
@@ -17,10 +18,46 @@ struct DeviceObject {
   Device value;
 };
 
-/// There is one object for each dtype, so they compare by identity.
+/// There is one object for each dtype.
 std::array<PyObject*, kDTypeCount> dtype_objects;
 
 std::string name_of(const DTypeObject& dtype) { return std::string(to_string(dtype.value)); }
+
+/// The name of the dtype that `object` stands for, which need not be one of ours. None if it stands for none.
+nb::object dtype_name(nb::handle object) {
+  if (object.is(&PyLong_Type)) return nb::str("int64");
+  if (object.is(&PyFloat_Type)) return nb::str("float64");
+  if (PyUnicode_Check(object.ptr())) return nb::borrow(object);
+  return nb::getattr(object, PyType_Check(object.ptr()) ? "__name__" : "name", nb::none());
+}
+
+Named<"typing.Any"> numpy_dtype(const DTypeObject& self) {
+  return {nb::module_::import_("numpy").attr("dtype")(name_of(self))};
+}
+
+/// As NumPy's, a dtype equals all that may be given in its place.
+nb::object equals(const DTypeObject& self, nb::handle other) {
+  if (nb::isinstance<DTypeObject>(other))
+    return nb::bool_(self.value == nb::cast<const DTypeObject&>(other).value);
+  const nb::object name = dtype_name(other);
+  std::string_view text;
+  if (!nb::try_cast(name, text)) return nb::not_implemented();
+  return nb::bool_(text == to_string(self.value));
+}
+
+/// Those equals all hash differently. This is the hash of NumPy's dtype, so that the two find each other in a
+/// dict.
+Py_hash_t hash_of(const DTypeObject& self) {
+  static std::array<Py_hash_t, kDTypeCount> hashes{};
+  Py_hash_t& hash = hashes[static_cast<int>(self.value)];
+  if (hash != 0) return hash;
+  try {
+    return hash = nb::hash(numpy_dtype(self).object);
+  } catch (const nb::python_error& error) {  // There is no NumPy, or it has no bfloat16.
+    if (!error.matches(PyExc_ImportError) && !error.matches(PyExc_TypeError)) throw;
+  }
+  return hash = nb::hash(nb::cast(name_of(self)));
+}
 
 /// For `finfo` and its like, which take a tensor for its dtype.
 DType dtype_or_that_of(nb::handle object, const CallSite& site) {
@@ -95,14 +132,7 @@ bool from_python(PyObject* object, DType& dtype) {
   for (int index = 0; index < kDTypeCount; ++index) {
     if (dtype_objects[index] == object) return found(static_cast<DType>(index));
   }
-  const nb::handle source(object);
-  if (source.is(&PyBool_Type)) return found(DType::Bool);
-  if (source.is(&PyLong_Type)) return found(DType::Int64);
-  if (source.is(&PyFloat_Type)) return found(DType::Float32);
-
-  const nb::object name = PyUnicode_Check(object)
-                              ? nb::borrow(source)
-                              : nb::getattr(source, PyType_Check(object) ? "__name__" : "name", nb::none());
+  const nb::object name = dtype_name(object);
   std::string_view text;
   if (!nb::try_cast(name, text)) return false;
   for (int index = 0; index < kDTypeCount; ++index) {
@@ -112,6 +142,7 @@ bool from_python(PyObject* object, DType& dtype) {
 }
 
 bool from_python(PyObject* object, Device& device) {
+  follow_task();  // The default device, and each device's stream, are the task's.
   std::string_view name;
   if (object == Py_None) {
     device = default_device();
@@ -137,6 +168,9 @@ void define_dtypes(nb::module_& module) {
       .def_prop_ro("name", name_of)
       .def_prop_ro(
           "itemsize", [](const DTypeObject& self) { return size_of(self.value); }, "Bytes per element.")
+      .def_prop_ro("__numpy_dtype__", numpy_dtype)
+      .def("__eq__", equals, nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__hash__", hash_of)
       .def("__reduce__", name_of)
       .def("__repr__", [](const DTypeObject& self) { return "tarry." + name_of(self); });
   for (int index = 0; index < kDTypeCount; ++index) {
@@ -178,8 +212,9 @@ void define_devices(nb::module_& module) {
       .def("__str__", name)
       .def("__repr__",
            [=](const DeviceObject& self) { return fmt::format("tarry.Device('{}')", name(self)); });
-  module.def("default_device", default_device,
-             "Where new tensors go: the device of this thread's innermost stream scope, or else the CPU.");
+  module.def(
+      "default_device", [] { return follow_task(), default_device(); },
+      "Where new tensors go: the device of this task's innermost stream scope, or else the CPU.");
   module.def("cuda_device_count", cuda_device_count,
              "How many CUDA devices there are: 0 without a usable driver.");
 }

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "casters.h"
+#include "precision.h"
 #include "slots.h"
 #include "tarry/creation.h"
 #include "tarry/nn.h"
@@ -20,7 +20,7 @@ using BinaryOp = Tensor (*)(const Operand&, const Operand&, CallSite);
 
 [[gnu::noinline]] PyObject* call_unary(UnaryOp op, PyObject* x, const char* name = nullptr) noexcept {
   return guarded([&] {
-    if (is_tensor(x)) return wrap(op(Tensor(handle_of(x)), here()));
+    if (is_tensor(x)) return wrap(op(value_of(x), here()));
     Tensor converted;
     if (!from_python(x, converted)) refuse_type(here().named(name), "a tensor", x);
     return wrap(op(converted, here()));
@@ -29,9 +29,29 @@ using BinaryOp = Tensor (*)(const Operand&, const Operand&, CallSite);
 
 bool holds_floats(PyObject* object) { return is_tensor(object) && is_float(handle_of(object).dtype()); }
 
+/// Whether the op is about which values its dtype has, so that `half == [0.1]` is of float16's 0.1.
+bool needs_one_dtype(BinaryOp op) {
+  constexpr BinaryOp kOps[] = {less, less_equal, equal, not_equal, greater, greater_equal, nextafter};
+  return std::ranges::count(kOps, op) > 0;
+}
+
+[[gnu::noinline]] Tensor apply_to_lists(BinaryOp op, PyObject* a, PyObject* b, const CallSite& site) {
+  Argument left{.plain = is_nesting(a) ? a : nullptr};
+  Argument right{.plain = is_nesting(b) ? b : nullptr};
+  if ((left.plain == nullptr && !left.value.load(a)) || (right.plain == nullptr && !right.value.load(b)))
+    return {};
+  const std::optional<DType> narrow = convert_together(std::array{&left, &right}, Integers::Follow);
+  if (needs_one_dtype(op)) {
+    Tensor& list = (left.plain != nullptr ? left : right).value.tensor;
+    list = rounded_to(narrow, list);
+  }
+  return rounded_to(narrow, op(left.value.operand(), right.value.operand(), site));
+}
+
 /// Undefined if one of the two is neither a tensor nor a number.
 Tensor apply(BinaryOp op, PyObject* a, PyObject* b, const CallSite& site) {
-  if (is_tensor(a) && is_tensor(b)) return op(Tensor(handle_of(a)), Tensor(handle_of(b)), site);
+  if (is_tensor(a) && is_tensor(b)) return op(value_of(a), value_of(b), site);
+  if (is_nesting(a) || is_nesting(b)) return apply_to_lists(op, a, b, site);
   TensorOrNumber left;
   TensorOrNumber right;
   if (!left.load(a, PyLong_Check(a) && holds_floats(b)) ||
@@ -150,15 +170,17 @@ void define_elementwise(nb::module_& module) {
   nb::module_ layers = module.def_submodule("nn", "The layers of neural networks, with PyTorch's layouts.");
   define_functions(layers, activations);
 
-  module.def("where", located(where), "condition"_a, "x1"_a, "x2"_a,
+  module.def("where", together<Integers::Follow>(located(where)), "condition"_a, "x1"_a, "x2"_a,
              "`x1` where `condition` holds, and else `x2`.");
-  module.def("fma", located(fma), "a"_a, "b"_a, "c"_a, "`a * b + c`, rounded once.");
-  module.def("clip", located(clip), "x"_a, "min"_a = nb::none(), "max"_a = nb::none(),
-             "`x` held between the bounds. NaN in any of the three is passed on.");
-  module.def("isclose", located(isclose), "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
-             "equal_nan"_a = false, "Whether `abs(a - b) <= atol + rtol * abs(b)`.");
-  module.def("allclose", located(allclose), "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
-             "equal_nan"_a = false, "Whether `isclose` holds everywhere. Computes its operands.");
+  module.def("fma", together<Integers::Follow>(located(fma)), "a"_a, "b"_a, "c"_a,
+             "`a * b + c`, rounded once.");
+  module.def("clip", together<Integers::Follow>(located(clip)), "x"_a, "min"_a = nb::none(),
+             "max"_a = nb::none(), "`x` held between the bounds. NaN in any of the three is passed on.");
+  module.def("isclose", together<Integers::Follow>(located(isclose)), "a"_a, "b"_a, "rtol"_a = 1e-5,
+             "atol"_a = 1e-8, "equal_nan"_a = false, "Whether `abs(a - b) <= atol + rtol * abs(b)`.");
+  module.def("allclose", together<Integers::Follow>(located(allclose)), "a"_a, "b"_a, "rtol"_a = 1e-5,
+             "atol"_a = 1e-8, "equal_nan"_a = false,
+             "Whether `isclose` holds everywhere. Computes its operands.");
 }
 
 }  // namespace tarry::python

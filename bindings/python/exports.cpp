@@ -1,25 +1,40 @@
-// Python's data from tensors: numbers, lists, the buffer protocol, DLPack and pickles.
+// Python's data from tensors: numbers, lists, the buffer protocol and DLPack.
 
+#include <bit>
 #include <memory>
 
 #include <nanobind/stl/pair.h>
 
 #include "casters.h"
 #include "protocols.h"
+#include "scopes.h"
 #include "slots.h"
 #include "tarry/creation.h"
 #include "tarry/format.h"
-#include "tarry/gradients.h"
-#include "tarry/memory.h"
 
 namespace tarry::python {
 namespace {
 
+/// A method's `self`. An export is of the tensor's own memory, and never of a snapshot from `value_of`.
+class Self : public nb::object {
+  NB_OBJECT(Self, nb::object, "tarry.Tensor", is_tensor)
+};
+
 nb::object only_element(PyObject* self) { return checked(to_python(Tensor(handle_of(self)).item(here()))); }
 
-template <PyObject* (*kConvert)(PyObject*)>
-PyObject* as_number(PyObject* self) {
-  return guarded([&] { return kConvert(only_element(self).ptr()); });
+/// It is how a loss is logged, but also how `math.exp` would cut a gradient, so `grad` does not allow it.
+PyObject* as_float(PyObject* self) {
+  return guarded([&] {
+    if (handle_of(self).requires_grad() && is_differentiating()) {
+      const CallSite site = here().named("float");
+      refuse_to_cut_gradient(handle_of(self), "a plain number", site);
+    }
+    return PyNumber_Float(only_element(self).ptr());
+  });
+}
+
+PyObject* as_integer(PyObject* self) {
+  return guarded([&] { return PyNumber_Long(only_element(self).ptr()); });
 }
 
 PyObject* as_index(PyObject* self) {
@@ -38,14 +53,6 @@ int as_bool(PyObject* self) {
            fmt::format("shape {} is neither true nor false; use any or all", handle_of(self).shape()));
   };
   return guarded(body, -1);
-}
-
-/// The elements in row-major order in main memory.
-nb::object dense_bytes(const Tensor& x, const CallSite& site) {
-  const std::int64_t size = x.size() * size_of(x.dtype());
-  nb::object bytes = checked(PyBytes_FromStringAndSize(nullptr, size));
-  x.read_into(std::as_writable_bytes(std::span(PyBytes_AS_STRING(bytes.ptr()), size)), x.dtype(), site);
-  return bytes;
 }
 
 template <class T>
@@ -104,7 +111,7 @@ void fill_buffer(PyObject* self, Py_buffer& view, int flags) {
   const bool by_columns = asks_for(flags, PyBUF_F_CONTIGUOUS);
   const bool dense = !asks_for(flags, PyBUF_STRIDES) || asks_for(flags, PyBUF_C_CONTIGUOUS) ||
                      asks_for(flags, PyBUF_ANY_CONTIGUOUS);
-  auto memory = std::make_unique<ExportedMemory>(export_memory(dense ? contiguous(x, site) : x, site));
+  auto memory = std::make_unique<ExportedMemory>(export_read_only(dense ? contiguous(x, site) : x, site));
   for (std::int64_t& stride : memory->strides) stride *= size_of(x.dtype());
 
   static char nothing = 0;
@@ -132,8 +139,10 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 void release_buffer(PyObject*, Py_buffer* view) { delete static_cast<ExportedMemory*>(view->internal); }
 
 /// NumPy calls this only for what the buffer protocol refuses.
-Named<"typing.Any"> to_numpy(const Tensor& x, nb::handle dtype, std::optional<bool> copied) {
+Named<"typing.Any"> to_numpy(const Self& self, nb::handle dtype, std::optional<bool> copied) {
   const CallSite site = here().named("numpy");
+  const Tensor x = handle_of(self.ptr());
+  refuse_to_cut_gradient(x, "an export", site);
   if (copied == false && x.device() != Device::cpu()) {
     refuse(PyExc_ValueError, site, fmt::format("a tensor on {} can only be copied", x.device()));
   }
@@ -160,57 +169,55 @@ nb::object capsule_of(Managed* managed) {
 
 using IntegerPair = std::pair<int, int>;
 
-/// It waits for the tensor, which is then safe on whichever stream the consumer names.
-nb::object to_capsule(const Tensor& x, nb::handle /*stream*/, std::optional<IntegerPair> max_version,
-                      std::optional<IntegerPair> wanted_device, std::optional<bool> copied) {
+/// Nothing if this thread is to wait, which makes the memory safe on any stream.
+std::optional<void*> consumer_stream(std::optional<std::intptr_t> stream, Device device,
+                                     const CallSite& site) {
+  if (!stream || *stream == -1 || device == Device::cpu()) return std::nullopt;
+  if (*stream < -1) refuse(PyExc_ValueError, site, fmt::format("{} is not a CUDA stream", *stream));
+  return std::bit_cast<void*>(*stream);  // 1 and 2 are CUDA's own handles for its two default streams.
+}
+
+nb::object to_capsule(const Self& self, std::optional<std::intptr_t> stream,
+                      std::optional<IntegerPair> max_version, std::optional<IntegerPair> wanted_device,
+                      std::optional<bool> copied) {
   const CallSite site = here().named("to_dlpack");
+  refuse_to_cut_gradient(handle_of(self.ptr()), "an export", site);
+  const Device own = handle_of(self.ptr()).device();
   const Device device =
-      wanted_device ? from_dlpack_device({wanted_device->first, wanted_device->second}, site) : x.device();
-  if (device != x.device() && copied == false) {
-    refuse(PyExc_BufferError, site,
-           fmt::format("a tensor on {} can only be copied to {}", x.device(), device));
+      wanted_device ? from_dlpack_device({wanted_device->first, wanted_device->second}, site) : own;
+  if (device != own && copied == false) {
+    refuse(PyExc_BufferError, site, fmt::format("a tensor on {} can only be copied to {}", own, device));
   }
-  const Tensor placed = x.to_device(device, site);
-  if (max_version && max_version->first >= 1) return capsule_of(to_dlpack(placed, copied, site));
-  return capsule_of(to_legacy_dlpack(placed, copied, site));
-}
+  const std::optional<void*> consumer = consumer_stream(stream, device, site);
+  const auto capsule = [&](const Tensor& x) {
+    if (max_version && max_version->first >= 1) return capsule_of(to_dlpack(x, copied, consumer, site));
+    return capsule_of(to_legacy_dlpack(x, copied, consumer, site));
+  };
+  if (device != own) return capsule(Tensor(handle_of(self.ptr())).to_device(device, site));
 
-constexpr int kPickleVersion = 1;
-
-Tensor unpickle(int version, const nb::bytes& data, const Shape& shape, DType dtype, Device device,
-                bool requires_grad) {
-  const CallSite site = here().named("unpickle");
-  if (version != kPickleVersion) {
-    refuse(PyExc_ValueError, site, fmt::format("format {} is from a later release of Tarry", version));
-  }
-  return from_bytes({static_cast<const std::byte*>(data.data()), data.size()}, shape, dtype, device,
-                    requires_grad, site);
-}
-
-nb::tuple pickle(const Tensor& x) {
-  return nb::make_tuple(nb::module_::import_("tarry").attr("_unpickle"),
-                        nb::make_tuple(kPickleVersion, dense_bytes(x, here().named("pickle")), x.shape(),
-                                       to_string(x.dtype()), to_string(x.device()), x.requires_grad()));
-}
-
-/// Values are immutable, so only the gradient needs parting from the original's.
-Tensor deep_copy(const Tensor& x, nb::handle /*memo*/) {
-  const CallSite site = here().named("deepcopy");
-  Tensor result = copy(detach(x, site), site);
-  if (x.requires_grad()) result.set_requires_grad(true, site);
-  return result;
+  // What else shares the memory keeps it, and the tensor moves to the memory that the consumer gets. A
+  // further handle here would count as sharing, and these calls take their own before they give up the GIL.
+  if (copied != true)
+    reinterpret_cast<TensorObject*>(self.ptr())->handle = unshared(handle_of(self.ptr()), site);
+  return capsule(handle_of(self.ptr()));
 }
 
 }  // namespace
 
-void add_export_slots(Slots& slots) {
-  slots.insert(slots.end(),
-               {slot(Py_nb_float, &as_number<PyNumber_Float>), slot(Py_nb_int, &as_number<PyNumber_Long>),
-                slot(Py_nb_index, as_index), slot(Py_nb_bool, as_bool), slot(Py_bf_getbuffer, get_buffer),
-                slot(Py_bf_releasebuffer, release_buffer)});
+nb::object dense_bytes(const Tensor& x, const CallSite& site) {
+  const std::int64_t size = x.size() * size_of(x.dtype());
+  nb::object bytes = checked(PyBytes_FromStringAndSize(nullptr, size));
+  x.read_into(std::as_writable_bytes(std::span(PyBytes_AS_STRING(bytes.ptr()), size)), x.dtype(), site);
+  return bytes;
 }
 
-void define_exports(nb::module_& module) {
+void add_export_slots(Slots& slots) {
+  slots.insert(slots.end(), {slot(Py_nb_float, as_float), slot(Py_nb_int, as_integer),
+                             slot(Py_nb_index, as_index), slot(Py_nb_bool, as_bool),
+                             slot(Py_bf_getbuffer, get_buffer), slot(Py_bf_releasebuffer, release_buffer)});
+}
+
+void define_exports(nb::module_&) {
   define_method("item", [](const Tensor& x) { return x.item(here()); }, "The only element, at any rank.");
   define_method("tolist", to_list, "The elements as nested lists, or at rank 0 as a number.");
   define_method("__format__", [](nb::handle self, const nb::str& format) {
@@ -221,26 +228,14 @@ void define_exports(nb::module_& module) {
 
   define_method("__array__", to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none());
   define_method(
-      "numpy", [](const Tensor& x) { return to_numpy(x, nb::none(), std::nullopt); },
+      "numpy", [](const Self& self) { return to_numpy(self, nb::none(), std::nullopt); },
       "A read-only NumPy array over the tensor's memory, or over a copy of what is on a GPU.");
   define_method("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(),
                 "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none());
-  define_method("__dlpack_device__", [](const Tensor& x) {
-    const DLPackDevice device = to_dlpack_device(x.device());
+  define_method("__dlpack_device__", [](const Self& self) {
+    const DLPackDevice device = to_dlpack_device(handle_of(self.ptr()).device());
     return IntegerPair(device.type, device.id);
   });
-
-  // A pickle names its function, and only CPython's own kind of function can be pickled by name.
-  static nb::handle rebuild = nb::cpp_function(unpickle).release();
-  static PyMethodDef functions[] = {
-      {"_unpickle", [](PyObject*, PyObject* state) { return PyObject_CallObject(rebuild.ptr(), state); },
-       METH_VARARGS},
-      {},
-  };
-  define_functions(module, functions);
-  define_method("__reduce__", pickle);
-  define_method("__copy__", [](const Tensor& x) { return x; });
-  define_method("__deepcopy__", deep_copy);
 }
 
 }  // namespace tarry::python

@@ -1,82 +1,16 @@
-// Tensors from Python's data: numbers, nested sequences, the buffer protocol and DLPack.
+// Tensors from Python's data: `asarray`, the buffer protocol and DLPack.
 
 #include <bit>
 #include <memory>
 
 #include "casters.h"
-#include "nests.h"
 #include "protocols.h"
 #include "tarry/creation.h"
 #include "tarry/format.h"
-#include "tarry/memory.h"
-#include "tarry/shaping.h"
 #include "tarry/stream.h"
 
 namespace tarry::python {
 namespace {
-
-bool is_nesting(PyObject* object) {
-  return PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object);
-}
-
-/// Reads nested sequences of plain numbers.
-class NumberReader {
- public:
-  NumberReader(const ArrayOptions& options, const CallSite& site) : options_(options), site_(site) {}
-
-  /// Undefined if something in it is not a number.
-  Tensor read(PyObject* object) {
-    if (!append(object, 0)) return {};
-    return from_numbers(numbers_, shape_, options_.dtype, options_.device.value_or(default_device()), false,
-                        site_);
-  }
-
- private:
-  bool append(PyObject* object, int depth) {
-    if (!is_nesting(object)) {
-      const auto number = number_from(object, options_.dtype && is_float(*options_.dtype));
-      if (!number) return false;
-      if (depth != shape_.rank()) refuse_ragged(depth);
-      numbers_.push_back(*number);
-      return true;
-    }
-    const auto items = nb::borrow<nb::tuple>(checked(PySequence_Tuple(object)));
-    const auto size = static_cast<std::int64_t>(items.size());
-    if (depth == kMaxRank)
-      refuse(PyExc_ValueError, site_, fmt::format("a tensor has at most {} axes", kMaxRank));
-    if (depth == shape_.rank() && numbers_.empty()) shape_.push_back(size);
-    if (depth == shape_.rank() || shape_[depth] != size) refuse_ragged(depth);
-    for (const nb::handle item : items) {
-      if (PyFloat_CheckExact(item.ptr()) && depth + 1 == shape_.rank()) {
-        numbers_.emplace_back(PyFloat_AS_DOUBLE(item.ptr()));
-      } else if (!append(item.ptr(), depth + 1)) {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  [[noreturn]] void refuse_ragged(int depth) const {
-    refuse(PyExc_ValueError, site_,
-           fmt::format("the data is ragged at depth {}: it began as shape {}", depth, shape_));
-  }
-
-  const ArrayOptions& options_;
-  const CallSite& site_;
-  Shape shape_;
-  std::vector<Scalar> numbers_;
-};
-
-Tensor from_sequence(PyObject* object, const ArrayOptions& options, const CallSite& site) {
-  if (Tensor numbers = NumberReader(options, site).read(object); numbers.defined()) return numbers;
-  std::vector<Tensor> rows;
-  const Descent descent;
-  for (const nb::handle item : nb::handle(object)) {
-    rows.push_back(import_array(item.ptr(), options, site));
-    if (!rows.back().defined()) refuse_type(site, "numbers or arrays in a sequence", item.ptr());
-  }
-  return stack(rows, 0, site);
-}
 
 void release_buffer(Py_buffer* buffer) {
   clean_up_with_gil([](void* view) { PyBuffer_Release(static_cast<Py_buffer*>(view)); }, buffer);
@@ -147,6 +81,11 @@ Tensor take_capsule(nb::handle capsule, std::optional<bool> copy, const CallSite
 }
 
 nb::object ask_for_capsule(nb::handle producer, std::optional<bool> copy, const CallSite& site) {
+  // PyTorch may hold a negation back, as in `z.conj().imag`, and leaves that out of its export.
+  if (nb::hasattr(producer.type(), "is_neg") && nb::cast<bool>(producer.attr("is_neg")())) {
+    if (copy == false) refuse(PyExc_ValueError, site, "a negated view can only be copied");
+    return ask_for_capsule(producer.attr("resolve_neg")(), copy, site);
+  }
   const nb::object where = producer.attr("__dlpack_device__")();
   const Device device =
       from_dlpack_device({nb::cast<int>(nb::int_(where[0])), nb::cast<int>(where[1])}, site);
@@ -175,23 +114,46 @@ Tensor from_producer(nb::handle producer, std::optional<bool> copy, const CallSi
   return tensor;
 }
 
-/// NumPy's bfloat16 comes from ml_dtypes, and neither of NumPy's protocols can name it.
-bool is_numpy_bfloat16(nb::handle object) {
-  return nb::hasattr(object, "__array_interface__") && nb::hasattr(object, "dtype") &&
-         nb::str(object.attr("dtype")).equal(nb::str("bfloat16"));
+/// A mask is no part of an array's buffer, so what lies under it would come in as data.
+void refuse_if_masked(nb::handle object, const CallSite& site) {
+  if (!nb::hasattr(object.type(), "filled")) return;
+  if (!nb::cast<bool>(nb::module_::import_("numpy.ma").attr("is_masked")(object))) return;
+  refuse(PyExc_TypeError, site,
+         "a tensor has no mask, and some elements are masked; use filled() or compressed()");
+}
+
+/// For an array or a scalar of NumPy's whose dtype neither of its protocols can name. Undefined for any
+/// other.
+Tensor from_unusual_dtype(nb::handle object, bool borrowed, const CallSite& site) {
+  if (!nb::hasattr(object.type(), "__array_interface__") || !nb::hasattr(object, "dtype")) return {};
+  const nb::object dtype = object.attr("dtype");
+  const nb::str kind(nb::getattr(dtype, "kind", nb::str("")));
+  if (std::string_view("biuf").find(kind.c_str()) != std::string_view::npos) return {};
+  const nb::str name(dtype);
+  if (!name.equal(nb::str("bfloat16")))  // From ml_dtypes.
+    refuse(PyExc_TypeError, site, fmt::format("there is no dtype '{}'", name.c_str()));
+  return bitcast(from_buffer(object.attr("view")("uint16").ptr(), borrowed, site), DType::BFloat16, site);
+}
+
+Tensor from_array(nb::handle object, bool borrowed, const CallSite& site) {
+  // A plain array has no mask, and gives no buffer that misleads. A datetime64 scalar gives its 8 bytes.
+  if (std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray") {
+    if (Tensor tensor = from_buffer(object.ptr(), borrowed, site); tensor.defined()) return tensor;
+  }
+  refuse_if_masked(object, site);
+  if (Tensor tensor = from_unusual_dtype(object, borrowed, site); tensor.defined()) return tensor;
+  return from_buffer(object.ptr(), borrowed, site);
 }
 
 Tensor from_foreign(nb::handle object, bool borrowed, const CallSite& site) {
-  if (Tensor tensor = from_buffer(object.ptr(), borrowed, site); tensor.defined()) return tensor;
-  if (is_numpy_bfloat16(object)) {
-    return bitcast(from_foreign(object.attr("view")("uint16"), borrowed, site), DType::BFloat16, site);
-  }
+  if (Tensor tensor = from_array(object, borrowed, site); tensor.defined()) return tensor;
   if (nb::hasattr(object, "__dlpack__")) return from_producer(object, !borrowed, site);
-  if (nb::hasattr(object, "__array__")) return from_buffer(object.attr("__array__")().ptr(), borrowed, site);
+  if (nb::hasattr(object, "__array__")) return from_array(object.attr("__array__")(), borrowed, site);
   return {};
 }
 
 Tensor converted(Tensor tensor, const ArrayOptions& options, const CallSite& site) {
+  if (!options.dtype && !options.device) return tensor;
   const DType dtype = options.dtype.value_or(tensor.dtype());
   const Device device = options.device.value_or(tensor.device());
   if (dtype == tensor.dtype() && device == tensor.device()) return tensor;
@@ -206,40 +168,46 @@ Tensor converted(Tensor tensor, const ArrayOptions& options, const CallSite& sit
 Named<"tarry.Tensor"> as_array(nb::handle object, std::optional<DType> dtype, std::optional<Device> device,
                                std::optional<bool> copied, bool requires_grad) {
   const CallSite site = here().named("asarray");
+  bool is_unconverted = false;
+  if (is_tensor(object.ptr())) {
+    const Tensor& x = handle_of(object.ptr());
+    is_unconverted = dtype.value_or(x.dtype()) == x.dtype() && device.value_or(x.device()) == x.device();
+    if (is_unconverted && copied != true && (!requires_grad || x.requires_grad()))
+      return {nb::borrow(object)};
+  }
   Tensor tensor = import_array(object.ptr(), {dtype, device, copied == false}, site);
   if (!tensor.defined()) refuse_type(site, "a number, a sequence or an array", object.ptr());
-  if (is_tensor(object.ptr())) {
-    const Tensor& source = handle_of(object.ptr());
-    const bool same = tensor.dtype() == source.dtype() && tensor.device() == source.device();
-    if (same && copied != true && (!requires_grad || source.requires_grad())) return {nb::borrow(object)};
-    if (same && copied == true) tensor = copy(tensor, site);
-  }
+  if (is_unconverted && copied == true) tensor = copy(tensor, site);
+  if (copied != false) tensor = snapshot(std::move(tensor), site);
   if (requires_grad) tensor.set_requires_grad(true, site);
   return {nb::cast(std::move(tensor))};
 }
 
-Tensor from_any_dlpack(nb::handle object, std::optional<Device> device, std::optional<bool> copied,
-                       bool requires_grad) {
+Named<"tarry.Tensor"> from_any_dlpack(nb::handle object, std::optional<Device> device,
+                                      std::optional<bool> copied, bool requires_grad) {
+  if (is_tensor(object.ptr()))
+    return as_array(object, std::nullopt, device, copied.value_or(true), requires_grad);
   const CallSite site = here().named("from_dlpack");
   if (!PyCapsule_CheckExact(object.ptr()) && !nb::hasattr(object, "__dlpack__")) {
     refuse(PyExc_AttributeError, site, fmt::format("{} has no __dlpack__", Py_TYPE(object.ptr())->tp_name));
   }
+  refuse_if_masked(object, site);
   Tensor tensor =
       converted(from_producer(object, copied, site), {.device = device, .borrow = copied == false}, site);
   if (requires_grad) tensor.set_requires_grad(true, site);
-  return tensor;
+  return {nb::cast(std::move(tensor))};
 }
 
 }  // namespace
 
 Tensor import_array(PyObject* object, const ArrayOptions& options, const CallSite& site) {
-  if (is_tensor(object)) return converted(handle_of(object), options, site);
-  if (is_nesting(object) || PyLong_Check(object) || PyFloat_CheckExact(object)) {
+  if (is_tensor(object)) return converted(value_of(object), options, site);
+  if (is_plain_data(object)) {
     if (options.borrow) refuse(PyExc_ValueError, site, "numbers and sequences can only be copied");
-    return from_sequence(object, options, site);
+    return import_sequence(object, options, site);
   }
   Tensor foreign = from_foreign(object, options.borrow, site);
-  if (!foreign.defined()) return NumberReader(options, site).read(object);
+  if (!foreign.defined()) return import_numbers(object, options, site);
   ArrayOptions placed = options;
   if (!placed.device && !options.borrow && foreign.device() == Device::cpu())
     placed.device = default_device();
@@ -255,7 +223,7 @@ void define_imports(nb::module_& module) {
       "when it runs.");
   module.def("from_dlpack", from_any_dlpack, "x"_a, nb::kw_only(), "device"_a = nb::none(),
              "copy"_a = nb::none(), "requires_grad"_a = false,
-             "A tensor that borrows another library's array, unless `copy` is True or it is not aligned.");
+             "A tensor from another library's array, on its device. `copy` is as for `asarray`.");
 }
 
 }  // namespace tarry::python

@@ -2,7 +2,7 @@
 
 #include "tarry/indexing.h"
 
-#include "casters.h"
+#include "precision.h"
 #include "tarry/sorting.h"
 
 namespace tarry::python {
@@ -13,17 +13,17 @@ void define_gathers(nb::module_& module) {
              "`axis` is replaced by the axes of `indices`. With no axis, `x` is flattened first.");
   module.def("take_along_axis", located(take_along_axis), "x"_a, "indices"_a, "axis"_a = -1,
              "`indices` has the rank of `x`, and the other axes broadcast.");
-  module.def(
-      "scatter",
-      [](const Tensor& x, const Tensor& indices, const Operand& values, int axis, std::string_view mode) {
-        const CallSite site = here().named("scatter");
-        const int combine = choice(mode, {"assign", "add", "multiply", "min", "max"}, site);
-        return scatter(x, indices, values, axis, static_cast<ScatterMode>(combine), site);
-      },
-      "x"_a, "indices"_a, "values"_a, "axis"_a = -1, "mode"_a = "assign",
-      "`x`, with `values` combined in order into the places that `take_along_axis` reads.\n\n"
-      "`mode` is 'assign', 'add', 'multiply', 'min' or 'max'.");
-  module.def("index_add", located(index_add), "x"_a, "indices"_a, "values"_a, "axis"_a = 0,
+  module.def("scatter",
+             together([](const Tensor& x, const Tensor& indices, const Operand& values, int axis,
+                         std::string_view mode) {
+               const CallSite site = here().named("scatter");
+               const int combine = choice(mode, {"assign", "add", "multiply", "min", "max"}, site);
+               return scatter(x, indices, values, axis, static_cast<ScatterMode>(combine), site);
+             }),
+             "x"_a, "indices"_a, "values"_a, "axis"_a = -1, "mode"_a = "assign",
+             "`x`, with `values` combined in order into the places that `take_along_axis` reads.\n\n"
+             "`mode` is 'assign', 'add', 'multiply', 'min' or 'max'.");
+  module.def("index_add", together(located(index_add)), "x"_a, "indices"_a, "values"_a, "axis"_a = 0,
              "`x`, with `values` added into the places that `take` reads.");
   module.def("bincount", located(bincount), "x"_a, "weights"_a = nb::none(), "minlength"_a = 0,
              "How often each integer from 0 up occurs in a vector, or the sum of its weights. Reads back.");
@@ -53,11 +53,11 @@ void define_sorts(nb::module_& module) {
       "The `k` largest or smallest, in order, and their indices.");
   module.def(
       "searchsorted",
-      [](const Tensor& sorted, const Tensor& values, std::string_view side, const Tensor& sorter) {
+      together([](const Tensor& sorted, const Tensor& values, std::string_view side, const Tensor& sorter) {
         const CallSite site = here().named("searchsorted");
         return searchsorted(sorted, values, static_cast<Side>(choice(side, {"left", "right"}, site)), sorter,
                             site);
-      },
+      }),
       "x1"_a, "x2"_a, "side"_a = "left", "sorter"_a = nb::none(),
       "Where each of `x2` would go in the ascending vector `x1`.");
 }

@@ -1,6 +1,4 @@
-// Looking at graphs and runs: `explain`, named scopes, profiles, `compare` and the debugging checks.
-
-#include <deque>
+// Looking at graphs and runs: `explain`, profiles, `compare` and the debugging checks.
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/vector.h>
@@ -34,24 +32,6 @@ Report explain_arguments(const nb::args& arguments, const Target& keyword) {
     collect_tensors(each, tensors);
   }
   return subjects == 0 ? explain(target) : explain(tensors, target);
-}
-
-/// It keeps only the name, so that threads may share it.
-struct NamedScope {
-  std::string name;
-};
-thread_local std::deque<NameScope> open_scopes;
-
-void define_name_scope(nb::module_& module) {
-  nb::class_<NamedScope>(module, "name_scope",
-                         "A scope inside which this thread's ops carry `name` in every report. Scopes nest.")
-      .def(nb::init<std::string>(), "name"_a)
-      .def("__enter__", [](const NamedScope& self) { open_scopes.emplace_back(self.name); })
-      .def("__exit__", [](const NamedScope&, const nb::args&) {
-        if (open_scopes.empty())
-          refuse(PyExc_RuntimeError, here().named("name_scope"), "this thread is not in the scope");
-        open_scopes.pop_back();
-      });
 }
 
 /// It knows a notebook's cells too.
@@ -230,7 +210,6 @@ void define_profile(nb::module_& module) {
 }  // namespace
 
 void define_inspect(nb::module_& module) {
-  define_name_scope(module);
   define_report(module);
   define_compare(module);
   define_profile(module);

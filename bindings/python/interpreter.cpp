@@ -16,9 +16,19 @@
 namespace tarry::python {
 namespace {
 
-void* release_gil() noexcept {
-  return nb::is_alive() && PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr;
+/// `PyGILState_Check` always says yes once a subinterpreter has existed.
+bool holds_gil() noexcept {
+#if PY_VERSION_HEX >= 0x030D0000
+  return PyThreadState_GetUnchecked() != nullptr;
+#elif PY_VERSION_HEX >= 0x030C0000
+  return _PyThreadState_UncheckedGet() != nullptr;
+#else
+  const PyThreadState* const holder = _PyThreadState_UncheckedGet();  // Whichever thread's.
+  return holder != nullptr && holder == PyGILState_GetThisThreadState();
+#endif
 }
+
+void* release_gil() noexcept { return nb::is_alive() && holds_gil() ? PyEval_SaveThread() : nullptr; }
 
 /// An exiting Python ends a daemon thread that asks for the GIL by unwinding it, which through a destructor
 /// would abort the process. Such a thread sleeps instead.

@@ -1,6 +1,6 @@
 // A tensor as a leaf: `requires_grad`, `grad` and `backward`.
 
-#include "casters.h"
+#include "precision.h"
 #include "views.h"
 
 namespace tarry::python {
@@ -36,13 +36,12 @@ void define_leaves(nb::module_&) {
                                 nb::is_method()),
                nb::cpp_function(set_gradient, nb::is_method(), "value"_a.none()), nb::none(),
                "What `backward` has added up for this leaf, or None. It can be written to, and replaced.");
-  define_method(
-      "backward",
-      [](const Tensor& y, const Tensor& seed) {
-        y.backward(seed, here());
-        refresh_gradients();
-      },
-      "seed"_a = nb::none(), "Adds this tensor's gradient to the `grad` of each leaf that it depends on.");
+  define_method("backward", together([](const Tensor& y, const Tensor& seed) {
+                  y.backward(seed, here());
+                  refresh_gradients();
+                }),
+                "seed"_a = nb::none(),
+                "Adds this tensor's gradient to the `grad` of each leaf that it depends on.");
   define_method(
       "zero_grad", [](const Tensor& x) { set_gradient(x, nb::none()); }, "Forgets this leaf's `grad`.");
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "casters.h"
+#include "scopes.h"
 
 namespace tarry::python {
 namespace {
@@ -67,7 +68,7 @@ void define_namespace(nb::module_& module) {
 
   nb::class_<NamespaceInfo>(module, "NamespaceInfo", "What the array API lets a program ask of a namespace.")
       .def("capabilities", capabilities)
-      .def("default_device", [](const NamespaceInfo&) { return default_device(); })
+      .def("default_device", [](const NamespaceInfo&) { return follow_task(), default_device(); })
       .def("default_dtypes", default_dtypes, nb::kw_only(), "device"_a = nb::none())
       .def("dtypes", standard_dtypes, nb::kw_only(), "device"_a = nb::none(), "kind"_a = nb::none())
       .def("devices", devices);

@@ -2,7 +2,7 @@
 
 #include "tarry/nn.h"
 
-#include "casters.h"
+#include "precision.h"
 
 namespace tarry::python {
 namespace {
@@ -10,38 +10,37 @@ namespace {
 void define_norms(nb::module_& module) {
   const auto weight = "weight"_a = nb::none();
   const auto bias = "bias"_a = nb::none();
-  module.def("layer_norm", located(nn::layer_norm), "x"_a, weight, bias, "eps"_a = 1e-5,
+  module.def("layer_norm", together(located(nn::layer_norm)), "x"_a, weight, bias, "eps"_a = 1e-5,
              "Over the last axis, or as many last axes as `weight` has.");
-  module.def("rms_norm", located(nn::rms_norm), "x"_a, weight, "eps"_a = 1e-6,
+  module.def("rms_norm", together(located(nn::rms_norm)), "x"_a, weight, "eps"_a = 1e-6,
              "`x` over its root mean square.");
-  module.def("group_norm", located(nn::group_norm), "x"_a, "groups"_a, weight, bias, "eps"_a = 1e-5,
+  module.def("group_norm", together(located(nn::group_norm)), "x"_a, "groups"_a, weight, bias, "eps"_a = 1e-5,
              "`x` is `[batch, channels, ...]`.");
-  module.def("batch_norm", located(nn::batch_norm), "x"_a, "mean"_a = nb::none(), "variance"_a = nb::none(),
-             weight, bias, "eps"_a = 1e-5,
+  module.def("batch_norm", together(located(nn::batch_norm)), "x"_a, "mean"_a = nb::none(),
+             "variance"_a = nb::none(), weight, bias, "eps"_a = 1e-5,
              "`x` is `[batch, channels, ...]`. Without `mean` and `variance`, uses the batch's.");
 }
 
 void define_transformer_layers(nb::module_& module) {
-  module.def("linear", located(nn::linear), "x"_a, "weight"_a, "bias"_a = nb::none(),
+  module.def("linear", together(located(nn::linear)), "x"_a, "weight"_a, "bias"_a = nb::none(),
              "`x` is `[..., in]` and `weight` is `[out, in]`.");
   module.def("embedding", located(nn::embedding), "indices"_a, "table"_a,
              "The rows of `table` at `indices`.");
   module.def(
-      "rope",
-      [](const Tensor& x, const Operand& positions, double base, std::string_view pairs) {
+      "rope", together([](const Tensor& x, const Operand& positions, double base, std::string_view pairs) {
         const CallSite site = here().named("rope");
         return nn::rope(x, positions, base,
                         static_cast<nn::RopePairs>(choice(pairs, {"halves", "neighbours"}, site)), site);
-      },
+      }),
       "x"_a, "positions"_a = 0, "base"_a = 10000.0, "pairs"_a = "halves",
       "Rotary embedding of `[..., tokens, features]`, in 'halves' or 'neighbours'.\n\n"
       "`positions` is the first token's position, or a tensor of them all.");
   module.def(
       "attention",
-      [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, bool causal,
-         std::optional<double> scale) {
+      together([](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
+                  bool causal, std::optional<double> scale) {
         return nn::attention(query, key, value, {mask, causal, scale}, here());
-      },
+      }),
       "query"_a, "key"_a, "value"_a, "mask"_a = nb::none(), nb::kw_only(), "causal"_a = false,
       "scale"_a = nb::none(),
       "Each is `[..., heads, tokens, features]`, and the heads of `key` and `value` may divide the "
@@ -51,13 +50,13 @@ void define_transformer_layers(nb::module_& module) {
 }
 
 void define_convolution(nb::module_& module, const char* name, decltype(&nn::conv1d) op) {
-  module.def(
-      name,
-      [op](const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride,
-           const Shape& padding, const Shape& dilation,
-           std::int64_t groups) { return op(x, weight, bias, {stride, padding, dilation, groups}, here()); },
-      "x"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
-      "groups"_a = 1, "`x` is `[batch, in, ...]` and `weight` is `[out, in / groups, ...]`.");
+  module.def(name,
+             together([op](const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride,
+                           const Shape& padding, const Shape& dilation, std::int64_t groups) {
+               return op(x, weight, bias, {stride, padding, dilation, groups}, here());
+             }),
+             "x"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
+             "groups"_a = 1, "`x` is `[batch, in, ...]` and `weight` is `[out, in / groups, ...]`.");
 }
 
 void define_pool(nb::module_& module, const char* name, decltype(&nn::max_pool1d) op) {
@@ -96,8 +95,9 @@ void define_nn(nb::module_& tarry) {
   module.def("log_softmax", located(nn::log_softmax), "x"_a, "axis"_a = -1, "The logarithm of `softmax`.");
   module.def("dropout", located(nn::dropout), "x"_a, "p"_a, "generator"_a = nb::none(),
              "Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`.");
-  module.def("cross_entropy", cross_entropy, "logits"_a, "targets"_a, nb::kw_only(), "reduction"_a = "mean",
-             "ignore_index"_a.none() = nn::LossOptions().ignore_index, "label_smoothing"_a = 0.0,
+  module.def("cross_entropy", together(cross_entropy), "logits"_a, "targets"_a, nb::kw_only(),
+             "reduction"_a = "mean", "ignore_index"_a.none() = nn::LossOptions().ignore_index,
+             "label_smoothing"_a = 0.0,
              "Classes are on the last axis. `targets` holds class indices, or probabilities.");
   define_norms(module);
   define_transformer_layers(module);

@@ -2,7 +2,7 @@
 
 #include "tarry/reductions.h"
 
-#include "casters.h"
+#include "precision.h"
 #include "tarry/products.h"
 
 namespace tarry::python {
@@ -35,8 +35,9 @@ void define_scans(nb::module_& module) {
   define("cumulative_prod", cumulative_prod, "The running product. A vector needs no axis.");
   module.def("cummax", located(cummax), "x"_a, "axis"_a = -1, "The running maximum.");
   module.def("cummin", located(cummin), "x"_a, "axis"_a = -1, "The running minimum.");
-  module.def("diff", located(diff), "x"_a, nb::kw_only(), "axis"_a = -1, "n"_a = 1, "prepend"_a = nb::none(),
-             "append"_a = nb::none(), "Differences of neighbours, `n` times over.");
+  module.def("diff", together<Integers::Follow>(located(diff)), "x"_a, nb::kw_only(), "axis"_a = -1,
+             "n"_a = 1, "prepend"_a = nb::none(), "append"_a = nb::none(),
+             "Differences of neighbours, `n` times over.");
 }
 
 Tensor contract(const Tensor& a, const Tensor& b, nb::handle axes) {
@@ -53,10 +54,12 @@ Tensor contract(const Tensor& a, const Tensor& b, nb::handle axes) {
 }
 
 void define_products(nb::module_& module) {
-  module.def("tensordot", contract, "x1"_a, "x2"_a, "axes"_a = 2,
+  module.def("tensordot", together<Integers::Follow>(contract), "x1"_a, "x2"_a, "axes"_a = 2,
              "Sums over the last `axes` axes of `x1` and the first of `x2`, or over two sequences of axes.");
-  module.def("vecdot", located(vecdot), "x1"_a, "x2"_a, "axis"_a = -1, "The dot product along an axis.");
-  module.def("outer", located(outer), "x1"_a, "x2"_a, "The product of each pair from two vectors.");
+  module.def("vecdot", together<Integers::Follow>(located(vecdot)), "x1"_a, "x2"_a, "axis"_a = -1,
+             "The dot product along an axis.");
+  module.def("outer", together<Integers::Follow>(located(outer)), "x1"_a, "x2"_a,
+             "The product of each pair from two vectors.");
   module.def("trace", located(trace), "x"_a, "offset"_a = 0,
              "The sum of diagonal `offset` of the last two axes.");
   module.def(

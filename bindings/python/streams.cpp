@@ -2,10 +2,10 @@
 
 #include <array>
 #include <bit>
-#include <deque>
 
 #include "casters.h"
 #include "nests.h"
+#include "scopes.h"
 #include "slots.h"
 #include "tarry/async.h"
 #include "tarry/stream.h"
@@ -38,36 +38,23 @@ PyObject* evaluate(PyObject*, PyObject* const* first, Py_ssize_t count) {
   });
 }
 
-/// This thread's `with stream:` blocks, the innermost last.
-struct OpenScopes {
-  struct Scope {
-    explicit Scope(const Stream& stream) : stream(stream), scope(stream) {}
-    Stream stream;
-    StreamScope scope;
-  };
-  ~OpenScopes() {
-    while (!scopes.empty()) scopes.pop_back();
+/// Waits a little at a time, so that Ctrl-C is seen. The work goes on, and can be waited for again.
+std::vector<Tensor> wait_for(const Evaluation& evaluation) {
+  while (!evaluation.wait_for(0.02)) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
-  std::deque<Scope> scopes;
-};
-thread_local OpenScopes open;
-
-void leave(const Stream& stream, const nb::args&) {
-  if (open.scopes.empty() || open.scopes.back().stream != stream) {
-    refuse(PyExc_RuntimeError, here().named("Stream"),
-           "this is not the stream that this thread entered last");
-  }
-  open.scopes.pop_back();
+  const std::span tensors = evaluation.wait();
+  return {tensors.begin(), tensors.end()};
 }
 
 void define_stream(nb::module_& module) {
   nb::class_<Stream>(
       module, "Stream",
-      "A queue of recorded ops on one device. Inside `with stream:` this thread records on it, and "
+      "A queue of recorded ops on one device. Inside `with stream:` this task records on it, and "
       "new tensors go to its device.")
       .def(nb::init<Device>(), "device"_a = nb::none())
       .def_static("current", Stream::current, "device"_a = nb::none(),
-                  "The stream that this thread's calls on `device` are recorded into.")
+                  "The stream that this task's calls on `device` are recorded into.")
       .def_static(
           "from_cuda",
           [](std::uintptr_t handle, Device device) {
@@ -86,8 +73,8 @@ void define_stream(nb::module_& module) {
           "__eq__", [](const Stream& a, const Stream& b) { return a == b; }, nb::is_operator(),
           nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__", [](const Stream& self) { return self.device().index; })
-      .def("__enter__", [](const Stream& self) { return open.scopes.emplace_back(self).stream; })
-      .def("__exit__", leave);
+      .def("__enter__", enter_stream)
+      .def("__exit__", leave_stream);
 }
 
 }  // namespace
@@ -105,13 +92,7 @@ void define_streams(nb::module_& module) {
 
   nb::class_<Evaluation>(module, "Evaluation", "Tensors that are being computed in the background.")
       .def("ready", &Evaluation::ready, "True once `wait` has nothing to wait for.")
-      .def(
-          "wait",
-          [](const Evaluation& self) {
-            const std::span tensors = self.wait();
-            return std::vector(tensors.begin(), tensors.end());
-          },
-          "Waits, and raises if a tensor has failed. Returns the tensors.");
+      .def("wait", wait_for, "Waits, and raises if a tensor has failed. Returns the tensors.");
   module.def(
       "eval_async",
       [](const nb::args& arguments) {

@@ -19,6 +19,8 @@ class TARRY_API Evaluation {
 
   /// True once `wait` has nothing to wait for.
   bool ready() const;
+  /// Waits no longer than this, and tells whether it is `ready`.
+  bool wait_for(double seconds) const;
   /// Waits, and throws if a tensor has failed. Returns the tensors.
   std::span<const Tensor> wait() const;
 

@@ -27,6 +27,9 @@ class no_grad {
   bool outer_ = grad_enabled();
 };
 
+/// Whether `backward` gives it a `grad`: it requires gradients, and was computed from nothing that does.
+TARRY_API bool is_leaf(const Tensor& x);
+
 /// The same value, through which no gradient flows.
 TARRY_API Tensor detach(const Tensor& x, CallSite site = CallSite());
 

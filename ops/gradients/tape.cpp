@@ -18,6 +18,8 @@ Leaf* leaf_of(const Tensor& x) {
 bool grad_enabled() { return enabled; }
 void set_grad_enabled(bool enable) { enabled = enable; }
 
+bool is_leaf(const Tensor& x) { return leaf_of(x) != nullptr; }
+
 Tensor detach(const Tensor& x, CallSite site) {
   return Handle::share(&Handle::node(x, site.named("detach")));
 }

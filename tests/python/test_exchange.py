@@ -37,7 +37,7 @@ def test_data_is_copied_unless_it_is_borrowed():
     copied, borrowed = tarry.asarray(values), tarry.asarray(values, copy=False)
     values[0] = 5
     assert copied.tolist() == [1, 1, 1]
-    assert address(borrowed) == address(tarry.from_dlpack(values)) == address(values)
+    assert address(borrowed) == address(tarry.from_dlpack(values, copy=False)) == address(values)
     borrowed += 1
     assert borrowed.tolist() == [6, 2, 2]
     assert values.tolist() == [5, 1, 1]
@@ -45,11 +45,11 @@ def test_data_is_copied_unless_it_is_borrowed():
         tarry.asarray(values, tarry.int8, copy=False)
 
 
-@pytest.mark.parametrize("borrow", [tarry.from_dlpack, lambda values: tarry.asarray(values, copy=False)])
+@pytest.mark.parametrize("borrow", [tarry.from_dlpack, tarry.asarray])
 def test_borrowed_memory_lives_as_long_as_it_is_needed(borrow):
     values = np.ones(3)
     alive = weakref.ref(values)
-    pending = borrow(values) * 2
+    pending = borrow(values, copy=False) * 2
     del values
     assert alive() is not None
     assert pending.tolist() == [2, 2, 2]
@@ -82,7 +82,7 @@ def test_pytorch():
     torch = pytest.importorskip("torch")
     for dtype in (torch.float32, torch.bfloat16, torch.bool):
         theirs = torch.arange(6).reshape(2, 3).to(dtype).T
-        ours = tarry.from_dlpack(theirs)
+        ours = tarry.from_dlpack(theirs, copy=False)
         assert ours.tolist() == tarry.asarray(theirs).tolist() == theirs.tolist()
         assert torch.equal(torch.from_dlpack(ours), theirs)
         assert torch.from_dlpack(ours).data_ptr() == theirs.data_ptr()

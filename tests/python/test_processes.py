@@ -132,11 +132,11 @@ def test_python_exits_with_work_in_flight():
     started = threading.Event()
     def work():
         while True:
-            tarry.eval(tarry.exp(tarry.from_dlpack(numpy.ones(100_000))))
+            tarry.eval(tarry.exp(tarry.from_dlpack(numpy.ones(100_000), copy=False)))
             started.set()
     threading.Thread(target=work, daemon=True).start()
     started.wait()
-    tarry.eval_async(tarry.exp(tarry.from_dlpack(numpy.ones(1_000_000))))
+    tarry.eval_async(tarry.exp(tarry.from_dlpack(numpy.ones(1_000_000), copy=False)))
     pending = tarry.ones(3) + 1
     """
     for _ in range(3):
@@ -149,3 +149,42 @@ def test_the_log_reaches_python():
     tarry.eval(tarry.arange(3) + 1)
     """
     assert "debug" in output_of(program)
+
+
+def test_ctrl_c_stops_a_wait_and_the_work_goes_on():
+    program = """
+evaluation = tarry.eval_async(layers(3000, size=1500))
+press(1)
+try:
+    evaluation.wait()
+except KeyboardInterrupt:
+    print(evaluation.ready())
+"""
+    assert output_of(LONG_RUN + program) == ["False"]
+
+
+def test_save_works_once_a_subinterpreter_has_existed(tmp_path):
+    program = f"""
+    try:
+        import _interpreters as interpreters
+    except ImportError:
+        import _xxsubinterpreters as interpreters
+    interpreters.destroy(interpreters.create())
+    tarry.save("{tmp_path}/a.safetensors", {{"x": tarry.arange(3) + 1}})
+    print(*tarry.load("{tmp_path}/a.safetensors")["x"].tolist())
+    print(tarry.eval_async(tarry.ones(1) + 1).wait()[0].item())
+    """
+    assert output_of(program) == ["1", "2", "3", "2.0"]
+
+
+def test_names_of_generated_code_stop_being_kept():
+    program = """
+    import json
+    def file_of(name):
+        result = eval(compile("tarry.ones(2) + 1", name, "eval"))
+        return json.loads(tarry.explain(result).json())["ops"][-1]["file"]
+    for number in range(20):
+        last = file_of(f"<{number:0100000}>")
+    print(last, file_of("model.py"))
+    """
+    assert output_of(program) == ["<generated", "code>", "model.py"]
