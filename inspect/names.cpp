@@ -151,7 +151,7 @@ NameScope::NameScope(std::string_view name) : outer_(this_thread().scope) {
   using Life = inspect::ScopeTable::Life;
   if (outer_ == 0 && name.empty()) return;
   this_thread().scope =
-      inspect::scopes().open(outer_, name, Recording::in_progress() ? Life::Long : Life::Short);
+      inspect::scopes().open(outer_, name, Recording::in_progress() != 0 ? Life::Long : Life::Short);
 }
 
 NameScope::~NameScope() { inspect::scopes().close(std::exchange(this_thread().scope, outer_)); }

@@ -4,6 +4,8 @@
 #include "streams/queue.h"
 #include "streams/recording.h"
 #include "streams/storage.h"
+#include "streams/thread_state.h"
+#include "tarry/aliasing.h"
 
 namespace tarry {
 namespace {
@@ -40,6 +42,13 @@ Tensor with_plain_bools(const Node& node, const CallSite& site) {
                 {&bytes});
 }
 
+/// A view of the substitute still aliases the original, for a binding whose views do.
+Tensor in_place_of(const Node& original, Tensor substitute) {
+  if (ViewTracker* const tracker = this_thread().view_tracker)
+    tracker->follow_substitute(original, *Handle::node(substitute));
+  return substitute;
+}
+
 }  // namespace
 
 Sharing sharing_of(const Node& node) {
@@ -55,6 +64,8 @@ bool may_hold_odd_bools(const Node& node) {
 }
 
 Tensor record_exposed(const Op& op, Operands operands, const std::function<Tensor(const Operands&)>& append) {
+  // A captured function's ops all run within the call, so no write can come between them.
+  if (Recording::in_progress() != 0) return append(operands);
   std::array<Tensor, kMaxOperands> substitutes;
   Exposure exposure = Exposure::None;
   bool reads_an_export = false;
@@ -63,12 +74,12 @@ Tensor record_exposed(const Op& op, Operands operands, const std::function<Tenso
     if (operand == nullptr) continue;
     const Node& node = *Handle::node(*operand);
     if (may_hold_odd_bools(node)) {
-      operand = &(substitutes[place] = with_plain_bools(node, op.site));
-    } else if (sharing_of(node) == Sharing::Exported && !Recording::in_progress()) {
+      operand = &(substitutes[place] = in_place_of(node, with_plain_bools(node, op.site)));
+    } else if (sharing_of(node) == Sharing::Exported) {
       // A slice takes a snapshot of its own elements alone, or a loop over rows would be quadratic.
       const bool is_slice = op.kind == OpKind::View && op.shape.elements() < node.shape.elements();
       reads_an_export = is_slice || is_copy(op, node);
-      if (!reads_an_export) operand = &(substitutes[place] = copy_now(*operand, op.site));
+      if (!reads_an_export) operand = &(substitutes[place] = in_place_of(node, copy_now(*operand, op.site)));
     }
     exposure = std::max(exposure, present_exposure(*Handle::node(*operand)));
   }
@@ -77,7 +88,7 @@ Tensor record_exposed(const Op& op, Operands operands, const std::function<Tenso
   Handle::node(result)->exposure = is_view(op.kind) ? exposure : std::min(exposure, Exposure::Indirect);
   if (!reads_an_export) return result;
   compute_now(result, op.site);
-  return is_view(op.kind) ? copy_now(result, op.site) : result;
+  return is_view(op.kind) ? in_place_of(*Handle::node(result), copy_now(result, op.site)) : result;
 }
 
 Tensor copy_now(const Tensor& tensor, const CallSite& site) {
@@ -95,8 +106,7 @@ Sharing sharing(const Tensor& tensor) {
 Tensor snapshot(Tensor tensor, CallSite site) {
   site = site.named("snapshot");
   const Exposure exposure = present_exposure(Handle::node(tensor, site));
-  // A captured function's ops all run within the call, so nothing can come between them.
-  if (exposure == Exposure::None || Recording::in_progress()) return tensor;
+  if (exposure == Exposure::None || Recording::in_progress() != 0) return tensor;
   if (exposure == Exposure::Direct) return copy_now(tensor, site);
   compute_now(tensor, site);
   return tensor;

@@ -66,6 +66,15 @@ void ViewTracker::follow(const Node& recorded) {
   }
 }
 
+void ViewTracker::follow_substitute(const Node& original, const Node& substitute) {
+  const Placement* const found = find(&original);
+  if (found == nullptr) return;
+  const Placement placement = *found;
+  if (latest_ != nullptr) earlier_.push_back({latest_, latest_placement_});
+  latest_ = &substitute;
+  latest_placement_ = placement;
+}
+
 bool is_same_version(const Tensor& a, const Tensor& b) {
   return Handle::node(a) == Handle::node(b) && Handle::tape(a) == Handle::tape(b);
 }

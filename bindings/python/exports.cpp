@@ -11,6 +11,7 @@
 #include "slots.h"
 #include "tarry/creation.h"
 #include "tarry/format.h"
+#include "views.h"
 
 namespace tarry::python {
 namespace {
@@ -195,10 +196,11 @@ nb::object to_capsule(const Self& self, std::optional<std::intptr_t> stream,
   };
   if (device != own) return capsule(Tensor(handle_of(self.ptr())).to_device(device, site));
 
-  // What else shares the memory keeps it, and the tensor moves to the memory that the consumer gets. A
-  // further handle here would count as sharing, and these calls take their own before they give up the GIL.
-  if (copied != true)
-    reinterpret_cast<TensorObject*>(self.ptr())->handle = unshared(handle_of(self.ptr()), site);
+  // Earlier ops keep the memory that they read, and the tensor moves to the memory that the consumer gets.
+  // One with views stays with them. A further handle here would count as sharing, and these calls take their
+  // own before they give up the GIL.
+  if (copied != true && family_of(self.ptr()) == nullptr)
+    write_through(self.ptr(), unshared(handle_of(self.ptr()), site));
   return capsule(handle_of(self.ptr()));
 }
 

@@ -41,6 +41,8 @@ class TARRY_API ViewTracker {
   const Placement* placement_of(const Tensor& view) const;
   /// For the library's own use.
   void follow(const Node& recorded);
+  /// Says that the library has put `substitute`, which has the same elements, in the place of `original`.
+  void follow_substitute(const Node& original, const Node& substitute);
 
  private:
   struct Seen {

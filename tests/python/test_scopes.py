@@ -67,6 +67,14 @@ def test_a_replay_is_the_first_call_of_a_task():
         assert elsewhere.run(function, x).requires_grad
 
 
+def test_a_decorated_function_is_still_replayed():
+    function, x = tarry.capture(tarry.no_grad()(lambda x: x * 2)), tarry.asarray(1.0)
+    assert [function(x).item() for _ in range(2)] == [2, 2]
+    with tarry.Profile() as profile:
+        tarry.eval(function(x))
+    assert "replay" in profile.json().lower()
+
+
 def test_grad_works_inside_no_grad_and_leaves_it_as_it_was():
     def square(x):
         with tarry.no_grad():

@@ -106,6 +106,34 @@ def test_pytorch_writes_whatever_it_is_told(tmp_path):
     assert reader.tolist() == tarry.load(tmp_path / "w.safetensors")["w"].tolist() == [10, 20]
 
 
+def test_views_go_on_aliasing_a_tensor_that_is_exported_or_borrowed():
+    x = tarry.zeros((2, 2))
+    exported = np.from_dlpack(x)
+    exported[:] = 1
+    row, turned = x[0], x.mT
+    row += 1
+    turned[0] *= 3
+    assert (x.tolist(), exported.tolist()) == ([[6, 2], [3, 1]], [[1, 1], [1, 1]])
+    np.from_dlpack(row)[:] = 0
+    assert row.tolist() == x[0].tolist() == [6, 2]
+
+    mask = asarray(np.uint8([[255, 0], [0, 0]]).view(bool), copy=False)
+    mask[1][1] = True
+    assert mask.tolist() == [[True, False], [False, True]]
+
+
+def test_a_captured_function_follows_shared_memory():
+    array, x = np.uint8([255, 0]), tarry.ones(2)
+    state = {"mask": asarray(array.view(bool), copy=False)}
+    exported = np.from_dlpack(x)
+    function = tarry.capture(lambda: tarry.where(state["mask"], x.copy(), -1))
+    first = function()
+    array[1], exported[:] = 2, 5
+    second = function()
+    state["mask"] = asarray([False, True])
+    assert [each.tolist() for each in (first, second, function())] == [[1, -1], [5, 5], [-1, 5]]
+
+
 def test_an_export_serves_as_an_input_buffer():
     x, sums = tarry.empty(4), []
     buffer = np.from_dlpack(x)
