@@ -129,6 +129,8 @@ int write(PyObject* self, PyObject* key, PyObject* value) {
     } else if (!written.load(value, is_float(dtype))) {
       refuse_type(site, "a tensor or a number", value);
     }
+    // An assignment asks for a copy, as in `batch[i] = buffer`.
+    if (sharing(written.tensor) == Sharing::Borrowed) written.tensor = snapshot(written.tensor, site);
     with_subscript(self, key, site, [&](const Subscript& subscript) {
       const auto is_array = [](const Index& index) { return std::holds_alternative<Tensor>(index); };
       if (family_of(self) != nullptr && std::ranges::none_of(subscript.indices(), is_array))

@@ -67,7 +67,7 @@ auto aliasing(Result (*function)(const Tensor&, Parameters...)) {
 
 View reshape_view(const Viewed& x, const Shape& shape, std::optional<bool> copy) {
   const CallSite site = here().named("reshape");
-  if (copy == true) return {checked(wrap(reshape(Tensor(handle_of(x.tensor.ptr())), shape, site)))};
+  if (copy == true) return {checked(wrap(reshape(snapshot(handle_of(x.tensor.ptr()), site), shape, site)))};
   View view = views_of(x, [&](const Tensor& value) { return reshape(value, shape, site); });
   if (copy == false && family_of(view.object.ptr()) == nullptr && handle_of(view.object.ptr()).size() > 0)
     refuse(PyExc_ValueError, site, "no view of this tensor has that shape, and copy is False");

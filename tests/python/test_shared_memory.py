@@ -21,6 +21,12 @@ def test_from_dlpack_copies_at_the_call():
     assert [each.item() for each in sums] == [0, 4, 8]
 
 
+def assigned(x):
+    other = tarry.zeros(2)
+    other[...] = x
+    return other
+
+
 COPIES = {
     "copy": tarry.copy,
     "of a view": lambda x: x[::-1].copy()[::-1],
@@ -32,6 +38,8 @@ COPIES = {
     "asarray of a list": lambda x: asarray([x])[0],
     "astype": lambda x: x.astype(x.dtype),
     "astype to another": lambda x: x.astype(tarry.int8),
+    "an assignment": assigned,
+    "reshape": lambda x: tarry.reshape(x, 2, copy=True),
     "from_dlpack": tarry.from_dlpack,
     "full": lambda x: tarry.full(2, x[0]) + asarray([0, 1]),
 }
@@ -43,12 +51,6 @@ def test_a_copy_of_borrowed_memory_is_made_when_it_is_asked_for(make):
     copied = make(asarray(array, copy=False))
     array[:] = 5
     assert copied.tolist() == [1, 2]
-
-
-def assigned(x):
-    other = tarry.zeros(2)
-    other[...] = x
-    return other
 
 
 def saved_for_a_gradient(x):
@@ -73,7 +75,6 @@ READERS = {
     "contiguous": tarry.contiguous,
     "positive": operator.pos,
     "a captured call": tarry.capture(lambda x: x * 1),
-    "an assignment": assigned,
     "the tape": saved_for_a_gradient,
     "a captured constant": captured_constant,
 }
