@@ -31,10 +31,6 @@ nb::object dtype_name(nb::handle object) {
   return nb::getattr(object, PyType_Check(object.ptr()) ? "__name__" : "name", nb::none());
 }
 
-Named<"typing.Any"> numpy_dtype(const DTypeObject& self) {
-  return {nb::module_::import_("numpy").attr("dtype")(name_of(self))};
-}
-
 /// As NumPy's, a dtype equals all that may be given in its place.
 nb::object equals(const DTypeObject& self, nb::handle other) {
   if (nb::isinstance<DTypeObject>(other))
@@ -52,7 +48,7 @@ Py_hash_t hash_of(const DTypeObject& self) {
   Py_hash_t& hash = hashes[static_cast<int>(self.value)];
   if (hash != 0) return hash;
   try {
-    return hash = nb::hash(numpy_dtype(self).object);
+    return hash = nb::hash(nb::module_::import_("numpy").attr("dtype")(name_of(self)));
   } catch (const nb::python_error& error) {  // There is no NumPy, or it has no bfloat16.
     if (!error.matches(PyExc_ImportError) && !error.matches(PyExc_TypeError)) throw;
   }
@@ -168,7 +164,6 @@ void define_dtypes(nb::module_& module) {
       .def_prop_ro("name", name_of)
       .def_prop_ro(
           "itemsize", [](const DTypeObject& self) { return size_of(self.value); }, "Bytes per element.")
-      .def_prop_ro("__numpy_dtype__", numpy_dtype)
       .def("__eq__", equals, nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__", hash_of)
       .def("__reduce__", name_of)

@@ -72,7 +72,7 @@ def test_a_decorated_function_is_still_replayed():
     assert [function(x).item() for _ in range(2)] == [2, 2]
     with tarry.Profile() as profile:
         tarry.eval(function(x))
-    assert "replay" in profile.json().lower()
+    assert "a captured function was called" in profile.json()
 
 
 def test_grad_works_inside_no_grad_and_leaves_it_as_it_was():
