@@ -31,6 +31,18 @@ TEST_CASE("an index that all lanes share is recalled by a loop of another width"
       };
       const Tensor x = stored(reshape(astype(arange(12 * width), DType::Float32), {2, 6, width}));
       check_values(grad(loss)(x), {1}, 1e-6);
+
+      // The passes of that gradient, spelled out, and on data where an index that is merely wrong shows too.
+      const Tensor input = whole_numbers({2, 6, width}, 1);
+      const Tensor weights = sample({6, 2, width}, DType::Float64, {-2, 2, 2, true});
+      check_against_oracle([&] {
+        const Tensor rows = reshape(input, weights.shape());
+        const Tensor scale = astype(weights, DType::Float32) * 2;
+        const Tensor centred = rows - sum(rows, {0, 1, 2}, true);
+        const Tensor spread = centred - max(centred * centred, {0, 1, 2}, true);
+        const Tensor result = spread - max(spread * scale, {0, 1, 2}, true) - sum(scale, {0, 1, 2}, true);
+        return cast_ones(input.shape()) + reshape(result, input.shape());
+      });
     }
   });
 }
