@@ -9,6 +9,8 @@ namespace tarry::cpu {
 int SideMemory::area_word(ValueId id, Area area) {
   const auto [entry, is_new] = area_numbers_.try_emplace({id, area.over}, static_cast<int>(areas_.size()));
   if (is_new) areas_.push_back(area);
+  int& bytes = areas_[entry->second].bytes;
+  bytes = std::max(bytes, area.bytes);
   return words_.area(entry->second);
 }
 
@@ -29,8 +31,7 @@ Place SideMemory::kept_place(ValueId id, AxisSet over) {
   const AxisId lane_axis = values_.lanes.axis;
   const bool holds_vectors = values_.lanes_of(id) > 1 && !over.has(lane_axis);
   const DType dtype = program_.values[id].dtype;
-  const int word =
-      area_word(id, {over, static_cast<int>(size_of(dtype) * (holds_vectors ? kWidestLanes : 1))});
+  const int word = area_word(id, {over, size_of(dtype) * (holds_vectors ? values_.lanes.count : 1)});
   Reg offset = ir_.literal(0);
   const auto add = [&](AxisId axis) {
     const auto& [from, to] = values_.ranges[axis];
