@@ -124,7 +124,8 @@ void Cut::choose_outputs(bool fuse) {
       if (operand != kNoOp) entries_[operand].held = true;
     }
     // A carried view is to become an alias, so that the chain does not grow, and needs memory for that.
-    if (Entry& source = entries_[entry->operands[0]]; entry->carried && source.kind == OpKind::Iota)
+    if (Entry& source = entries_[entry->operands[0]];
+        entry->carried && (source.kind == OpKind::Iota || source.kind == OpKind::Constant))
       source.output = true;
   }
 

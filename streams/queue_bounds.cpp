@@ -9,10 +9,8 @@
 namespace tarry {
 namespace {
 
-/// A running total is computed once the queue keeps this many times its size alive for it, in as many pieces.
-constexpr std::int64_t kMostWaitingTerms = 4;
 /// Less than this share of the bound on bytes is not worth a flush: by default, 32 KiB.
-constexpr std::int64_t kLeastWaitingShare = 4096;
+constexpr double kLeastWaitingShare = 4096;
 /// Weighing walks the queue. It takes about as long for each op as it took to fill this much memory.
 constexpr double kBytesPerOpWalked = 256;
 
@@ -52,9 +50,8 @@ bool QueueBounds::has_enough_ops(const Node& node, std::int64_t ops, std::int64_
 /// tensor has come, and at powers of two, which keeps recording linear.
 std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std::int64_t ops,
                                                       std::int64_t limit) {
-  const std::int64_t least = limit / kLeastWaitingShare;
-  const bool may_have_grown = std::exchange(has_new_tensor_, false) &&
-                              bytes_referenced_ >= static_cast<double>(least) &&
+  const double least = static_cast<double>(limit) / kLeastWaitingShare;
+  const bool may_have_grown = std::exchange(has_new_tensor_, false) && bytes_referenced_ >= least &&
                               bytes_unweighed_ >= kBytesPerOpWalked * static_cast<double>(pending.size());
   if (!may_have_grown && (bytes_referenced_ <= static_cast<double>(limit) ||
                           !std::has_single_bit(static_cast<std::uint64_t>(ops))))
@@ -63,8 +60,10 @@ std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std:
   const PendingList::Kept kept = pending.kept();
   if (kept.bytes > limit) return Passed::Bytes;
   // What one flush stored is one piece: a backward pass keeps the forward pass's results, and is no loop.
-  const std::int64_t piece = std::max(kept.largest_generation, kept.result_bytes);
-  if (may_have_grown && kept.bytes >= least && kept.bytes / kMostWaitingTerms >= piece) return Passed::Terms;
+  // It takes three pieces at least, and four if the total is as large as they are.
+  const auto piece = static_cast<double>(kept.largest_generation);
+  const double enough = std::max({3 * piece, 2 * (piece + static_cast<double>(kept.result_bytes)), least});
+  if (may_have_grown && static_cast<double>(kept.bytes) >= enough) return Passed::Terms;
   return std::nullopt;
 }
 

@@ -56,6 +56,11 @@ TEST_CASE("nor is a carried view followed back through all the earlier ones") {
     });
     CHECK(moved.plans_built <= 6);
   }
+  Tensor turned = ones({8});
+  const Stats moved = stats_during([&] {
+    for (int step = 0; step < 200; ++step) check_values((turned = flip(turned)) * 2, {2});
+  });
+  CHECK(moved.plans_built <= 10);
 }
 
 TEST_CASE("a running total does not keep the terms that kernels store for it", "[large]") {
@@ -104,6 +109,18 @@ TEST_CASE("nor the terms that come from the host or from reads", "[large]") {
       [&](int steps) { return sum_of_terms(steps, [&] { return square(from_vector(host, kShape)); }); },
       one_a_step);
   check_loop([&](int steps) { return sum_of_terms(steps, [&] { return stored(unit * 1); }); }, one_a_step);
+  const auto wide_term = [&] { return astype(stored(astype(unit, DType::Float64)), DType::Float32); };
+  check_loop([&](int steps) { return sum_of_terms(steps, wide_term); }, one_a_step);
+  check_loop(
+      [&](int steps) {
+        Tensor average = unit;
+        for (int step = 0; step < steps; ++step) {
+          const Tensor decayed = average * 0.5;
+          average = decayed + stored(unit * 1) * 0.5;
+        }
+        return average;
+      },
+      [](int /*steps*/) { return 1; });
   check_loop(
       [&](int steps) {
         Tensor total = zeros(kShape);
