@@ -80,8 +80,10 @@ class Pantry : protected Ingredients {
   }
 
   Expression fresh(const Shape& sizes, DType type) {
-    const Data kind =
-        dice.one_in(script.differentiable ? 40 : 10) ? Data::Special : static_cast<Data>(below(2));
+    // Sums of whole numbers are exact, which leaves the oracle more to say about a long program.
+    const bool is_special = dice.one_in(script.differentiable ? 40 : 10);
+    const bool is_whole = !dice.one_in(script.differentiable ? 4 : 3);
+    const Data kind = is_special ? Data::Special : is_whole ? Data::Whole : Data::Fractions;
     Expression made = CALL(data, sizes, type, kind, below(1000));
     if (dice.one_in(3)) made = CALL(fenced, made, !dice.one_in(4));
     if (dice.one_in(5)) made = CALL(strided, made, below(1000));
