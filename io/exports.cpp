@@ -97,6 +97,7 @@ ExportedMemory export_read_only(const Tensor& tensor, CallSite site) {
 
 Tensor unshared(const Tensor& tensor, CallSite site) {
   site = site.named("unshared");
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the caller's may change during a wait.
   Tensor held = tensor;
   const BufferRef& buffer = storage_of(held, site).buffer;
   return has_its_memory_to_itself(held) || buffer->borrowed ? held : copy_now(held, site);
