@@ -195,6 +195,7 @@ std::string find_problem(const Script& script, Tally& tally) {
       expected, [](const Expected& result) { return result.fails != Expected::Fails::No; });
   expected.resize(reference.lines.size());
   for (const Expected& result : expected) {
+    if (result.elements.empty()) continue;
     const auto unknown = static_cast<double>(std::ranges::count_if(result.elements, &Outcome::unknown));
     tally.checked += result.fails == Expected::Fails::Perhaps
                          ? 0
