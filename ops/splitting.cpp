@@ -1,6 +1,7 @@
 // The ops of tarry/shaping.h that cut one tensor into several.
 
 #include "ops/composing.h"
+#include "streams/recording.h"
 #include "streams/storage.h"
 #include "tarry/indexing.h"
 
@@ -77,8 +78,9 @@ std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
   // plan.
   constexpr std::int64_t kMostRecorded = 64;
   const Node& node = *Handle::node(x);
-  const bool are_aliases =
-      node.is(Node::State::Ready) && x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
+  // A captured function needs ops, so that a replay reads the tensor as it is then.
+  const bool are_aliases = node.is(Node::State::Ready) && Recording::in_progress() == 0 &&
+                           x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
   const Shape strides =
       are_aliases ? view_layout(node.storage.strides, layer.map, x.ndim() - 1).strides : Shape();
   for (std::int64_t index = 0; index < x.shape()[dim]; ++index) {
