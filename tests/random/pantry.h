@@ -85,8 +85,11 @@ class Pantry : protected Ingredients {
     const bool is_whole = !dice.one_in(script.differentiable ? 4 : 3);
     const Data kind = is_special ? Data::Special : is_whole ? Data::Whole : Data::Fractions;
     Expression made = CALL(data, sizes, type, kind, below(1000));
-    if (dice.one_in(3)) made = CALL(fenced, made, !dice.one_in(4));
-    if (dice.one_in(5)) made = CALL(strided, made, below(1000));
+    if (dice.one_in(5)) {
+      made = CALL(strided, made, below(1000));
+    } else if (dice.one_in(3)) {
+      made = CALL(fenced, made, !dice.one_in(4));
+    }
     made.tensor = supply(made.tensor);
     if (!script.differentiable || !is_float(type)) return made;
     return leaves.emplace_back(CALL(trainable, made));
