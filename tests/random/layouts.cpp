@@ -45,9 +45,7 @@ Tensor strided(const Tensor& dense, int seed) {
     memory[place] = bits;
   }
   const Tensor flat = from_bits(memory, {last + 1}, dense.dtype());
-  // Borrowed bools come with a pending op that makes them 0 or 1, and so have no memory yet.
-  const bool is_borrowed = dice.one_in(3) && dense.dtype() != DType::Bool;
-  return over(is_borrowed ? fenced(flat, dice.one_in(2)) : flat, dense, offset, strides);
+  return over(dice.one_in(3) ? fenced(flat, dice.one_in(2)) : flat, dense, offset, strides);
 }
 
 Tensor zeros_laid_out_as(const Tensor& x) {
