@@ -237,6 +237,20 @@ static void test_capture(void) {
   tarry_captured_free(step);
 }
 
+static tarry_status scale(tarry_tensor** results, const tarry_in* arguments, void* weight) {
+  return tarry_multiply(&results[0], arguments[0], *(tarry_tensor**)weight);
+}
+
+static void test_capture_reads_user_tensors(void) {
+  tarry_captured* scaled = NULL;
+  OK(tarry_capture(&scaled, scale, 1, 1, (void*)&z));
+  OK(tarry_full(&z, TARRY_SHAPE(1), 2, TARRY_FLOAT32));
+  GIVES(tarry_captured_call(&y, scaled, (tarry_in[]){x}), 2, 4, 6, 8);
+  OK(tarry_add(&z, z, two));
+  GIVES(tarry_captured_call(&y, scaled, (tarry_in[]){x}), 4, 8, 12, 16);
+  tarry_captured_free(scaled);
+}
+
 int main(void) {
   OK(tarry_from_bytes(&x, (float[]){1, 2, 3, 4}, 4 * sizeof(float), TARRY_SHAPE(2, 2), TARRY_FLOAT32));
   OK(tarry_from_bytes(&picks, (int32_t[]){1, 0}, 2 * sizeof(int32_t), TARRY_SHAPE(2), TARRY_INT32));
@@ -249,6 +263,7 @@ int main(void) {
   test_quantised_files();
   test_control();
   test_capture();
+  test_capture_reads_user_tensors();
 
   tarry_tensor* const all[] = {x, picks, two, y, z};
   for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); ++i) tarry_free(all[i]);
