@@ -18,8 +18,10 @@ bool is_narrow(DType dtype) { return size_of(dtype) <= 2 || dtype == DType::Floa
 /// The mean and the sum of squared deviations of narrow values, in one pass. Float64's spare digits absorb
 /// the cancellation.
 struct Moments {
-  Moments(const Tensor& wide, DimSet dims) : mean(mean_over(wide, dims)) {
-    const Tensor difference = sum_of_squares(wide, dims) - square(mean) * count_over(wide.shape(), dims);
+  Moments(const Tensor& x, DimSet dims)
+      : mean(primitive::reduce(Add, x, dims, DType::Float64) / count_over(x.shape(), dims)) {
+    const Tensor difference =
+        primitive::contract(x, x, dims, DType::Float64) - square(mean) * count_over(x.shape(), dims);
     squares = where(difference < 0, 0, difference);
   }
   Tensor mean;
@@ -105,7 +107,7 @@ double degrees_of_freedom(const Tensor& x, DimSet dims, double correction) {
 
 Centred::Centred(const Tensor& x, DimSet dims) {
   if (is_narrow(x.dtype())) {
-    const auto [mean, squares] = Moments(primitive::cast(x, DType::Float64), dims);
+    const auto [mean, squares] = Moments(x, dims);
     value = widen(x) - primitive::cast(mean, DType::Float32);
     variance = squares / count_over(x.shape(), dims);
   } else {
@@ -116,8 +118,8 @@ Centred::Centred(const Tensor& x, DimSet dims) {
 }
 
 Tensor sum_of_squares(const Tensor& x, DimSet dims) {
-  const Tensor wide = primitive::cast(x, x.dtype() == DType::Float16 ? DType::Float32 : DType::Float64);
-  return primitive::contract(wide, wide, dims, wide.dtype());
+  // The sum widens its operands itself. A cast would be a value of its own, which a plan might store.
+  return primitive::contract(x, x, dims, x.dtype() == DType::Float16 ? DType::Float32 : DType::Float64);
 }
 
 Tensor var(const Tensor& x, const Axes& axes, double correction, bool keepdims, CallSite site) {
