@@ -15,7 +15,14 @@ class Call {
   /// Throws if one of `tensors` is undefined.
   template <std::same_as<Tensor>... Tensors>
   Call(const CallSite& site, const char* name, const Tensors&... tensors)
-      : site_(site.named(name)), slot_(outermost) {
+      : slot_(outermost) {
+    if (slot_ == nullptr) {
+      // Field by field: a wide copy of what the caller has just written would wait for those writes.
+      site_.file = site.file;
+      site_.op = site.op != nullptr ? site.op : name;
+      site_.line = site.line;
+      site_.scope = site.scope;
+    }
     (Handle::node(tensors, slot_ != nullptr ? *slot_ : site_), ...);
     if (slot_ == nullptr) slot_ = &site_;
   }
@@ -33,7 +40,7 @@ class Call {
  private:
   static constinit inline thread_local const CallSite* outermost = nullptr;
 
-  CallSite site_;
+  CallSite site_{"", 0};  ///< Set only in the outermost.
   const CallSite*& slot_;
 };
 

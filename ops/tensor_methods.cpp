@@ -28,7 +28,8 @@ Tensor& Tensor::assign(const Tensor& value, CallSite site) & {
   if (value.device() != device()) {
     reject(ErrorKind::Device, "a tensor on {} cannot take a value on {}", device(), value.device());
   }
-  return rebind(*this, astype(broadcast_to(value, shape()), dtype()));
+  const bool fits = value.shape() == shape() && value.dtype() == dtype();
+  return rebind(*this, fits ? unchanged(value) : astype(broadcast_to(value, shape()), dtype()));
 }
 
 Tensor& Tensor::reshape_in_place(const Shape& shape, CallSite site) & {

@@ -39,7 +39,7 @@ TARRY_API Tensor batch_norm(const Tensor& x, const Tensor& mean = {}, const Tens
 /// `x` is `[..., in]` and `weight` is `[out, in]`. The result has the dtype that the two promote to.
 TARRY_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         CallSite site = CallSite());
-/// The rows of `table` at `indices`.
+/// The rows of `table` at `indices`, which do not count from the end.
 TARRY_API Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site = CallSite());
 
 /// Which features a rotary embedding turns together: `i` and `i + features / 2`, or `2i` and `2i + 1`.

@@ -11,8 +11,8 @@ namespace tarry {
 TARRY_API void set_fusion(bool enabled);
 TARRY_API bool fusion_enabled();
 
-/// The most threads that one CPU kernel uses, the caller's included. Default: `TARRY_THREADS`, or the CPUs
-/// that the process's affinity and its container's quota allow.
+/// The most threads that one CPU kernel uses, the caller's included. Default: `TARRY_THREADS`, or
+/// `OMP_NUM_THREADS`, or the CPUs that the process's affinity and its container's quota allow.
 TARRY_API void set_threads(int count);
 TARRY_API int threads();
 
