@@ -14,8 +14,7 @@ class Call {
  public:
   /// Throws if one of `tensors` is undefined.
   template <std::same_as<Tensor>... Tensors>
-  Call(const CallSite& site, const char* name, const Tensors&... tensors)
-      : slot_(outermost) {
+  Call(const CallSite& site, const char* name, const Tensors&... tensors) : slot_(outermost) {
     if (slot_ == nullptr) {
       // Field by field: a wide copy of what the caller has just written would wait for those writes.
       site_.file = site.file;

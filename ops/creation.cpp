@@ -7,7 +7,6 @@
 #include "ops/wide_integer.h"
 #include "runtime/float_mode.h"
 #include "streams/record.h"
-#include "streams/recording.h"
 #include "streams/storage.h"
 #include "tarry/memory.h"
 
@@ -225,8 +224,7 @@ Tensor bitcast(const Tensor& x, DType dtype, CallSite site) {
     reject(ErrorKind::Type, "{} cannot be read as {}", x.dtype(), dtype);
   }
   if (x.dtype() == dtype) return detach(x);
-  // A captured function needs an op, so that a replay reads the tensor as it is then.
-  if (const Node* const node = Handle::node(x); node->is(Node::State::Ready) && Recording::in_progress() == 0)
+  if (const Node* const node = Handle::node(x); can_view_in_memory(*node))
     return from_storage(node->storage, x.shape(), dtype, x.device(), Call::site());
   return primitive::map(ScalarOp::Bitcast, x, dtype);
 }

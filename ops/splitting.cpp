@@ -1,7 +1,7 @@
 // The ops of tarry/shaping.h that cut one tensor into several.
 
 #include "ops/composing.h"
-#include "streams/recording.h"
+#include "streams/record.h"
 #include "streams/storage.h"
 #include "tarry/indexing.h"
 
@@ -78,9 +78,8 @@ std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
   // plan.
   constexpr std::int64_t kMostRecorded = 64;
   const Node& node = *Handle::node(x);
-  // A captured function needs ops, so that a replay reads the tensor as it is then.
-  const bool are_aliases = node.is(Node::State::Ready) && Recording::in_progress() == 0 &&
-                           x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
+  const bool are_aliases =
+      can_view_in_memory(node) && x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
   const Shape strides =
       are_aliases ? view_layout(node.storage.strides, layer.map, x.ndim() - 1).strides : Shape();
   for (std::int64_t index = 0; index < x.shape()[dim]; ++index) {

@@ -6,6 +6,7 @@
 #include "graph/fail.h"
 #include "streams/index_checks.h"
 #include "streams/queue.h"
+#include "streams/recording.h"
 #include "streams/shared_memory.h"
 #include "streams/storage.h"
 #include "streams/thread_state.h"
@@ -97,6 +98,11 @@ Tensor record(const Op& op, const Operands& operands, const IndexMap& map) {
 }
 
 Tensor record(const Op& op, Device device) { return append(op, {}, device, nullptr); }
+
+bool can_view_in_memory(const Node& node) {
+  return node.is(Node::State::Ready) && Recording::in_progress() == 0 &&
+         this_thread().view_tracker == nullptr;
+}
 
 Tensor record_copy(const Tensor& tensor, const CallSite& site) {
   const Node& node = Handle::node(tensor, site);

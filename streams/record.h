@@ -32,6 +32,10 @@ Tensor record(const Op& op, Device device);
 Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,
                    const CallSite& site);
 
+/// Whether a view of `node` can be made from its memory, with no op. It cannot while a captured function or a
+/// `ViewTracker` must see where the view comes from.
+bool can_view_in_memory(const Node& node);
+
 /// Records a copy, which will be dense and have memory of its own.
 Tensor record_copy(const Tensor& tensor, const CallSite& site);
 

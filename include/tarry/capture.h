@@ -56,6 +56,7 @@ class Captured {
     flat.tensors.reserve((std::size_t{0} + ... + count_tensors(arguments)));
     (flat.add(std::forward<Arguments>(arguments)), ...);
     flat.others.back() = grad_enabled() ? 1 : 0;
+    // NOLINTBEGIN(bugprone-use-after-move): a list that was moved from keeps its size, and is refilled.
     const auto on_stand_ins = [&]([[maybe_unused]] std::span<const Tensor> stand_ins) {
       return flatten(std::apply(function_, std::tuple<decltype(stand_in(arguments, stand_ins))...>{
                                                stand_in(arguments, stand_ins)...}));
@@ -67,6 +68,7 @@ class Captured {
       (give_back<Arguments>(arguments, next), ...);
       throw;
     }
+    // NOLINTEND(bugprone-use-after-move)
   }
 
   const Recordings& recordings() const { return *recordings_; }

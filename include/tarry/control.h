@@ -14,8 +14,8 @@
 namespace tarry {
 
 /// Caps `bytes_live + bytes_pooled`, over all devices. An allocation that would pass the cap first empties
-/// the pools and drops packed weights, and then fails as a memory error. Borrowed and mapped memory does not count. Default:
-/// `TARRY_MEMORY_LIMIT`, or none.
+/// the pools and drops packed weights, and then fails as a memory error. Borrowed and mapped memory does not
+/// count. Default: `TARRY_MEMORY_LIMIT`, or none.
 TARRY_API void set_memory_limit(std::optional<std::int64_t> bytes);
 TARRY_API std::optional<std::int64_t> memory_limit();
 

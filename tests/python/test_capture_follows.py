@@ -301,6 +301,15 @@ def test_a_list_among_the_arguments_is_changed_at_each_call():
     assert items == [4]
 
 
+def test_views_that_need_no_op_are_followed():
+    state = {}
+    f = capture(lambda x: tarry.bitcast(state["w"], tarry.uint8) + tarry.unstack(x)[99])
+    for value in (1, 2):
+        state["w"] = asarray(np.int8([value]))
+        assert f(asarray(np.full(100, value, np.uint8))).item() == 2 * value
+    assert recordings(f) == 1
+
+
 def test_a_generator_made_inside_gives_the_same_values():
     f = capture(lambda seed: tarry.random.uniform(0, 1, (), generator=tarry.random.Generator(seed)))
     assert len({f(7).item() for _ in range(3)}) == 1

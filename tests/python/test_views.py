@@ -31,6 +31,13 @@ def test_a_write_to_the_base_shows_in_its_views_and_not_in_earlier_ops():
     assert (inner[0, 0].item(), snapshot.tolist(), earlier.tolist()) == (9, [[0, 0]], [[1, 1]])
 
 
+def test_each_of_many_unstacked_rows_is_a_view():
+    x = asarray(np.zeros((100, 2)))
+    for place, row in enumerate(tarry.unstack(x)):
+        row += place
+    assert x[:, 1].tolist() == list(range(100))
+
+
 def test_an_element_is_a_copy():
     x = asarray([1, 2, 3])
     x[0], x[2] = x[2], x[0]
