@@ -25,20 +25,26 @@ Shape dense_strides(const Shape& shape, int last_dim) {
 }
 
 bool is_dense(const Shape& shape, const Shape& strides) {
-  const Shape dense = dense_strides(shape);
-  for (int dim = 0; dim < shape.rank(); ++dim) {
-    if (shape[dim] != 1 && strides[dim] != dense[dim]) return shape.elements() == 0;
+  std::int64_t stride = 1;
+  for (int dim = shape.rank(); dim-- > 0; stride *= shape[dim]) {
+    if (shape[dim] != 1 && strides[dim] != stride) return shape.elements() == 0;
   }
   return true;
 }
 
-Layout view_layout(const Shape& strides, const IndexMap& map, int view_rank) {
-  Layout layout;
-  for (int dim = 0; dim < strides.rank(); ++dim) layout.offset += map.start[dim] * strides[dim];
-  for (int dim = 0; dim < view_rank; ++dim) {
+std::int64_t view_layout(const Shape& strides, const IndexMap& map, Shape& view_strides) {
+  for (int dim = 0; dim < view_strides.rank(); ++dim) {
     const bool moves = map.along[dim] != IndexMap::kBroadcast;
-    layout.strides.push_back(moves ? map.step[dim] * strides[map.along[dim]] : 0);
+    view_strides[dim] = moves ? map.step[dim] * strides[map.along[dim]] : 0;
   }
+  std::int64_t offset = 0;
+  for (int dim = 0; dim < strides.rank(); ++dim) offset += map.start[dim] * strides[dim];
+  return offset;
+}
+
+Layout view_layout(const Shape& strides, const IndexMap& map, int view_rank) {
+  Layout layout{Shape::filled(view_rank, 0)};
+  layout.offset = view_layout(strides, map, layout.strides);
   return layout;
 }
 

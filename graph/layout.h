@@ -37,6 +37,8 @@ bool is_dense(const Shape& shape, const Shape& strides);
 
 /// The layout of a view of memory that has `strides`.
 Layout view_layout(const Shape& strides, const IndexMap& map, int view_rank);
+/// The same, into `view_strides`, which has the view's rank. Gives the offset.
+std::int64_t view_layout(const Shape& strides, const IndexMap& map, Shape& view_strides);
 
 /// Neighbouring dimensions before and after a reshape that hold the same elements. None has size 1.
 struct ReshapeRun {

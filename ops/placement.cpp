@@ -82,8 +82,7 @@ Tensor places_in_base(const Shape& shape, const Placement& placement, Device dev
 }
 
 Tensor written(const Tensor& base, const Placement& placement, const Tensor& value) {
-  if (value.size() == base.size() && is_row_major(value.shape(), placement))
-    return reshaped(value, base.shape());
+  if (value.size() == base.size() && placement.is_row_major) return reshaped(value, base.shape());
   const auto selection = slice_of(base, value.shape(), placement);
   return reshaped(selection ? primitive::update(reshaped(base, selection->source), value, *selection)
                             : put(kAssign, flatten(base),
@@ -131,7 +130,7 @@ bool may_overlap(const Shape& a_shape, const Placement& a, const Shape& b_shape,
 
 Tensor read_placed(const Tensor& base, const Shape& shape, const Placement& placement, CallSite site) {
   const Call call(site, "view", base);
-  if (shape.elements() == base.size() && is_row_major(shape, placement)) return reshaped(base, shape);
+  if (shape.elements() == base.size() && placement.is_row_major) return reshaped(base, shape);
   if (const auto selection = slice_of(base, shape, placement))
     return primitive::view(reshaped(base, selection->source), *selection);
   return take(flatten(base), places_in_base(shape, placement, base.device()), 0);

@@ -140,7 +140,8 @@ Tensor moveaxis(const Tensor& x, const Axes& source, const Axes& destination, Ca
 Tensor matrix_transpose(const Tensor& x, CallSite site) {
   const Call call(site, "matrix_transpose", x);
   require_min_rank(x, 2);
-  return swap_axes(x, -2, -1);
+  const int rows = x.ndim() - 2;
+  return primitive::view(x, Selection(x.shape()).keep(0, rows).keep(rows + 1).keep(rows));
 }
 
 Tensor reverse_axes(const Tensor& x, CallSite site) {

@@ -14,6 +14,25 @@ const Node* viewed_by(const Node& op) {
   return is_copy ? op.operands[2] : nullptr;
 }
 
+/// False if strides cannot say it. It writes the result in place, since a copy would double the cost.
+bool place(const Node& view, const Node& source, const Placement& from, Placement& to) {
+  if (view.kind == OpKind::Scatter) {
+    to = from;
+  } else if (view.kind == OpKind::View) {
+    to.strides = view.shape;
+    to.offset = from.offset + view_layout(from.strides, *view.map, to.strides);
+    to.is_row_major = is_dense(view.shape, to.strides);
+  } else if (from.is_row_major) {
+    to.set_row_major(view.shape);
+    to.offset = from.offset;
+  } else {
+    const auto layout = reshape_layout(source.shape, from.strides, view.shape);
+    if (!layout) return false;
+    to = {layout->strides, from.offset};
+  }
+  return true;
+}
+
 }  // namespace
 
 ViewTracker::ViewTracker(const Tensor& source, const Placement* placement)
@@ -21,8 +40,6 @@ ViewTracker::ViewTracker(const Tensor& source, const Placement* placement)
   placement != nullptr ? void(source_placement_ = *placement)
                        : source_placement_.set_row_major(source_->shape);
 }
-
-ViewTracker::~ViewTracker() { slot_ = outer_; }
 
 const Placement* ViewTracker::find(const Node* node) const {
   if (node == latest_) return &latest_placement_;
@@ -35,35 +52,21 @@ const Placement* ViewTracker::find(const Node* node) const {
   return nullptr;
 }
 
-const Placement* ViewTracker::placement_of(const Tensor& view) const { return find(Handle::node(view)); }
+const Placement* ViewTracker::placement_of(const Tensor& view) const {
+  const Node* const node = Handle::node(view);
+  return node == source_ && node->shape.elements() == 0 ? nullptr : find(node);
+}
 
 void ViewTracker::follow(const Node& recorded) {
   if (latest_ != nullptr) earlier_.push_back({std::exchange(latest_, nullptr), latest_placement_});
   const Node* const viewed = viewed_by(recorded);
   const Placement* const from = viewed != nullptr ? find(viewed) : nullptr;
-  const auto place = [&](const Layout& layout) {
-    // One by one: a wide copy of what was just written would wait for those writes.
-    latest_placement_.strides = recorded.shape;
-    for (int dim = 0; dim < recorded.shape.rank(); ++dim)
-      latest_placement_.strides[dim] = layout.strides[dim];
-    latest_placement_.offset = from->offset + layout.offset;
-    latest_ = &recorded;
-  };
-  if (from != nullptr && recorded.kind == OpKind::View)
-    return place(view_layout(from->strides, *recorded.map, recorded.shape.rank()));
-  if (from != nullptr && recorded.kind == OpKind::Scatter) return place({from->strides});
-  if (from != nullptr && is_row_major(recorded.operands[0]->shape, *from)) {
-    latest_placement_.set_row_major(recorded.shape);
-    latest_placement_.offset = from->offset;
-    latest_ = &recorded;
-  } else if (const auto layout =
-                 from != nullptr ? reshape_layout(recorded.operands[0]->shape, from->strides, recorded.shape)
-                                 : std::nullopt) {
-    place(*layout);
-  } else {
+  if (from == nullptr || !place(recorded, *viewed, *from, latest_placement_)) {
     // It may have the address of a view that has died.
     for (Seen& seen : earlier_) seen.node = seen.node == &recorded ? nullptr : seen.node;
+    return;
   }
+  latest_ = &recorded;
 }
 
 void ViewTracker::follow_substitute(const Node& original, const Node& substitute) {

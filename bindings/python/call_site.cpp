@@ -39,8 +39,7 @@ Instruction running_instruction(const PyThreadState* thread) {
 /// It holds a reference to the code, so that no other code can come to have the same address.
 struct KnownLine {
   Instruction instruction;
-  const char* file = nullptr;
-  std::uint32_t line = 0;
+  CallSite site{"", 0};
 };
 
 constinit std::array<KnownLine, 4096> known_lines{};
@@ -63,7 +62,7 @@ const char* lasting_name(PyObject* file) {
     const int line = PyCode_Addr2Line(instruction.code, instruction.offset);
     const CallSite site(lasting_name(instruction.code->co_filename), std::max(line, 0));
     Py_INCREF(instruction.code);
-    Py_XDECREF(std::exchange(known, {instruction, site.file, site.line}).instruction.code);
+    Py_XDECREF(std::exchange(known, {instruction, site}).instruction.code);
     return site;
   } catch (...) {
     return CallSite("", 0);
@@ -80,7 +79,7 @@ CallSite here() noexcept {
   const std::size_t hash = reinterpret_cast<std::uintptr_t>(now.code) / 16 * 61 + now.offset / 2;
   KnownLine& known = known_lines[hash % known_lines.size()];
   if (known.instruction.code != now.code || known.instruction.offset != now.offset) return learn(now, known);
-  return CallSite(known.file, known.line);
+  return known.site;
 }
 
 }  // namespace tarry::python

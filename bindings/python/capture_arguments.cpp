@@ -56,7 +56,7 @@ void Arguments::add_tensor(PyObject* tensor) {
   tensors.push_back(handle_of(tensor));
   // They decide which of its reshapes are views.
   const Placement* const placement = placement_of(tensor);
-  if (placement == nullptr || is_row_major(tensors.back().shape(), *placement)) return;
+  if (placement == nullptr || placement->is_row_major) return;
   for (const std::int64_t stride : placement->strides) note(Tag::Strides, stride);
 }
 

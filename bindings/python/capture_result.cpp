@@ -21,8 +21,7 @@ std::optional<Placement> placement_within(PyObject* view, PyObject* whole) {
   Placement placement = *placement_of(view);
   placement.offset -= placement_of(whole)->offset;
   const auto [first, last] = reach_of(shape, placement);
-  const bool fits = first >= 0 && last < handle_of(whole).size() &&
-                    is_row_major(handle_of(whole).shape(), *placement_of(whole));
+  const bool fits = first >= 0 && last < handle_of(whole).size() && placement_of(whole)->is_row_major;
   return fits ? std::optional(placement) : std::nullopt;
 }
 

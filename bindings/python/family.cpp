@@ -45,9 +45,9 @@ std::unordered_map<const void*, Family*>& gradient_families() {
   return *families;
 }
 
-Family& Family::of(TensorObject& tensor) {
+Family& Family::of(TensorObject& tensor, const Placement& placement) {
   if (Family* const family = family_in(tensor)) return *family;
-  if (tensor.alias == nullptr) tensor.alias = Recycler<Alias>::make(&tensor);
+  if (tensor.alias == nullptr) tensor.alias = Recycler<Alias>::make(&tensor, placement);
   Family* const family = Recycler<Family>::make(tensor.alias);
   family->add(*tensor.alias);
   return *family;
@@ -101,8 +101,7 @@ void Family::dissolve_if_done() noexcept {
   if (Alias* const last = current) {
     last->family = nullptr;
     last->tracks_gradients = true;
-    if (is_row_major(last->tensor->handle.shape(), last->placement))
-      Recycler<Alias>::destroy(std::exchange(last->tensor->alias, nullptr));
+    if (last->placement.is_row_major) Recycler<Alias>::destroy(std::exchange(last->tensor->alias, nullptr));
   }
   Recycler<Family>::destroy(this);
 }
@@ -114,17 +113,21 @@ const Placement* placement_of(PyObject* tensor) {
 
 const void* family_of(PyObject* tensor) { return family_in(object_of(tensor)); }
 
-void join(PyObject* view, const Placement& placement, PyObject* source, const Tensor& read) {
-  if (read.size() == 0) return;
-  TensorObject& parent = object_of(source);
+nb::object ViewMaker::wrap(Tensor&& result) const {
+  const Placement* const placement = tracker_.placement_of(result);
+  nb::object wrapped = checked(python::wrap(std::move(result)));
+  if (placement == nullptr) return wrapped;
+  PyObject* const view = wrapped.ptr();
+  TensorObject& parent = object_of(source_);
   // Another thread may have written the source, or lent it, while the view was recorded.
-  const bool is_outdated = !is_same_version(handle_of(source), read);
-  Family& family = Family::of(parent);
-  Alias& alias = *(object_of(view).alias = Recycler<Alias>::make(&object_of(view), placement));
+  const bool is_outdated = !is_same_version(handle_of(source_), value);
+  Family& family = Family::of(parent, tracker_.source_placement());
+  Alias& alias = *(object_of(view).alias = Recycler<Alias>::make(&object_of(view), *placement));
   alias.tracks_gradients =
-      parent.alias->tracks_gradients && (!read.requires_grad() || object_of(view).handle.requires_grad());
+      parent.alias->tracks_gradients && (!value.requires_grad() || object_of(view).handle.requires_grad());
   family.add(alias);
   if (Tensor dropped; is_outdated) family.make_stale(alias, dropped);
+  return wrapped;
 }
 
 void leave_family(TensorObject& tensor) noexcept {
@@ -132,7 +135,7 @@ void leave_family(TensorObject& tensor) noexcept {
   Family* const family = alias->family;
   if (family != nullptr) {
     if (family->origin == alias && (family->members > 2 || family->stale != nullptr)) {
-      if (!is_row_major(tensor.handle.shape(), alias->placement)) family->part = alias->placement;
+      if (!alias->placement.is_row_major) family->part = alias->placement;
       family->base = tensor.handle;
     }
     if (family->origin == alias) family->origin = nullptr;
@@ -149,11 +152,13 @@ nb::object gradient_of(const Tensor& leaf) {
   if (!gradient.defined()) return nb::none();
   nb::object wrapped = checked(wrap(Tensor(gradient)));
   TensorObject& tensor = object_of(wrapped.ptr());
+  Placement whole;
+  whole.set_row_major(gradient.shape());
   if (const auto known = gradient_families().find(leaf_identity(leaf)); known != gradient_families().end()) {
-    tensor.alias = Recycler<Alias>::make(&tensor);
+    tensor.alias = Recycler<Alias>::make(&tensor, whole);
     known->second->add(*tensor.alias);
   } else if (gradient.size() > 0) {
-    Family& family = Family::of(tensor);
+    Family& family = Family::of(tensor, whole);
     family.origin = nullptr;
     family.base = gradient;
     family.leaf = leaf;

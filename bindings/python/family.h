@@ -14,8 +14,7 @@ struct Family;
 
 /// A tensor's place in a base. It stays when the others have gone, if it is not row-major.
 struct Alias {
-  /// Constructors, since GCC clears an aggregate of this size with an instruction that takes 10 ns.
-  explicit Alias(TensorObject* tensor) : tensor(tensor) { placement.set_row_major(tensor->handle.shape()); }
+  /// A constructor, since GCC clears an aggregate of this size with an instruction that takes 10 ns.
   Alias(TensorObject* tensor, const Placement& placement) : tensor(tensor), placement(placement) {}
 
   TensorObject* tensor;
@@ -44,8 +43,8 @@ struct Family {
   /// Changes whenever the base or the members do, and is never 0.
   std::uint64_t stamp = 0;
 
-  /// The family of `tensor`, which is founded if it has none.
-  static Family& of(TensorObject& tensor);
+  /// The family of `tensor`, which is founded if it has none. `placement` is its own.
+  static Family& of(TensorObject& tensor, const Placement& placement);
   void add(Alias& member) noexcept;
   std::size_t count_current() const noexcept;
   /// Gives the base its next version, and makes the current members stale unless `stays`. The old versions

@@ -19,17 +19,17 @@ std::int64_t integer(PyObject* object, PyObject* overflow) {
   return value;
 }
 
-std::optional<std::int64_t> bound(PyObject* object) {
-  if (object == Py_None) return std::nullopt;
-  return std::max(integer(object, nullptr), -PY_SSIZE_T_MAX);
+std::int64_t bound(PyObject* object) { return std::max(integer(object, nullptr), -PY_SSIZE_T_MAX); }
+
+/// In place, since building one and then copying it takes as long as recording the view.
+void read_slice(const PySliceObject& given, Slice& slice) {
+  if (given.start != Py_None) slice.start = bound(given.start);
+  if (given.stop != Py_None) slice.stop = bound(given.stop);
+  if (given.step != Py_None) slice.step = bound(given.step);
 }
 
+/// For what is neither an `int` nor a slice.
 Index index_from(PyObject* object, PyObject* indexed, const CallSite& site) {
-  if (PyLong_CheckExact(object)) return integer(object, PyExc_IndexError);
-  if (PySlice_Check(object)) {
-    const auto* const range = reinterpret_cast<PySliceObject*>(object);
-    return Slice{bound(range->start), bound(range->stop), bound(range->step).value_or(1)};
-  }
   if (object == Py_None) return new_axis;
   if (object == Py_Ellipsis) return ellipsis;
   if (is_tensor(object)) return handle_of(object);
@@ -52,9 +52,16 @@ auto with_subscript(PyObject* indexed, PyObject* key, const CallSite& site, auto
   const std::size_t count = several ? PyTuple_GET_SIZE(key) : 1;
   std::array<Index, 4> few;
   std::vector<Index> many(count > few.size() ? count : 0);
-  const std::span indices(many.empty() ? few.data() : many.data(), count);
+  const std::span<Index> indices(many.empty() ? few.data() : many.data(), count);
   for (std::size_t place = 0; place < count; ++place) {
-    indices[place] = index_from(several ? PyTuple_GET_ITEM(key, place) : key, indexed, site);
+    PyObject* const item = several ? PyTuple_GET_ITEM(key, place) : key;
+    if (PyLong_CheckExact(item)) {
+      indices[place].emplace<std::int64_t>(integer(item, PyExc_IndexError));
+    } else if (PySlice_Check(item)) {
+      read_slice(*reinterpret_cast<PySliceObject*>(item), indices[place].emplace<Slice>());
+    } else {
+      indices[place] = index_from(item, indexed, site);
+    }
   }
   return use(Subscript(std::span<const Index>(indices), site));
 }

@@ -21,7 +21,7 @@ std::uint64_t stamp_of(const TensorObject& tensor) {
 Tensor base_of(const Family& family, const CallSite& site) {
   const Tensor known = family.origin != nullptr ? family.origin->tensor->handle : family.base;
   const std::optional<Placement> part = family.origin != nullptr ? family.origin->placement : family.part;
-  return part && !is_row_major(known.shape(), *part) ? base_around(known, *part, site) : known;
+  return part && !part->is_row_major ? base_around(known, *part, site) : known;
 }
 
 /// A view is differentiated through, or not, as it was when it was made.
@@ -90,7 +90,7 @@ bool write_to_family(TensorObject& tensor, Tensor& version, const CallSite& site
   // The base's own tensor takes the base as it is, so that the family can end when its views have gone.
   const auto is_base = [&](const Alias& member) {
     return member.tracks_gradients && member.tensor->handle.shape() == base.shape() &&
-           is_row_major(base.shape(), member.placement);
+           member.placement.is_row_major;
   };
   const auto has_version = [&](const Alias& member) {
     return &member == &writer || is_parameter(member.tensor->handle);
@@ -156,7 +156,7 @@ void retrack(PyObject* object, Tensor handle) {
   Family* const family = family_in(tensor);
   std::vector<Tensor> dropped;
   if (family != nullptr && family->origin == nullptr && !family->part && !family->leaf.requires_grad() &&
-      handle.shape() == family->base.shape() && is_row_major(handle.shape(), tensor.alias->placement)) {
+      handle.shape() == family->base.shape() && tensor.alias->placement.is_row_major) {
     dropped.push_back(std::exchange(family->base, handle));
   }
   std::swap(tensor.handle, handle);

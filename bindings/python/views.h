@@ -16,9 +16,6 @@ namespace tarry::python {
 /// Null for a tensor that lies in row-major order in a base of its own.
 const Placement* placement_of(PyObject* tensor);
 
-/// Makes the new tensor `view` an alias of `source`. It was made when the source had the version `read`.
-void join(PyObject* view, const Placement& placement, PyObject* source, const Tensor& read);
-
 /// While it lives, the views that are made of `value` can be wrapped as aliases of `source`.
 class ViewMaker {
  public:
@@ -26,12 +23,7 @@ class ViewMaker {
       : value(handle_of(source)), source_(source), tracker_(value, placement_of(source)) {}
 
   /// An alias if `result` is a view, and else a tensor of its own.
-  nb::object wrap(Tensor&& result) const {
-    const Placement* const placement = tracker_.placement_of(result);
-    nb::object wrapped = checked(python::wrap(std::move(result)));
-    if (placement != nullptr) join(wrapped.ptr(), *placement, source_, value);
-    return wrapped;
-  }
+  nb::object wrap(Tensor&& result) const;
 
   const Tensor value;
 

@@ -16,11 +16,14 @@ namespace tarry {
 struct Placement {
   Shape strides;
   std::int64_t offset = 0;
+  /// Whether the view has a run of the base's elements, in their order and with no gaps.
+  bool is_row_major = false;
 
   /// Makes it that of a base itself.
   void set_row_major(const Shape& shape) {
     strides = shape;
     offset = 0;
+    is_row_major = true;
     std::int64_t stride = 1;
     for (int dim = shape.rank(); dim-- > 0;) strides[dim] = std::exchange(stride, stride * shape[dim]);
   }
@@ -33,11 +36,12 @@ class TARRY_API ViewTracker {
  public:
   /// A null `placement` stands for the base itself.
   ViewTracker(const Tensor& source, const Placement* placement);
-  ~ViewTracker();
+  ~ViewTracker() { slot_ = outer_; }
   ViewTracker(const ViewTracker&) = delete;
   ViewTracker& operator=(const ViewTracker&) = delete;
 
-  /// Null if it is no view of the source, or is a reshape that strides cannot say.
+  const Placement& source_placement() const { return source_placement_; }
+  /// Null if it is empty, or no view of the source, or a reshape that strides cannot say.
   const Placement* placement_of(const Tensor& view) const;
   /// For the library's own use.
   void follow(const Node& recorded);
@@ -64,14 +68,6 @@ class TARRY_API ViewTracker {
 
 /// The first and the last element of the base that a view reaches.
 TARRY_API std::pair<std::int64_t, std::int64_t> reach_of(const Shape& shape, const Placement& placement);
-/// Whether a view has its base's elements in their order, with no gaps.
-inline bool is_row_major(const Shape& shape, const Placement& placement) {
-  std::int64_t stride = 1;
-  for (int dim = shape.rank(); dim-- > 0; stride *= shape[dim]) {
-    if (shape[dim] != 1 && placement.strides[dim] != stride) return false;
-  }
-  return true;
-}
 /// Whether a view may hold an element twice, as a broadcast or overlapping windows do.
 TARRY_API bool repeats_elements(const Shape& shape, const Placement& placement);
 /// False if two views of one base surely share no element.
