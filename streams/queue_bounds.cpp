@@ -13,6 +13,8 @@ namespace {
 constexpr double kLeastWaitingShare = 4096;
 /// Weighing walks the queue. It takes about as long for each op as it took to fill this much memory.
 constexpr double kBytesPerOpWalked = 256;
+/// A shorter queue can stay at a power of two for ever, so it is weighed only if it has met some bytes since.
+constexpr std::int64_t kLongQueue = 64;
 
 std::uint64_t hash_of(const Op& op) {
   const auto fields =
@@ -29,6 +31,7 @@ std::optional<QueueBounds::Passed> QueueBounds::after_record(const Node& node, P
     if (operand == nullptr || operand->pending() || !operand->storage.buffer) continue;
     const auto [bytes, generation] = operand->storage.buffer->origin;
     count(bytes);
+    if (generation > weighed_generation_) bytes_new_ += static_cast<double>(bytes);
     has_new_tensor_ |= generation > newest_generation_;
     newest_generation_ = std::max(newest_generation_, generation);
   }
@@ -52,11 +55,12 @@ std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std:
                                                       std::int64_t limit) {
   const double least = static_cast<double>(limit) / kLeastWaitingShare;
   const bool may_have_grown = std::exchange(has_new_tensor_, false) && bytes_referenced_ >= least &&
-                              bytes_unweighed_ >= kBytesPerOpWalked * static_cast<double>(pending.size());
-  if (!may_have_grown && (bytes_referenced_ <= static_cast<double>(limit) ||
-                          !std::has_single_bit(static_cast<std::uint64_t>(ops))))
-    return std::nullopt;
-  bytes_unweighed_ = 0;
+                              bytes_new_ >= kBytesPerOpWalked * static_cast<double>(pending.size());
+  const bool is_due = bytes_referenced_ > static_cast<double>(limit) && (ops & (ops - 1)) == 0 &&
+                      (bytes_unweighed_ >= least || ops >= kLongQueue);
+  if (!may_have_grown && !is_due) return std::nullopt;
+  bytes_unweighed_ = bytes_new_ = 0;
+  weighed_generation_ = newest_generation_;
   const PendingList::Kept kept = pending.kept();
   if (kept.bytes > limit) return Passed::Bytes;
   // What one flush stored is one piece: a backward pass keeps the forward pass's results, and is no loop.
@@ -69,6 +73,7 @@ std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std:
 
 void QueueBounds::after_results(std::int64_t bytes) {
   count(bytes);
+  bytes_new_ += static_cast<double>(bytes);
   has_new_tensor_ = true;
 }
 
@@ -84,7 +89,7 @@ void QueueBounds::after_flush(const PendingList& pending, std::optional<Passed> 
   if (!passed) place_ = 0;
   const bool flushed_all = passed && passed != Passed::Terms;
   if (flushed_all) ops_excused_ = pending.size();
-  if (flushed_all || pending.size() == 0) bytes_referenced_ = bytes_unweighed_ = 0;
+  if (flushed_all || pending.size() == 0) bytes_referenced_ = bytes_unweighed_ = bytes_new_ = 0;
 }
 
 }  // namespace tarry

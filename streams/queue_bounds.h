@@ -41,6 +41,9 @@ class QueueBounds {
   /// flushed itself, and since they were last weighed.
   double bytes_referenced_ = 0;
   double bytes_unweighed_ = 0;
+  /// Those of the latter that are of tensors newer than any that the last walk saw.
+  double bytes_new_ = 0;
+  std::uint64_t weighed_generation_ = 0;
   std::uint64_t newest_generation_ = 0;
   /// Memory was filled since the op before, so what the queue keeps alive now adds to the peak.
   bool has_new_tensor_ = false;

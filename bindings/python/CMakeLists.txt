@@ -10,7 +10,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 # The extension is the package's __init__, so `import tarry` runs no Python.
 set(package ${PROJECT_BINARY_DIR}/python/tarry)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(tarry_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tarry ${sources})
+nanobind_add_module(tarry_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tarry ${sources})
 target_link_libraries(tarry_python PRIVATE tarry::tarry)
 target_compile_options(tarry_python PRIVATE -fno-plt)
 # Most files are lists of calls into the library, and optimising them further buys only compile time.
