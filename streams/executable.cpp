@@ -207,6 +207,7 @@ void Executable::fail_step(const Step& step, Frame& frame, const Frame::Failure&
   for (const Allocation& allocation : step.allocations) {
     frame.failures.push_back(failure);
     frame.failures.back().op = plan_.owners[allocation.op];
+    frame.failures.back().has_run = false;
   }
 }
 

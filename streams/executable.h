@@ -33,6 +33,8 @@ struct Frame {
     OpId blamed;
     ErrorKind kind;
     std::string problem;
+    /// Unless its step was skipped or threw. An index out of range, or a NaN, is found afterwards.
+    bool has_run = true;
   };
 
   /// Gives an input its memory, which the caller keeps alive.

@@ -30,7 +30,7 @@ void mark_failed(const Tensor& tensor, std::shared_ptr<const Error> error) {
 std::unordered_set<OpId> overwritten_inputs(const Plan& plan, const Graph& graph, const Frame& frame) {
   std::unordered_set<OpId> not_run;
   for (const Frame::Failure& failure : frame.failures) {
-    if (failure.kind != ErrorKind::Index) not_run.insert(failure.op);
+    if (!failure.has_run) not_run.insert(failure.op);
   }
   std::vector<OpId> first_owner(plan.owners.size());
   for (OpId id = 0; id < std::ssize(first_owner); ++id) first_owner[id] = id;
@@ -78,7 +78,11 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
     }
   }
   std::vector<Tensor> results = take_results(frame, caller);
-  if (!frame.failures.empty()) rescue_state(frame, variant, caller, results);
+  // What a debugging mode finds is in values that were computed, and is thrown when they are read.
+  const auto spoils = [](const Frame::Failure& failure) {
+    return !failure.has_run || failure.kind == ErrorKind::Index;
+  };
+  if (std::ranges::any_of(frame.failures, spoils)) rescue_state(frame, variant, caller, results);
   variant.plan->return_runner(std::move(runner));
   store_writes(caller, written_, std::span(results).last(written_.size()));
   results.resize(results.size() - written_.size());

@@ -103,4 +103,5 @@ def as_arrays(result: Any) -> list[Any]:
         result = result.detach().double().numpy()
     elif hasattr(result, "to_device"):
         result = result.astype(result.__array_namespace__().float64)
+        result = result.detach() if hasattr(result, "detach") else result
     return [np.asarray(result, np.float64)]

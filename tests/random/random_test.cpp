@@ -48,10 +48,10 @@ TEST_CASE("random programs agree with the oracle, however they are run") {
   remove_observer(*reach);
   CHECK(failures == 0);
   CHECK(stats().bytes_live == live);
-  // The oracle must not get by with allowing anything. One program's gradients stand or fall together, so it
-  // takes many programs to tell.
-  if (count >= kDefaultCount && tally.results > 0)
-    CHECK(tally.checked / static_cast<double>(tally.results) > 0.9);
+  // The oracle must not get by with allowing anything. One program's gradients stand or fall together, so the
+  // share varies widely in a short run.
+  if (tally.results > 0)
+    CHECK(tally.checked / static_cast<double>(tally.results) > (count >= kDefaultCount ? 0.9 : 0.75));
   if (!is_observed || count < kDefaultCount || failures > 0) return;
   for (const auto& [path, times] : reach->counts()) {
     INFO("how often it came up: " << path);
