@@ -23,6 +23,24 @@ std::vector<int> count_readers(std::span<const FlowOp> ops) {
   return readers;
 }
 
+/// Which ops a kernel of its own needs before their last reader does, as a layer needs the residual stream.
+/// The terms so far are taken in by then, so a chain starts again there.
+std::vector<bool> find_needed_early(std::span<const FlowOp> ops) {
+  const auto count = static_cast<OpId>(ops.size());
+  std::vector<OpId> first_kernel(count, count);
+  std::vector<OpId> last_reader(count, kNoOp);
+  std::vector<bool> is_needed(count);
+  for (OpId id = count; id-- > 0;) {
+    is_needed[id] = first_kernel[id] < last_reader[id];
+    for (const OpId operand : ops[id].operands) {
+      first_kernel[operand] =
+          std::min(first_kernel[operand], is_elementwise(ops[id]) ? first_kernel[id] : id);
+      last_reader[operand] = std::max(last_reader[operand], id);
+    }
+  }
+  return is_needed;
+}
+
 /// What lies behind an op, back through elementwise ops.
 struct Chain {
   OpId newest_term = kNoOp;
@@ -34,6 +52,7 @@ struct Chain {
 
 std::vector<Chain> find_chains(std::span<const FlowOp> ops) {
   const std::vector<int> readers = count_readers(ops);
+  const std::vector<bool> is_needed_early = find_needed_early(ops);
   std::vector<Chain> chains(ops.size());
   for (OpId id = 0; id < std::ssize(ops); ++id) {
     const FlowOp& op = ops[id];
@@ -52,6 +71,7 @@ std::vector<Chain> find_chains(std::span<const FlowOp> ops) {
     if (chain.previous != kNoOp) chain.links = chains[chain.previous].links + (chain.is_link ? 1 : 0);
     // A value with several readers may be stored for them.
     if (readers[id] > 1 && !is_view(op.kind)) chain.newest_term = id;
+    if (is_needed_early[id] && chain.newest_term != kNoOp) chain = {.newest_term = id};
   }
   return chains;
 }
