@@ -14,15 +14,16 @@ void require_writable(const Tensor& x) {
   }
 }
 
-/// Where gradients are off, the version of a leaf is a leaf, and any other has no gradient.
+/// Where gradients are off, a write is not seen by them: the new version takes the place of the old, as in
+/// PyTorch. If it has another shape, dtype or device, a leaf's is a new leaf, and any other has no gradient.
 void inherit_tape(const Tensor& x, Tensor& version) {
   if (!x.requires_grad() || grad_enabled()) return;
-  Handle::set_tape(version, nullptr);
-  if (!Derivation::of(x)->is_leaf() || !is_float(version.dtype())) return;
-  const bool same_leaf =
-      version.shape() == x.shape() && version.dtype() == x.dtype() && version.device() == x.device();
-  Handle::set_tape(version, same_leaf ? Handle::tape(x) : new Leaf);
-  if (Handle::is_parameter(x)) Handle::make_parameter(version);
+  if (version.shape() == x.shape() && version.dtype() == x.dtype() && version.device() == x.device()) {
+    Handle::set_tape(version, Handle::tape(x));
+  } else {
+    Handle::set_tape(version, Derivation::of(x)->is_leaf() && is_float(version.dtype()) ? new Leaf : nullptr);
+  }
+  if (Handle::is_parameter(x) && version.requires_grad()) Handle::make_parameter(version);
 }
 
 }  // namespace
