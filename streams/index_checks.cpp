@@ -53,6 +53,7 @@ class Prover {
     const Op& op = ops_.op(lookup);
     const std::int64_t bound = ops_.op(ops_.operand(lookup, 0)).shape[op.dims.first()];
     budget_ = kOpsFollowed;
+    known_.clear();
     const IndexRange range = range_of(ops_.operand(lookup, 1));
     if (range.least >= -bound && range.greatest < bound) return true;
     if (!range.is_attained) return false;
@@ -63,6 +64,11 @@ class Prover {
 
  private:
   IndexRange range_of(Id id) {
+    const auto known = std::ranges::find(known_, id, &Known::first);
+    return known != known_.end() ? known->second : known_.emplace_back(id, find_range(id)).second;
+  }
+
+  IndexRange find_range(Id id) {
     const Op& op = ops_.op(id);
     if (is_float(op.dtype) || --budget_ < 0) return IndexRange::of(op.dtype);
     if (const Node* const node = ops_.computed(id)) return scanned(*node);
@@ -98,6 +104,8 @@ class Prover {
   const Ops& ops_;
   Executor& executor_;
   int budget_ = 0;
+  using Known = std::pair<Id, IndexRange>;
+  std::vector<Known> known_;
   const Node* last_scanned_ = nullptr;
   IndexRange last_range_{};
 };

@@ -90,6 +90,10 @@ std::optional<IndexRange> of_map(ScalarOp op, std::span<const IndexRange> operan
     case ScalarOp::And:
       if (a.least < 0 || b.least < 0) break;
       return IndexRange{0, std::min(a.greatest, b.greatest)};
+    case ScalarOp::Or:
+    case ScalarOp::Xor:
+      if (a.least < 0 || b.least < 0) break;
+      return IndexRange{0, a.greatest + b.greatest};
     default: break;
   }
   return std::nullopt;

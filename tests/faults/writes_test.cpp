@@ -52,7 +52,7 @@ TEST_CASE("checking a write launches no kernel where the indices can be bounded"
   const Tensor position = asarray({3});
   const Stats recording = stats_during([&] {
     slice_assign(cache, position, 1);
-    slice_assign(cache, position + 1 + arange(2), take(cache, position * 2 % 3) + 2);
+    slice_assign(cache, position + 1 + arange(2), take(cache, (position * 2 + arange(2) * 3) % 3) + 2);
   });
   CHECK(recording.flushes == 0);
   check_values(cache, {0, 0, 0, 1, 2, 2, 0, 0});
@@ -101,6 +101,18 @@ TEST_CASE("a leaf is written only inside no_grad, and a copy of it anywhere") {
   total += w * w;
   sum(total).backward();
   check_values(w.grad(), {9, 17});
+}
+
+TEST_CASE("a write inside no_grad does not cut a tensor's gradient") {
+  Tensor w = floats({1, 2});
+  w.set_requires_grad();
+  Tensor h = w * 2;
+  {
+    const no_grad scope;
+    slice_assign(h, 0, 5);
+  }
+  sum(h * h + w).backward();
+  check_values(w.grad(), {21, 17});
 }
 
 }  // namespace
