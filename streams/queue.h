@@ -52,7 +52,7 @@ class Queue {
   /// Holds the lock, and gives access to what it guards.
   class Lock {
    public:
-    /// A `brief` holder runs no kernel and waits for no device, so the host hears of it only if it must
+    /// A `brief` holder runs no long kernel and waits for no device, so the host hears of it only if it must
     /// queue.
     explicit Lock(Queue& queue, bool brief = false) : queue_(queue) {
       if (brief && queue_.mutex_.try_lock()) return;

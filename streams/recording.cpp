@@ -23,6 +23,24 @@ std::shared_ptr<Queue> open_capturing_queue(Device device) {
   return queue;
 }
 
+/// Elements that a brief replay computes in all, counting each term of a product: some 50 microseconds' work.
+constexpr double kMostBriefWork = 1 << 18;
+
+bool is_brief(const Graph& graph) {
+  double work = 0;
+  for (const GraphOp& op : graph.ops) {
+    if (op.kind == OpKind::Call) return false;
+    auto terms = static_cast<double>(op.shape.elements());
+    if (op.kind == OpKind::Contract) {
+      for (const int dim : op.dims)
+        terms *= static_cast<double>(
+            std::max(graph.ops[op.operands[0]].shape[dim], graph.ops[op.operands[1]].shape[dim]));
+    }
+    work += terms;
+  }
+  return work <= kMostBriefWork;
+}
+
 }  // namespace
 
 /// While it lives, this thread records on a queue of its own, which refuses to flush.
@@ -201,6 +219,7 @@ std::string Recording::adopt_graph(Session& session, std::span<const Tensor> res
     std::ranges::transform(constants, std::back_inserter(draws_.back().constants), id_of);
   }
   find_state();
+  is_brief_ = device_ == Device::cpu() && is_brief(graph_);
   return {};
 }
 

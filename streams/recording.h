@@ -103,6 +103,9 @@ class Recording {
   std::vector<std::size_t> written_;  ///< The last results are the next versions of these inputs.
   std::vector<OpId> state_lookups_;   ///< Those that the next versions of state depend on.
 
+  /// Its kernels take microseconds, about as long as telling the host of a wait would.
+  bool is_brief_ = false;
+
   std::mutex mutex_;  ///< For adding a variant. None is ever removed.
   std::unique_ptr<Variant> variants_;
   std::atomic<const Variant*> newest_variant_ = nullptr;

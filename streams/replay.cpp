@@ -66,7 +66,7 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
   prepare(*runner, is_first);
   Frame& frame = runner->frame;
   {
-    const Queue::Lock lock(*this_thread().queue(device_));
+    const Queue::Lock lock(*this_thread().queue(device_), /*brief=*/is_brief_ && !is_first && !is_watched());
     bind(frame, variant, caller, lock.executor());
     const auto give = [&] {
       lock.execute(runner->executable, frame, FlushCause::Replay, plan_is_new,

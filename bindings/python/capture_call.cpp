@@ -7,6 +7,7 @@
 
 #include "capture_object.h"
 #include "capture_result.h"
+#include "interrupts.h"
 #include "nests.h"
 #include "survey.h"
 #include "tarry/capture_caller.h"
@@ -61,7 +62,10 @@ class PythonCaller final : public Caller {
       : Caller(given.tensors), capture_(capture), given_(given), values_(values), names_(names) {}
   PythonCaller(const PythonCaller&) = delete;
   PythonCaller& operator=(const PythonCaller&) = delete;
-  ~PythonCaller() { return_borrowed(); }
+  ~PythonCaller() {
+    return_borrowed();
+    stop_counting_interrupts();  // A brief replay keeps the GIL, and so has not.
+  }
 
   bool needs_stand_ins() const override { return false; }
 

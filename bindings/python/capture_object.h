@@ -42,7 +42,7 @@ class Arguments {
   void add(PyObject* nest);
 
   /// It has room for this many registers of guards too.
-  static constexpr std::size_t kFewRegisters = 48;
+  static constexpr std::size_t kFewRegisters = 64;
   std::pmr::memory_resource* memory() { return &memory_; }
 
  private:

@@ -23,12 +23,36 @@ bool equals(PyObject* a, PyObject* b) {
   return answer > 0;
 }
 
-bool has_keys(PyObject* dict, PyObject* keys) {
+/// Python 3.11 gives each state of each dict a number of its own. Later ones do not, and get 0.
+std::uint64_t version_of([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030C0000
+  return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#else
+  return 0;
+#endif
+}
+
+bool is_unchanged(const Guards::Step& step, PyObject* dict) {
+  return step.version != 0 && step.version == version_of(dict);
+}
+
+PyObject* entry_of(const Guards::Step& step, PyObject* dict) {
+  if (!is_unchanged(step, dict)) {
+    step.entry = PyDict_GetItem(dict, step.operand);
+    step.version = version_of(dict);
+  }
+  return step.entry;
+}
+
+bool has_keys(const Guards::Step& step, PyObject* dict) {
+  if (is_unchanged(step, dict)) return true;
+  PyObject* const keys = step.operand;
   if (PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(keys)) return false;
   PyObject* key = nullptr;
   for (Py_ssize_t position = 0, place = 0; PyDict_Next(dict, &position, &key, nullptr) != 0; ++place) {
     if (!equals(key, PyTuple_GET_ITEM(keys, place))) return false;
   }
+  step.version = version_of(dict);
   return true;
 }
 
@@ -42,9 +66,7 @@ bool has_contents(PyObject* array, PyObject* bytes) {
   const std::size_t before = registers.size();
   switch (step.action) {
     case Action::LoadFixed: registers.push_back(nb::borrow(step.operand)); return true;
-    case Action::LoadEntry:
-      registers.push_back(nb::borrow(PyDict_GetItemWithError(subject, step.operand)));
-      return true;
+    case Action::LoadEntry: registers.push_back(nb::borrow(entry_of(step, subject))); return true;
     case Action::LoadAttributes:
       registers.push_back(checked(PyObject_GenericGetDict(subject, nullptr)));
       return true;
@@ -65,7 +87,7 @@ bool passes(const Guards::Step& step, PyObject* subject, const Registers& regist
     case Action::Equals: return equals(subject, step.operand);
     case Action::HasType: return nb::handle(subject).type().ptr() == step.operand;
     case Action::HasSize: return std::cmp_equal(PyDict_GET_SIZE(subject), step.number);
-    case Action::HasKeys: return has_keys(subject, step.operand);
+    case Action::HasKeys: return has_keys(step, subject);
     case Action::HasContents: return has_contents(subject, step.operand);
     default: return false;
   }
@@ -103,8 +125,9 @@ void append_parts(PyObject* object, Parts parts, Registers& found) {
       for (PyObject* const part : {function->func_defaults, function->func_kwdefaults}) {
         if (part != nullptr) add(part);
       }
-      if (function->func_closure == nullptr) return;
-      for (const nb::handle cell : nb::borrow<nb::tuple>(function->func_closure)) add(PyCell_GET(cell.ptr()));
+      PyObject* const cells = function->func_closure;
+      for (Py_ssize_t place = 0; cells != nullptr && place < PyTuple_GET_SIZE(cells); ++place)
+        add(PyCell_GET(PyTuple_GET_ITEM(cells, place)));
       return;
     }
     case Parts::Referent: return found.push_back(referent_of(object));

@@ -58,6 +58,9 @@ class Guards {
     PyObject* operand = nullptr;
     std::size_t number = 0;
     Parts parts{};
+    // What a step on a dict last found, and the dict's version then.
+    mutable std::uint64_t version = 0;
+    mutable PyObject* entry = nullptr;
   };
 
   /// `kept` owns the operands, where the garbage collector can see them. It must outlive this.

@@ -95,6 +95,8 @@ void Survey::enter(PyFrameObject* frame) {
   const auto [first, last] = unopened_.equal_range(code.ptr());
   for (const auto& [key, function] : std::ranges::subrange(first, last)) open_function(function);
   unopened_.erase(code.ptr());
+  while (const auto method = special_methods_.extract(code.ptr()))
+    add(method.mapped(), utf8_of(method.mapped().operand));
 
   PyObject* const module = PyDict_GetItemString(globals.ptr(), "__name__");
   const std::string module_name = module != nullptr && PyUnicode_Check(module) ? utf8_of(module) : "";

@@ -68,6 +68,7 @@ class Survey {
   void visit_all();
   void visit(std::size_t place);
   void visit_module(std::size_t place);
+  bool has_run(PyObject* function) const;
   void visit_function(std::size_t place);
   void open_function(std::size_t place);
   void visit_class(PyTypeObject* type);
@@ -94,6 +95,8 @@ class Survey {
   std::vector<nb::object> kept_;                       ///< So that their addresses stay theirs.
   std::unordered_multimap<PyObject*, std::size_t>
       unopened_;  ///< Functions whose code has not run, by that code.
+  std::unordered_multimap<PyObject*, Guards::Step>
+      special_methods_;  ///< The same, with the step that loads each.
   std::unordered_map<PyObject*, std::size_t> globals_;
   std::set<std::pair<PyObject*, std::string>> globals_reached_;
 

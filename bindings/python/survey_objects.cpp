@@ -109,6 +109,10 @@ void Survey::visit_module(std::size_t place) {
   }
 }
 
+bool Survey::has_run(PyObject* function) const {
+  return entered_.contains({PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)});
+}
+
 /// The closure of a function that never runs is not looked into.
 void Survey::visit_function(std::size_t place) {
   PyObject* const function = registers_[place].ptr();
@@ -118,8 +122,7 @@ void Survey::visit_function(std::size_t place) {
     note_obstacle(fmt::format("it uses `{}`", labels_[place]));
   if (reinterpret_cast<PyFunctionObject*>(function)->func_dict != nullptr)
     offer_entries(add_unvisited({Action::LoadAttributes, place}, labels_[place]), /*is_shared=*/false);
-  if (entered_.contains({PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)}))
-    return open_function(place);
+  if (has_run(function)) return open_function(place);
   unopened_.emplace(PyFunction_GET_CODE(function), place);
 }
 
@@ -202,11 +205,16 @@ void Survey::offer_entries(std::size_t dict, bool is_shared) {
     if (!PyUnicode_Check(key.ptr())) continue;
     const std::string name = utf8_of(key);
     const Guards::Step load{Action::LoadEntry, dict, key.ptr()};
-    // Python calls special methods with no code naming them.
+    // Python calls special methods with no code naming them, so one is followed once it runs.
     PyObject* const value = PyDict_GetItem(registers_[dict].ptr(), key.ptr());
-    const bool is_special_method =
-        is_special(name) && (PyFunction_Check(value) || offset_of_captured(value) != 0);
-    is_special_method ? add(load, name) : offer(name, {load, is_shared && is_special(name)});
+    if (is_special(name) && offset_of_captured(value) != 0) {
+      add(load, name);
+    } else if (is_special(name) && PyFunction_Check(value)) {
+      has_run(value) ? add(load, name) : void(special_methods_.emplace(PyFunction_GET_CODE(value), load));
+      kept_.push_back(nb::borrow(value));
+    } else {
+      offer(name, {load, is_shared && is_special(name)});
+    }
   }
 }
 
