@@ -133,9 +133,9 @@ void Survey::reach_global(nb::handle globals, nb::handle name, nb::handle builti
 void Survey::reach_import(const std::string& name, nb::handle globals) {
   PyObject* const package = PyDict_GetItemString(globals.ptr(), "__package__");
   const std::string prefix = package != nullptr && PyUnicode_Check(package) ? utf8_of(package) : "";
+  const std::string relative = name.empty() ? prefix : prefix + '.' + name;
   bool is_found = false;
-  for (const std::string& full :
-       {name, name.substr(0, name.find('.')), name.empty() ? prefix : prefix + '.' + name}) {
+  for (const std::string& full : {name, name.substr(0, name.find('.')), relative}) {
     PyObject* const module = PyDict_GetItemString(PyImport_GetModuleDict(), full.c_str());
     if (module != nullptr) add({Action::LoadFixed, 0, module}, full);
     is_found |= module != nullptr;

@@ -115,7 +115,7 @@ class Captured {
   static void give_back(std::remove_reference_t<Argument>& argument, Tensor*& next) {
     if constexpr (std::same_as<Argument, Tensor>) argument = std::move(*next);
     if constexpr (std::same_as<Argument, Tensors>) std::move(next, next + argument.size(), argument.begin());
-    next += count_tensors(argument);
+    next += count_tensors(argument);  // NOLINT(bugprone-use-after-move): the tensors moved, and not this.
   }
 
   // What the function gets for an argument: the next stand-ins for tensors, and a number as it is.
