@@ -28,6 +28,33 @@ Node* root_for(Node& node) {
                  "its result is read inside a captured function, where nothing is computed yet");
 }
 
+/// Keeps a cut's carried views alive through its run, since another thread may drop the handles that held
+/// them.
+class CarriedViews {
+ public:
+  CarriedViews(const Cut& cut, PendingList& pending) : pending_(pending) {
+    for (const Cut::Entry& entry : cut.entries()) {
+      if (entry.carried && entry.held && !entry.output) views_.push_back(entry.node);
+    }
+    for (Node* const view : views_) view->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  ~CarriedViews() {
+    for (Node* const view : views_) {
+      if (view->references.fetch_sub(1, std::memory_order_acq_rel) == 1) pending_.discard(*view);
+    }
+  }
+  CarriedViews(const CarriedViews&) = delete;
+  CarriedViews& operator=(const CarriedViews&) = delete;
+
+  void settle() const {
+    for (Node* const view : views_) pending_.settle_view(*view);
+  }
+
+ private:
+  PendingList& pending_;
+  std::vector<Node*> views_;
+};
+
 }  // namespace
 
 void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut) {
@@ -60,10 +87,9 @@ void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) 
   cut_.collect(roots_, fuse);
   if (after_cut) after_cut();
   if (pass_on_failures()) return;
+  const CarriedViews carried(cut_, pending_);
   run_cut(cause, fuse);
-  for (const Cut::Entry& entry : cut_.entries()) {
-    if (entry.carried && entry.held && !entry.output) pending_.settle_view(*entry.node);
-  }
+  carried.settle();
 }
 
 /// Fails the ops that depend on a failed input, and tells whether there were any.
