@@ -53,6 +53,7 @@ def test_openmp_binding_the_main_thread_leaves_tarry_all_its_cpus():
     assert output_of(program, OMP_PROC_BIND="true") == ["1", str(threads_with()), str(CPUS)]
 
 
+@pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer maps memory of its own")
 @pytest.mark.parametrize("spare_mebibytes", [30, 70, 100, 140, 210, 340, 600])
 def test_eight_threads_compute_or_raise_when_address_space_is_short(spare_mebibytes):
     program = f"""
