@@ -49,6 +49,7 @@ Tensor strided(const Tensor& dense, int seed) {
 }
 
 Tensor zeros_laid_out_as(const Tensor& x) {
+  if (x.size() == 0) return x;
   const Storage& storage = storage_of(x, CallSite());
   const std::int64_t offset = storage.offset / size_of(x.dtype());
   std::int64_t last = offset;
