@@ -19,6 +19,7 @@ Tensor over(const Tensor& flat, const Tensor& like, std::int64_t offset, const S
 }  // namespace
 
 Tensor strided(const Tensor& dense, int seed) {
+  if (dense.size() == 0) return dense;
   Dice dice(seed);
   const Shape& shape = dense.shape();
   Shape order;
