@@ -1,10 +1,10 @@
 #include "fusion/optimizer.h"
 
-#include "fusion/grouping.h"
-#include "fusion/lowering.h"
-#include "fusion/memory_plan.h"
-#include "fusion/schedule.h"
-#include "fusion/staging.h"
+#include "fusion/grouping/grouping.h"
+#include "fusion/lowering/lowering.h"
+#include "fusion/scheduling/schedule.h"
+#include "fusion/steps/memory_plan.h"
+#include "fusion/steps/tile_fusion.h"
 #include "runtime/own_threads.h"
 
 namespace tarry {
@@ -26,7 +26,7 @@ Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
     schedule(step.program, axes, target);
     plan.steps.push_back(std::move(step));
   }
-  if (fuse && target.runs_stages) chain_stages(plan, flow, forms, target);
+  if (fuse && target.fuses_tiles) fuse_tiles(plan, flow, forms, target);
   plan_memory(plan.steps, flow, forms);
 
   for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);

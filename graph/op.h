@@ -24,7 +24,7 @@ enum class OpKind : std::uint8_t {
   Update,    ///< (base, value): `base`, with `value` in the region that `map` selects. Steps are positive.
   Gather,    ///< (source, indices): `source`, indexed along `dims` by `indices`.
   Scatter,   ///< (base, indices, values): `values` combined into `base` by `scalar`, in order along `dims`.
-  Reduce,    ///< (x) folded by `scalar` over `dims`, in the op's dtype.
+  Reduce,    ///< (x) reduced by `scalar` over `dims`, in the op's dtype.
   Contract,  ///< (a, b): the sum of their products over `dims`, in the op's dtype.
   Scan,      ///< (x): the running fold by `scalar` along `dims`.
   Call,      ///< The result of the `Routine` at address `immediate`, on dense operands.

@@ -15,29 +15,29 @@ namespace tarry {
 struct Target {
   /// Independent tasks that keep the device busy.
   std::int64_t parallel_tasks;
-  /// Neighbouring elements that make one task, where a loop over them runs in lanes.
+  /// Neighbouring elements that make one task, where a loop over them is vectorised.
   std::int64_t lanes_per_task;
   /// Work, in elements, that is not worth spreading over tasks.
   std::int64_t serial_work;
   /// The longest row that stays on chip between the passes over it.
-  std::int64_t kept_row;
+  std::int64_t scratch_row;
   /// From this many elements on, memory is best read in its own order and not in strips of columns.
-  std::int64_t streamed_work = std::numeric_limits<std::int64_t>::max();
+  std::int64_t memory_bound_work = std::numeric_limits<std::int64_t>::max();
   /// Whether a value can be kept for loops further in than the one that computed it.
-  bool keeps_across_loops = false;
+  bool scratch_spans_loops = false;
   /// If set, a product over an image with this many channels has them as its columns, and last in memory.
   std::int64_t least_channels = 0;
-  /// Whether the loop of a scan can run in lanes.
-  bool scans_in_lanes = false;
-  /// Whether it sums as integers the products of two operands that are each int8 codes times a scale.
-  bool multiplies_codes = false;
+  /// Whether the loop of a scan can be vectorised.
+  bool vectorizes_scans = false;
+  /// Whether it sums as integers the products of two operands that are each int8 quants times a scale.
+  bool multiplies_quants = false;
   /// Whether it can run a step of several stages.
-  bool runs_stages = false;
+  bool fuses_tiles = false;
   /// If set, stages pass on tiles in registers and not rows in memory. The only chain is then a float32
   /// product no deeper than this, folds along its rows, and a product no wider than this.
-  std::int64_t widest_swept_product = 0;
-  /// Rows are kept in the registers of the lanes that compute them, so only over one axis that runs in lanes.
-  bool keeps_only_lanes = false;
+  std::int64_t widest_attention_head = 0;
+  /// Rows are kept in the registers of the lanes that compute them, so only over one axis that is vectorised.
+  bool scratch_is_registers = false;
   /// If set, work is not spread over more tasks than have this many elements each: the launch would cost
   /// more.
   std::int64_t least_task_work = 0;
@@ -49,13 +49,13 @@ struct Target {
 enum class Reason : std::uint8_t {
   FusionOff,
   CostlyToRecompute,
-  FoldUsedTwice,
-  FoldReadIrregularly,
+  ReductionUsedTwice,
+  ReductionReadIrregularly,
   LoopOrder,
   TooLittleParallelism,
   SplitReduction,
-  OtherProduct,
-  ProductNeedsOwnLoops,
+  OtherGemm,
+  GemmNeedsOwnLoops,
   WrittenInPlace,
   ReadsItsTarget,
   RunsInOrder,

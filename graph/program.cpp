@@ -67,7 +67,7 @@ const Loop* only_inner_loop(const Program& program, const Loop& loop) {
   return &program.loops[std::ranges::find(loop.body, Statement::Kind::Loop, &Statement::kind)->id];
 }
 
-const Loop* banded_rows(const Program& program, const Loop& lanes) {
+const Loop* tiled_rows(const Program& program, const Loop& lanes) {
   const Loop* const rows = only_inner_loop(program, lanes);
   if (rows == nullptr || !program.parallel.has(rows->axis) || !program.parallel.has(lanes.axis))
     return nullptr;
@@ -84,9 +84,9 @@ const Loop* banded_rows(const Program& program, const Loop& lanes) {
                ? is_in_a_row(value.operands[0])
                : cost_of(value) <= kMostRepeatedCost || program.is_shift(statement.id);
   };
-  const bool is_banded = std::ranges::all_of(program.stores, is_in_a_row, &Store::offset) &&
-                         std::ranges::all_of(lanes.body, prepares_cheaply);
-  return is_banded ? rows : nullptr;
+  const bool has_row_tiles = std::ranges::all_of(program.stores, is_in_a_row, &Store::offset) &&
+                             std::ranges::all_of(lanes.body, prepares_cheaply);
+  return has_row_tiles ? rows : nullptr;
 }
 
 int cost_of(const Value& value) {

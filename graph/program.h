@@ -28,9 +28,9 @@ enum class ValueKind : std::uint8_t {
   Checked,   ///< (index, bound): the index, from the end if negative. Out of range: 0, and fault `slot`.
   Load,      ///< (offset, optional condition) of buffer `slot`. Where the condition fails, reads nothing.
   Apply,     ///< `op` of its operands. 16-bit floats are only ever cast, bitcast or selected.
-  Reduce,    ///< (x) folded by `op` over `folds`.
-  Dot,       ///< (a, b): the sum of their products over `folds`. It may use fused multiply-adds.
-  Scan,      ///< (x) folded by `op` up to the present step of the loop over `folds`.
+  Reduce,    ///< (x) reduced by `op` over `reduced`.
+  Dot,       ///< (a, b): the sum of their products over `reduced`. It may use fused multiply-adds.
+  Scan,      ///< (x) reduced by `op` up to the present step of the loop over `reduced`.
 };
 
 /// Accesses whose elements are up to this far apart are worth making as whole vectors, and shuffling.
@@ -51,10 +51,10 @@ struct Value {
   std::uint64_t bits = 0;
   std::array<ValueId, 3> operands{kNoValue, kNoValue, kNoValue};
   std::vector<Term> terms{};
-  AxisSet folds{};
+  AxisSet reduced{};
   AxisSet varies{};  ///< The axes that it depends on.
 
-  bool is_fold() const { return kind == ValueKind::Reduce || kind == ValueKind::Dot; }
+  bool is_reduction() const { return kind == ValueKind::Reduce || kind == ValueKind::Dot; }
 
   /// Calls `visit` on a reference to the id of each value that `value` reads.
   static void for_each_input(auto& value, auto visit) {
@@ -84,20 +84,20 @@ struct Axis {
   ValueId extent = kNoValue;  ///< A literal or a size.
   /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
   /// Any cut will do, and a share may be empty.
-  AxisId part = kNoAxis;
+  AxisId partial = kNoAxis;
 
   friend bool operator==(const Axis&, const Axis&) = default;
 };
 
 struct Statement {
   enum class Kind : std::uint8_t {
-    Compute,  ///< Value `id`. A fold is computed by its loop instead.
-    Loop,     ///< Loop `id`.
-    Store,    ///< Store `id`.
-    Keep,     ///< Saves value `id` on chip, for the same step of later loops over the axes `over`.
-    Recall,   ///< Value `id`, as it was kept.
-    PutTile,  ///< Writes value `id` to an operand tile of the product.
-    GetTile,  ///< Value `id`, the product, from its finished tile.
+    Compute,     ///< Value `id`. A reduction is computed by its loop instead.
+    Loop,        ///< Loop `id`.
+    Store,       ///< Store `id`.
+    PutScratch,  ///< Saves value `id` on chip, for the same step of later loops over the axes `over`.
+    GetScratch,  ///< Value `id`, as it was kept.
+    PutTile,     ///< Writes value `id` to an operand tile of the product.
+    GetTile,     ///< Value `id`, the product, from its finished tile.
   };
   Kind kind;
   std::int32_t id;
@@ -110,34 +110,35 @@ using Block = std::vector<Statement>;
 struct Loop {
   AxisId axis = kNoAxis;
   /// Its steps run side by side: in SIMD lanes, or in neighbouring GPU threads. Such loops never nest.
-  bool lanes = false;
+  bool vectorized = false;
   Block body{};
-  /// The folds and scans that it carries. A fold that an inner loop carries too takes that loop's result.
-  std::vector<ValueId> carries{};
-  /// Loads in the lane loop just inside that are contiguous along this axis and not along that one. They
-  /// are best read in tiles and turned.
-  std::vector<ValueId> turned{};
+  /// The reductions and scans that it carries. A reduction that an inner loop carries too takes that loop's
+  /// result.
+  std::vector<ValueId> accumulators{};
+  /// Loads in the vector loop just inside that are contiguous along this axis and not along that one. They
+  /// are best read in tiles and transposed.
+  std::vector<ValueId> transposed{};
 
   friend bool operator==(const Loop&, const Loop&) = default;
 };
 
-/// A matrix product: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
+/// A GEMM: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
 /// Each of these is any number of axes, flattened with the last one fastest.
-struct Product {
+struct Gemm {
   ValueId value = kNoValue;
   ValueId left = kNoValue;
   ValueId right = kNoValue;
   std::vector<AxisId> batch{};
   std::vector<AxisId> rows{};
   std::vector<AxisId> columns{};
-  std::vector<AxisId> depth{};
+  std::vector<AxisId> k{};
   /// Loop nests that compute the operands. The program's body is the epilogue.
   Block left_tile{};
   Block right_tile{};
 
   explicit operator bool() const { return value != kNoValue; }
 
-  friend bool operator==(const Product&, const Product&) = default;
+  friend bool operator==(const Gemm&, const Gemm&) = default;
 };
 
 /// A launch passes one 64-bit word for each buffer, then each size, then each constant.
@@ -157,7 +158,7 @@ struct Program {
   AxisSet serial;
   std::vector<Loop> loops;
   Block body;
-  Product product;
+  Gemm gemm;
 
   int argument_count() const { return static_cast<int>(buffers.size()) + size_count + constant_count; }
   /// Where a size or a constant is among the arguments.
@@ -189,9 +190,9 @@ struct Program {
 
 /// Null unless the loop has exactly one directly inside it.
 const Loop* only_inner_loop(const Program& program, const Loop& loop);
-/// The inner loop of a lane loop that only prepares, cheaply, what its rows share. A back end may then take
+/// The inner loop of a vector loop that only prepares, cheaply, what its rows share. A back end may then take
 /// the rows a band at a time, and prepare again for each. Else null.
-const Loop* banded_rows(const Program& program, const Loop& lanes);
+const Loop* tiled_rows(const Program& program, const Loop& lanes);
 
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);

@@ -17,7 +17,7 @@ class Tolerances {
       const bool folds = is_reduction(op.kind) || op.kind == OpKind::Scan;
       Lineage lineage{folds && is_float(op.dtype), op.kind == OpKind::Bundle ? 0 : tolerance_for(op.dtype)};
       for (const OpId operand : std::span(op.operands).first(op.arity)) {
-        if (!lineages_[operand].follows_fold) continue;
+        if (!lineages_[operand].follows_reduction) continue;
         lineage = {true, std::max(lineage.tolerance, lineages_[operand].tolerance)};
       }
       lineages_.push_back(lineage);
@@ -27,7 +27,7 @@ class Tolerances {
   /// Empty if they agree. Only what follows a fold, whose order a plan chooses, may differ at all.
   std::string disagreement(OpId id, const Elements& fused, const Elements& unfused) const {
     const Difference difference(fused, unfused);
-    if (!lineages_[id].follows_fold) return difference.text;
+    if (!lineages_[id].follows_reduction) return difference.text;
     if (difference.error <= lineages_[id].tolerance) return "";
     return difference.text +
            "; it depends on a sum, so it may only be magnifying the rounding of another order";
@@ -35,7 +35,7 @@ class Tolerances {
 
  private:
   struct Lineage {
-    bool follows_fold;
+    bool follows_reduction;
     double tolerance;  ///< Of the coarsest dtype since the first fold.
   };
   std::vector<Lineage> lineages_;

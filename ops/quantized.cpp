@@ -34,13 +34,13 @@ Shape in_blocks(Shape shape, std::int64_t length, std::int64_t halves) {
 }
 
 /// What the scales multiply: int8 `[..., blocks, 2, 16]`.
-Tensor levels(const QuantizedTensor& x) {
+Tensor quants(const QuantizedTensor& x) {
   if (x.format() == BlockFormat::Q8_0) return x.codes();
   const Tensor low_half = add_dims(primitive::iota(2, x.codes().device()), 0, 1) == 0;
   return bitcast(where(low_half, x.codes() & 15, x.codes() >> 4), DType::Int8) - 8;
 }
 
-Tensor decode(const QuantizedTensor& x) { return astype(levels(x), DType::Float32) * widen(x.scales()); }
+Tensor decode(const QuantizedTensor& x) { return astype(quants(x), DType::Float32) * widen(x.scales()); }
 
 void check_product(const Shape& x, const QuantizedTensor& weight) {
   const Shape matrix = weight.shape();

@@ -12,14 +12,14 @@ DType sum_dtype(DType dtype) {
   return is_float(dtype) ? dtype : is_unsigned(dtype) ? DType::UInt64 : DType::Int64;
 }
 
-Tensor fold_as(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype) {
+Tensor reduce_as(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype) {
   return primitive::cast(primitive::reduce(fold, x, dims, dtype), dtype);
 }
 
 Tensor extreme(ScalarOp fold, const Tensor& x, DimSet dims) {
   if (count_over(x.shape(), dims) == 0)
     reject(ErrorKind::Value, "an axis to reduce is empty in shape {}", x.shape());
-  return fold_as(fold, x, dims, x.dtype());
+  return reduce_as(fold, x, dims, x.dtype());
 }
 
 Tensor place_of_extreme(ScalarOp fold, const Tensor& tracked, DimSet dims) {
@@ -51,20 +51,20 @@ Tensor running(ScalarOp fold, const Tensor& x, std::optional<int> axis, std::opt
 namespace define {
 
 Tensor all(const Tensor& x, DimSet dims) {
-  return fold_as(Minimum, astype(x, DType::Bool), dims, DType::Bool);
+  return reduce_as(Minimum, astype(x, DType::Bool), dims, DType::Bool);
 }
 Tensor any(const Tensor& x, DimSet dims) {
-  return fold_as(Maximum, astype(x, DType::Bool), dims, DType::Bool);
+  return reduce_as(Maximum, astype(x, DType::Bool), dims, DType::Bool);
 }
 Tensor count_nonzero(const Tensor& x, DimSet dims) {
-  return fold_as(Add, astype(x, DType::Bool), dims, DType::Int64);
+  return reduce_as(Add, astype(x, DType::Bool), dims, DType::Int64);
 }
 Tensor max(const Tensor& x, DimSet dims) { return extreme(Maximum, x, dims); }
 Tensor min(const Tensor& x, DimSet dims) { return extreme(Minimum, x, dims); }
 Tensor argmax(const Tensor& x, DimSet dims) { return place_of_extreme(Maximum, x, dims); }
 Tensor argmin(const Tensor& x, DimSet dims) { return place_of_extreme(Minimum, x, dims); }
-Tensor sum(const Tensor& x, DimSet dims) { return fold_as(Add, x, dims, sum_dtype(x.dtype())); }
-Tensor prod(const Tensor& x, DimSet dims) { return fold_as(Multiply, x, dims, sum_dtype(x.dtype())); }
+Tensor sum(const Tensor& x, DimSet dims) { return reduce_as(Add, x, dims, sum_dtype(x.dtype())); }
+Tensor prod(const Tensor& x, DimSet dims) { return reduce_as(Multiply, x, dims, sum_dtype(x.dtype())); }
 Tensor mean(const Tensor& x, DimSet dims) { return narrow(mean_over(x, dims), x); }
 Tensor nansum(const Tensor& x, DimSet dims) {
   return sum(is_float(x.dtype()) ? where(isnan(x), 0, x) : x, dims);
@@ -95,13 +95,13 @@ TARRY_REDUCTIONS(TARRY_DEFINE)
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims, DType dtype, CallSite site) {
   const Call call(site, "sum", x);
   return over(astype(x, dtype), axes, keepdims,
-              [&](const Tensor& terms, DimSet dims) { return fold_as(Add, terms, dims, dtype); });
+              [&](const Tensor& terms, DimSet dims) { return reduce_as(Add, terms, dims, dtype); });
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims, DType dtype, CallSite site) {
   const Call call(site, "prod", x);
   return over(astype(x, dtype), axes, keepdims,
-              [&](const Tensor& terms, DimSet dims) { return fold_as(Multiply, terms, dims, dtype); });
+              [&](const Tensor& terms, DimSet dims) { return reduce_as(Multiply, terms, dims, dtype); });
 }
 
 Tensor sum_to_shape(const Tensor& x, const Shape& shape, CallSite site) {

@@ -21,7 +21,8 @@ void inherit_tape(const Tensor& x, Tensor& version) {
   if (version.shape() == x.shape() && version.dtype() == x.dtype() && version.device() == x.device()) {
     Handle::set_tape(version, Handle::tape(x));
   } else {
-    Handle::set_tape(version, Derivation::of(x)->is_leaf() && is_float(version.dtype()) ? new Leaf : nullptr);
+    Handle::set_tape(version,
+                     AutogradNode::of(x)->is_leaf() && is_float(version.dtype()) ? new Leaf : nullptr);
   }
   if (Handle::is_parameter(x) && version.requires_grad()) Handle::make_parameter(version);
 }

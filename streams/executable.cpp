@@ -35,7 +35,7 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
 }
 
 Executable::Executable(Plan plan, const Backend& backend, std::span<const std::int64_t> parameters)
-    : plan_(std::move(plan)), itinerary_(plan_) {
+    : plan_(std::move(plan)), launch_table_(plan_) {
   static std::atomic<std::int64_t> next_id = 0;
   const std::int64_t begun = now();
   origin = {.id = next_id++,
@@ -89,9 +89,9 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
   Fault* faults = fault_count_ > 0 ? executor.begin_checks(fault_count_) : nullptr;
   std::int64_t launched = 0;
   std::int64_t bytes_moved = 0;
-  for (int index = 0; index < itinerary_.size(); ++index) {
+  for (int index = 0; index < launch_table_.size(); ++index) {
     const Step& step = plan_.steps[index];
-    const Itinerary::Stop& stop = itinerary_[index];
+    const LaunchTable::Row& stop = launch_table_[index];
     const auto fail_with = [&](ErrorKind kind, const char* problem) {
       fail_step(step, frame, {kNoOp, plan_.owners[step.allocations.front().op], kind, problem});
     };
@@ -156,7 +156,7 @@ void Executable::allocate(const Allocation& allocation, Executor& executor, Fram
 }
 
 void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faults) {
-  const Itinerary::Stop& step = itinerary_[index];
+  const LaunchTable::Row& step = launch_table_[index];
   for (const Allocation& allocation : step.allocations) allocate(allocation, executor, frame);
   std::int64_t* argument = arguments_.data();
   Buffer** buffer = buffers_.data();
@@ -172,14 +172,14 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
 
 /// Has what the next two launches need fetched while this one's kernel runs.
 void Executable::look_ahead(int index, const Frame& frame) const {
-  if (index + 2 >= itinerary_.size()) return;
+  if (index + 2 >= launch_table_.size()) return;
   // GCC drops a loop, or a whole function, that only prefetches.
   const auto fetch = [](const void* address) {
     __builtin_prefetch(address);
     asm volatile("");
   };
-  for (const OpId op : itinerary_[index + 1].buffers) fetch(frame.slots[op].buffer);
-  const Itinerary::Stop& later = itinerary_[index + 2];
+  for (const OpId op : launch_table_[index + 1].buffers) fetch(frame.slots[op].buffer);
+  const LaunchTable::Row& later = launch_table_[index + 2];
   for (const OpId op : later.buffers) fetch(&frame.slots[op]);
   for (const OpId op : later.constants) fetch(&frame.slots[op].constant);
   for (const SizeId size : later.sizes) fetch(&sizes_[size]);

@@ -9,7 +9,7 @@
 
 #include "graph/plan.h"
 #include "kernels/backend.h"
-#include "streams/itinerary.h"
+#include "streams/launch_table.h"
 #include "streams/node.h"
 #include "streams/observer.h"
 
@@ -82,7 +82,7 @@ class Executable {
   void collect_faults(Executor& executor, Frame& frame) const;
 
   const Plan plan_;
-  const Itinerary itinerary_;
+  const LaunchTable launch_table_;
   /// By step. The layers of a model share theirs, which so stay in the processor's caches.
   std::vector<Kernel*> kernels_;
   std::vector<std::unique_ptr<Kernel>> distinct_kernels_;

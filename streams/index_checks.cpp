@@ -24,7 +24,7 @@ struct QueuedOps {
   static const IndexMap& map(Id node) { return *node->map; }
   static Id operand(Id node, int place) { return node->operands[place]; }
   static bool is_immediate(Id node) { return node == nullptr; }
-  /// A captured function's stand-ins are pending, and have their argument's memory.
+  /// A captured function's placeholders are pending, and have their argument's memory.
   static const Node* computed(Id node) {
     return !node->pending() || node->kind == OpKind::Input ? node : nullptr;
   }

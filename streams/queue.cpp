@@ -112,7 +112,7 @@ void Queue::set_capturing(bool capturing) {
   capturing_ = capturing;
 }
 
-void Queue::settle_stand_in(Node& node) {
+void Queue::settle_placeholder(Node& node) {
   const Lock lock(*this);
   if (node.pending()) pending_.complete(node, node.storage, node.dense);
 }

@@ -47,7 +47,7 @@ class Queue {
   /// While it is set, the queue has no bounds, and a flush is an error.
   void set_capturing(bool capturing);
   /// Makes an input that was recorded as pending, with its storage, a computed tensor.
-  void settle_stand_in(Node& node);
+  void settle_placeholder(Node& node);
 
   /// Holds the lock, and gives access to what it guards.
   class Lock {

@@ -1,4 +1,4 @@
-// The part of Recording that runs a function on stand-ins, and keeps its graph.
+// The part of Recording that runs a function on placeholders, and keeps its graph.
 
 #include "streams/recording.h"
 
@@ -58,26 +58,26 @@ struct Recording::Session {
     reads.reset();
     this_thread().queue(queue->device()) = std::move(outer_queue);
     queue->set_capturing(false);
-    for (const Tensor& stand_in : stand_ins) queue->settle_stand_in(*Handle::node(stand_in));
+    for (const Tensor& placeholder : placeholders) queue->settle_placeholder(*Handle::node(placeholder));
   }
 
-  /// A stand-in is pending, so that reading one is an error too.
-  void stand_in_for(const Tensor& argument, bool is_needed) {
+  /// A placeholder is pending, so that reading one is an error too.
+  void placeholder_for(const Tensor& argument, bool is_needed) {
     const Node& given = *Handle::node(argument);
-    Tensor& stand_in = stand_ins.emplace_back(Handle::share(Handle::node(argument)));
+    Tensor& placeholder = placeholders.emplace_back(Handle::share(Handle::node(argument)));
     if (!is_needed || given.device != queue->device() || !given.storage.buffer) return;
     auto* const node =
         new Node({.dtype = given.dtype, .shape = given.shape, .site = given.site}, given.device);
     node->storage = given.storage;
     node->dense = given.dense;
-    stand_in = Handle::adopt(node);
+    placeholder = Handle::adopt(node);
     queue->record(*node);
   }
 
-  /// Whether anything is left on the queue but the stand-ins, held here alone.
+  /// Whether anything is left on the queue but the placeholders, held here alone.
   bool has_leftovers() const {
-    return queue->size() != std::ranges::count_if(stand_ins, [](const Tensor& stand_in) {
-             return Handle::node(stand_in)->pending() && Handle::node(stand_in)->references == 1;
+    return queue->size() != std::ranges::count_if(placeholders, [](const Tensor& placeholder) {
+             return Handle::node(placeholder)->pending() && Handle::node(placeholder)->references == 1;
            });
   }
 
@@ -85,7 +85,7 @@ struct Recording::Session {
   const std::int64_t id = ++sessions_opened;
   std::shared_ptr<Queue> queue;
   std::shared_ptr<Queue> outer_queue;
-  std::vector<Tensor> stand_ins;
+  std::vector<Tensor> placeholders;
   std::optional<Watch::Reads> reads;
   std::vector<std::pair<std::vector<Tensor>, Redraw>> draws;
   const char* obstacle = nullptr;
@@ -112,10 +112,11 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
   {
     Session session(device);
     attempt.recording.reset(new Recording(device, session.id));
-    session.stand_ins.reserve(caller.arguments.size());
-    for (const Tensor& argument : caller.arguments) session.stand_in_for(argument, caller.needs_stand_ins());
+    session.placeholders.reserve(caller.arguments.size());
+    for (const Tensor& argument : caller.arguments)
+      session.placeholder_for(argument, caller.needs_stand_ins());
     Watch::Reads& reads = session.reads.emplace(*session.queue);
-    Trace trace = caller.trace(session.stand_ins);
+    Trace trace = caller.trace(session.placeholders);
     reads.stop();
 
     attempt.obstacle = attempt.recording->adopt(session, trace, caller);
@@ -138,7 +139,7 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
 /// Gives an obstacle, or nothing. Either way the written versions end up last among the trace's results.
 std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
   // Before the results move, since they are known by their addresses.
-  std::string obstacle = surroundings_.adopt(*session.reads, trace, session.stand_ins, caller);
+  std::string obstacle = surroundings_.adopt(*session.reads, trace, session.placeholders, caller);
   session.reads.reset();
   for (auto& [input, version] : trace.writes) {
     written_.push_back(input);
@@ -152,16 +153,16 @@ std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
     Handle::node(result, CallSite("", 0).named("capture"));
     if (result.requires_grad()) return "its results require gradients";
   }
-  if (std::ranges::any_of(session.stand_ins, [&](const Tensor& each) { return each.device() != device_; }))
+  if (std::ranges::any_of(session.placeholders, [&](const Tensor& each) { return each.device() != device_; }))
     return "its arguments are on several devices";
   return adopt_graph(session, trace.results, caller);
 }
 
 std::string Recording::adopt_graph(Session& session, std::span<const Tensor> results, Caller& caller) {
   std::unordered_map<const Node*, std::size_t> places;
-  for (std::size_t place = 0; const Tensor& each : session.stand_ins)
+  for (std::size_t place = 0; const Tensor& each : session.placeholders)
     places.try_emplace(Handle::node(each), place++);
-  for (std::size_t place = session.stand_ins.size(); const Tensor& each : caller.outside) {
+  for (std::size_t place = session.placeholders.size(); const Tensor& each : caller.outside) {
     const Node* const node = Handle::node(each);
     if (node != nullptr && node->pending() && node->queue == session.queue.get())
       return "a view outside it had to be brought up to date";
@@ -196,8 +197,8 @@ std::string Recording::adopt_graph(Session& session, std::span<const Tensor> res
       continue;
     }
     inputs_.push_back({id, found->second});
-    if (found->second >= session.stand_ins.size())
-      surroundings_.rely_on_layout(found->second - session.stand_ins.size(), *entry.node);
+    if (found->second >= session.placeholders.size())
+      surroundings_.rely_on_layout(found->second - session.placeholders.size(), *entry.node);
   }
 
   const auto id_of = [&](const Tensor& tensor) {

@@ -25,7 +25,7 @@ class Recording {
     std::shared_ptr<Recording> recording;
     std::string obstacle;
   };
-  /// Calls the function on stand-ins for the arguments, which are computed.
+  /// Calls the function on placeholders for the arguments, which are computed.
   static Attempt make(Caller& caller, ReplayPlans& plans);
 
   // For what happens inside such a function. Outside one, these do nothing.

@@ -18,7 +18,9 @@ constexpr int kMostVariants = 8;
 bool is_given_up(const Tensor& tensor) {
   return Handle::node(tensor)->references.load(std::memory_order_acquire) == 1;
 }
-bool is_spent(const Tensor& tensor) { return is_given_up(tensor) && owns_its_memory(*Handle::node(tensor)); }
+bool is_given_away(const Tensor& tensor) {
+  return is_given_up(tensor) && owns_its_memory(*Handle::node(tensor));
+}
 
 void mark_failed(const Tensor& tensor, std::shared_ptr<const Error> error) {
   Handle::node(tensor)->error = std::move(error);
@@ -92,7 +94,7 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
 /// State is overwritten only once it is sure that no bad index can spoil its next version.
 bool Recording::can_write_in_place(Caller& caller) const {
   const auto is_at_stake = [&](const Input& input) {
-    return input.is_state && is_spent(caller.input(input.place));
+    return input.is_state && is_given_away(caller.input(input.place));
   };
   if (state_lookups_.empty() || std::ranges::none_of(inputs_, is_at_stake)) return true;
   const auto node_of = [&](OpId id) -> const Node& {
@@ -108,7 +110,7 @@ bool Recording::can_write_in_place(Caller& caller) const {
 const Recording::Variant& Recording::variant_for(Caller& caller, bool in_place, ReplayPlans& plans,
                                                  bool& plan_is_new) {
   const auto is_donated = [&](const Input& input) {
-    return in_place && input.can_be_donated && is_spent(caller.input(input.place));
+    return in_place && input.can_be_donated && is_given_away(caller.input(input.place));
   };
   int count = 0;
   for (const Variant* known = newest_variant_.load(std::memory_order_acquire); known != nullptr;

@@ -42,17 +42,17 @@ void Watch::Reads::note(const Tensor& handle) noexcept {
   }
 }
 
-std::string Surroundings::adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> stand_ins,
+std::string Surroundings::adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> placeholders,
                                 Caller& caller) {
   std::vector<Tensor>& values = caller.outside;
-  for (std::size_t place = stand_ins.size(); place < trace.inputs.size(); ++place)
+  for (std::size_t place = placeholders.size(); place < trace.inputs.size(); ++place)
     values.push_back(*trace.inputs[place]);
   if (!reads.is_complete) return "memory ran out while it was recorded";
   const std::unordered_set<const Tensor*> callers(trace.inputs.begin(), trace.inputs.end());
   followed_.resize(values.size());
   for (auto& [watch, value, tape] : reads.handles) {
     const Tensor* const handle = watch->handle();
-    if (handle == nullptr || callers.contains(handle) || is_among(handle, stand_ins) ||
+    if (handle == nullptr || callers.contains(handle) || is_among(handle, placeholders) ||
         is_among(handle, caller.arguments) || is_among(handle, trace.results))
       continue;
     if (Handle::node(*handle) != Handle::node(value) || Handle::tape(*handle) != tape)
@@ -62,14 +62,15 @@ std::string Surroundings::adopt(Watch::Reads& reads, const Trace& trace, std::sp
   }
 
   std::unordered_map<const Node*, std::size_t> first_places;
-  for (std::size_t place = 0; place < stand_ins.size() + values.size(); ++place) {
-    const Node* const node = Handle::node(place < stand_ins.size() ? stand_ins[place] : caller.input(place));
+  for (std::size_t place = 0; place < placeholders.size() + values.size(); ++place) {
+    const Node* const node =
+        Handle::node(place < placeholders.size() ? placeholders[place] : caller.input(place));
     if (node == nullptr) continue;
     if (reads.read_back.contains(node)) return "it reads back a tensor from outside itself";
     if (const auto [first, is_new] = first_places.try_emplace(node, place); !is_new)
       twins_.emplace_back(first->second, place);
-    if (place < stand_ins.size()) continue;
-    Followed& followed = followed_[place - stand_ins.size()];
+    if (place < placeholders.size()) continue;
+    Followed& followed = followed_[place - placeholders.size()];
     followed = {std::move(followed.watch),
                 /*defined=*/true,
                 caller.input(place).requires_grad(),

@@ -43,8 +43,8 @@ class Watch::Reads {
 class Surroundings {
  public:
   /// Takes the trace's inputs, and then the handles that were read and have outlived the function, but for
-  /// the stand-ins and the results. Their values become `caller.outside`. Gives an obstacle, or nothing.
-  std::string adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> stand_ins,
+  /// the placeholders and the results. Their values become `caller.outside`. Gives an obstacle, or nothing.
+  std::string adopt(Watch::Reads& reads, const Trace& trace, std::span<const Tensor> placeholders,
                     Caller& caller);
   /// Says that kernels read one of them, which is computed, and so rely on its strides.
   void rely_on_layout(std::size_t place, const Node& node);

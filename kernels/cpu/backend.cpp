@@ -20,7 +20,9 @@ class CpuBackend final : public Backend {
     if (auto kernel = make_quantized_kernel(program)) return kernel;
     return make_kernel(program);
   }
-  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override { return make_staged_kernel(step); }
+  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override {
+    return make_tile_fused_kernel(step);
+  }
   std::unique_ptr<Executor> make_executor() const override { return make_host_executor(); }
 };
 

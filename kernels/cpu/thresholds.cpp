@@ -14,14 +14,14 @@ Thresholds& thresholds() {
       .target = {.parallel_tasks = std::max(8, 2 * cpu_allowance()),
                  .lanes_per_task = 64,
                  .serial_work = 1 << 16,
-                 .kept_row = 1 << 16,
-                 .streamed_work = 1 << 19,
-                 .keeps_across_loops = true,
+                 .scratch_row = 1 << 16,
+                 .memory_bound_work = 1 << 19,
+                 .scratch_spans_loops = true,
                  .least_channels = 16,
-                 .scans_in_lanes = true,
-                 .multiplies_codes = true,
-                 .runs_stages = true},
-      .streaming_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 32 << 20)};
+                 .vectorizes_scans = true,
+                 .multiplies_quants = true,
+                 .fuses_tiles = true},
+      .non_temporal_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 32 << 20)};
   return current;
 }
 

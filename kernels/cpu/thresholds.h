@@ -13,7 +13,7 @@ struct Thresholds {
   /// thread.
   double work_per_thread = 1 << 17;
   /// A result this large would push itself out of the cache before anything read it.
-  std::int64_t streaming_bytes;
+  std::int64_t non_temporal_bytes;
   /// A smaller operand of a product stays in the cache, and is packed from there at little cost.
   std::int64_t least_packed_bytes = 64 << 10;
 };

@@ -23,7 +23,7 @@ std::string apply(ScalarOp op, DType from, DType to, std::span<const std::string
 /// A binary op within one dtype.
 std::string combine(ScalarOp op, DType dtype, const std::string& a, const std::string& b);
 
-/// What a fold by `op` starts from, and a lambda that takes one step of it.
+/// What a reduction by `op` starts from, and a lambda that takes one step of it.
 std::string identity_text(ScalarOp op, DType dtype);
 std::string combiner_text(ScalarOp op, DType dtype);
 

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "kernels/cuda/attention_source.h"
+#include "kernels/cuda/launch_config.h"
 #include "kernels/cuda/launcher.h"
-#include "kernels/cuda/spread.h"
 
 namespace tarry::cuda {
 namespace {
@@ -40,9 +40,9 @@ class AttentionKernel final : public Kernel {
     }
     const Program& last = step_.stages.back().program;
     const auto points = [&](const std::vector<AxisId>& axes) { return points_of(last, axes, words_.data()); };
-    const std::int64_t columns = points(last.product.columns);
+    const std::int64_t columns = points(last.gemm.columns);
     const TileSide side = columns > static_cast<int>(TileSide::Small) ? TileSide::Large : TileSide::Small;
-    blocks_ = points(last.product.batch) * divide_up(points(last.product.rows), kAttentionRows) *
+    blocks_ = points(last.gemm.batch) * divide_up(points(last.gemm.rows), kAttentionRows) *
               divide_up(columns, static_cast<int>(side));
     chosen_ =
         &variants_.get({side, width}, gpu_, [&] { return attention_source(step_.stages, side, width); });

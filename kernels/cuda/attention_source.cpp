@@ -30,30 +30,29 @@ class AttentionWriter {
         weights_(stages[1].program, out_, "weights_"),
         results_(stages[2].program, out_, "results_"),
         row_(stages[1].program),
-        along_(std::ranges::find_if(row_.values, &Value::is_fold)->folds.first()) {
+        along_(std::ranges::find_if(row_.values, &Value::is_reduction)->reduced.first()) {
     for (const ValueId load : passed_to(stages[1])) weights_.supply(load, "passed");
     for (const ValueId load : passed_to(stages[2])) results_.supply(load, "passed");
   }
 
   std::string write(int blocks) {
     out_.add(kernel_opening(fmt::format("{}, {}", kTileThreads, blocks),
-                            fmt::format("{}, {}, {}", scores_.spell().parameters(),
-                                        weights_.spell().parameters(), results_.spell().parameters())));
+                            fmt::format("{}, {}, {}", scores_.printer().parameters(),
+                                        weights_.printer().parameters(), results_.printer().parameters())));
     find_task();
     write_scores();
     results_.right_operand("values", "kSide", "first_column");
     results_.epilogue();
-    declare_folds();
+    declare_accumulators();
     out_.add("Real sums[4][kSide / 16] = {};");
 
     // Rescaling cannot undo what is done to a weight after it is scaled, such as rounding it.
-    const bool weighs_as_passed =
-        std::ranges::count(passed_to(stages_[2]), stages_[2].program.product.left) > 0;
+    const bool weighs_as_passed = std::ranges::count(passed_to(stages_[2]), stages_[2].program.gemm.left) > 0;
     if (const auto softmax = find_softmax_form(row_, along_); softmax && weighs_as_passed) {
-      weigh_in_one_sweep(*softmax);
+      weigh_online(*softmax);
     } else {
-      sweep_for_each_fold();
-      weigh_in_last_sweep();
+      pass_for_each_reduction();
+      weigh_in_last_pass();
     }
     out_.add("finish_tile(sums, queries, values, finish);");
     out_.add("}");
@@ -62,8 +61,8 @@ class AttentionWriter {
 
  private:
   void find_task() {
-    const Product& first = stages_[0].program.product;
-    const Product& last = stages_[2].program.product;
+    const Gemm& first = stages_[0].program.gemm;
+    const Gemm& last = stages_[2].program.gemm;
     out_.add("Index task = blockIdx.x;");
     out_.line("const Index first_column = tile_start(task, {}, kSide);", results_.count(last.columns));
     out_.line("const Index first_row = tile_start(task, {}, 64);", results_.count(last.rows));
@@ -75,21 +74,21 @@ class AttentionWriter {
 
   void write_scores() {
     const Program& program = stages_[0].program;
-    const Product& product = program.product;
+    const Gemm& gemm = program.gemm;
     scores_.left_operand("queries", "64", "first_row");
     scores_.right_operand("keys", "64", "0");
-    scores_.supply(product.value, "product");
+    scores_.supply(gemm.value, "product");
     scores_.function("score", "Index row, Index column, Real product",
-                     {{"row", product.rows}, {"column", product.columns}}, program.stores.front().value);
-    out_.line("const auto scores = scores_of(queries, keys, {}, score);", scores_.count(product.depth));
+                     {{"row", gemm.rows}, {"column", gemm.columns}}, program.stores.front().value);
+    out_.line("const auto scores = scores_of(queries, keys, {}, score);", scores_.count(gemm.k));
   }
 
-  void declare_folds() {
+  void declare_accumulators() {
     for (ValueId id = 0; id < std::ssize(row_.values); ++id) {
-      const Value& fold = row_.values[id];
-      if (!fold.is_fold()) continue;
-      out_.line("{} fold{}[4];", type_name(fold.dtype), id);
-      out_.line("EACH(j, 4) fold{}[j] = {};", id, identity_text(fold.op, fold.dtype));
+      const Value& reduction = row_.values[id];
+      if (!reduction.is_reduction()) continue;
+      out_.line("{} fold{}[4];", type_name(reduction.dtype), id);
+      out_.line("EACH(j, 4) fold{}[j] = {};", id, identity_text(reduction.op, reduction.dtype));
       weights_.supply(id, fmt::format("fold{}[j]", id));
     }
   }
@@ -102,45 +101,45 @@ class AttentionWriter {
 
   void function_in_row(std::string_view name, ValueId result) {
     open_in_row(name, {result});
-    out_.line("return {};", weights_.spell().as_data(result));
+    out_.line("return {};", weights_.printer().as_data(result));
     out_.add("};");
   }
 
-  void sweep_for_each_fold() {
+  void pass_for_each_reduction() {
     for (ValueId id = 0; id < std::ssize(row_.values); ++id) {
-      const Value& fold = row_.values[id];
-      if (!fold.is_fold()) continue;
+      const Value& reduction = row_.values[id];
+      if (!reduction.is_reduction()) continue;
       const std::string term = fmt::format("term{}", id);
-      if (fold.kind == ValueKind::Reduce) {
-        function_in_row(term, fold.operands[0]);
+      if (reduction.kind == ValueKind::Reduce) {
+        function_in_row(term, reduction.operands[0]);
       } else {
-        open_in_row(term, {fold.operands[0], fold.operands[1]});
-        out_.line("return {};",
-                  combine(ScalarOp::Multiply, fold.dtype, weights_.spell().as_data(fold.operands[0]),
-                          weights_.spell().as_data(fold.operands[1])));
+        open_in_row(term, {reduction.operands[0], reduction.operands[1]});
+        out_.line("return {};", combine(ScalarOp::Multiply, reduction.dtype,
+                                        weights_.printer().as_data(reduction.operands[0]),
+                                        weights_.printer().as_data(reduction.operands[1])));
         out_.add("};");
       }
       out_.line("fold_scores(fold{}, scores, rows_before, {}, {});", id, term,
-                combiner_text(fold.op, fold.dtype));
+                combiner_text(reduction.op, reduction.dtype));
     }
   }
 
-  void weigh_in_last_sweep() {
-    const Product& last = stages_[2].program.product;
+  void weigh_in_last_pass() {
+    const Gemm& last = stages_[2].program.gemm;
     function_in_row("weight", row_.stores.front().value);
-    results_.function("left", "Index row, Index step, auto passed",
-                      {{"row", last.rows}, {"step", last.depth}}, last.left);
+    results_.function("left", "Index row, Index step, auto passed", {{"row", last.rows}, {"step", last.k}},
+                      last.left);
     out_.add("weigh_scores(sums, scores, rows_before, weight, left, values);");
   }
 
-  void weigh_in_one_sweep(const SoftmaxForm& softmax) {
+  void weigh_online(const SoftmaxForm& softmax) {
     function_in_row("term", softmax.score);
     function_in_row("shift", softmax.shift);
     // The weight is linear in the power, so it scales a sum of powers times values just as well.
-    weights_.supply(softmax.power, "passed");
+    weights_.supply(softmax.exp, "passed");
     function_in_row("scale", row_.stores.front().value);
     out_.line("running_softmax(sums, fold{}, fold{}, scores, rows_before, term, shift, scale, values);",
-              softmax.peak, softmax.total);
+              softmax.running_max, softmax.total);
   }
 
   std::span<const Stage> stages_;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "graph/plan.h"
-#include "kernels/cuda/tiled_product.h"
+#include "kernels/cuda/tiled_gemm.h"
 
 namespace tarry::cuda {
 

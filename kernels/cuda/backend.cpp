@@ -3,9 +3,9 @@
 #include "graph/fail.h"
 #include "kernels/cuda/attention_kernel.h"
 #include "kernels/cuda/attention_source.h"
+#include "kernels/cuda/gemm_kernel.h"
 #include "kernels/cuda/loop_kernel.h"
 #include "kernels/cuda/loop_source.h"
-#include "kernels/cuda/product_kernel.h"
 #include "kernels/cuda/thresholds.h"
 #include "runtime/cuda/per_device.h"
 
@@ -26,21 +26,21 @@ class CudaBackend final : public Backend {
                                                                           : kAssumedMultiprocessors),
             .lanes_per_task = kWarp,
             .serial_work = 2 * sizes.block_work,
-            .kept_row = sizes.kept_row,
-            .runs_stages = true,
-            .widest_swept_product = kWidestAttention,
-            .keeps_only_lanes = true,
+            .scratch_row = sizes.scratch_row,
+            .fuses_tiles = true,
+            .widest_attention_head = kWidestAttention,
+            .scratch_is_registers = true,
             .least_task_work = sizes.block_work,
             .least_tiled_results = sizes.least_tiled_results};
   }
 
   std::string source(const Program& program) const override {
-    return program.product ? tiled_product_source(program, TileSide::Small, IndexWidth::Narrow)
-                           : loop_source(program, Mapping(program), IndexWidth::Narrow);
+    return program.gemm ? tiled_gemm_source(program, TileSide::Small, IndexWidth::Narrow)
+                        : loop_source(program, Mapping(program), IndexWidth::Narrow);
   }
 
   std::unique_ptr<Kernel> prepare(const Program& program) const override {
-    if (program.product) return std::make_unique<ProductKernel>(device(), program);
+    if (program.gemm) return std::make_unique<GemmKernel>(device(), program);
     return std::make_unique<LoopKernel>(device(), program);
   }
 

@@ -1,4 +1,4 @@
-// Device functions for loops that run in lanes, and for the teams that fold and scan along them.
+// Device functions for loops that are vectorised, and for the teams that reduction and scan along them.
 
 #include <array>
 
@@ -8,7 +8,7 @@ namespace tarry::cuda {
 namespace {
 
 constexpr std::array kHelpers = std::to_array<Helper>({
-    // The elements of one thread, in one step of a loop that runs in lanes.
+    // The elements of one thread, in one step of a loop that is vectorised.
     {"Pack<", R"(
 template <class T, int kCount> struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack { T item[kCount]; };
 )"},

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/speller.h"
+#include "kernels/cuda/expression_printer.h"
 
 namespace tarry::cuda {
 

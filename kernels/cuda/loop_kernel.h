@@ -3,12 +3,12 @@
 #include <optional>
 
 #include "kernels/cuda/index_width.h"
+#include "kernels/cuda/launch_config.h"
 #include "kernels/cuda/launcher.h"
-#include "kernels/cuda/spread.h"
 
 namespace tarry::cuda {
 
-/// Runs a program with no matrix product. One compile serves every size and alignment below 2^31 elements.
+/// Runs a program with no GEMM. One compile serves every size and alignment below 2^31 elements.
 class LoopKernel final : public Kernel {
  public:
   LoopKernel(const Gpu& gpu, const Program& program);
@@ -23,7 +23,7 @@ class LoopKernel final : public Kernel {
   std::optional<Launcher> wide_;
 
   SizeWatch sizes_;
-  Spread spread_;
+  LaunchConfig config_;
   IndexWidth width_ = IndexWidth::Narrow;
 };
 

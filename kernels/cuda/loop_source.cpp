@@ -32,25 +32,25 @@ struct Team {
   const char* name;
   bool exists;
   bool is_dividing = false;
-  /// The folds of which each member has only a part so far.
+  /// The reductions of which each member has only a part so far.
   std::set<ValueId> partial{};
 };
 
 class LoopWriter {
  public:
   LoopWriter(const Program& program, const Mapping& mapping)
-      : program_(program), mapping_(mapping), spell_(program) {}
+      : program_(program), mapping_(mapping), printer_(program) {}
 
   std::string write() {
-    out_.early(
-        kernel_opening(fmt::to_string(kLargestBlock),
-                       spell_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
+    out_.early(kernel_opening(
+        fmt::to_string(kLargestBlock),
+        printer_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
     std::set<ValueId> kept;
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
-      if (statement.kind == Kind::Keep && kept.insert(statement.id).second)
-        out_.line("{} kept{}[kItems];", spell_.type(statement.id), statement.id);
+      if (statement.kind == Kind::PutScratch && kept.insert(statement.id).second)
+        out_.line("{} kept{}[kItems];", printer_.type(statement.id), statement.id);
     });
-    open_task(out_, mapping_, spell_);
+    open_task(out_, mapping_, printer_);
     block(program_.body);
     close_task(out_, mapping_);
     out_.line("}}");
@@ -68,10 +68,10 @@ class LoopWriter {
         case Kind::Compute: compute(next.id); break;
         case Kind::Loop: loop(next.id); break;
         case Kind::Store: store(program_.stores[next.id]); break;
-        case Kind::Keep:
-          out_.statement(true, fmt::format("kept{}[k] = {};", next.id, spell_(next.id)));
+        case Kind::PutScratch:
+          out_.statement(true, fmt::format("kept{}[k] = {};", next.id, printer_(next.id)));
           break;
-        case Kind::Recall: define(next.id, fmt::format("kept{}[k]", next.id)); break;
+        case Kind::GetScratch: define(next.id, fmt::format("kept{}[k]", next.id)); break;
         default: internal_error("a tile outside a product");
       }
     }
@@ -91,7 +91,7 @@ class LoopWriter {
         bool ready = std::ssize(stages[1]) < kEarlyLoads;
         Value::for_each_input(value, [&](ValueId input) { ready &= !late.contains(input); });
         if (ready && value.kind == ValueKind::Load) stage = 1;
-        if (ready && (spell_.is_given(next.id) || spell_.type(next.id) == "Index")) stage = 0;
+        if (ready && (printer_.is_given(next.id) || printer_.type(next.id) == "Index")) stage = 0;
       }
       if (stage > 0) late.insert(next.id);
       stages[stage].push_back(next);
@@ -116,42 +116,42 @@ class LoopWriter {
 
   void define(ValueId id, const std::string& expression) {
     // One that is the same for all items needs none of those held back, and goes before them.
-    if (!spell_.is_array(id))
-      return out_.early(fmt::format("const {} v{} = {};", spell_.type(id), id, expression));
-    out_.declare_array(spell_.type(id), fmt::format("v{}", id));
-    out_.statement(true, fmt::format("{} = {};", spell_(id), expression));
+    if (!printer_.is_array(id))
+      return out_.early(fmt::format("const {} v{} = {};", printer_.type(id), id, expression));
+    out_.declare_array(printer_.type(id), fmt::format("v{}", id));
+    out_.statement(true, fmt::format("{} = {};", printer_(id), expression));
   }
 
   void compute(ValueId id) {
     const Value& value = program_.values[id];
-    if (spell_.is_given(id)) return;
+    if (printer_.is_given(id)) return;
     if (value.kind == ValueKind::Scan) return scan(id);
     if (value.kind == ValueKind::Load && value.operands[1] == kNoValue) {
-      if (std::ranges::count(mapping_.turned, id) > 0) return turned_load(id);
-      if (mapping_.is_stream(value.operands[0], value.slot, spell_.lane)) {
-        out_.declare_array(spell_.type(id), fmt::format("v{}", id));
+      if (std::ranges::count(mapping_.transposed, id) > 0) return transposed_load(id);
+      if (mapping_.is_stream(value.operands[0], value.slot, printer_.lane)) {
+        out_.declare_array(printer_.type(id), fmt::format("v{}", id));
         return out_.line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
       }
     }
-    define(id, spell_.expression(id));
+    define(id, printer_.expression(id));
     if (id == mapping_.owned_index) out_.line("if (!owns(v{})) continue;", id);
   }
 
-  void turned_load(ValueId id) {
+  void transposed_load(ValueId id) {
     const Value& load = program_.values[id];
     const Value& offset = program_.values[load.operands[0]];
-    std::string corner = spell_(offset.operands[0]);
+    std::string corner = printer_(offset.operands[0]);
     for (const auto& [factor, counter] : offset.terms) {
       const AxisId axis = program_.values[counter].slot;
       corner += fmt::format(" + {} * {}",
-                            axis == mapping_.turn ? "top"
-                            : axis == spell_.lane ? "start"
-                                                  : spell_(counter),
-                            spell_(factor));
+                            axis == mapping_.transpose ? "top"
+                            : axis == printer_.lane    ? "start"
+                                                       : printer_(counter),
+                            printer_(factor));
     }
-    out_.declare_array(spell_.type(id), fmt::format("v{}", id));
+    out_.declare_array(printer_.type(id), fmt::format("v{}", id));
     out_.line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, at);", id, load.slot, corner,
-              spell_(program_.factor(load.operands[0], spell_.lane)));
+              printer_(program_.factor(load.operands[0], printer_.lane)));
   }
 
   void store(const Store& store) {
@@ -162,74 +162,76 @@ class LoopWriter {
       out_.line("if ({}.leads()) {{", team->name);
       ++guards;
     }
-    if (store.combine == kAssign && mapping_.is_stream(store.offset, store.buffer, spell_.lane)) {
+    if (store.combine == kAssign && mapping_.is_stream(store.offset, store.buffer, printer_.lane)) {
       std::string items = fmt::format("v{}", store.value);
-      if (spell_.is_given(store.value) || !spell_.is_array(store.value) ||
-          spell_.type(store.value) == "Index") {
+      if (printer_.is_given(store.value) || !printer_.is_array(store.value) ||
+          printer_.type(store.value) == "Index") {
         items = fmt::format("stored{}", &store - program_.stores.data());
         out_.declare_array(type_name(program_.buffers[store.buffer]), items);
-        out_.statement(true, fmt::format("{}[k] = {};", items, spell_(store.value)));
+        out_.statement(true, fmt::format("{}[k] = {};", items, printer_(store.value)));
       }
       out_.line("store(b{}, v{}, {}, at);", store.buffer, store.offset, items);
     } else {
       out_.flush();  // Every item is read before any is overwritten.
-      out_.statement(spell_.lane != kNoAxis,
-                     (spell_.lane != kNoAxis ? "if (at.has(k)) " : "") + spell_.store(store));
+      out_.statement(printer_.lane != kNoAxis,
+                     (printer_.lane != kNoAxis ? "if (at.has(k)) " : "") + printer_.store(store));
     }
     while (guards-- > 0) out_.line("}}");
   }
 
-  // Folds and scans.
+  // Reductions and scans.
 
   /// A running sum is carried in float64, since it cannot be taken in blocks and would stall.
   DType total_dtype(ValueId id) const {
-    const Value& fold = program_.values[id];
-    return !fold.is_fold() && fold.op == ScalarOp::Add && is_float(fold.dtype) ? DType::Float64 : fold.dtype;
+    const Value& reduction = program_.values[id];
+    return !reduction.is_reduction() && reduction.op == ScalarOp::Add && is_float(reduction.dtype)
+               ? DType::Float64
+               : reduction.dtype;
   }
 
   std::string combiner(ValueId id) const { return combiner_text(program_.values[id].op, total_dtype(id)); }
 
-  /// Makes `name` the place where the fold's steps now go.
+  /// Makes `name` the place where the reduction's steps now go.
   void start_total(ValueId id, const std::string& name) {
-    const bool each = spell_.is_array(id);
+    const bool each = printer_.is_array(id);
     const std::string_view type = type_name(total_dtype(id));
     const std::string identity = identity_text(program_.values[id].op, total_dtype(id));
     if (each) out_.declare_array(type, name);
-    totals_[id].push_back(each ? name + "[k]" : name);
+    accumulators_[id].push_back(each ? name + "[k]" : name);
     out_.statement(each, each ? fmt::format("{}[k] = {};", name, identity)
                               : fmt::format("{} {} = {};", type, name, identity));
   }
 
   std::string added_to_total(ValueId id, const std::string& step) {
-    const Value& fold = program_.values[id];
-    const std::string& total = totals_[id].back();
-    return fmt::format("{} = {};", total, combine(fold.op, total_dtype(id), total, step));
+    const Value& reduction = program_.values[id];
+    const std::string& total = accumulators_[id].back();
+    return fmt::format("{} = {};", total, combine(reduction.op, total_dtype(id), total, step));
   }
 
-  void fold_step(ValueId id) {
-    const Value& fold = program_.values[id];
-    const std::string first = spell_.as_data(fold.operands[0]);
-    const std::string& total = totals_[id].back();
+  void accumulate(ValueId id) {
+    const Value& reduction = program_.values[id];
+    const std::string first = printer_.as_data(reduction.operands[0]);
+    const std::string& total = accumulators_[id].back();
     const std::string text =
-        fold.kind == ValueKind::Reduce
+        reduction.kind == ValueKind::Reduce
             ? added_to_total(id, first)
             : fmt::format("{} = {};", total,
-                          apply(ScalarOp::Fma, fold.dtype, fold.dtype,
-                                std::array{first, spell_.as_data(fold.operands[1]), total}));
-    const bool across_items = spell_.lane != kNoAxis && fold.folds.has(spell_.lane);
-    out_.statement(across_items || spell_.is_array(id), across_items ? "if (at.has(k)) " + text : text);
+                          apply(ScalarOp::Fma, reduction.dtype, reduction.dtype,
+                                std::array{first, printer_.as_data(reduction.operands[1]), total}));
+    const bool across_items = printer_.lane != kNoAxis && reduction.reduced.has(printer_.lane);
+    out_.statement(across_items || printer_.is_array(id), across_items ? "if (at.has(k)) " + text : text);
   }
 
   void scan(ValueId id) {
     const Value& value = program_.values[id];
-    const std::string step = spell_.as_data(value.operands[0]);
-    if (spell_.lane != kNoAxis && value.folds.has(spell_.lane)) {
+    const std::string step = printer_.as_data(value.operands[0]);
+    if (printer_.lane != kNoAxis && value.reduced.has(printer_.lane)) {
       define(id, fmt::format("at.has(k) ? {} : {}", step, identity_text(value.op, value.dtype)));
-      return out_.line("scan(v{}, {}, row, {}, {});", id, totals_[id].back(),
+      return out_.line("scan(v{}, {}, row, {}, {});", id, accumulators_[id].back(),
                        combiner_text(value.op, value.dtype), combiner(id));
     }
-    out_.statement(spell_.is_array(id), added_to_total(id, step));
-    define(id, totals_[id].back());
+    out_.statement(printer_.is_array(id), added_to_total(id, step));
+    define(id, accumulators_[id].back());
   }
 
   // Loops.
@@ -237,45 +239,46 @@ class LoopWriter {
   void loop(int id) {
     const Loop& loop = program_.loops[id];
     if (program_.parallel.has(loop.axis)) {
-      if (loop.axis == mapping_.grid_lane) spell_.lane = loop.axis;
+      if (loop.axis == mapping_.grid_lane) printer_.lane = loop.axis;
       return block(loop.body);
     }
     std::vector<ValueId> started;
-    for (const ValueId carried : loop.carries) {
-      if (!totals_[carried].empty()) continue;
+    for (const ValueId carried : loop.accumulators) {
+      if (!accumulators_[carried].empty()) continue;
       start_total(carried,
-                  fmt::format("{}{}", program_.values[carried].is_fold() ? "v" : "running", carried) +
-                      (program_.values[carried].is_fold() ? "" : fmt::format("_{}", id)));
+                  fmt::format("{}{}", program_.values[carried].is_reduction() ? "v" : "running", carried) +
+                      (program_.values[carried].is_reduction() ? "" : fmt::format("_{}", id)));
       started.push_back(carried);
     }
 
     Team* const team = mapping_.lanes[id] ? &row_ : mapping_.columns[id] ? &column_ : nullptr;
     if (team != nullptr) {
-      team->partial.insert(loop.carries.begin(), loop.carries.end());
+      team->partial.insert(loop.accumulators.begin(), loop.accumulators.end());
       team->is_dividing = true;
     }
     steps_in_blocks(id, range_of(id, team != nullptr), team != nullptr);
     if (team != nullptr) team->is_dividing = false;
 
     for (const ValueId carried : started) {
-      totals_[carried].clear();
+      accumulators_[carried].clear();
       for (Team* const holder : {&row_, &column_}) {
-        if (holder->partial.erase(carried) == 0 || !program_.values[carried].is_fold()) continue;
-        out_.statement(spell_.is_array(carried), fmt::format("{0} = reduce({0}, {1}, {2});", spell_(carried),
-                                                             holder->name, combiner(carried)));
+        if (holder->partial.erase(carried) == 0 || !program_.values[carried].is_reduction()) continue;
+        out_.statement(
+            printer_.is_array(carried),
+            fmt::format("{0} = reduce({0}, {1}, {2});", printer_(carried), holder->name, combiner(carried)));
       }
     }
   }
 
   Range range_of(int id, bool divides) {
     const AxisId axis = program_.loops[id].axis;
-    const AxisId part = program_.axes[axis].part;
+    const AxisId part = program_.axes[axis].partial;
     const char* const stride = mapping_.lanes[id] ? "Index(blockDim.x * kItems)"
                                : divides          ? "column.size"
                                                   : "1";
-    if (part == kNoAxis) return {"0", spell_.extent(axis), stride};
+    if (part == kNoAxis) return {"0", printer_.extent(axis), stride};
     out_.line("const Index begin{0} = share(i{1}, {2}, {3}), end{0} = share(i{1} + 1, {2}, {3});", id, part,
-              spell_.extent(part), spell_.extent(axis));
+              printer_.extent(part), printer_.extent(axis));
     return {fmt::format("begin{}", id), fmt::format("end{}", id), stride};
   }
 
@@ -283,10 +286,10 @@ class LoopWriter {
 
   void steps_in_blocks(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
-    std::vector<ValueId> sums = loop.carries;
+    std::vector<ValueId> sums = loop.accumulators;
     std::erase_if(sums, [&](ValueId carried) {
-      const Value& fold = program_.values[carried];
-      return !fold.is_fold() || fold.op != ScalarOp::Add || !is_float(fold.dtype);
+      const Value& reduction = program_.values[carried];
+      return !reduction.is_reduction() || reduction.op != ScalarOp::Add || !is_float(reduction.dtype);
     });
     const Value& extent = program_.values[program_.axes[loop.axis].extent];
     const bool is_short =
@@ -300,9 +303,9 @@ class LoopWriter {
     for (const ValueId sum : sums) start_total(sum, fmt::format("block{}_{}", sum, id));
     steps(id, {fmt::format("from{}", id), fmt::format("to{}", id), range.stride}, divides);
     for (const ValueId sum : sums) {
-      const std::string block_total = totals_[sum].back();
-      totals_[sum].pop_back();
-      out_.statement(spell_.is_array(sum), added_to_total(sum, block_total));
+      const std::string block_total = accumulators_[sum].back();
+      accumulators_[sum].pop_back();
+      out_.statement(printer_.is_array(sum), added_to_total(sum, block_total));
     }
     out_.line("}}");
   }
@@ -322,22 +325,23 @@ class LoopWriter {
     }
     out_.line("in_lanes({}, {}, aligned, [&](auto at) {{", is_one_step(id) ? range.begin : "start",
               range.end);
-    spell_.lane = loop.axis;
+    printer_.lane = loop.axis;
     body(loop);
-    spell_.lane = kNoAxis;
+    printer_.lane = kNoAxis;
     out_.line("}});");
     if (!is_one_step(id)) out_.line("}}");
   }
 
-  /// The statements, and then the folds' steps.
+  /// The statements, and then the reductions' steps.
   void body(const Loop& loop) {
     block(loop.body);
-    for (const ValueId carried : loop.carries) {
-      const auto carries_too = [&](const Statement& inner) {
-        return inner.kind == Kind::Loop && std::ranges::count(program_.loops[inner.id].carries, carried) > 0;
+    for (const ValueId carried : loop.accumulators) {
+      const auto accumulates_too = [&](const Statement& inner) {
+        return inner.kind == Kind::Loop &&
+               std::ranges::count(program_.loops[inner.id].accumulators, carried) > 0;
       };
-      if (program_.values[carried].is_fold() && std::ranges::none_of(loop.body, carries_too))
-        fold_step(carried);
+      if (program_.values[carried].is_reduction() && std::ranges::none_of(loop.body, accumulates_too))
+        accumulate(carried);
     }
   }
 
@@ -353,11 +357,11 @@ class LoopWriter {
 
   const Program& program_;
   const Mapping& mapping_;
-  Speller spell_;
+  ExpressionPrinter printer_;
   ItemText out_;
 
-  /// For each fold that is under way, its total and then those of the blocks inside.
-  std::map<ValueId, std::vector<std::string>> totals_;
+  /// For each reduction that is under way, its total and then those of the blocks inside.
+  std::map<ValueId, std::vector<std::string>> accumulators_;
   Team row_{"row", mapping_.has_row_team()};
   Team column_{"column", mapping_.has_column_team()};
 };
@@ -367,7 +371,7 @@ class LoopWriter {
 std::string loop_source(const Program& program, const Mapping& mapping, IndexWidth width) {
   const std::string settings =
       fmt::format("{}constexpr int kItems = {}, kPack = {};\nconstexpr bool kInRuns = {};\n",
-                  index_types(width), mapping.items, mapping.pack, mapping.scans_in_lanes);
+                  index_types(width), mapping.items, mapping.pack, mapping.vectorizes_scans);
   return with_helpers(settings, LoopWriter(program, mapping).write());
 }
 

@@ -7,7 +7,7 @@
 
 namespace tarry::cuda {
 
-/// The kernel for a program with no matrix product. After the program's own parameters it takes the spread's
+/// The kernel for a program with no GEMM. After the program's own parameters it takes the spread's
 /// tasks, stretches and column team, and whether the streams are aligned.
 std::string loop_source(const Program& program, const Mapping& mapping, IndexWidth width);
 

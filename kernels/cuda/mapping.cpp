@@ -16,7 +16,7 @@ constexpr int kAccessBytes = 16;
 /// packs.
 constexpr int kLightWork = 64;
 constexpr int kFewStreams = 8;
-constexpr int kTurnedBytes = 40 << 10;
+constexpr int kTransposedBytes = 40 << 10;
 
 class Mapper {
  public:
@@ -25,16 +25,16 @@ class Mapper {
   void run() {
     mapping_.lanes.resize(program_.loops.size());
     mapping_.columns.resize(program_.loops.size());
-    scan_axis_ = scan_for_lanes();
+    scan_axis_ = survey_vector_loops();
     walk(program_.body, nullptr, kNoAxis);
     mapping_.owned_index = scatter_index();
     choose_items();
-    choose_turned();
+    choose_transposed();
   }
 
  private:
   /// The optimizer never puts a scan in lanes. Here a team can run one, and should if it runs along memory.
-  AxisId scan_for_lanes() const {
+  AxisId survey_vector_loops() const {
     if (program_.serial.size() != 1) return kNoAxis;
     const AxisId axis = program_.serial.first();
     bool possible = true;
@@ -45,7 +45,8 @@ class Mapper {
     };
     for (const Loop& loop : program_.loops) {
       const auto is_scan = [&](ValueId id) { return program_.values[id].kind == ValueKind::Scan; };
-      if (loop.axis == axis) possible &= !has_loops(loop.body) && std::ranges::any_of(loop.carries, is_scan);
+      if (loop.axis == axis)
+        possible &= !has_loops(loop.body) && std::ranges::any_of(loop.accumulators, is_scan);
     }
     for (const Store& store : program_.stores) {
       possible &= store.combine == kAssign && program_.stride(store.offset, axis) != Stride::Irregular &&
@@ -59,9 +60,9 @@ class Mapper {
   }
 
   ValueId scatter_index() const {
-    const auto carries = [](const Loop& loop) { return !loop.carries.empty(); };
+    const auto accumulators = [](const Loop& loop) { return !loop.accumulators.empty(); };
     if (program_.stores.size() != 1 || mapping_.has_row_team() ||
-        std::ranges::any_of(program_.loops, carries))
+        std::ranges::any_of(program_.loops, accumulators))
       return kNoValue;
     const std::vector<Term>& terms = program_.values[program_.stores.front().offset].terms;
     const auto found = std::ranges::find_if(terms, [&](const Term& term) {
@@ -94,15 +95,15 @@ class Mapper {
     const Loop& loop = program_.loops[id];
     if (program_.parallel.has(loop.axis)) {
       mapping_.grid.push_back(loop.axis);
-      if (loop.lanes && scan_axis_ == kNoAxis) {
+      if (loop.vectorized && scan_axis_ == kNoAxis) {
         lane = mapping_.grid_lane = loop.axis;
-        around_lanes_ = around;
+        around_vector_loop_ = around;
       }
-    } else if (lane == kNoAxis && (loop.lanes || loop.axis == scan_axis_)) {
+    } else if (lane == kNoAxis && (loop.vectorized || loop.axis == scan_axis_)) {
       lane = loop.axis;
       mapping_.lanes[id] = true;
       mapping_.row_axes.add(lane);
-      mapping_.scans_in_lanes |= lane == scan_axis_;
+      mapping_.vectorizes_scans |= lane == scan_axis_;
     } else {
       has_plain_loops_ = true;
     }
@@ -119,13 +120,13 @@ class Mapper {
   std::optional<int> loop_for_column(int id) const {
     const Loop& loop = program_.loops[id];
     const bool is_short = program_.values[program_.axes[loop.axis].extent].kind == ValueKind::Literal;
-    if ((loop.lanes || is_short) && std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 1) {
+    if ((loop.vectorized || is_short) && std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 1) {
       const int inner = std::ranges::find(loop.body, Kind::Loop, &Statement::kind)->id;
       const auto further =
-          program_.loops[inner].carries == loop.carries ? loop_for_column(inner) : std::nullopt;
+          program_.loops[inner].accumulators == loop.accumulators ? loop_for_column(inner) : std::nullopt;
       if (further) return further;
     }
-    return loop.lanes ? std::nullopt : std::optional(id);
+    return loop.vectorized ? std::nullopt : std::optional(id);
   }
 
   void note_access(int buffer, ValueId offset, AxisId lane) {
@@ -139,31 +140,31 @@ class Mapper {
       widest = std::max(widest, size_of(program_.buffers[stream.buffer]));
     if (widest > 0) mapping_.pack = kAccessBytes / widest;
     mapping_.items = mapping_.pack;
-    const bool has_lanes = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
+    const bool has_vector_loop = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
     if (!mapping_.kept.empty()) {
       mapping_.items = kKeptItems;
-    } else if (has_lanes && !has_plain_loops_ && cost_ <= kLightWork &&
+    } else if (has_vector_loop && !has_plain_loops_ && cost_ <= kLightWork &&
                std::ssize(mapping_.streams) <= kFewStreams && mapping_.pack <= 4) {
       mapping_.items *= 2;
     }
   }
 
-  void choose_turned() {
-    if (around_lanes_ == nullptr || mapping_.has_row_team() || mapping_.has_column_team()) return;
+  void choose_transposed() {
+    if (around_vector_loop_ == nullptr || mapping_.has_row_team() || mapping_.has_column_team()) return;
     int bytes = 0;
-    for (const ValueId load : around_lanes_->turned) {
+    for (const ValueId load : around_vector_loop_->transposed) {
       if (!program_.is_plain_load(load)) continue;
-      bytes += kTurningLanes * mapping_.items * (kWarp + 1) * size_of(program_.values[load].dtype);
-      if (bytes > kTurnedBytes) break;
-      mapping_.turned.push_back(load);
-      mapping_.turn = around_lanes_->axis;
+      bytes += kTransposingLanes * mapping_.items * (kWarp + 1) * size_of(program_.values[load].dtype);
+      if (bytes > kTransposedBytes) break;
+      mapping_.transposed.push_back(load);
+      mapping_.transpose = around_vector_loop_->axis;
     }
   }
 
   const Program& program_;
   Mapping& mapping_;
   AxisId scan_axis_ = kNoAxis;
-  const Loop* around_lanes_ = nullptr;
+  const Loop* around_vector_loop_ = nullptr;
   bool has_plain_loops_ = false;  ///< In a task, and not in lanes.
   int cost_ = 0;
 };

@@ -11,13 +11,13 @@ inline constexpr int kWarp = 32;
 inline constexpr int kLargestBlock = 512;
 /// A row that is kept on chip is in registers, this many elements to a thread.
 inline constexpr int kKeptItems = 16;
-/// A turned tile has this many threads along the lanes, and a warp's worth of rows.
-inline constexpr int kTurningLanes = 8;
+/// A transposed tile has this many threads along the lanes, and a warp's worth of rows.
+inline constexpr int kTransposingLanes = 8;
 
 /// How a loop program is laid over a GPU's threads. It depends on no size.
 ///
 /// Each point of the parallel axes is a task. A block's x dimension runs along the lanes, and its y dimension
-/// over tasks. Where the lane loop is parallel itself, a task is one stretch of it.
+/// over tasks. Where the vector loop is parallel itself, a task is one stretch of it.
 ///
 /// A task's loops are divided by up to two teams. The row team is the threads along x, and takes the lane
 /// loops. The column team is some threads along y, which take turns at the steps of one other loop in each
@@ -34,24 +34,24 @@ struct Mapping {
 
   std::vector<AxisId> grid;  ///< The parallel axes, outermost first.
   AxisId grid_lane = kNoAxis;
-  /// The grid axis that goes a tile at a time, for the sake of the loads that are turned.
-  AxisId turn = kNoAxis;
-  std::vector<ValueId> turned;
+  /// The grid axis that goes a tile at a time, for the sake of the loads that are transposed.
+  AxisId transpose = kNoAxis;
+  std::vector<ValueId> transposed;
 
   /// By loop: whether the row team divides it, and whether the column team does.
   std::vector<bool> lanes;
   std::vector<bool> columns;
   AxisSet row_axes;     ///< Of the row team's loops.
   AxisSet column_axes;  ///< Of the column team's loops.
-  AxisSet kept;         ///< Of the lane loops that take their whole row in one step.
-  bool scans_in_lanes = false;
+  AxisSet kept;         ///< Of the vector loops that take their whole row in one step.
+  bool vectorizes_scans = false;
   /// A scatter's checked index. Blocks along y each go through all the steps, and take those whose index they
   /// own. So every place is written in order, and different places side by side.
   ValueId owned_index = kNoValue;
 
   std::vector<Stream> streams;
   int pack = 1;   ///< Elements in one access.
-  int items = 1;  ///< Elements of a thread, in one step of a lane loop.
+  int items = 1;  ///< Elements of a thread, in one step of a vector loop.
 
   bool has_row_team() const { return !row_axes.empty(); }
   bool has_column_team() const { return !column_axes.empty(); }

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "kernels/cuda/expression_printer.h"
 #include "kernels/cuda/source_text.h"
-#include "kernels/cuda/speller.h"
 
 namespace tarry::cuda {
 
@@ -20,9 +20,9 @@ class PointWriter {
   };
 
   PointWriter(const Program& program, SourceText& out, std::string prefix = "")
-      : program_(program), out_(out), spell_(program, std::move(prefix)) {}
+      : program_(program), out_(out), printer_(program, std::move(prefix)) {}
 
-  const Speller& spell() const { return spell_; }
+  const ExpressionPrinter& printer() const { return printer_; }
   std::string count(const Axes& axes) const;
   /// Defines the axes' counters, which uses the variable up.
   void counters(const Position& position);
@@ -50,7 +50,7 @@ class PointWriter {
 
   const Program& program_;
   SourceText& out_;
-  Speller spell_;
+  ExpressionPrinter printer_;
   std::map<ValueId, std::string> supplied_;
 };
 

@@ -21,31 +21,31 @@ std::optional<SoftmaxForm> find_softmax_form(const Program& program, AxisId alon
   using enum ScalarOp;
   using enum ValueKind;
   const std::vector<Value>& values = program.values;
-  std::vector<ValueId> folds;
+  std::vector<ValueId> reduced;
   for (ValueId id = 0; id < std::ssize(values); ++id) {
-    if (values[id].is_fold()) folds.push_back(id);
+    if (values[id].is_reduction()) reduced.push_back(id);
   }
-  if (folds.size() != 2 || !is(values[folds[0]], Reduce, Maximum) || !is(values[folds[1]], Reduce, Add))
+  if (reduced.size() != 2 || !is(values[reduced[0]], Reduce, Maximum) || !is(values[reduced[1]], Reduce, Add))
     return {};
-  SoftmaxForm form{.score = values[folds[0]].operands[0],
-                   .peak = folds[0],
-                   .power = values[folds[1]].operands[0],
-                   .total = folds[1]};
+  SoftmaxForm form{.score = values[reduced[0]].operands[0],
+                   .running_max = reduced[0],
+                   .exp = values[reduced[1]].operands[0],
+                   .total = reduced[1]};
 
-  if (!is(values[form.power], Apply, Exp)) return {};
-  const Value& difference = values[values[form.power].operands[0]];
+  if (!is(values[form.exp], Apply, Exp)) return {};
+  const Value& difference = values[values[form.exp].operands[0]];
   if (!is(difference, Apply, Subtract) || difference.operands[0] != form.score) return {};
   form.shift = difference.operands[1];
-  if (form.shift != form.peak) {
-    const ValueId floor = beside(values[form.shift], form.peak);
+  if (form.shift != form.running_max) {
+    const ValueId floor = beside(values[form.shift], form.running_max);
     if (!is(values[form.shift], Apply, Maximum) || floor == kNoValue || !values[floor].varies.empty())
       return {};
   }
 
   const Value& weight = values[program.stores.front().value];
   const bool scales =
-      is(weight, Apply, Multiply) || (is(weight, Apply, Divide) && weight.operands[0] == form.power);
-  const ValueId scale = beside(weight, form.power);
+      is(weight, Apply, Multiply) || (is(weight, Apply, Divide) && weight.operands[0] == form.exp);
+  const ValueId scale = beside(weight, form.exp);
   if (!scales || scale == kNoValue || values[scale].varies.has(along)) return {};
   return form;
 }

@@ -10,10 +10,10 @@ namespace tarry::cuda {
 /// Such a row can be weighed in one pass, by rescaling what has been summed whenever the peak rises.
 struct SoftmaxForm {
   ValueId score;
-  ValueId peak;   ///< The maximum of the scores.
-  ValueId shift;  ///< The peak, or a floor under it.
-  ValueId power;  ///< `exp(score - shift)`.
-  ValueId total;  ///< The sum of the powers.
+  ValueId running_max;  ///< The maximum of the scores.
+  ValueId shift;        ///< The peak, or a floor under it.
+  ValueId exp;          ///< `exp(score - shift)`.
+  ValueId total;        ///< The sum of the powers.
 };
 
 /// `along` is the axis that the program's folds run over.

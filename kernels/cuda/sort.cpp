@@ -11,9 +11,9 @@
 #include "graph/dtype_traits.h"
 #include "kernels/cuda/arithmetic.h"
 #include "kernels/cuda/compiler.h"
+#include "kernels/cuda/expression_printer.h"
 #include "kernels/cuda/helpers.h"
-#include "kernels/cuda/speller.h"
-#include "kernels/cuda/spread.h"
+#include "kernels/cuda/launch_config.h"
 #include "runtime/cuda/executor.h"
 #include "runtime/cuda/per_device.h"
 

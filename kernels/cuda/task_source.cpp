@@ -4,8 +4,8 @@
 
 namespace tarry::cuda {
 
-void open_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
-  if (mapping.turn != kNoAxis) {
+void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& printer) {
+  if (mapping.transpose != kNoAxis) {
     out.line("Index task = blockIdx.x;");
   } else {
     out.line("Index task = Index(blockIdx.x) * {};",
@@ -17,10 +17,10 @@ void open_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
     const auto counter = [&](const std::string& count) {
       return axis == mapping.grid.front() ? "task" : fmt::format("peel(task, {})", count);
     };
-    const std::string extent = spell.extent(axis);
+    const std::string extent = printer.extent(axis);
     if (axis == mapping.grid_lane) {
       out.line("const Index start = {} * Index(blockDim.x * kItems);", counter("stretches"));
-    } else if (axis == mapping.turn) {
+    } else if (axis == mapping.transpose) {
       out.line("const Index top = {} * 32, rows = {} - top;", counter(fmt::format("({} + 31) / 32", extent)),
                extent);
       out.line("const Index i{} = top + least(threadIdx.y, rows - 1);", axis);
@@ -33,16 +33,16 @@ void open_task(ItemText& out, const Mapping& mapping, const Speller& spell) {
              mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
   if (mapping.has_row_team()) out.line("const Team<true> row(blockDim.x, scratch);");
   if (mapping.has_column_team()) out.line("const Team<false> column(team_size, scratch);");
-  for (const ValueId load : mapping.turned)
-    out.line("__shared__ {} tile{}[8 * kItems][33];", spell.type(load), load);
+  for (const ValueId load : mapping.transposed)
+    out.line("__shared__ {} tile{}[8 * kItems][33];", printer.type(load), load);
   if (mapping.grid_lane != kNoAxis)
-    out.line("in_lanes(start, {}, aligned, [&](auto at) {{", spell.extent(mapping.grid_lane));
+    out.line("in_lanes(start, {}, aligned, [&](auto at) {{", printer.extent(mapping.grid_lane));
 }
 
 void close_task(ItemText& out, const Mapping& mapping) {
   // A thread below the last row has no items, but must still help to read the tile.
   if (mapping.grid_lane != kNoAxis)
-    out.line("}}{});", mapping.turn != kNoAxis ? ", threadIdx.y >= rows" : "");
+    out.line("}}{});", mapping.transpose != kNoAxis ? ", threadIdx.y >= rows" : "");
 }
 
 }  // namespace tarry::cuda

@@ -1,14 +1,14 @@
 #pragma once
 
+#include "kernels/cuda/expression_printer.h"
 #include "kernels/cuda/item_text.h"
 #include "kernels/cuda/mapping.h"
-#include "kernels/cuda/speller.h"
 
 namespace tarry::cuda {
 
 /// The start of a loop kernel, where a thread finds its place: the counters of the parallel axes, its lanes
 /// `at` if those are parallel, and its teams `row` and `column`.
-void open_task(ItemText& out, const Mapping& mapping, const Speller& spell);
+void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& printer);
 void close_task(ItemText& out, const Mapping& mapping);
 
 }  // namespace tarry::cuda

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "kernels/cuda/mapping.h"
-#include "kernels/cuda/tiled_product.h"
+#include "kernels/cuda/tiled_gemm.h"
 
 namespace tarry::cuda {
 
@@ -17,7 +17,7 @@ struct Thresholds {
   std::int64_t busy_threads = 1024;
   /// The elements that a block reads in a few microseconds, which makes it worth launching.
   std::int64_t block_work = 16384;
-  std::int64_t kept_row = std::int64_t{kLargestBlock} * kKeptItems;
+  std::int64_t scratch_row = std::int64_t{kLargestBlock} * kKeptItems;
   std::int64_t least_tiled_results = kTileThreads;
   /// Multiply-adds. A smaller product takes about as long as the launch that its epilogue would need after
   /// cuBLASLt.

@@ -32,13 +32,13 @@ Tensor checked_seed(const Tensor& y, const Tensor& seed, const CallSite& site) {
   return astype(seed, y.dtype());
 }
 
-void apply_rule(Derivation& derivation, GradientSum& own, List<GradientSum*> sums) {
-  if (const auto* rule = std::get_if<SumRule>(&derivation.rule)) return (*rule)(own, sums);
+void apply_vjp(AutogradNode& autograd_node, GradientSum& own, List<GradientSum*> sums) {
+  if (const auto* vjp = std::get_if<AccumulatingVjp>(&autograd_node.vjp)) return (*vjp)(own, sums);
   const Tensor grad = own.total();
-  Tensor result = derivation.result;
-  if (result.defined()) Handle::set_tape(result, &derivation);
+  Tensor result = autograd_node.result;
+  if (result.defined()) Handle::set_tape(result, &autograd_node);
   for (int input = 0; input < std::ssize(sums); ++input) {
-    if (sums[input] != nullptr) sums[input]->add(std::get<Rule>(derivation.rule)({grad, result, input}));
+    if (sums[input] != nullptr) sums[input]->add(std::get<Vjp>(autograd_node.vjp)({grad, result, input}));
   }
 }
 
@@ -47,40 +47,40 @@ void apply_rule(Derivation& derivation, GradientSum& own, List<GradientSum*> sum
 /// makes more. A gradient that nobody keeps is dropped from the queue before it runs, so nothing is pruned
 /// here.
 void walk(const Tensor& y, const Tensor& seed, std::int64_t earliest, const CallSite& site,
-          const std::function<void(Derivation&, GradientSum&)>& arrive) {
+          const std::function<void(AutogradNode&, GradientSum&)>& arrive) {
   struct Turn {
     std::int64_t time;
     std::size_t order;  // Breaks ties the same way each time, so that each pass finds the last one's plan.
-    Derivation* derivation;
+    AutogradNode* autograd_node;
     bool operator<(const Turn& other) const {
       return std::pair(time, order) < std::pair(other.time, other.order);
     }
   };
   std::priority_queue<Turn> turns;
-  std::unordered_map<Derivation*, GradientSum> sums;
+  std::unordered_map<AutogradNode*, GradientSum> sums;
   std::size_t order = 0;
-  const auto sum_for = [&](Derivation* derivation, const Shape& shape, DType dtype) {
-    const auto [place, is_new] = sums.try_emplace(derivation, shape, dtype);
-    if (is_new) turns.push({derivation->time, order++, derivation});
+  const auto sum_for = [&](AutogradNode* autograd_node, const Shape& shape, DType dtype) {
+    const auto [place, is_new] = sums.try_emplace(autograd_node, shape, dtype);
+    if (is_new) turns.push({autograd_node->time, order++, autograd_node});
     return &place->second;
   };
 
-  if (y.requires_grad()) sum_for(Derivation::of(y), y.shape(), y.dtype())->add(seed);
+  if (y.requires_grad()) sum_for(AutogradNode::of(y), y.shape(), y.dtype())->add(seed);
   std::vector<GradientSum*> input_sums;
   while (!turns.empty()) {
-    Derivation& derivation = *turns.top().derivation;
+    AutogradNode& autograd_node = *turns.top().autograd_node;
     turns.pop();
-    const auto entry = sums.extract(&derivation);
-    const Call call(derivation.is_leaf() ? site : derivation.site, nullptr);
-    arrive(derivation, entry.mapped());
+    const auto entry = sums.extract(&autograd_node);
+    const Call call(autograd_node.is_leaf() ? site : autograd_node.site, nullptr);
+    arrive(autograd_node, entry.mapped());
 
     input_sums.clear();
-    for (const Derivation::Edge& edge : derivation.edges) {
+    for (const AutogradNode::Edge& edge : autograd_node.edges) {
       if (edge.source->time < earliest) continue;
-      input_sums.resize(derivation.arity);
+      input_sums.resize(autograd_node.arity);
       input_sums[edge.input] = sum_for(edge.source, edge.shape, edge.dtype);
     }
-    if (!input_sums.empty()) apply_rule(derivation, entry.mapped(), input_sums);
+    if (!input_sums.empty()) apply_vjp(autograd_node, entry.mapped(), input_sums);
   }
 }
 
@@ -90,22 +90,22 @@ struct Found {
 };
 
 Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, const CallSite& site) {
-  std::unordered_map<Derivation*, Tensor> wanted;
+  std::unordered_map<AutogradNode*, Tensor> wanted;
   std::int64_t earliest = std::numeric_limits<std::int64_t>::max();
   for (const Tensor& input : inputs) {
     const Call call(site, nullptr, input);
     if (!input.requires_grad())
       reject(ErrorKind::Value, "an input of shape {} does not require gradients", input.shape());
-    wanted[Derivation::of(input)] = zeros_like(input);
-    earliest = std::min(earliest, Derivation::of(input)->time);
+    wanted[AutogradNode::of(input)] = zeros_like(input);
+    earliest = std::min(earliest, AutogradNode::of(input)->time);
   }
   Found found;
-  walk(y, checked_seed(y, seed, site), earliest, site, [&](Derivation& derivation, GradientSum& sum) {
-    const auto place = wanted.find(&derivation);
+  walk(y, checked_seed(y, seed, site), earliest, site, [&](AutogradNode& autograd_node, GradientSum& sum) {
+    const auto place = wanted.find(&autograd_node);
     if (place != wanted.end()) place->second = sum.total();
-    found.other_leaves |= place == wanted.end() && derivation.is_leaf();
+    found.other_leaves |= place == wanted.end() && autograd_node.is_leaf();
   });
-  for (const Tensor& input : inputs) found.gradients.push_back(wanted[Derivation::of(input)]);
+  for (const Tensor& input : inputs) found.gradients.push_back(wanted[AutogradNode::of(input)]);
   return found;
 }
 
@@ -141,8 +141,8 @@ void Tensor::backward(const Tensor& seed, CallSite site) const {
   const Tensor start = checked_seed(*this, seed, site);
   if (!requires_grad())
     fail(site, ErrorKind::Value, "the tensor does not depend on any that requires gradients");
-  walk(*this, start, 0, site, [](Derivation& derivation, GradientSum& sum) {
-    if (derivation.is_leaf()) static_cast<Leaf&>(derivation).add(sum.total());
+  walk(*this, start, 0, site, [](AutogradNode& autograd_node, GradientSum& sum) {
+    if (autograd_node.is_leaf()) static_cast<Leaf&>(autograd_node).add(sum.total());
   });
 }
 

@@ -54,7 +54,7 @@ std::vector<Tensor> blockwise(const BlockFunction& function, const std::vector<T
   for (std::size_t result = 0; result < results.size(); ++result) {
     std::vector<Tiling> tilings = input_tilings;
     tilings.push_back(result_tilings[result]);
-    const auto rule = [=](GradientSum& own, List<GradientSum*> sums) {
+    const auto vjp = [=](GradientSum& own, List<GradientSum*> sums) {
       std::vector<int> wanted;
       std::vector<Tiling> wanted_tilings;
       for (int input = 0; input < std::ssize(sums); ++input) {
@@ -68,7 +68,7 @@ std::vector<Tensor> blockwise(const BlockFunction& function, const std::vector<T
           blockwise(gradient_of(function, result, wanted), operands, tilings, wanted_tilings);
       for (std::size_t place = 0; place < wanted.size(); ++place) sums[wanted[place]]->add(gradients[place]);
     };
-    results[result] = with_gradient(results[result], sources, rule);
+    results[result] = with_gradient(results[result], sources, vjp);
   }
   return results;
 }

@@ -137,7 +137,7 @@ void GradientSum::rewrite(Tensor version) {
   sum_ = std::move(version);
   ++writes_;
   // This class sets aside what it must, so the tape need not do that for every read.
-  if (sum_.requires_grad()) Derivation::of(sum_)->writes = 0;
+  if (sum_.requires_grad()) AutogradNode::of(sum_)->writes = 0;
 }
 
 Tensor GradientSum::safe_from_writes(const Tensor& part) const {

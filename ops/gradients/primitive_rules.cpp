@@ -72,12 +72,12 @@ Selection in_source(const Selection& region, const Selection& view) {
 
 /// In `out[t] = f(out[t - 1])`, the tape must hold the row that was read, and not each version of `out`.
 void set_aside_if_rewritten(Tensor& part, const Tensor& source) {
-  if (Derivation::of(source)->writes > kFewWrites && is_small_part(part.shape(), source.shape()))
+  if (AutogradNode::of(source)->writes > kFewWrites && is_small_part(part.shape(), source.shape()))
     part = set_aside(part);
 }
 
 void count_write(const Tensor& result, const Tensor& base) {
-  Derivation::of(result)->writes = base.requires_grad() ? Derivation::of(base)->writes + 1 : 1;
+  AutogradNode::of(result)->writes = base.requires_grad() ? AutogradNode::of(base)->writes + 1 : 1;
 }
 
 /// Whether an element is the extreme that it was folded into.
@@ -242,11 +242,11 @@ void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims) {
   if (fold == Multiply)
     return attach(result, {&x},
                   [=](const Flow& flow) { return flow.grad * product_of_others(widen(x), dims); });
-  const auto rule = [=](const Flow& flow) {
+  const auto vjp = [=](const Flow& flow) {
     const Tensor wins = attains(x, flow.result);
     return where(wins, flow.grad / primitive::reduce(Add, wins, dims, flow.grad.dtype()), 0);
   };
-  attach(result, {&x}, rule, Keep::Result);
+  attach(result, {&x}, vjp, Keep::Result);
 }
 
 void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim) {
@@ -257,12 +257,12 @@ void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim) {
       return running_product_gradient(flow.grad, widen(x), dim, grad_enabled() ? 2 : 1);
     });
   } else {
-    const auto rule = [=](const Flow& flow) {
+    const auto vjp = [=](const Flow& flow) {
       const Tensor latest =
           primitive::scan(Maximum, where(attains(x, flow.result), positions(x, dim), 0), dim, DType::Int64);
       return primitive::scatter(Add, zeros_like(flow.grad), latest, flow.grad, dim);
     };
-    attach(result, {&x}, rule, Keep::Result);
+    attach(result, {&x}, vjp, Keep::Result);
   }
 }
 

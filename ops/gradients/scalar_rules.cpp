@@ -138,9 +138,9 @@ void note_map(Tensor& result, const Op& op, const Operands& operands) {
   for (int input = 0; input < std::ssize(kept); ++input) {
     if ((reads >> input & 1) != 0 && operands[input] != nullptr) kept[input] = *operands[input];
   }
-  auto rule = [kept = std::move(kept), scalar = op.scalar,
-               number =
-                   Scalar::from_bits(op.immediate, immediate_dtype(op.scalar, op.dtype))](const Flow& flow) {
+  auto vjp = [kept = std::move(kept), scalar = op.scalar,
+              number =
+                  Scalar::from_bits(op.immediate, immediate_dtype(op.scalar, op.dtype))](const Flow& flow) {
     const auto [reads, gradient] = partial(scalar, flow.input);
     if (reads == kNone) return gradient({.g = flow.grad});
     const Tensor g = widen(flow.grad);
@@ -151,7 +151,7 @@ void note_map(Tensor& result, const Op& op, const Operands& operands) {
     };
     return gradient({.a = term(kA, kept[0]), .b = term(kB, kept[1]), .y = term(kY, flow.result), .g = g});
   };
-  attach(result, std::span(operands.data(), op.arity), std::move(rule),
+  attach(result, std::span(operands.data(), op.arity), std::move(vjp),
          (reads & kY) != 0 ? Keep::Result : Keep::Nothing);
 }
 

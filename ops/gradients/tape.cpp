@@ -9,8 +9,8 @@ constinit thread_local bool enabled = true;
 constinit thread_local std::int64_t last_time = 0;
 
 Leaf* leaf_of(const Tensor& x) {
-  Derivation* const derivation = Derivation::of(x);
-  return derivation != nullptr && derivation->is_leaf() ? static_cast<Leaf*>(derivation) : nullptr;
+  AutogradNode* const autograd_node = AutogradNode::of(x);
+  return autograd_node != nullptr && autograd_node->is_leaf() ? static_cast<Leaf*>(autograd_node) : nullptr;
 }
 
 }  // namespace
@@ -24,21 +24,21 @@ Tensor detach(const Tensor& x, CallSite site) {
   return Handle::share(&Handle::node(x, site.named("detach")));
 }
 
-void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Rule, SumRule> rule, Keep keep) {
-  auto derivation = std::make_unique<Derivation>();
+void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Vjp, AccumulatingVjp> vjp, Keep keep) {
+  auto autograd_node = std::make_unique<AutogradNode>();
   for (int input = 0; input < std::ssize(inputs); ++input) {
     if (inputs[input] == nullptr || !inputs[input]->requires_grad()) continue;
-    Derivation* const source = Derivation::of(*inputs[input]);
-    derivation->edges.push_back({source, input, inputs[input]->dtype(), inputs[input]->shape()});
+    AutogradNode* const source = AutogradNode::of(*inputs[input]);
+    autograd_node->edges.push_back({source, input, inputs[input]->dtype(), inputs[input]->shape()});
     source->retain();
-    derivation->time = std::max(derivation->time, source->time + 1);
+    autograd_node->time = std::max(autograd_node->time, source->time + 1);
   }
-  derivation->time = last_time = std::max(derivation->time, last_time + 1);
-  derivation->arity = static_cast<int>(inputs.size());
-  derivation->rule = std::move(rule);
-  if (keep == Keep::Result) derivation->result = detach(result);
-  derivation->site = Call::site();
-  Handle::set_tape(result, derivation.release());
+  autograd_node->time = last_time = std::max(autograd_node->time, last_time + 1);
+  autograd_node->arity = static_cast<int>(inputs.size());
+  autograd_node->vjp = std::move(vjp);
+  if (keep == Keep::Result) autograd_node->result = detach(result);
+  autograd_node->site = Call::site();
+  Handle::set_tape(result, autograd_node.release());
 }
 
 Tensor& Tensor::set_requires_grad(bool required, CallSite site) & {

@@ -8,9 +8,9 @@
 #include "ops/call.h"
 #include "tarry/gradients.h"
 
-// The gradient tape. A tensor that requires gradients owns a `Derivation`, which owns those of its inputs, so
-// a forward pass that is dropped takes its tape along. Only a leaf's sum ever changes, so threads share the
-// rest freely.
+// The gradient tape. A tensor that requires gradients owns a `AutogradNode`, which owns those of its inputs,
+// so a forward pass that is dropped takes its tape along. Only a leaf's sum ever changes, so threads share
+// the rest freely.
 
 namespace tarry {
 
@@ -24,28 +24,28 @@ struct Flow {
 /// Its answer is then summed or broadcast to the input's shape, and cast to its dtype. Rules are tensor calls
 /// on tensors that kept their own derivations, so they can be differentiated in turn. A rule must not capture
 /// the result, which would then own itself.
-using Rule = std::function<Tensor(const Flow&)>;
+using Vjp = std::function<Tensor(const Flow&)>;
 
 class GradientSum;
 /// A rule that adds to all its inputs' sums itself, and may use up the result's. An input whose gradient is
 /// not wanted has a null sum.
-using SumRule = std::function<void(GradientSum& own, List<GradientSum*> sums)>;
+using AccumulatingVjp = std::function<void(GradientSum& own, List<GradientSum*> sums)>;
 
 enum class Keep : bool { Nothing, Result };
 
-class Derivation : public TapeEntry {
+class AutogradNode : public TapeEntry {
  public:
-  static Derivation* of(const Tensor& x) { return static_cast<Derivation*>(Handle::tape(x)); }
+  static AutogradNode* of(const Tensor& x) { return static_cast<AutogradNode*>(Handle::tape(x)); }
 
   /// An input that requires gradients. It holds the input's derivation, and not its value.
   struct Edge {
-    Derivation* source;
+    AutogradNode* source;
     int input;
     DType dtype;
     Shape shape;
   };
 
-  ~Derivation() override {
+  ~AutogradNode() override {
     for (const Edge& edge : edges) edge.source->release();
   }
   bool is_leaf() const { return time == 0; }
@@ -55,12 +55,12 @@ class Derivation : public TapeEntry {
   int arity = 0;
   int writes = 0;  ///< How many writes in a row made this version of the tensor.
   std::vector<Edge> edges;
-  std::variant<Rule, SumRule> rule;
+  std::variant<Vjp, AccumulatingVjp> vjp;
   Tensor result;  ///< Without its derivation.
   CallSite site;
 };
 
-class Leaf final : public Derivation {
+class Leaf final : public AutogradNode {
  public:
   void add(const Tensor& grad);
 
@@ -79,14 +79,14 @@ bool tracks(const std::same_as<Tensor> auto&... inputs) {
 inline Tensor unchanged(const Tensor& x) { return tracks(x) ? x : Handle::share(Handle::node(x)); }
 
 /// Gives `result` a derivation in place of any that it has. Null inputs stand for numbers.
-void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Rule, SumRule> rule,
+void attach(Tensor& result, List<const Tensor*> inputs, std::variant<Vjp, AccumulatingVjp> vjp,
             Keep keep = Keep::Nothing);
 
 /// For a composite that brings its own rule. It computes `result` from detached inputs.
 template <class Function>
-Tensor with_gradient(Tensor result, List<const Tensor*> inputs, Function rule, Keep keep = Keep::Nothing) {
+Tensor with_gradient(Tensor result, List<const Tensor*> inputs, Function vjp, Keep keep = Keep::Nothing) {
   if (std::ranges::any_of(inputs, &Tensor::requires_grad) && is_float(result.dtype()) && grad_enabled()) {
-    attach(result, inputs, std::move(rule), keep);
+    attach(result, inputs, std::move(vjp), keep);
   }
   return result;
 }

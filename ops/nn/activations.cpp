@@ -32,8 +32,8 @@ Tensor normal_cdf(const Tensor& x) { return erf(x * (std::numbers::sqrt2 / 2)) *
 namespace define {
 
 Tensor relu(const Tensor& x) {
-  const auto rule = [](const Flow& flow) { return where(flow.result <= 0, 0, flow.grad); };
-  return with_gradient(maximum(detach(x), false), {&x}, rule, Keep::Result);
+  const auto vjp = [](const Flow& flow) { return where(flow.result <= 0, 0, flow.grad); };
+  return with_gradient(maximum(detach(x), false), {&x}, vjp, Keep::Result);
 }
 
 Tensor sigmoid(const Tensor& input) {

@@ -9,26 +9,26 @@
 namespace tarry::nn {
 namespace {
 
-Tensor peak_of(const Tensor& x, int dim) {
+Tensor max_of(const Tensor& x, int dim) {
   return primitive::reduce(ScalarOp::Maximum, x, DimSet::of(dim), x.dtype());
 }
 
 Tensor wide_log_softmax(const Tensor& x, int dim) {
   const Tensor values = widen(detach(x));
-  const Tensor shifted = values - peak_of(values, dim);
-  const auto rule = [dim](const Flow& flow) {
+  const Tensor shifted = values - max_of(values, dim);
+  const auto vjp = [dim](const Flow& flow) {
     return flow.grad - exp(flow.result) * sum(flow.grad, dim, true);
   };
-  return with_gradient(shifted - log(sum(exp(shifted), dim, true)), {&x}, rule, Keep::Result);
+  return with_gradient(shifted - log(sum(exp(shifted), dim, true)), {&x}, vjp, Keep::Result);
 }
 
 /// Minus the log-probability of each row's class. The last axis stays, at size 1.
 Tensor class_loss(const Tensor& logits, const Tensor& classes) {
   const int dim = logits.ndim() - 1;
   const Tensor values = widen(detach(logits));
-  const Tensor peak = peak_of(values, dim);
+  const Tensor row_max = max_of(values, dim);
   const Tensor chosen = primitive::gather(values, from_start_only(classes), dim);
-  const Tensor loss = log(sum(exp(values - peak), dim, true)) - (chosen - peak);
+  const Tensor loss = log(sum(exp(values - row_max), dim, true)) - (chosen - row_max);
   return with_gradient(loss, {&logits}, [=](const Flow& flow) {
     // Each row's gradient is looked up by its class, which checks that for a caller who never reads the loss.
     const Tensor grad =
@@ -45,11 +45,11 @@ Tensor wide_softmax(const Tensor& x, int dim, MaskedRows masked) {
   const auto at_least = [&](const Tensor& row, double least) {
     return masked == MaskedRows::Zero ? maximum(row, least) : row;
   };
-  const Tensor weights = exp(values - at_least(peak_of(values, dim), finfo(values.dtype()).min));
-  const auto rule = [dim](const Flow& flow) {
+  const Tensor weights = exp(values - at_least(max_of(values, dim), finfo(values.dtype()).min));
+  const auto vjp = [dim](const Flow& flow) {
     return flow.result * (flow.grad - sum(flow.grad * flow.result, dim, true));
   };
-  return with_gradient(weights * (1 / at_least(sum(weights, dim, true), 1)), {&x}, rule, Keep::Result);
+  return with_gradient(weights * (1 / at_least(sum(weights, dim, true), 1)), {&x}, vjp, Keep::Result);
 }
 
 Tensor softmax(const Tensor& x, int axis, CallSite site) {

@@ -24,12 +24,12 @@ Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site) {
   const Call call(site, "embedding", indices, table);
   require_rank(table, 2, "the table");
   // With the rule of `take`, the tape would hold the converted indices, and a kernel would store them.
-  const auto rule = [indices](GradientSum& own, List<GradientSum*> sums) {
+  const auto vjp = [indices](GradientSum& own, List<GradientSum*> sums) {
     const Tensor grad = own.total();
     sums[0]->add_at(primitive::reshape(from_start_only(indices), {indices.size(), 1}), 0,
                     primitive::reshape(grad, {indices.size(), grad.shape(-1)}));
   };
-  return with_gradient(take(detach(table), from_start_only(indices), 0), {&table}, rule);
+  return with_gradient(take(detach(table), from_start_only(indices), 0), {&table}, vjp);
 }
 
 Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pairs, CallSite site) {

@@ -87,14 +87,14 @@ bool is_column_major(const Matrices& matrices, std::int64_t rows) {
 }
 
 /// Turns a product with a row-major result into its transpose, whose result is column-major.
-Gemm for_column_major(const Gemm& gemm) {
+BlasGemm for_column_major(const BlasGemm& gemm) {
   if (is_column_major(gemm.result, gemm.rows)) return gemm;
   return {gemm.batches,          gemm.columns,           gemm.rows, gemm.depth, transposed(gemm.right),
           transposed(gemm.left), transposed(gemm.result)};
 }
 
 /// The product with each address replaced by its alignment, which is all that the choice depends on.
-Gemm without_addresses(Gemm gemm) {
+BlasGemm without_addresses(BlasGemm gemm) {
   for (Matrices* matrices : {&gemm.left, &gemm.right, &gemm.result}) {
     const Address bits =
         matrices->address | matrices->batch_stride * size_of(matrices->dtype) | kFullAlignment;
@@ -133,7 +133,7 @@ bool has_blas_layout(const Matrices& matrices, std::int64_t rows, std::int64_t c
 /// How cuBLASLt does one shape of product, if it can.
 class BlasCaller::Choice {
  public:
-  Choice(const Gpu& gpu, const Gemm& gemm)
+  Choice(const Gpu& gpu, const BlasGemm& gemm)
       : handle_(per_device<BlasContext>(gpu.device.index).handle), wide_(gemm.left.dtype == DType::Float64) {
     description_.reset(create(blas()->cublasLtMatmulDescCreate, wide_ ? kComputeFloat64 : kComputeFloat32,
                               wide_ ? kRealFloat64 : kRealFloat32));
@@ -143,7 +143,7 @@ class BlasCaller::Choice {
     if (left_ && right_ && result_) ask_for_algorithm(gemm);
   }
 
-  bool run(StreamExecutor& executor, StreamHandle stream, const Gemm& gemm) const {
+  bool run(StreamExecutor& executor, StreamHandle stream, const BlasGemm& gemm) const {
     if (!found_) return false;
     // The workspace comes from the stream's own pool, so no other stream's product shares it.
     const auto workspace_bytes = static_cast<std::int64_t>(found_->workspace_bytes);
@@ -168,7 +168,7 @@ class BlasCaller::Choice {
     return layout_of(transposed(matrices), batches, width, height);
   }
 
-  void ask_for_algorithm(const Gemm& gemm) {
+  void ask_for_algorithm(const BlasGemm& gemm) {
     const Owned<MatmulPreference, &Blas::cublasLtMatmulPreferenceDestroy> preference(
         create(blas()->cublasLtMatmulPreferenceCreate));
     const auto& prefer = blas()->cublasLtMatmulPreferenceSetAttribute;
@@ -202,10 +202,10 @@ class BlasCaller::Choice {
 BlasCaller::BlasCaller() = default;
 BlasCaller::~BlasCaller() = default;
 
-bool BlasCaller::run(StreamExecutor& executor, const Gemm& gemm) {
+bool BlasCaller::run(StreamExecutor& executor, const BlasGemm& gemm) {
   const StreamExecutor::Scope scope(executor);
-  const Gemm oriented = for_column_major(gemm);
-  if (const Gemm shape = without_addresses(oriented); !choice_ || shape != chosen_for_) {
+  const BlasGemm oriented = for_column_major(gemm);
+  if (const BlasGemm shape = without_addresses(oriented); !choice_ || shape != chosen_for_) {
     choice_ = std::make_unique<Choice>(executor.gpu(), shape);
     chosen_for_ = shape;
   }

@@ -28,7 +28,7 @@ bool has_blas_layout(const Matrices& matrices, std::int64_t rows, std::int64_t c
 
 /// `result` [rows, columns] = `left` [rows, depth] times `right` [depth, columns], summed in at least 32
 /// bits.
-struct Gemm {
+struct BlasGemm {
   std::int64_t batches;
   std::int64_t rows;
   std::int64_t columns;
@@ -36,7 +36,7 @@ struct Gemm {
   Matrices left;
   Matrices right;
   Matrices result;
-  friend bool operator==(const Gemm&, const Gemm&) = default;
+  friend bool operator==(const BlasGemm&, const BlasGemm&) = default;
 };
 
 /// Runs one step's products. It keeps the algorithm that cuBLASLt chose for the last of them.
@@ -46,11 +46,11 @@ class BlasCaller {
   ~BlasCaller();
 
   /// False, with nothing done, if cuBLASLt cannot take these strides or dtypes.
-  bool run(StreamExecutor& executor, const Gemm& gemm);
+  bool run(StreamExecutor& executor, const BlasGemm& gemm);
 
  private:
   class Choice;
-  Gemm chosen_for_{};
+  BlasGemm chosen_for_{};
   std::unique_ptr<Choice> choice_;
 };
 

@@ -9,7 +9,7 @@
 namespace tarry::testing {
 namespace {
 
-Tensor turned(const Shape& shape, DType dtype = DType::Float32) {
+Tensor transposed(const Shape& shape, DType dtype = DType::Float32) {
   Shape stored = shape;
   std::swap(stored[shape.rank() - 1], stored[shape.rank() - 2]);
   return matrix_transpose(sample(stored, dtype));
@@ -20,10 +20,10 @@ TEST_CASE("tiles are right at their edges, for either operand transposed", "[pro
        {std::array{16, 2, 16}, {64, 16, 64}, {65, 17, 63}, {3, 530, 130}}) {
     INFO(rows << " x " << depth << " x " << columns);
     check_against_oracle([&] { return matmul(sample({rows, depth}), sample({depth, columns})); });
-    check_against_oracle([&] { return matmul(turned({rows, depth}), turned({depth, columns})); });
+    check_against_oracle([&] { return matmul(transposed({rows, depth}), transposed({depth, columns})); });
   }
   check_against_oracle(
-      [] { return matmul(sample({2, 20, 33}, DType::Float64), turned({2, 33, 70}, DType::Float64)); });
+      [] { return matmul(sample({2, 20, 33}, DType::Float64), transposed({2, 33, 70}, DType::Float64)); });
 }
 
 TEST_CASE("prologues and epilogues are inside the tiled kernel", "[products]") {
@@ -52,14 +52,14 @@ struct Large {
 
 const std::vector<Large> kLarge = {
     {"plain", [] { return matmul(sample({90, 100}), sample({100, 120})); }, 1, 1},
-    {"both transposed", [] { return matmul(turned({90, 100}), turned({100, 120})); }, 1, 1},
+    {"both transposed", [] { return matmul(transposed({90, 100}), transposed({100, 120})); }, 1, 1},
     {"result transposed",
-     [] { return contiguous(matrix_transpose(matmul(sample({90, 100}), turned({100, 120})))); }, 1, 1},
+     [] { return contiguous(matrix_transpose(matmul(sample({90, 100}), transposed({100, 120})))); }, 1, 1},
     {"float64", [] { return matmul(sample({90, 100}, DType::Float64), sample({100, 120}, DType::Float64)); },
      1, 1},
-    {"float16", [] { return matmul(sample({90, 100}, DType::Float16), turned({100, 120}, DType::Float16)); },
-     1, 1},
-    {"batched", [] { return matmul(sample({3, 70, 71}), turned({3, 71, 72})); }, 1, 1},
+    {"float16",
+     [] { return matmul(sample({90, 100}, DType::Float16), transposed({100, 120}, DType::Float16)); }, 1, 1},
+    {"batched", [] { return matmul(sample({3, 70, 71}), transposed({3, 71, 72})); }, 1, 1},
     {"unaligned", [] { return matmul(sample({91, 103})[{Slice{1}, Slice{3}}], sample({100, 120})); }, 1, 1},
     {"epilogue", [] { return nn::relu(matmul(sample({2, 45, 100}), sample({100, 120})) + sample({120})); }, 1,
      2},

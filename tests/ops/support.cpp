@@ -84,7 +84,7 @@ void add_shaping(std::vector<Usage>& all) {
       });
 }
 
-void add_folds(std::vector<Usage>& all) {
+void add_reductions(std::vector<Usage>& all) {
 #define TARRY_USAGE(name) all.push_back({#name, {{5, 3, 4}}, [](X x) { return tarry::name(x[0], {1, 2}); }});
   TARRY_REDUCTIONS(TARRY_USAGE)
 #undef TARRY_USAGE
@@ -216,7 +216,7 @@ std::vector<Usage> elementwise_usages() {
 std::vector<Usage> structured_usages() {
   std::vector<Usage> all;
   add_shaping(all);
-  add_folds(all);
+  add_reductions(all);
   add_layers(all);
   return all;
 }

@@ -17,30 +17,30 @@ bool allocates(const Step& step, Allocation::Kind kind) {
 }
 
 bool is_split(const Program& program) {
-  return std::ranges::any_of(program.axes, [](const Axis& axis) { return axis.part != kNoAxis; });
+  return std::ranges::any_of(program.axes, [](const Axis& axis) { return axis.partial != kNoAxis; });
 }
 
 constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
-    {"a product in tiles", [](const Step& step) { return static_cast<bool>(step.program.product); }},
-    {"a product over windows", [](const Step& step) { return step.program.product.depth.size() > 1; }},
-    {"a batch of products", [](const Step& step) { return !step.program.product.batch.empty(); }},
+    {"a product in tiles", [](const Step& step) { return static_cast<bool>(step.program.gemm); }},
+    {"a product over windows", [](const Step& step) { return step.program.gemm.k.size() > 1; }},
+    {"a batch of products", [](const Step& step) { return !step.program.gemm.batch.empty(); }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
     {"a split reduction", [](const Step& step) { return is_split(step.program); }},
     {"a turned load",
      [](const Step& step) {
-       return any_loop(step.program, [](const Loop& loop) { return !loop.turned.empty(); });
+       return any_loop(step.program, [](const Loop& loop) { return !loop.transposed.empty(); });
      }},
     {"bands of rows",
      [](const Step& step) {
        return any_loop(step.program, [&](const Loop& loop) {
-         return loop.lanes && banded_rows(step.program, loop) != nullptr;
+         return loop.vectorized && tiled_rows(step.program, loop) != nullptr;
        });
      }},
     {"a kept value",
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) {
-         return std::ranges::count(loop.body, Statement::Kind::Keep, &Statement::kind) > 0;
+         return std::ranges::count(loop.body, Statement::Kind::PutScratch, &Statement::kind) > 0;
        });
      }},
     {"several results", [](const Step& step) { return step.allocations.size() > 1; }},

@@ -16,13 +16,13 @@ MachineVariant::MachineVariant(int vector_level, int scale)
     target.parallel_tasks = scale == 1 ? 2 : 24;
     target.lanes_per_task = scale == 1 ? 4 : 64;
     target.serial_work = 64;
-    target.kept_row = scale == 1 ? target.kept_row : 100;
+    target.scratch_row = scale == 1 ? target.scratch_row : 100;
     target.least_channels = 2;
-    target.streamed_work = 1 << 10;
+    target.memory_bound_work = 1 << 10;
     cuda::thresholds() = {.multiprocessors = scale == 1 ? 1 : 12,
                           .busy_threads = scale == 1 ? 32 : 128,
                           .block_work = 32,
-                          .kept_row = scale == 1 ? outer_gpu_thresholds_.kept_row : 20,
+                          .scratch_row = scale == 1 ? outer_gpu_thresholds_.scratch_row : 20,
                           .least_tiled_results = 0,
                           .library_work = scale == 1 ? outer_gpu_thresholds_.library_work : 0};
   }
@@ -38,7 +38,7 @@ MachineVariant::~MachineVariant() {
 void MachineVariant::run_as_large() const {
   cpu::Thresholds& thresholds = cpu::thresholds();
   thresholds.work_per_thread = 256;
-  thresholds.streaming_bytes = 256;
+  thresholds.non_temporal_bytes = 256;
   thresholds.least_packed_bytes = 0;
 }
 

@@ -15,8 +15,7 @@ struct Masked {
         suffix(fmt::format("{}.{}p0", suffix_of(data), scattered ? fmt::format("v{}", data.lanes) : "")),
         types(fmt::format("{}, i32, {}", pointer_type, type_of(DType::Bool, data.lanes))),
         arguments(fmt::format("{} {}, i32 1, {}", pointer_type, place.pointer().name,
-                              typed(spread(mask ? mask : data.ir->literal(true, DType::Bool), data.lanes)))) {
-  }
+                              typed(splat(mask ? mask : data.ir->literal(true, DType::Bool), data.lanes)))) {}
 
   bool scattered;
   std::string pointer_type;
@@ -60,7 +59,7 @@ Reg spaced_out(const Reg& x, int step, int vector) {
   std::vector<int> picks(x.lanes);
   for (int lane = 0, at = vector * x.lanes; lane < x.lanes; ++lane, ++at)
     picks[lane] = at % step == 0 ? at / step : x.lanes;
-  return pick_lanes(x, spread(x.like(0), x.lanes), picks);
+  return pick_lanes(x, splat(x.like(0), x.lanes), picks);
 }
 
 /// Calls `access(place, mask, first lane)` for each register's worth of the lanes, and joins the results.
@@ -68,7 +67,7 @@ Reg by_register(const Place& place, int lanes, const Reg& mask, int step, auto a
   Ir& ir = *place.offset.ir;
   const int width = std::min(lanes, ir.set().vector_bytes / size_of(place.dtype));
   int first = -width;
-  return in_pieces({spread(mask ? mask : ir.literal(true, DType::Bool), lanes)}, width,
+  return in_pieces({splat(mask ? mask : ir.literal(true, DType::Bool), lanes)}, width,
                    [&](const std::vector<Reg>& piece) {
                      first += width;
                      return access(place + std::int64_t{first} * step, piece[0], first);

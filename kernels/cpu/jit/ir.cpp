@@ -31,8 +31,8 @@ Reg binary(Spellings spellings, const Reg& a, const Reg& b, std::optional<DType>
   const auto name = is_float(a.dtype)    ? spellings.floats
                     : is_signed(a.dtype) ? spellings.with_sign
                                          : spellings.without_sign;
-  const Reg left = spread(a, lanes);
-  const Reg right = spread(b, lanes);
+  const Reg left = splat(a, lanes);
+  const Reg right = splat(b, lanes);
   return a.ir->emit(result.value_or(a.dtype), lanes, fmt::format("{} {}, {}", name, typed(left), right.name));
 }
 
@@ -42,9 +42,9 @@ Reg cast(std::string_view instruction, const Reg& x, DType dtype) {
                     fmt::format("{} {} to {}", instruction, typed(x), type_of(dtype, x.lanes)));
 }
 
-void spread_alike(std::vector<Reg>& operands, int least = 1) {
+void splat_alike(std::vector<Reg>& operands, int least = 1) {
   const int lanes = std::max(least, std::ranges::max(operands, {}, &Reg::lanes).lanes);
-  for (Reg& operand : operands) operand = spread(operand, lanes);
+  for (Reg& operand : operands) operand = splat(operand, lanes);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ Reg Variable::get() const {
                        fmt::format("load {}, ptr {}", type_of(slot.dtype, slot.lanes), slot.name));
 }
 void Variable::set(const Reg& value) const {
-  slot.ir->emit(fmt::format("store {}, ptr {}", typed(spread(value, slot.lanes)), slot.name));
+  slot.ir->emit(fmt::format("store {}, ptr {}", typed(splat(value, slot.lanes)), slot.name));
 }
 
 Reg operator+(const Reg& a, const Reg& b) {
@@ -102,7 +102,7 @@ Reg operator-(const Reg& x) {
 Reg select(const Reg& condition, const Reg& yes, const Reg& no) {
   if (condition.known && yes.lanes == no.lanes) return *condition.known != 0 ? yes : no;
   std::vector operands{condition, yes, no};
-  spread_alike(operands);
+  splat_alike(operands);
   return yes.ir->emit(
       yes.dtype, operands[0].lanes,
       fmt::format("select {}, {}, {}", typed(operands[0]), typed(operands[1]), typed(operands[2])));
@@ -114,7 +114,7 @@ Reg any_lane(const Reg& condition) {
 }
 
 Reg intrinsic(std::string_view name, std::vector<Reg> operands) {
-  spread_alike(operands);
+  splat_alike(operands);
   const Reg& first = operands.front();
   return first.ir->call(first.dtype, first.lanes, fmt::format("llvm.{}.{}", name, suffix_of(first)),
                         operands);
@@ -130,7 +130,7 @@ Reg convert(const Reg& x, DType dtype) {
 
 Reg bitcast(const Reg& x, DType dtype) { return cast("bitcast", x, dtype); }
 
-Reg spread(const Reg& x, int lanes) {
+Reg splat(const Reg& x, int lanes) {
   if (x.lanes == lanes) return x;
   if (is_literal(x)) return {x.ir, fmt::format("splat ({})", typed(x)), x.dtype, lanes};
   const std::string type = type_of(x.dtype, lanes);
@@ -157,14 +157,14 @@ Reg slice(const Reg& x, int first, int count, int step) {
 
 Reg in_pieces(std::vector<Reg> operands, int lanes,
               const std::function<Reg(const std::vector<Reg>&)>& apply) {
-  spread_alike(operands);
+  splat_alike(operands);
   const int total = operands.front().lanes;
   std::vector<int> picks(std::max(total, lanes));
   std::iota(picks.begin(), picks.end(), 0);
   if (total <= lanes) {
     for (int& pick : picks) pick %= total;
     for (Reg& operand : operands) {
-      if (total < lanes) operand = total == 1 ? spread(operand, lanes) : pick_lanes(operand, operand, picks);
+      if (total < lanes) operand = total == 1 ? splat(operand, lanes) : pick_lanes(operand, operand, picks);
     }
     return slice(apply(operands), 0, total);
   }
@@ -221,7 +221,7 @@ Pointer Ir::pointer_word(int position) { return {word(position).name + ".ptr"}; 
 
 void Ir::call_entry(const Pointer& entry, const std::vector<Reg>& words) {
   const int count = static_cast<int>(words.size());
-  Reg all = spread(literal(0), count);
+  Reg all = splat(literal(0), count);
   for (int position = 0; position < count; ++position) {
     all = emit(all.dtype, count,
                fmt::format("insertelement {}, {}, i64 {}", typed(all), typed(words[position]), position));

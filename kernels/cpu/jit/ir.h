@@ -76,7 +76,7 @@ Reg intrinsic(std::string_view name, std::vector<Reg> operands);
 Reg convert(const Reg& x, DType dtype);
 Reg bitcast(const Reg& x, DType dtype);
 
-Reg spread(const Reg& x, int lanes);
+Reg splat(const Reg& x, int lanes);
 /// Lanes of `a` and then `b`, by number.
 Reg pick_lanes(const Reg& a, const Reg& b, std::span<const int> picks);
 /// `count` lanes, `step` apart. One lane is a scalar.

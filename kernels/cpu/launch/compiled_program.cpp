@@ -27,7 +27,7 @@ std::int64_t CompiledProgram::points(AxisList axes, const Launch& launch) const 
 void CompiledProgram::start_words(const Launch& launch, std::int64_t* thread_words) const {
   std::copy_n(launch.arguments, program.argument_count(), thread_words);
   thread_words[words.faults()] = std::bit_cast<std::int64_t>(launch.faults);
-  thread_words[words.streaming()] = streaming_stores(launch);
+  thread_words[words.non_temporal()] = non_temporal_stores(launch);
   for (AxisId axis = 0; axis < std::ssize(program.axes); ++axis) {
     thread_words[words.from(axis)] = 0;
     thread_words[words.to(axis)] = extent(axis, launch);
@@ -35,13 +35,13 @@ void CompiledProgram::start_words(const Launch& launch, std::int64_t* thread_wor
   }
 }
 
-std::int64_t CompiledProgram::streaming_stores(const Launch& launch) const {
+std::int64_t CompiledProgram::non_temporal_stores(const Launch& launch) const {
   std::uint64_t chosen = 0;
   for (std::size_t id = 0; id < std::min<std::size_t>(program.stores.size(), 64); ++id) {
     const Store& store = program.stores[id];
     std::int64_t bytes = size_of(program.buffers[store.buffer]);
     for (const AxisId axis : store.axes) bytes *= extent(axis, launch);
-    if (bytes < thresholds().streaming_bytes || store.combine != kAssign ||
+    if (bytes < thresholds().non_temporal_bytes || store.combine != kAssign ||
         launch.buffers[store.buffer] == nullptr)
       continue;
     // Memory that is overwritten in place is in the cache already.

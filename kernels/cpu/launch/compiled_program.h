@@ -16,7 +16,7 @@
 namespace tarry::cpu {
 
 /// Streaming stores are not ordered with others, so a thread must fence them before it says it is done.
-inline void finish_streaming() {
+inline void fence_non_temporal() {
 #ifdef __x86_64__
   __builtin_ia32_sfence();
 #endif
@@ -74,7 +74,7 @@ class CompiledProgram {
   Entry* body;
 
  private:
-  std::int64_t streaming_stores(const Launch& launch) const;
+  std::int64_t non_temporal_stores(const Launch& launch) const;
 };
 
 /// Memory for each thread of a launch, in pieces that are aligned to cache lines. A little is on the stack.

@@ -19,12 +19,12 @@ class ProgramKernel : public Kernel {
 
 /// Cuts the parallel axes into boxes for the threads.
 std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program);
-std::unique_ptr<ProgramKernel> make_product_kernel(const Program& program);
+std::unique_ptr<ProgramKernel> make_gemm_kernel(const Program& program);
 
 inline std::unique_ptr<ProgramKernel> make_kernel(const Program& program) {
-  return program.product ? make_product_kernel(program) : make_nest_kernel(program);
+  return program.gemm ? make_gemm_kernel(program) : make_nest_kernel(program);
 }
 
-std::unique_ptr<Kernel> make_staged_kernel(const Step& step);
+std::unique_ptr<Kernel> make_tile_fused_kernel(const Step& step);
 
 }  // namespace tarry::cpu

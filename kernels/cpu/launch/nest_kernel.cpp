@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "kernels/cpu/launch/kernel.h"
-#include "kernels/cpu/tiles/turn.h"
+#include "kernels/cpu/microkernels/transpose.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
@@ -10,10 +10,10 @@ namespace {
 
 /// Enough that a thread which is held up can be relieved by the others.
 constexpr std::int64_t kTasksPerThread = 8;
-/// A box with turned loads must fit the second-level cache, and have rows long enough to prefetch.
-constexpr std::int64_t kTurnedSide = 256;
+/// A box with transposed loads must fit the second-level cache, and have rows long enough to prefetch.
+constexpr std::int64_t kTransposedSide = 256;
 /// Tensors that are in the caches need no long rows, and a box that fits the first level is quicker.
-constexpr std::int64_t kCachedTurnedRows = 32;
+constexpr std::int64_t kCachedTransposedRows = 32;
 constexpr std::int64_t kMostCachedPoints = 1 << 20;
 /// What a step costs outside lanes, against an element in them.
 constexpr int kScalarCost = 12;
@@ -24,8 +24,8 @@ class NestKernel final : public ProgramKernel {
       : compiled_(program), box_(program.axes.size()), area_places_(compiled_.areas.size()) {
     survey(program.body, {}, false);
     for (const Area& area : compiled_.areas) {
-      turners_.push_back(area.turned ? turn_function(area.bytes, compiled_.set) : nullptr);
-      if (area.turned) turned_ |= area.over;
+      transposers_.push_back(area.transposed ? transpose_function(area.bytes, compiled_.set) : nullptr);
+      if (area.transposed) transposed_ |= area.over;
     }
   }
 
@@ -53,7 +53,7 @@ class NestKernel final : public ProgramKernel {
                 bool /*is_first*/) const override {
     std::int64_t* const words = start_words(launch, memory);
     compiled_.for_each_box(row_axes, rows, launch, words, [&] { compiled_.body(words); });
-    if (words[compiled_.words.streaming()] != 0) finish_streaming();
+    if (words[compiled_.words.non_temporal()] != 0) fence_non_temporal();
   }
 
  private:
@@ -62,24 +62,24 @@ class NestKernel final : public ProgramKernel {
     int each;
   };
 
-  void survey(const Block& block, AxisSet open, bool in_lanes) {
+  void survey(const Block& block, AxisSet open, bool in_vector_loop) {
     const Program& program = compiled_.program;
     for (const Statement& statement : block) {
       if (statement.kind != Statement::Kind::Loop) continue;
       const Loop& loop = program.loops[statement.id];
-      if (const Loop* const rows = loop.lanes ? banded_rows(program, loop) : nullptr)
+      if (const Loop* const rows = loop.vectorized ? tiled_rows(program, loop) : nullptr)
         parallel_.push_back(rows->axis);
       if (program.parallel.has(loop.axis) && std::ranges::count(parallel_, loop.axis) == 0)
         parallel_.push_back(loop.axis);
-      if (loop.lanes) lanes_.add(loop.axis);
+      if (loop.vectorized) lanes_.add(loop.axis);
       AxisSet inside = open | AxisSet::of(loop.axis);
-      if (const AxisId part = program.axes[loop.axis].part; part != kNoAxis) {
+      if (const AxisId part = program.axes[loop.axis].partial; part != kNoAxis) {
         inside.remove(part);
         parts_.add(part);
       }
-      survey(loop.body, inside, in_lanes || loop.lanes);
+      survey(loop.body, inside, in_vector_loop || loop.vectorized);
     }
-    costs_.push_back({open, (1 + cost_of(program, block)) * (in_lanes ? 1 : kScalarCost)});
+    costs_.push_back({open, (1 + cost_of(program, block)) * (in_vector_loop ? 1 : kScalarCost)});
   }
 
   double work(const Launch& launch) {
@@ -95,17 +95,17 @@ class NestKernel final : public ProgramKernel {
 
   /// Shrinks the box from the outermost axis in, until there are about as many as wanted, and counts them.
   std::int64_t cut_boxes(const Launch& launch, std::int64_t wanted) {
-    if (wanted == 1 && turned_.empty()) return 1;
+    if (wanted == 1 && transposed_.empty()) return 1;
     const bool is_cached = compiled_.points(parallel_, launch) <= kMostCachedPoints;
     std::int64_t tasks = 1;
     for (const AxisId axis : parallel_) {
       const std::int64_t extent = compiled_.extent(axis, launch);
       std::int64_t pieces = divide_up(wanted, tasks);
-      if (turned_.has(axis))
-        pieces = divide_up(extent, is_cached && !lanes_.has(axis) ? kCachedTurnedRows : kTurnedSide);
-      const std::int64_t unit = lanes_.has(axis)    ? kWidestLanes / 2
-                                : turned_.has(axis) ? kCachedTurnedRows
-                                                    : 1;
+      if (transposed_.has(axis))
+        pieces = divide_up(extent, is_cached && !lanes_.has(axis) ? kCachedTransposedRows : kTransposedSide);
+      const std::int64_t unit = lanes_.has(axis)        ? kWidestLanes / 2
+                                : transposed_.has(axis) ? kCachedTransposedRows
+                                                        : 1;
       box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
       tasks *= divide_up(extent, box_[axis]);
       // The parts of a split fold are each one stretch of memory, which further cuts would break up.
@@ -116,7 +116,7 @@ class NestKernel final : public ProgramKernel {
 
   std::int64_t bytes_of(const Area& area) const {
     std::int64_t bytes = area.bytes;
-    for (const AxisId axis : area.over) bytes *= box_[axis] + (area.turned ? kTurnedPadding : 0);
+    for (const AxisId axis : area.over) bytes *= box_[axis] + (area.transposed ? kTransposedPadding : 0);
     return bytes;
   }
 
@@ -131,7 +131,7 @@ class NestKernel final : public ProgramKernel {
     compiled_.start_words(launch, words);
     for (int area = 0; area < std::ssize(area_places_); ++area) {
       words[compiled_.words.area(area)] = std::bit_cast<std::int64_t>(memory + area_places_[area]);
-      words[compiled_.words.area(area) + 1] = std::bit_cast<std::int64_t>(turners_[area]);
+      words[compiled_.words.area(area) + 1] = std::bit_cast<std::int64_t>(transposers_[area]);
     }
     return words;
   }
@@ -148,16 +148,16 @@ class NestKernel final : public ProgramKernel {
       task /= pieces;
     }
     compiled_.body(words);
-    if (words[at.streaming()] != 0) finish_streaming();
+    if (words[at.non_temporal()] != 0) fence_non_temporal();
   }
 
   CompiledProgram compiled_;
   std::vector<Cost> costs_;
   std::vector<AxisId> parallel_;  ///< Outermost first.
   AxisSet lanes_;
-  AxisSet turned_;
+  AxisSet transposed_;
   AxisSet parts_;
-  std::vector<Entry*> turners_;
+  std::vector<Entry*> transposers_;
 
   // Of the present launch.
   std::vector<std::int64_t> box_;

@@ -4,22 +4,22 @@
 #include <cstring>
 
 #include "graph/dtype_traits.h"
+#include "kernels/cpu/launch/gemm_blocks.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/packed_weights.h"
-#include "kernels/cpu/launch/product_blocks.h"
 #include "kernels/cpu/launch/quantized_operand.h"
-#include "kernels/cpu/tiles/quantized_tiles.h"
+#include "kernels/cpu/microkernels/quantized_gemm.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
 namespace {
 
-// A task's codes and its result share the second-level cache.
+// A task's quants and its result share the second-level cache.
 constexpr std::int64_t kTaskRows = 96;
 constexpr std::int64_t kTaskResults = 24 << 10;
 /// With few rows a task is one stream from memory, which takes a while to get going.
-constexpr std::int64_t kLeastTaskCodes = 1 << 19;
+constexpr std::int64_t kLeastTaskQuants = 1 << 19;
 
 /// One launch's sizes and layouts, and how it is cut into tasks.
 struct Geometry {
@@ -55,29 +55,29 @@ class QuantizedKernel final : public Kernel {
         format_{right_.has_nibbles(), left_ ? std::optional(left_->scales().dtype) : std::nullopt,
                 right_.scales().dtype},
         tiles_(quantized_tiles(format_, code_.set)),
-        slots_{left_ ? left_->codes().slot : -1, left_ ? left_->scales().slot : -1, right_.codes().slot,
+        slots_{left_ ? left_->quants().slot : -1, left_ ? left_->scales().slot : -1, right_.quants().slot,
                right_.scales().slot} {
     const AxisSet scaled = right_.scales().varies | (left_ ? left_->scales().varies : AxisSet());
-    for (const AxisId axis : program.product.depth) (scaled.has(axis) ? blocks_ : within_).push_back(axis);
+    for (const AxisId axis : program.gemm.k) (scaled.has(axis) ? blocks_ : within_).push_back(axis);
   }
 
   void launch(Executor& executor, const Launch& launch) override {
     fit(launch);
     if (geometry_ && multiply_blocks(launch)) return;
-    if (!as_floats_) as_floats_ = make_product_kernel(code_.program);  // Its code is this one's.
+    if (!as_floats_) as_floats_ = make_gemm_kernel(code_.program);  // Its code is this one's.
     as_floats_->launch(executor, launch);
   }
 
  private:
   struct Slots {
-    int left_codes, left_scales, right_codes, right_scales;
+    int left_quants, left_scales, right_quants, right_scales;
   };
 
   /// Refuses if a scale is infinite: it would make an infinity of a block's sum, whose terms add up to NaN.
   bool multiply_blocks(const Launch& launch) {
     const Geometry& at = *geometry_;
-    const BufferRef codes = packed(launch, slots_.right_codes, at.right.codes, format_.words(), 4,
-                                   /*element_bytes=*/1, format_.nibbles ? 0 : 0x80808080);
+    const BufferRef quants = packed(launch, slots_.right_quants, at.right.quants, format_.words(), 4,
+                                    /*element_bytes=*/1, format_.nibbles ? 0 : 0x80808080);
     const int scale_bytes = size_of(format_.right_scale);
     const BufferRef scales =
         packed(launch, slots_.right_scales, at.right.scales, 1, scale_bytes, scale_bytes, 0);
@@ -89,26 +89,26 @@ class QuantizedKernel final : public Kernel {
         workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
     const std::int64_t left_place = workspace.reserve(
         tiles_.rows * (left_ ? at.blocks * sizeof(BlockNote)
-                             : (at.blocks * kCodesInBlock + ProductTiles::kPadding) * sizeof(float)));
+                             : (at.blocks * kQuantsInBlock + GemmTiles::kPadding) * sizeof(float)));
     const std::int64_t result_place = workspace.reserve(at.rows.block * pitch * std::int64_t{sizeof(float)});
     workspace.allocate(at.threads);
     // By value, so that another thread finds it all in a line or two of this one's stack.
-    const auto run = [=, this, &at, &workspace, codes = codes->data, scales = scales->data + kCacheLine](
+    const auto run = [=, this, &at, &workspace, quants = quants->data, scales = scales->data + kCacheLine](
                          std::int64_t task, int thread) {
       std::byte* const memory = workspace.of(thread);
       const Span rows = at.rows[task / at.columns.blocks()];
       const Span columns = at.columns[task % at.columns.blocks()];
       const std::int64_t skipped = columns.from * at.blocks;
       const Matrix result{memory + result_place, pitch, 1};
-      const ProductTiles product(code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place), 0);
-      multiply(launch, product, rows, memory + left_place,
+      const GemmTiles gemm(code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place), 0);
+      multiply(launch, gemm, rows, memory + left_place,
                {.blocks = at.blocks,
                 .panels = divide_up(columns.size(), tiles_.columns),
-                .codes = codes + skipped * format_.words() * 4,
+                .quants = quants + skipped * format_.words() * 4,
                 .scales = scales + skipped * scale_bytes,
                 .result = result.data,
                 .result_pitch = pitch});
-      product.finish(rows, columns, result);
+      gemm.finish(rows, columns, result);
     };
     parallel_for(at.rows.blocks() * at.columns.blocks(), at.threads, run);
     return true;
@@ -127,10 +127,9 @@ class QuantizedKernel final : public Kernel {
 
   /// Floats have no use for theirs, since the product's own loops compute them.
   std::optional<QuantizedOperand::Grids> left_grids(const Launch& launch) const {
-    const Product& product = code_.program.product;
-    if (left_) return left_->grids(launch, product.rows, blocks_, within_);
-    const bool fits =
-        code_.left_along_depth && std::equal(blocks_.begin(), blocks_.end(), product.depth.begin());
+    const Gemm& gemm = code_.program.gemm;
+    if (left_) return left_->grids(launch, gemm.rows, blocks_, within_);
+    const bool fits = code_.left_along_k && std::equal(blocks_.begin(), blocks_.end(), gemm.k.begin());
     return fits ? std::optional(QuantizedOperand::Grids{}) : std::nullopt;
   }
 
@@ -143,15 +142,15 @@ class QuantizedKernel final : public Kernel {
     numbers_.clear();
     geometry_.reset();
     const auto left = left_grids(launch);
-    const auto right = right_.grids(launch, program.product.columns, blocks_, within_);
-    if (left && right && !code_.body_along_rows && code_.points(within_, launch) == kCodesInBlock) {
+    const auto right = right_.grids(launch, program.gemm.columns, blocks_, within_);
+    if (left && right && !code_.body_along_rows && code_.points(within_, launch) == kQuantsInBlock) {
       const std::int64_t blocks = code_.points(blocks_, launch);
-      const Side rows(code_.points(program.product.rows, launch), kTaskRows, 1);
-      Side columns(code_.points(program.product.columns, launch), kTaskResults / rows.block, tiles_.columns);
-      const std::int64_t codes = columns.size * blocks * kCodesInBlock;
-      const int threads = CompiledProgram::threads_for(static_cast<double>(codes) * (3.0 + rows.size / 4.0));
+      const Side rows(code_.points(program.gemm.rows, launch), kTaskRows, 1);
+      Side columns(code_.points(program.gemm.columns, launch), kTaskResults / rows.block, tiles_.columns);
+      const std::int64_t quants = columns.size * blocks * kQuantsInBlock;
+      const int threads = CompiledProgram::threads_for(static_cast<double>(quants) * (3.0 + rows.size / 4.0));
       const std::int64_t each =
-          std::clamp<std::int64_t>(codes * rows.size / threads / kLeastTaskCodes, 1, kBlocksPerThread);
+          std::clamp<std::int64_t>(quants * rows.size / threads / kLeastTaskQuants, 1, kBlocksPerThread);
       if (threads > 1) columns.cut(std::max(columns.blocks(), divide_up(threads * each, rows.blocks())));
       geometry_ = {*left, *right, blocks, rows, columns, threads};
       geometry_->rows.block = std::min(rows.size, round_up(rows.block, tiles_.rows));
@@ -159,8 +158,8 @@ class QuantizedKernel final : public Kernel {
     numbers_.assign(numbers.begin(), numbers.end());
   }
 
-  /// The right operand's codes or scales as the tiles read them: in each block of a panel, the first piece of
-  /// every column, then the second, and so on. It is no larger than they are, and a weight's is kept.
+  /// The right operand's quants or scales as the tiles read them: in each block of a panel, the first piece
+  /// of every column, then the second, and so on. It is no larger than they are, and a weight's is kept.
   /// Scales come after a cache line whose first byte says whether one is infinite.
   BufferRef packed(const Launch& launch, int slot, const BlockGrid& grid, int pieces, int piece_bytes,
                    int element_bytes, std::uint32_t flipped_bits) {
@@ -209,41 +208,41 @@ class QuantizedKernel final : public Kernel {
   }
 
   /// `words` lacks only the left operand.
-  void multiply(const Launch& launch, const ProductTiles& product, Span rows, std::byte* scratch,
+  void multiply(const Launch& launch, const GemmTiles& gemm, Span rows, std::byte* scratch,
                 QuantizedTileWords words) const {
     for (std::int64_t first = rows.from; first < rows.to; first += tiles_.rows) {
       const Span own{first, std::min(first + tiles_.rows, rows.to)};
       if (left_) {
-        give_codes(launch, own, reinterpret_cast<BlockNote*>(scratch), words);
+        give_quants(launch, own, reinterpret_cast<BlockNote*>(scratch), words);
       } else {
-        const Matrix floats = product.pack_left(own, {0, words.blocks * kCodesInBlock}, scratch);
+        const Matrix floats = gemm.pack_left(own, {0, words.blocks * kQuantsInBlock}, scratch);
         words.left = floats.data;
         words.left_row_step = floats.row_step;
-        words.left_block_step = kCodesInBlock;
+        words.left_block_step = kQuantsInBlock;
       }
       call(tiles_.tiles[own.size() - 1], words);
       words.result = static_cast<float*>(words.result) + own.size() * words.result_pitch;
     }
   }
 
-  void give_codes(const Launch& launch, Span rows, BlockNote* notes, QuantizedTileWords& words) const {
-    const auto& [codes, scales] = geometry_->left;
-    const auto codes_of = [&](std::int64_t row) {
-      return element(launch, slots_.left_codes, codes.start + row * codes.line_step, 1);
+  void give_quants(const Launch& launch, Span rows, BlockNote* notes, QuantizedTileWords& words) const {
+    const auto& [quants, scales] = geometry_->left;
+    const auto quants_of = [&](std::int64_t row) {
+      return element(launch, slots_.left_quants, quants.start + row * quants.line_step, 1);
     };
     for (std::int64_t row = rows.from; row < rows.to; ++row) {
       const std::byte* const own_scales = element(
           launch, slots_.left_scales, scales.start + row * scales.line_step, size_of(*format_.left_scale));
-      call(tiles_.note, NoteWords{words.blocks, codes_of(row), codes.block_step, own_scales,
+      call(tiles_.note, NoteWords{words.blocks, quants_of(row), quants.block_step, own_scales,
                                   scales.block_step, notes + (row - rows.from) * words.blocks});
     }
-    words.left = codes_of(rows.from);
-    words.left_row_step = codes.line_step;
-    words.left_block_step = codes.block_step;
+    words.left = quants_of(rows.from);
+    words.left_row_step = quants.line_step;
+    words.left_block_step = quants.block_step;
     words.notes = notes;
   }
 
-  const ProductCode code_;
+  const GemmCode code_;
   const std::optional<QuantizedOperand> left_;  ///< None for floats.
   const QuantizedOperand right_;
   const QuantizedFormat format_;
@@ -265,11 +264,10 @@ class QuantizedKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_quantized_kernel(const Program& program) {
-  const Product& product = program.product;
-  if (!product || !product.batch.empty() || program.values[product.value].dtype != DType::Float32)
-    return nullptr;
-  auto left = QuantizedOperand::match(program, product.left);
-  auto right = QuantizedOperand::match(program, product.right);
+  const Gemm& gemm = program.gemm;
+  if (!gemm || !gemm.batch.empty() || program.values[gemm.value].dtype != DType::Float32) return nullptr;
+  auto left = QuantizedOperand::match(program, gemm.left);
+  auto right = QuantizedOperand::match(program, gemm.right);
   if (!right || (left && left->has_nibbles()) || size_of(right->scales().dtype) > 4) return nullptr;
   return std::make_unique<QuantizedKernel>(program, std::move(left), std::move(*right));
 }

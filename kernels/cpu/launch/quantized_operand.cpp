@@ -11,7 +11,7 @@ std::optional<QuantizedOperand> QuantizedOperand::match(const Program& program, 
         found.operand_of(found.operand_of(operand, ScalarOp::Multiply, place), ScalarOp::Cast, 0);
     if (level == kNoValue || program.values[level].dtype != DType::Int8) continue;
     const ValueId scale = program.values[operand].operands[1 - place];
-    found.codes_ = level;
+    found.quants_ = level;
     found.scales_ = found.is_plain_load(scale) ? scale : found.operand_of(scale, ScalarOp::Cast, 0);
     if (!found.is_plain_load(found.scales_) || !is_float(found.scales().dtype)) continue;
     if (found.is_plain_load(level) || found.match_nibbles(level)) return found;
@@ -44,9 +44,10 @@ bool QuantizedOperand::match_nibbles(ValueId level) {
   const ValueId is_low = operand_of(nibble, Where, 0);
   const ValueId low = operand_of(nibble, Where, 1);
   const ValueId high = operand_of(nibble, Where, 2);
-  codes_ = operand_of(low, And, 0);
-  if (!is_plain_load(codes_) || codes().dtype != DType::UInt8 || operand_of(high, ShiftRight, 0) != codes_ ||
-      !expect_constant(operand_of(low, And, 1), 15) || !expect_constant(operand_of(high, ShiftRight, 1), 4) ||
+  quants_ = operand_of(low, And, 0);
+  if (!is_plain_load(quants_) || quants().dtype != DType::UInt8 ||
+      operand_of(high, ShiftRight, 0) != quants_ || !expect_constant(operand_of(low, And, 1), 15) ||
+      !expect_constant(operand_of(high, ShiftRight, 1), 4) ||
       !expect_constant(operand_of(level, Subtract, 1), 8) ||
       !expect_constant(operand_of(is_low, Equal, 1), 0)) {
     return false;
@@ -57,7 +58,7 @@ bool QuantizedOperand::match_nibbles(ValueId level) {
       !program_->is_literal(index.operands[0], 0))
     return false;
   half_ = index.varies.first();
-  return program_->stride(half, half_) == Program::Stride::Unit && !codes().varies.has(half_);
+  return program_->stride(half, half_) == Program::Stride::Unit && !quants().varies.has(half_);
 }
 
 std::optional<std::int64_t> QuantizedOperand::step_along(const Value& load, AxisList axes,
@@ -91,10 +92,10 @@ std::optional<QuantizedOperand::Grids> QuantizedOperand::grids(const Launch& lau
     if (!line_step || !block_step) return std::nullopt;
     return BlockGrid{integer(program_->values[load.operands[0]].operands[0]), *line_step, *block_step};
   };
-  const auto of_codes = grid_of(codes());
+  const auto of_quants = grid_of(quants());
   const auto of_scales = grid_of(scales());
-  if (!of_codes || !of_scales || step_along(codes(), within, launch) != 1) return std::nullopt;
-  return Grids{*of_codes, *of_scales};
+  if (!of_quants || !of_scales || step_along(quants(), within, launch) != 1) return std::nullopt;
+  return Grids{*of_quants, *of_scales};
 }
 
 }  // namespace tarry::cpu

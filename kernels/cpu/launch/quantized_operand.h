@@ -7,8 +7,8 @@
 
 namespace tarry::cpu {
 
-/// How many codes share a scale.
-inline constexpr std::int64_t kCodesInBlock = 32;
+/// How many quants share a scale.
+inline constexpr std::int64_t kQuantsInBlock = 32;
 
 /// Where something is for each block of each row or column. All of it counts elements.
 struct BlockGrid {
@@ -22,13 +22,13 @@ class QuantizedOperand {
  public:
   static std::optional<QuantizedOperand> match(const Program& program, ValueId operand);
 
-  const Value& codes() const { return program_->values[codes_]; }
+  const Value& quants() const { return program_->values[quants_]; }
   const Value& scales() const { return program_->values[scales_]; }
-  /// Whether byte `j` of a block holds codes `j` and `j + 16`, each plus 8.
+  /// Whether byte `j` of a block holds quants `j` and `j + 16`, each plus 8.
   bool has_nibbles() const { return half_ != kNoAxis; }
 
   struct Grids {
-    BlockGrid codes;
+    BlockGrid quants;
     BlockGrid scales;
   };
   /// Its layout at one launch, if each of these lists of axes moves as one axis would, and `within` through
@@ -45,7 +45,7 @@ class QuantizedOperand {
   std::optional<std::int64_t> step_along(const Value& load, AxisList axes, const Launch& launch) const;
 
   const Program* program_;
-  ValueId codes_ = kNoValue;
+  ValueId quants_ = kNoValue;
   ValueId scales_ = kNoValue;
   AxisId half_ = kNoAxis;
   /// Constants are launch arguments, so what they must be is checked at a launch.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/cpu/loops/fold_emitter.h"
 #include "kernels/cpu/loops/pieces.h"
 #include "kernels/cpu/loops/prefetch.h"
-#include "kernels/cpu/loops/side_memory.h"
+#include "kernels/cpu/loops/reduction_emitter.h"
+#include "kernels/cpu/loops/scratch.h"
 #include "kernels/cpu/loops/vector_width.h"
 
 namespace tarry::cpu {
@@ -19,13 +19,14 @@ using Stride = Program::Stride;
 constexpr std::int64_t kSumBlock = 128;
 constexpr int kStreamableStores = 64;
 
-// A sweep takes a few rows, or so many that there are at most `kMostSweeps`, whose sums are added up plainly.
-constexpr int kSweptRows = 8;
+// A sweep takes a few rows, or so many that there are at most `kMostJammedCopies`, whose sums are added up
+// plainly.
+constexpr int kJammedRows = 8;
 constexpr int kMostUnrolledCost = 12;
-constexpr std::int64_t kMostSweeps = 1024;
-constexpr std::int64_t kLongestUnsweptRow = 256;
+constexpr std::int64_t kMostJammedCopies = 1024;
+constexpr std::int64_t kLongestUnjammedRow = 256;
 
-constexpr std::int64_t kBandRows = 32;
+constexpr std::int64_t kTileRows = 32;
 
 /// Emits the loops of one function.
 class NestEmitter {
@@ -34,8 +35,8 @@ class NestEmitter {
       : ir_(ir),
         program_(program),
         values_(ir, program),
-        folds_(ir, program, values_),
-        side_(ir, program, values_, areas) {}
+        reductions_(ir, program, values_),
+        scratch_(ir, program, values_, areas) {}
 
   void block(Block statements, const Loop* around) {
     const std::map<ValueId, Block> pieces =
@@ -45,40 +46,40 @@ class NestEmitter {
         case Kind::Compute: pieces.contains(id) ? select_piece(id, pieces.at(id)) : compute(id); break;
         case Kind::Loop: loop(program_.loops[id], around); break;
         case Kind::Store: write(id); break;
-        case Kind::Keep: side_.keep(id, over); break;
-        case Kind::Recall: side_.recall(id, over); break;
-        case Kind::PutTile: side_.put_tile(id); break;
-        case Kind::GetTile: side_.get_tile(id); break;
+        case Kind::PutScratch: scratch_.put(id, over); break;
+        case Kind::GetScratch: scratch_.get(id, over); break;
+        case Kind::PutTile: scratch_.put_tile(id); break;
+        case Kind::GetTile: scratch_.get_tile(id); break;
       }
     }
   }
 
  private:
-  /// The rows that a lane loop's one inner loop is taking in this pass over the lanes.
-  struct Sweep {
+  /// The rows that a vector loop's one inner loop is taking in this pass over the lanes.
+  struct Jam {
     const Loop* inner = nullptr;
     Range rows{};
     Reg is_first{};
   };
 
-  struct Band {
+  struct RowTile {
     const Loop* inner = nullptr;
     Range rows{};
     Reg only_row{};  ///< Set during the wide steps.
   };
 
   void compute(ValueId id) {
-    if (program_.values[id].kind == ValueKind::Scan) return folds_.scan(id);
-    if (!side_.read_turned(id)) values_.compute(id);
+    if (program_.values[id].kind == ValueKind::Scan) return reductions_.scan(id);
+    if (!scratch_.read_transposed(id)) values_.compute(id);
   }
 
   void select_piece(ValueId id, const Block& piece) {
     const auto [condition, inside, outside] = program_.values[id].operands;
-    const Variable selected = ir_.variable(spread(values_.get(outside), values_.lanes_of(id)));
+    const Variable selected = ir_.variable(splat(values_.get(outside), values_.lanes_of(id)));
     ir_.branch(any_lane(values_.get(condition)), [&] {
       block(piece, nullptr);
       values_.compute(id);
-      selected.set(spread(values_.get(id), values_.lanes_of(id)));
+      selected.set(splat(values_.get(id), values_.lanes_of(id)));
     });
     values_.set(id, selected.get());
   }
@@ -86,15 +87,15 @@ class NestEmitter {
   void write(int id) {
     const Store& store = program_.stores[id];
     const bool adds_up =
-        sweep_.inner != nullptr && std::ranges::count(sweep_.inner->carries, store.value) > 0;
+        jam_.inner != nullptr && std::ranges::count(jam_.inner->accumulators, store.value) > 0;
     if (!adds_up) return values_.write(store, may_stream(id));
     Store combining = store;
     combining.combine = program_.values[store.value].op;
-    ir_.branch(sweep_.is_first, [&] { values_.write(store, {}); }, [&] { values_.write(combining, {}); });
+    ir_.branch(jam_.is_first, [&] { values_.write(store, {}); }, [&] { values_.write(combining, {}); });
   }
 
   Reg may_stream(int store) {
-    return store < kStreamableStores ? ((ir_.word(Words(program_).streaming()) >> store) & 1) > 0 : Reg();
+    return store < kStreamableStores ? ((ir_.word(Words(program_).non_temporal()) >> store) & 1) > 0 : Reg();
   }
 
   void fetch_ahead(const Prefetch& wanted) {
@@ -104,19 +105,19 @@ class NestEmitter {
   }
 
   void loop(const Loop& loop, const Loop* around) {
-    if (&loop == band_.inner && band_.only_row) return step(loop, band_.only_row, {});
-    const Range range = &loop == sweep_.inner  ? sweep_.rows
-                        : &loop == band_.inner ? band_.rows
-                                               : range_of(loop.axis);
-    if (!loop.lanes) return plain_loop(loop, range, around);
-    if (const Loop* const inner = swept_by(loop)) return sweep(loop, range, *inner);
-    if (const Loop* const inner = banded_rows(program_, loop)) return in_bands(loop, range, *inner);
-    lane_loop(loop, range, around);
+    if (&loop == row_tile_.inner && row_tile_.only_row) return step(loop, row_tile_.only_row, {});
+    const Range range = &loop == jam_.inner        ? jam_.rows
+                        : &loop == row_tile_.inner ? row_tile_.rows
+                                                   : range_of(loop.axis);
+    if (!loop.vectorized) return plain_loop(loop, range, around);
+    if (const Loop* const inner = jammed_loop(loop)) return jam(loop, range, *inner);
+    if (const Loop* const inner = tiled_rows(program_, loop)) return in_row_tiles(loop, range, *inner);
+    vector_loop(loop, range, around);
   }
 
   /// Shares are whole numbers of vectors where they are long enough for it to matter.
   Range range_of(AxisId axis) {
-    const AxisId part = program_.axes[axis].part;
+    const AxisId part = program_.axes[axis].partial;
     if (part == kNoAxis) return values_.ranges[axis];
     const Reg extent = values_.get(program_.axes[axis].extent);
     const Reg parts = values_.get(program_.axes[part].extent);
@@ -127,69 +128,69 @@ class NestEmitter {
   }
 
   void plain_loop(const Loop& loop, const Range& range, const Loop* around) {
-    side_.turn(loop);
-    const Totals totals = folds_.start(loop, 1);
-    if (&loop == sweep_.inner && !values_.lanes.mask && cost_of(program_, loop.body) <= kMostUnrolledCost) {
-      swept_steps(loop, range, totals);
+    scratch_.transpose(loop);
+    const Accumulators accumulators = reductions_.start(loop, 1);
+    if (&loop == jam_.inner && !values_.lanes.mask && cost_of(program_, loop.body) <= kMostUnrolledCost) {
+      jammed_steps(loop, range, accumulators);
     } else {
-      steps(loop, range, 1, totals);
+      steps(loop, range, 1, accumulators);
     }
-    folds_.finish(totals, around);
+    reductions_.finish(accumulators, around);
   }
 
   /// Wide steps while they fit, and then masked ones of a single register.
-  void lane_loop(const Loop& loop, const Range& range, const Loop* around) {
+  void vector_loop(const Loop& loop, const Range& range, const Loop* around) {
     const VectorWidth width = vector_width(program_, loop, ir_.set());
-    const auto wide_steps = [&](const Range& all, const Totals& totals) {
+    const auto wide_steps = [&](const Range& all, const Accumulators& accumulators) {
       const Reg end = all.from + ((all.to - all.from) & -width.wide);
       values_.lanes = {loop.axis, width.wide};
       if (around != nullptr) prefetches_ = prefetches(program_, loop, *around);
-      for_each_banded_row(all.from < end, [&] { steps(loop, {all.from, end}, width.wide, totals); });
+      for_each_row_of_tile(all.from < end, [&] { steps(loop, {all.from, end}, width.wide, accumulators); });
       return end;
     };
-    const auto masked_steps = [&](const Range& rest, const Totals& totals) {
+    const auto masked_steps = [&](const Range& rest, const Accumulators& accumulators) {
       ir_.count(rest.from, rest.to, width.narrow, [&](const Reg& counter) {
         values_.lanes = {loop.axis, width.narrow,
                          lanes_between(counter.like(0), rest.to - counter, width.narrow),
                          values_.regions.empty() ? Reg() : counter + width.narrow <= rest.to};
-        step(loop, counter, totals);
+        step(loop, counter, accumulators);
       });
     };
 
-    Totals totals = folds_.start(loop, width.wide);
-    if (band_.inner != nullptr || std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 0)
+    Accumulators accumulators = reductions_.start(loop, width.wide);
+    if (row_tile_.inner != nullptr || std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 0)
       values_.regions = joined_regions(program_, loop);
-    if (streamed_store(loop) >= 0 || !values_.regions.empty()) {
+    if (non_temporal_store(loop) >= 0 || !values_.regions.empty()) {
       const Variable from = ir_.variable(range.from);
       ir_.repeat([&] { return from.get() < range.to; },
                  [&] {
                    const Reg first = from.get();
-                   const Reg end = end_of_stretch(loop, {first, range.to});
+                   const Reg end = end_of_partition(loop, {first, range.to});
                    masked_steps({wide_steps({first, end}, {}), end}, {});
                    from.set(end);
                  });
     } else {
-      const Reg end = wide_steps(range, totals);
-      totals = folds_.narrowed(totals, width.narrow);
-      masked_steps({end, range.to}, totals);
+      const Reg end = wide_steps(range, accumulators);
+      accumulators = reductions_.narrowed(accumulators, width.narrow);
+      masked_steps({end, range.to}, accumulators);
     }
     values_.lanes = {};
     values_.regions.clear();
-    folds_.finish(totals, around);
+    reductions_.finish(accumulators, around);
   }
 
   /// The loop's first store, if it may stream. Else -1.
-  int streamed_store(const Loop& loop) const {
+  int non_temporal_store(const Loop& loop) const {
     const auto first = std::ranges::find(loop.body, Kind::Store, &Statement::kind);
-    const bool may = first != loop.body.end() && first->id < kStreamableStores && sweep_.inner == nullptr &&
-                     loop.carries.empty() &&
+    const bool may = first != loop.body.end() && first->id < kStreamableStores && jam_.inner == nullptr &&
+                     loop.accumulators.empty() &&
                      program_.stride(program_.stores[first->id].offset, loop.axis) == Stride::Unit;
     return may ? first->id : -1;
   }
 
-  /// A stretch of a lane loop ends at the edge of a region, or where a store that streams reaches a cache
+  /// A stretch of a vector loop ends at the edge of a region, or where a store that streams reaches a cache
   /// line.
-  Reg end_of_stretch(const Loop& loop, const Range& rest) {
+  Reg end_of_partition(const Loop& loop, const Range& rest) {
     values_.counters[loop.axis] = rest.from;
     Reg length = rest.to - rest.from;
     const auto end_after = [&](const Reg& steps) {
@@ -201,7 +202,7 @@ class NestEmitter {
       end_after(to_start);
       end_after(to_start + values_.get(bound));
     }
-    if (const int id = streamed_store(loop); id >= 0) {
+    if (const int id = non_temporal_store(loop); id >= 0) {
       const Place place = values_.first_place(program_.stores[id].buffer, program_.stores[id].offset);
       const Reg head = (-place.address() & (kCacheLine - 1)) / size_of(place.dtype);
       end_after(select(may_stream(id), head, head.like(0)));
@@ -209,95 +210,97 @@ class NestEmitter {
     return rest.from + length;
   }
 
-  /// The inner loop of a lane loop that only stores that one's partial results for a part of the rows.
-  const Loop* swept_by(const Loop& loop) const {
-    if (only_inner_loop(program_, loop) == nullptr || !loop.carries.empty()) return nullptr;
+  /// The inner loop of a vector loop that only stores that one's partial results for a part of the rows.
+  const Loop* jammed_loop(const Loop& loop) const {
+    if (only_inner_loop(program_, loop) == nullptr || !loop.accumulators.empty()) return nullptr;
     const Loop& inner = *only_inner_loop(program_, loop);
     const auto is_other_store = [&](const Statement& statement) {
       return statement.kind == Kind::Store &&
-             std::ranges::count(inner.carries, program_.stores[statement.id].value) == 0;
+             std::ranges::count(inner.accumulators, program_.stores[statement.id].value) == 0;
     };
-    const AxisId part = program_.axes[inner.axis].part;
+    const AxisId part = program_.axes[inner.axis].partial;
     const bool is_split = part != kNoAxis && program_.parallel.has(loop.axis);
     return is_split && std::ranges::none_of(loop.body, is_other_store) ? &inner : nullptr;
   }
 
   /// Passes over the lanes again and again, a few rows each time, so that memory is read in its own order.
-  void sweep(const Loop& loop, const Range& range, const Loop& inner) {
+  void jam(const Loop& loop, const Range& range, const Loop& inner) {
     const Range all = range_of(inner.axis);
     const Reg count = all.to - all.from;
-    const Reg is_long = values_.get(program_.axes[loop.axis].extent) > kLongestUnsweptRow;
-    const Reg rows = greater(select(is_long, count / kMostSweeps, count), count.like(kSweptRows));
+    const Reg is_long = values_.get(program_.axes[loop.axis].extent) > kLongestUnjammedRow;
+    const Reg rows = greater(select(is_long, count / kMostJammedCopies, count), count.like(kJammedRows));
     const Variable from = ir_.variable(all.from);
-    // An empty share has one pass too, which stores the folds' identities.
+    // An empty share has one pass too, which stores the reductions' identities.
     ir_.repeat([&] { return from.get() < greater(all.to, all.from + 1); },
                [&] {
                  const Reg first = from.get();
-                 sweep_ = {&inner, {first, lesser(first + rows, all.to)}, equal(first, all.from)};
-                 lane_loop(loop, range, nullptr);
+                 jam_ = {&inner, {first, lesser(first + rows, all.to)}, equal(first, all.from)};
+                 vector_loop(loop, range, nullptr);
                  from.set(first + rows);
                });
-    sweep_ = {};
+    jam_ = {};
   }
 
   /// Passes over the lanes for each band of rows. Wide steps go along one row after another, in memory's own
   /// order. Masked ones go down the band, which shares their masks.
-  void in_bands(const Loop& loop, const Range& range, const Loop& inner) {
+  void in_row_tiles(const Loop& loop, const Range& range, const Loop& inner) {
     const Range all = range_of(inner.axis);
-    ir_.count(all.from, all.to, kBandRows, [&](const Reg& first) {
-      band_ = {&inner, {first, lesser(first + kBandRows, all.to)}};
-      lane_loop(loop, range, nullptr);
+    ir_.count(all.from, all.to, kTileRows, [&](const Reg& first) {
+      row_tile_ = {&inner, {first, lesser(first + kTileRows, all.to)}};
+      vector_loop(loop, range, nullptr);
     });
-    band_ = {};
+    row_tile_ = {};
   }
 
-  void for_each_banded_row(const Reg& is_needed, const std::function<void()>& body) {
-    if (band_.inner == nullptr) return body();
+  void for_each_row_of_tile(const Reg& is_needed, const std::function<void()>& body) {
+    if (row_tile_.inner == nullptr) return body();
     ir_.branch(is_needed, [&] {
-      ir_.count(band_.rows.from, band_.rows.to, 1, [&](const Reg& row) {
-        band_.only_row = row;
+      ir_.count(row_tile_.rows.from, row_tile_.rows.to, 1, [&](const Reg& row) {
+        row_tile_.only_row = row;
         body();
       });
     });
-    band_.only_row = {};
+    row_tile_.only_row = {};
   }
 
   /// The processor foresees the addresses of each load instruction, so each row needs one of its own.
-  void swept_steps(const Loop& loop, const Range& range, const Totals& totals) {
+  void jammed_steps(const Loop& loop, const Range& range, const Accumulators& accumulators) {
     const auto unrolled = [&] {
-      for (int row = 0; row < kSweptRows; ++row) step(loop, range.from + row, totals);
+      for (int row = 0; row < kJammedRows; ++row) step(loop, range.from + row, accumulators);
     };
-    ir_.branch(equal(range.to, range.from + kSweptRows), unrolled, [&] { steps(loop, range, 1, totals); });
+    ir_.branch(equal(range.to, range.from + kJammedRows), unrolled,
+               [&] { steps(loop, range, 1, accumulators); });
   }
 
-  void steps(const Loop& loop, const Range& range, int stride, const Totals& totals) {
-    const auto run = [&](const Range& part, const Totals& into) {
+  void steps(const Loop& loop, const Range& range, int stride, const Accumulators& accumulators) {
+    const auto run = [&](const Range& part, const Accumulators& into) {
       ir_.count(part.from, part.to, stride, [&](const Reg& counter) { step(loop, counter, into); });
     };
     const std::int64_t block = kSumBlock * stride;
-    if (!folds_.has_float_sum(loop) || (range.to - range.from).known.value_or(block + 1) <= block)
-      return run(range, totals);
+    if (!reductions_.has_float_sum(loop) || (range.to - range.from).known.value_or(block + 1) <= block)
+      return run(range, accumulators);
     ir_.count(range.from, range.to, block, [&](const Reg& from) {
-      folds_.in_block(totals,
-                      [&](const Totals& partial) { run({from, lesser(from + block, range.to)}, partial); });
+      reductions_.in_block(accumulators, [&](const Accumulators& partial) {
+        run({from, lesser(from + block, range.to)}, partial);
+      });
     });
   }
 
-  void step(const Loop& loop, const Reg& counter, const Totals& totals) {
+  void step(const Loop& loop, const Reg& counter, const Accumulators& accumulators) {
     values_.counters[loop.axis] = counter;
     for (const Prefetch& wanted : std::exchange(prefetches_, {})) fetch_ahead(wanted);
-    folds_.before_step(totals);
+    reductions_.before_step(accumulators);
     block(loop.body, &loop);
-    folds_.after_step(loop, totals);
+    reductions_.after_step(loop, accumulators);
   }
 
   Ir& ir_;
   const Program& program_;
   ValueEmitter values_;
-  FoldEmitter folds_;
-  SideMemory side_;
-  Sweep sweep_;
-  Band band_;
+  ReductionEmitter reductions_;
+  Scratch scratch_;
+  Jam jam_;
+  RowTile row_tile_;
   std::vector<Prefetch> prefetches_;  ///< For the next step that is emitted.
 };
 
@@ -310,9 +313,9 @@ Emitted emit(const Program& program, const InstructionSet& set) {
     ir.function(name, [&] { NestEmitter(ir, program, emitted.areas).block(nest, nullptr); });
   };
   define("body", program.body);
-  if (program.product) {
-    define("left", program.product.left_tile);
-    define("right", program.product.right_tile);
+  if (program.gemm) {
+    define("left", program.gemm.left_tile);
+    define("right", program.gemm.right_tile);
   }
   emitted.ir = ir.module();
   return emitted;

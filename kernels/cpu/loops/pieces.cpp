@@ -27,7 +27,7 @@ std::vector<int> count_uses(const Program& program, const Block& block) {
     ++uses[store.value];
   }
   for (const auto& [kind, id, over] : block) {
-    if (kind == Statement::Kind::Keep) ++uses[id];
+    if (kind == Statement::Kind::PutScratch) ++uses[id];
   }
   return uses;
 }
@@ -68,7 +68,7 @@ std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block
 
 std::vector<ValueId> joined_regions(const Program& program, const Loop& loop) {
   std::vector<ValueId> regions;
-  if (!loop.carries.empty()) return regions;
+  if (!loop.accumulators.empty()) return regions;
   for (const auto& [kind, id, over] : loop.body) {
     if (kind != Statement::Kind::Compute || program.values[id].kind != ValueKind::Within) continue;
     const ValueId index = program.values[id].operands[0];

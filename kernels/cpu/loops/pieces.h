@@ -12,7 +12,7 @@ namespace tarry::cpu {
 /// if any. Where they cannot, any piece is worth skipping.
 std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block, AxisId uneven);
 
-/// The conditions that choose among the pieces that are joined along a lane loop. The loop is best run in
+/// The conditions that choose among the pieces that are joined along a vector loop. The loop is best run in
 /// stretches between their edges, where all lanes agree and nothing is masked.
 std::vector<ValueId> joined_regions(const Program& program, const Loop& loop);
 

@@ -52,15 +52,16 @@ std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, cons
       access.steps = steps;
       wanted.push_back(std::move(access));
     };
-    if (program.product || !around.turned.empty()) {
+    if (program.gemm || !around.transposed.empty()) {
       ask(around.axis, kShortRowsAhead);  // A tile's rows end before the processor has seen where they lead.
     } else if (access.store >= 0) {
       continue;
     } else if (passes.size() > 1) {
       ask(around.axis, 1);
-    } else if (access.offsets.size() > 1 || !lanes.carries.empty()) {
+    } else if (access.offsets.size() > 1 || !lanes.accumulators.empty()) {
       ask(lanes.axis,
-          kBytesAhead / size_of(program.buffers[buffer]));  // A stencil, or a fold that stops at each row.
+          kBytesAhead /
+              size_of(program.buffers[buffer]));  // A stencil, or a reduction that stops at each row.
     }
   }
   return wanted;

@@ -15,7 +15,7 @@ struct Prefetch {
   int steps = 0;
 };
 
-/// What each step of a lane loop should fetch, where the processor would not see it coming.
+/// What each step of a vector loop should fetch, where the processor would not see it coming.
 std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, const Loop& around);
 
 }  // namespace tarry::cpu

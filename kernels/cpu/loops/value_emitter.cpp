@@ -21,8 +21,8 @@ Reg is_below(const Reg& index, const Reg& bound) {
 /// By a branch, which takes no work in the lanes.
 Reg select_whole(const Reg& condition, const Reg& yes, const Reg& no) {
   const int lanes = std::max(yes.lanes, no.lanes);
-  const Variable chosen = condition.ir->variable(spread(no, lanes));
-  condition.ir->branch(condition, [&] { chosen.set(spread(yes, lanes)); });
+  const Variable chosen = condition.ir->variable(splat(no, lanes));
+  condition.ir->branch(condition, [&] { chosen.set(splat(yes, lanes)); });
   return chosen.get();
 }
 
@@ -38,7 +38,7 @@ ValueEmitter::ValueEmitter(Ir& ir, const Program& program)
   }
   const Words words(program);
   for (AxisId axis = 0; axis < std::ssize(program.axes); ++axis) {
-    const bool is_cut = program.parallel.has(axis) || program.product;
+    const bool is_cut = program.parallel.has(axis) || program.gemm;
     ranges.push_back(is_cut ? Range{ir.word(words.from(axis)), ir.word(words.to(axis))}
                             : Range{ir.literal(0), get(program.axes[axis].extent)});
   }
@@ -64,7 +64,7 @@ void ValueEmitter::compute(ValueId id) {
       const bool picks_piece = !regions.empty() && value.op == ScalarOp::Where && operands[0].lanes == 1;
       const Reg result = picks_piece ? select_whole(operands[0], operands[1], operands[2])
                                      : apply(value.op, value.dtype, operands);
-      return set(id, regions.empty() || value.dtype == DType::Bool ? result : spread(result, lanes_of(id)));
+      return set(id, regions.empty() || value.dtype == DType::Bool ? result : splat(result, lanes_of(id)));
     }
     default: return;  // Arguments are read on entry, and counters by their loops.
   }
@@ -134,7 +134,7 @@ Reg ValueEmitter::wrapped(const Reg& given, const Reg& bound, int fault_slot) {
   ir_.branch(any_lane(is_faulty), [&] {
     const Reg culprits = select(is_faulty, given, given.like(std::numeric_limits<std::int64_t>::min()));
     const Place fault{ir_.pointer_word(Words(program_).faults()), DType::Int64, ir_.literal(2 * fault_slot)};
-    store(fault, fold_lanes(ScalarOp::Maximum, culprits, 1));
+    store(fault, reduce_lanes(ScalarOp::Maximum, culprits, 1));
     store(fault + 1, bound);
   });
   return select(is_valid, index, index.like(0));
@@ -166,7 +166,7 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
   if (!condition) return load_where(lanes.mask);
   // A load that no lane wants is skipped: a gather costs as much with none, and a masked load far more if it
   // points at a page that is not there.
-  const Variable value = ir_.variable(spread(ir_.literal(0, first.dtype), lanes.count));
+  const Variable value = ir_.variable(splat(ir_.literal(0, first.dtype), lanes.count));
   ir_.branch(any_lane(condition),
              [&] { value.set(load_where(both(lanes.mask, condition.lanes > 1 ? condition : Reg()))); });
   return value.get();
@@ -185,7 +185,7 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   const Place place{buffers_[target.buffer], dtype, registers_[target.offset]};
   if (stride == Stride::None) return store(place, value);
 
-  value = spread(value, lanes.count);
+  value = splat(value, lanes.count);
   const int step = program_.small_step(target.offset, lanes.axis);
   if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
   if (step != 1 || !may_stream || (lanes.mask && !lanes.is_full) || lanes.count * size_of(dtype) < kCacheLine)

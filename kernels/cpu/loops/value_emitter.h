@@ -9,7 +9,7 @@
 
 namespace tarry::cpu {
 
-/// The steps of a lane loop that are being taken together.
+/// The steps of a vector loop that are being taken together.
 struct Lanes {
   AxisId axis = kNoAxis;
   int count = 1;

@@ -13,11 +13,11 @@ constexpr int kMostCode = 1024;
 struct Body {
   int cost = 0;
   int widest_element = 1;
-  int totals = 0;
+  int accumulators = 0;
 };
 
 void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body) {
-  body.totals = std::max(body.totals, static_cast<int>(loop.carries.size()));
+  body.accumulators = std::max(body.accumulators, static_cast<int>(loop.accumulators.size()));
   for (const Statement& statement : loop.body) {
     if (statement.kind == Statement::Kind::Loop) {
       measure(program, program.loops[statement.id], lanes, body);
@@ -51,7 +51,7 @@ VectorWidth vector_width(const Program& program, const Loop& loop, const Instruc
   measure(program, loop, loop.axis, body);
   int registers = 4;
   while (registers > 1 &&
-         (registers * body.cost > kMostCode || 2 * registers * body.totals > set.vector_registers))
+         (registers * body.cost > kMostCode || 2 * registers * body.accumulators > set.vector_registers))
     registers /= 2;
 
   // Only AVX-512 masks elements that are narrower than 32 bits. Elsewhere each is a branch.

@@ -9,15 +9,15 @@
 namespace tarry::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
-/// The most steps that a lane loop takes at once.
+/// The most steps that a vector loop takes at once.
 inline constexpr std::int64_t kWidestLanes = 128;
 
 /// Memory in which a kernel keeps `bytes` for each point of its box along the axes `over`.
 struct Area {
   AxisSet over;
   int bytes;
-  /// For a turned load: the function that turns it goes in the word after the area's address.
-  bool turned = false;
+  /// For a transposed load: the function that turns it goes in the word after the area's address.
+  bool transposed = false;
 };
 
 /// Where things are in a kernel's words: first the launch's arguments, and then these. A call covers one box
@@ -29,7 +29,7 @@ class Words {
 
   int faults() const { return first_; }
   /// Bit n is set if store n may go past the caches.
-  int streaming() const { return first_ + 1; }
+  int non_temporal() const { return first_ + 1; }
   /// Where a product's tile would have its element for all counters at 0.
   int tile() const { return first_ + 2; }
   int from(AxisId axis) const { return first_ + 3 + 3 * axis; }
@@ -42,7 +42,8 @@ class Words {
   int areas_;
 };
 
-/// Rows of a turned area are this much longer than their elements, so that they fall in different cache sets.
-inline constexpr std::int64_t kTurnedPadding = 16;
+/// Rows of a transposed area are this much longer than their elements, so that they fall in different cache
+/// sets.
+inline constexpr std::int64_t kTransposedPadding = 16;
 
 }  // namespace tarry::cpu

@@ -58,7 +58,7 @@ Reg truncated_quotient(const Reg& a, const Reg& b) {
   if (size_of(a.dtype) < 8) return as_floats();
   const int lanes = std::max(a.lanes, b.lanes);
   if (lanes == 1 || a.ir->set().family != InstructionSet::Family::Avx512) return a / b;
-  const Variable quotient = a.ir->variable(spread(a, lanes));
+  const Variable quotient = a.ir->variable(splat(a, lanes));
   a.ir->branch(
       any_lane(intrinsic("fabs", {convert(a, exact)}) >= 0x1p52), [&] { quotient.set(a / b); },
       [&] { quotient.set(as_floats()); });
@@ -80,7 +80,7 @@ Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
 Reg integer_power(const Reg& base, const Reg& exponent) {
   Ir& ir = *base.ir;
   const int lanes = std::max(base.lanes, exponent.lanes);
-  const Variable result = ir.variable(spread(base.like(1), lanes));
+  const Variable result = ir.variable(splat(base.like(1), lanes));
   const Variable square = ir.variable(base);
   const Variable bits = ir.variable(bitcast(exponent, bits_dtype(exponent.dtype)));
   ir.repeat([&] { return any_lane(bits.get() > 0); },
@@ -183,7 +183,7 @@ Reg apply(ScalarOp op, DType dtype, const std::vector<Reg>& operands) {
   }
 }
 
-Reg fold_lanes(ScalarOp op, Reg x, int lanes) {
+Reg reduce_lanes(ScalarOp op, Reg x, int lanes) {
   while (x.lanes > lanes) {
     const int half = x.lanes / 2;
     x = apply(op, x.dtype, {slice(x, 0, half), slice(x, half, half)});

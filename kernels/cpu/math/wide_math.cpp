@@ -92,8 +92,8 @@ Reg tangent(const Reg& x) {
   const Reg r = fma(n, x.like(-kRestOfHalfPi), fma(n, x.like(-numbers::pi / 2), x));
   const Reg sin = r * series(-(r * r), 6, [](int k) { return factorial(2 * k + 1); });
   const Reg cos = series(-(r * r), 6, [](int k) { return factorial(2 * k); });
-  const Reg turned = (bits_of(rounded) & 1) > 0;
-  return select(turned, -cos, sin) / select(turned, sin, cos);
+  const Reg transposed = (bits_of(rounded) & 1) > 0;
+  return select(transposed, -cos, sin) / select(transposed, sin, cos);
 }
 
 Reg power(const Reg& x, const Reg& y) {
@@ -147,8 +147,8 @@ Reg in_float64(ScalarOp op, const Reg& x, const Reg& other) {
 
 Reg wide_function(ScalarOp op, const std::vector<Reg>& operands) {
   const int lanes = std::max(operands.front().lanes, operands.back().lanes);
-  const Reg x = spread(operands.front(), lanes);
-  const Reg other = spread(operands.back(), lanes);
+  const Reg x = splat(operands.front(), lanes);
+  const Reg other = splat(operands.back(), lanes);
   switch (op) {
     case ScalarOp::Tan: return from_libm_beyond(0x1p30, op, x, narrow(tangent(wide(x))));
     case ScalarOp::Pow: return power(x, other);

@@ -1,0 +1,131 @@
+#include "fusion/dataflow/symbols.h"
+
+#include <map>
+#include <numeric>
+
+namespace tarry::fusion {
+namespace {
+
+/// The position of a parameter that holds a size.
+using Symbol = int;
+constexpr Symbol kOne = -1;
+
+class Unifier {
+ public:
+  Unifier(const Graph& graph, SizeTable& sizes)
+      : graph_(graph), sizes_(sizes), parents_(graph.parameters.size()) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+    for (const GraphOp& op : graph.ops) shapes_.push_back(symbols_of(op));
+    for (auto& [whole, parts] : products_) definitions_.try_emplace(find(whole), std::move(parts));
+  }
+
+  std::vector<std::vector<Size>> shapes() {
+    std::vector<std::vector<Size>> shapes(shapes_.size());
+    for (std::size_t id = 0; id < shapes.size(); ++id) {
+      for (const Symbol symbol : shapes_[id]) shapes[id].push_back(resolve(symbol));
+    }
+    return shapes;
+  }
+
+ private:
+  using Symbols = std::vector<Symbol>;
+
+  Symbols symbols_of(const GraphOp& op) {
+    if (op.kind == OpKind::Bundle) return {};
+    if (!has_parameters(op.kind)) return broadcast(op);
+    Symbols shape;
+    for (int dim = 0; dim < op.shape.rank(); ++dim)
+      shape.push_back(op.shape[dim] == 1 ? kOne : op.first_parameter + dim);
+    if (op.kind == OpKind::Reshape) match_reshape(op, shape);
+    if (op.kind == OpKind::View) match_whole(op.map, shape, shapes_[op.operands[0]]);
+    if (op.kind == OpKind::Update) {
+      for (int dim = 0; dim < op.shape.rank(); ++dim) unite(shape[dim], shapes_[op.operands[0]][dim]);
+      match_whole(op.map, shapes_[op.operands[1]], shape);
+    }
+    return shape;
+  }
+
+  Symbols broadcast(const GraphOp& op) {
+    Symbols shape(op.shape.rank(), kOne);
+    const bool is_indexed = op.kind == OpKind::Gather || op.kind == OpKind::Scatter;
+    for (int place = op.arity - 1; place >= 0; --place) {
+      const Symbols& operand = shapes_[op.operands[place]];
+      for (std::size_t from = 0, dim = shape.size() - operand.size(); from < operand.size(); ++from, ++dim) {
+        // Along the indexed dimension, a gather has the size of its indices and a scatter that of its base.
+        if (!is_indexed || place > 0 || !op.dims.has(static_cast<int>(dim))) {
+          shape[dim] = unite(shape[dim], operand[from]);
+        } else if (op.kind == OpKind::Scatter) {
+          shape[dim] = operand[from];
+        }
+      }
+    }
+    if (is_reduction(op.kind)) {
+      for (const int dim : op.dims) shape[dim] = kOne;
+    }
+    return shape;
+  }
+
+  void match_whole(const IndexMap& map, const Symbols& part, const Symbols& source) {
+    for (const int dim : map.whole) {
+      if (map.along[dim] != IndexMap::kBroadcast) unite(part[dim], source[map.along[dim]]);
+    }
+  }
+
+  void match_reshape(const GraphOp& op, const Symbols& shape) {
+    for (const ReshapeRun& run : reshape_runs(graph_.ops[op.operands[0]].shape, op.shape)) {
+      Symbols from;
+      Symbols to;
+      for (const int dim : run.from) from.push_back(shapes_[op.operands[0]][dim]);
+      for (const int dim : run.to) to.push_back(shape[dim]);
+      sizes_.guard(SizeTable::Kind::Equal, raw_product(from), raw_product(to));
+      if (from.size() > to.size()) std::swap(from, to);
+      if (to.size() == 1) {
+        unite(from[0], to[0]);
+      } else if (from.size() == 1) {
+        products_.emplace_back(from[0], std::move(to));
+      }
+    }
+  }
+
+  Size raw_product(const Symbols& symbols) {
+    Size product = sizes_.constant(1);
+    for (const Symbol symbol : symbols) product = product * sizes_.parameter(symbol);
+    return product;
+  }
+
+  Symbol find(Symbol symbol) {
+    while (parents_[symbol] != symbol) symbol = parents_[symbol] = parents_[parents_[symbol]];
+    return symbol;
+  }
+
+  Symbol unite(Symbol a, Symbol b) {
+    if (a == kOne || b == kOne) return std::max(a, b);
+    const auto [first, second] = std::minmax({find(a), find(b)});
+    return parents_[second] = first;
+  }
+
+  /// Ends, since each part is at most half of its whole.
+  Size resolve(Symbol symbol) {
+    if (symbol == kOne) return sizes_.constant(1);
+    const auto definition = definitions_.find(find(symbol));
+    if (definition == definitions_.end()) return sizes_.parameter(find(symbol));
+    Size product = sizes_.constant(1);
+    for (const Symbol part : definition->second) product = product * resolve(part);
+    return product;
+  }
+
+  const Graph& graph_;
+  SizeTable& sizes_;
+  std::vector<Symbol> parents_;
+  std::vector<Symbols> shapes_;
+  std::vector<std::pair<Symbol, Symbols>> products_;
+  std::map<Symbol, Symbols> definitions_;
+};
+
+}  // namespace
+
+std::vector<std::vector<Size>> symbolic_shapes(const Graph& graph, SizeTable& sizes) {
+  return Unifier(graph, sizes).shapes();
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,85 @@
+#include "fusion/forms/forms.h"
+
+#include "fusion/forms/gemm_forms.h"
+#include "fusion/forms/known_extents.h"
+#include "fusion/forms/layouts.h"
+#include "fusion/forms/split_k.h"
+
+namespace tarry::fusion {
+namespace {
+
+/// An element of an update by selection evaluates every piece, so longer chains are written in place.
+constexpr int kLongestSelection = 4;
+
+class FormChooser {
+ public:
+  FormChooser(Dataflow& flow, const Target& target) : flow_(flow), target_(target) {}
+
+  std::vector<OpForm> run() {
+    forms_.resize(flow_.size());
+    selections_.resize(flow_.size());
+    for (const OpId id : flow_.order()) {
+      forms_[id] = {.form = form_of(id),
+                    .inner_dim = inner_dim_of(flow_[id], flow_, forms_),
+                    .factors = factors_of(flow_[id], flow_, forms_)};
+      if (target_.multiplies_quants && flow_[id].kind == OpKind::Contract)
+        mark_if_quantized(id, flow_, forms_);
+      choose_layout(id, flow_, forms_, target_);
+      if (forms_[id].form != Form::Reduction || flow_[id].kind == OpKind::Scan) continue;
+      fix_block_extent(flow_[id], flow_, forms_);
+      split_k_if_narrow(id, flow_, forms_, target_);
+    }
+    flow_.reorder();
+    return std::move(forms_);
+  }
+
+ private:
+  Form form_of(OpId id) {
+    const FlowOp& op = flow_[id];
+    switch (op.kind) {
+      case OpKind::Input:
+      case OpKind::Call: return Form::Memory;
+      case OpKind::Map:
+      case OpKind::Gather: return Form::Element;
+      case OpKind::Update: return form_of_update(id);
+      case OpKind::Scatter: return Form::InPlace;
+      case OpKind::Reduce: return is_tiny_reduction(op) ? Form::Element : Form::Reduction;
+      case OpKind::Contract: return is_gemm(op, flow_, target_) ? Form::Gemm : Form::Reduction;
+      case OpKind::Scan: return Form::Reduction;
+      default: return Form::Free;
+    }
+  }
+
+  Form form_of_update(OpId id) {
+    const FlowOp& op = flow_[id];
+    const FlowOp& base = flow_.operand(op, 0);
+    const Form base_form = forms_[op.operands[0]].form;
+    const bool in_memory =
+        base.output || base_form == Form::InPlace || (base_form == Form::Memory && !base.is_strided());
+    const bool survives = base.output || (base.kind == OpKind::Input && !base.donated);
+    const int selections = selections_[op.operands[0]] + 1;
+    if (selections > kLongestSelection || (in_memory && (op.output || !survives))) return Form::InPlace;
+    selections_[id] = selections;
+    if (selections > 1) fix_stacked_extent(op, selections, flow_);
+    return Form::Element;
+  }
+
+  bool is_tiny_reduction(const FlowOp& op) const {
+    const FlowOp& operand = flow_.operand(op, 0);
+    const DimSet reduced = op.dims & operand.moving_dims();
+    return reduced.empty() || fix_if_tiny(operand.shape, reduced, kTinyWindow, flow_);
+  }
+
+  Dataflow& flow_;
+  const Target& target_;
+  std::vector<OpForm> forms_;
+  std::vector<int> selections_;
+};
+
+}  // namespace
+
+std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target) {
+  return FormChooser(flow, target).run();
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,247 @@
+#include "fusion/grouping/grouping.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "fusion/forms/known_extents.h"
+#include "fusion/grouping/fusion_rules.h"
+
+namespace tarry::fusion {
+namespace {
+
+/// How far back a stored op looks for a kernel that reads the same tensors.
+constexpr int kSiblingWindow = 8;
+/// How many ops are searched for a read of the tensor that is being updated.
+constexpr std::size_t kSearchLimit = 64;
+
+class Grouper {
+ public:
+  Grouper(const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target, bool fuse)
+      : flow_(flow), forms_(forms), fuse_(fuse), rules_(flow, forms, target, groups_), needs_(flow.size()) {}
+
+  Grouping run() {
+    for (const OpId id : flow_.order() | std::views::reverse) {
+      if (flow_[id].kind != OpKind::Input) place(id);
+    }
+    std::ranges::reverse(boundaries_);
+    return {std::move(groups_), std::move(boundaries_)};
+  }
+
+ private:
+  /// What the ops after an op want of it.
+  struct Needs {
+    std::vector<Use> uses;
+    /// Set if it must be in memory before group `before` runs.
+    std::optional<Reason> in_memory;
+    int before = -1;
+  };
+
+  void place(OpId id) {
+    const std::vector<Use> uses = merged(std::move(needs_[id].uses));
+    std::optional<Reason> reason = why_always_stored(id);
+    if (!reason && !flow_[id].output) {
+      reason = uses.empty() ? std::nullopt : rules_.why_store(id, uses);
+      if (!reason) {
+        for (const Use& use : uses) compute(id, use);
+        return;
+      }
+    }
+
+    // Only the first kernel to run can store it for the others.
+    const bool has_one_first_use =
+        uses.size() == 1 || (uses.size() > 1 && uses.end()[-2].group != uses.back().group);
+    const int first_reader = std::max(needs_[id].before, uses.empty() ? -1 : uses.back().group);
+    bool fused_into_consumer = false;
+    if (has_one_first_use && uses.back().group > needs_[id].before && can_share_kernel(id) &&
+        flow_[id].split_dim < 0) {
+      const auto refusal = rules_.why_not_fuse_into(id, uses.back());
+      fused_into_consumer = !refusal;
+      if (!reason) reason = refusal;
+    }
+    if (fused_into_consumer) {
+      store(id, uses.back());
+    } else if (!join_operand(id, first_reader) && !join_sibling(id, first_reader)) {
+      start_group(id);
+    }
+    if (!flow_[id].output && uses.size() > (fused_into_consumer ? 1 : 0)) {
+      Group& last_reader = groups_[uses.front().group];
+      if (last_reader.links > 0) last_reader.term_bytes = last_reader.term_bytes + flow_.bytes(flow_[id]);
+    }
+    if (needs_[id].in_memory || uses.size() > (fused_into_consumer ? 1 : 0)) {
+      boundaries_.push_back({flow_[id].owner, reason.value_or(Reason::HeldByUser)});
+    }
+  }
+
+  /// One use for each site in each group, in order of the groups.
+  static std::vector<Use> merged(std::vector<Use> uses) {
+    std::ranges::sort(uses, {}, [](const Use& use) { return std::tie(use.group, use.site); });
+    std::vector<Use> distinct;
+    for (Use& use : uses) {
+      if (distinct.empty() || distinct.back().group != use.group || distinct.back().site != use.site) {
+        distinct.push_back(std::move(use));
+      } else {
+        distinct.back().context |= use.context;
+        distinct.back().feeds_gemm |= use.feeds_gemm;
+      }
+    }
+    return distinct;
+  }
+
+  std::optional<Reason> why_always_stored(OpId id) const {
+    if (flow_[id].split_dim >= 0) return Reason::SplitReduction;
+    if (!fuse_ && forms_[id].form != Form::Free) return Reason::FusionOff;
+    if (flow_[id].kind == OpKind::Call) return Reason::OpaqueCall;
+    if (forms_[id].form == Form::InPlace) return Reason::WrittenInPlace;
+    return needs_[id].in_memory;
+  }
+
+  bool can_share_kernel(OpId id) const {
+    return fuse_ && forms_[id].form != Form::InPlace && forms_[id].form != Form::Memory;
+  }
+
+  void compute(OpId id, const Use& use) {
+    Group& group = groups_[use.group];
+    const Computation& computation = group.compute({id, use.site}, use.context);
+    if (flow_[id].accumulates) ++group.links;
+    const bool is_reduction = forms_[id].form == Form::Reduction || forms_[id].form == Form::Gemm;
+    const AxisSet context = is_reduction ? group.axes_of(use.site) | computation.reduced : use.context;
+    const bool feeds_gemm = use.feeds_gemm || forms_[id].form == Form::Gemm;
+    for (const Element& operand : computation.operands) {
+      needs_[operand.op].uses.push_back({use.group, operand.site, context, feeds_gemm});
+    }
+  }
+
+  void store(OpId id, const Use& use) {
+    Group& group = groups_[use.group];
+    const AxisSet axes = group.axes_of(use.site);
+    group.nest(axes, use.context);
+    group.writes.push_back({{id, use.site}, {id, use.site}, axes});
+    compute(id, use);
+  }
+
+  /// Stores a map of one operand in a kernel that has that operand at hand anyway.
+  bool join_operand(OpId id, int first_reader) {
+    if (!fuse_ || flow_[id].kind != OpKind::Map || flow_[id].operands.size() != 1) return false;
+    const std::vector<Use>& uses = needs_[flow_[id].operands[0]].uses;
+    const auto found = std::ranges::find_if(
+        uses, [&](const Use& use) { return use.group > first_reader && !rules_.why_not_fuse_into(id, use); });
+    if (found == uses.end()) return false;
+    store(id, Use(*found));  // A copy, since storing adds to the list.
+    return true;
+  }
+
+  /// Stores the op in a kernel that writes the same shape from the same tensors, which are then read once.
+  bool join_sibling(OpId id, int first_reader) {
+    const Cone& cone = rules_.cone(id);
+    if (!can_share_kernel(id) || (cone.follows != kNoOp && forms_[cone.follows].form == Form::Gemm))
+      return false;
+    const int newest = static_cast<int>(groups_.size()) - 1;
+    for (int index = newest; index > std::max(first_reader, newest - kSiblingWindow); --index) {
+      const Group& group = groups_[index];
+      if (group.call != kNoOp || group.has_gemm) continue;
+      const Element& root = group.writes.front().target;
+      const bool is_alike =
+          can_share_kernel(root.op) && flow_[root.op].split_dim == flow_[id].split_dim &&
+          std::ranges::equal(flow_[root.op].shape, flow_[id].shape, {}, &Size::id, &Size::id);
+      if (!is_alike || !sources_read(root.op).meets(sources_read(id))) continue;
+      const Use use{index, root.site, group.writes.front().axes};
+      if (rules_.why_not_fuse_into(id, use)) continue;
+      store(id, use);
+      return true;
+    }
+    return false;
+  }
+
+  BitSet<std::uint64_t> sources_read(OpId id) const {
+    const Cone& cone = rules_.cone(id);
+    if (cone.follows == kNoOp) return cone.sources;
+    const auto sources = cone.sources | rules_.cone(cone.follows).sources;
+    // The parts of two split reductions can share a kernel only once their totals do.
+    const OpId parts = flow_[cone.follows].operands.front();
+    return flow_[parts].split_dim < 0 ? sources : sources | rules_.cone(parts).sources;
+  }
+
+  void start_group(OpId id) {
+    const FlowOp& op = flow_[id];
+    const int index = static_cast<int>(groups_.size());
+    Group& group = groups_.emplace_back(flow_, forms_);
+    if (op.kind == OpKind::Call) {
+      group.call = id;
+      for (const OpId operand : op.operands) need_in_memory(operand, Reason::OpaqueCall, index);
+    } else if (forms_[id].form == Form::InPlace) {
+      need_in_memory(op.operands[0], Reason::WrittenInPlace, index);
+      for (const Element& read : group.write_in_place(id)) {
+        needs_[read.op].uses.push_back({index, read.site, group.writes.front().axes});
+        if (reads(read.op, op.operands[0])) need_in_memory(read.op, Reason::ReadsItsTarget, index);
+      }
+    } else {
+      for (const Site& site : root_sites(id, group)) store(id, {index, site, group.axes_of(site)});
+    }
+  }
+
+  /// One site that walks the op, or one for each step of a tiny last dimension that a reduction is computed
+  /// for. Those steps then share the reduction's loop, and all that is inside it.
+  std::vector<Site> root_sites(OpId id, Group& group) const {
+    const auto splits_and_merges = [](const ReshapeRun& run) {
+      return run.from.size() > 1 && run.to.size() > 1;
+    };
+    if (std::ranges::any_of(flow_[id].runs, splits_and_merges)) return {group.walk_source_of(flow_[id])};
+    std::vector<Size> shape = flow_[id].shape;
+    if (!unrolls_last_dim(id)) return {group.walk(shape, id)};
+    std::vector<Site> sites(shape.back().specialize());
+    shape.back() = flow_.sizes().constant(1);
+    Site site = group.walk(shape, id);
+    for (int step = 0; step < std::ssize(sites); ++step) {
+      site.indices.back() = group.indices.constant(flow_.sizes().constant(step));
+      sites[step] = site;
+    }
+    return sites;
+  }
+
+  bool unrolls_last_dim(OpId id) const {
+    const FlowOp& op = flow_[id];
+    const OpId reduction = rules_.cone(id).follows;
+    if (!fuse_ || reduction == kNoOp || flow_[reduction].kind != OpKind::Reduce || op.rank() == 0 ||
+        op.shape.back().is(1))
+      return false;
+    return flow_[reduction].shape.back().is(op.shape.back()) &&
+           !flow_[reduction].dims.has(flow_[reduction].rank() - 1) &&
+           is_worth_unrolling(op.shape.back(), flow_.sizes().product(flow_.domain(flow_[reduction])));
+  }
+
+  void need_in_memory(OpId id, Reason reason, int before) {
+    needs_[id].in_memory = reason;
+    needs_[id].before = before;
+  }
+
+  /// Whether computing `id` may read `target`. If a far read is missed, the target is copied.
+  bool reads(OpId id, OpId target) const {
+    std::vector<OpId> seen{id};
+    for (std::size_t next = 0; next < std::min(seen.size(), kSearchLimit); ++next) {
+      const Form form = forms_[seen[next]].form;
+      if (form == Form::InPlace || form == Form::Memory) continue;
+      for (const OpId operand : flow_[seen[next]].operands) {
+        if (operand == target) return true;
+        if (flow_[operand].owner > target && std::ranges::find(seen, operand) == seen.end())
+          seen.push_back(operand);
+      }
+    }
+    return false;
+  }
+
+  const Dataflow& flow_;
+  const std::vector<OpForm>& forms_;
+  const bool fuse_;
+  std::deque<Group> groups_;
+  FusionRules rules_;
+  std::vector<Needs> needs_;
+  std::vector<Boundary> boundaries_;
+};
+
+}  // namespace
+
+Grouping group_ops(const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target, bool fuse) {
+  return Grouper(flow, forms, target, fuse).run();
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,218 @@
+#include "fusion/scheduling/loop_nest.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tarry::fusion {
+namespace {
+
+class NestBuilder {
+ public:
+  NestBuilder(Program& program, std::span<const AxisId> order, const ScratchPolicy& scratch)
+      : program_(program), order_(order), scratch_(scratch), scopes_(1), homes_(program.values.size()) {}
+
+  Block build(std::vector<Goal> goals) {
+    fill(0, std::move(goals), {});
+    for (Scope& scope : scopes_) {
+      if (scope.loop >= 0) program_.loops[scope.loop].body = std::move(scope.body);
+    }
+    return std::move(scopes_.front().body);
+  }
+
+ private:
+  using ScopeId = int;
+  static constexpr ScopeId kNowhere = -1;
+
+  struct Scope {
+    ScopeId parent = kNowhere;
+    int loop = -1;
+    AxisSet open{};
+    Block body{};
+  };
+
+  /// Where a value was last available, and where it was computed.
+  struct Home {
+    ScopeId available = kNowhere;
+    ScopeId computed = kNowhere;
+    AxisSet scratch_over;
+  };
+
+  /// Every loop made here carries the reductions `accumulators`.
+  void fill(ScopeId scope, std::vector<Goal> goals, const std::vector<ValueId>& accumulators) {
+    for (std::vector<ValueId> reduced; !(reduced = ready_reductions(scope, goals)).empty();)
+      run_reductions(scope, reduced);
+    hoist(scope, goals);
+    const std::vector<Goal> here =
+        take(goals, [&](const Goal& goal) { return goal.axes.within(scopes_[scope].open); });
+    for (const AxisId axis : order_) {
+      if (scopes_[scope].open.has(axis)) continue;
+      auto inside = take(goals, [&](const Goal& goal) { return goal.axes.has(axis); });
+      if (!inside.empty()) open_loop(scope, axis, std::move(inside), accumulators);
+    }
+    for (const Goal& goal : here) {
+      if (goal.statement) scopes_[scope].body.push_back(*goal.statement);
+    }
+  }
+
+  static std::vector<Goal> take(std::vector<Goal>& goals, auto chosen) {
+    std::vector<Goal> taken;
+    std::ranges::copy_if(goals, std::back_inserter(taken), chosen);
+    std::erase_if(goals, chosen);
+    return taken;
+  }
+
+  void open_loop(ScopeId outer, AxisId axis, std::vector<Goal> goals,
+                 const std::vector<ValueId>& accumulators) {
+    if (scratch_.preloads && outer != 0) preload(outer, axis, goals);
+    const int loop = static_cast<int>(program_.loops.size());
+    program_.loops.push_back({.axis = axis, .accumulators = accumulators});
+    scopes_.push_back({outer, loop, scopes_[outer].open | AxisSet::of(axis)});
+    fill(static_cast<ScopeId>(scopes_.size()) - 1, std::move(goals), accumulators);
+    scopes_[outer].body.push_back({Statement::Kind::Loop, loop});
+  }
+
+  void preload(ScopeId scope, AxisId before, const std::vector<Goal>& goals) {
+    const std::vector<bool> wanted = missing(scope, goals);
+    const AxisSet open = scopes_[scope].open;
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      const Value& value = program_.values[id];
+      const AxisSet row = value.varies - open;
+      if (!wanted[id] || value.kind != ValueKind::Load || row.size() != 1 || row.has(before) ||
+          !open.within(value.varies) || row.meets(program_.parallel) || homes_[id].computed != kNowhere ||
+          !program_.is_plain(value.operands[0]) || value.operands[1] != kNoValue) {
+        continue;
+      }
+      fill(scope, {{{id}, value.varies, Statement{Statement::Kind::PutScratch, id, row}}}, {});
+      homes_[id].scratch_over = row;
+    }
+  }
+
+  /// Marks what the goals need that is not to be had in the scope yet. Values follow their inputs, so one
+  /// sweep from the last does it.
+  std::vector<bool> missing(ScopeId scope, const std::vector<Goal>& goals) const {
+    std::vector<bool> wanted(homes_.size());
+    for (const Goal& goal : goals) {
+      for (const ValueId id : goal.needs) wanted[id] = true;
+    }
+    for (auto id = static_cast<ValueId>(wanted.size()); id-- > 0;) {
+      if (wanted[id] && is_available(id, scope)) wanted[id] = false;
+      if (!wanted[id] || id == program_.gemm.value || !load_over(id, scope).empty()) continue;
+      Value::for_each_input(program_.values[id], [&](ValueId input) { wanted[input] = true; });
+    }
+    return wanted;
+  }
+
+  bool belongs(ValueId id, ScopeId scope) const {
+    return program_.values[id].varies.within(scopes_[scope].open);
+  }
+
+  /// The reductions over one set of axes that belong in this scope, and wait for no other that does.
+  std::vector<ValueId> ready_reductions(ScopeId scope, const std::vector<Goal>& goals) const {
+    const std::vector<bool> wanted = missing(scope, goals);
+    std::vector<bool> waits(wanted.size());
+    std::vector<ValueId> ready;
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (!wanted[id] || id == program_.gemm.value || !load_over(id, scope).empty()) continue;
+      const Value& value = program_.values[id];
+      Value::for_each_input(value, [&](ValueId input) { waits[id] = waits[id] || waits[input]; });
+      if (!value.is_reduction() || !belongs(id, scope)) continue;
+      if (!waits[id] && (ready.empty() || program_.values[ready.front()].reduced == value.reduced))
+        ready.push_back(id);
+      waits[id] = true;
+    }
+    return ready;
+  }
+
+  void run_reductions(ScopeId scope, const std::vector<ValueId>& reduced) {
+    Goal goal{{}, scopes_[scope].open | program_.values[reduced.front()].reduced, std::nullopt};
+    for (const ValueId id : reduced) {
+      Value::for_each_input(program_.values[id], [&](ValueId input) { goal.needs.push_back(input); });
+    }
+    fill(scope, {goal}, reduced);
+    for (const ValueId id : reduced) homes_[id] = {scope, scope, {}};
+  }
+
+  /// Computes all that the goals need and that does not change in the loops further in.
+  void hoist(ScopeId scope, const std::vector<Goal>& goals) {
+    const std::vector<bool> wanted = missing(scope, goals);
+    std::vector<AxisSet> scratch_loads(wanted.size());
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (wanted[id]) scratch_loads[id] = load_over(id, scope);
+    }
+    for (ValueId id = 0; id < std::ssize(wanted); ++id) {
+      if (!wanted[id] || !belongs(id, scope)) continue;
+      if (scratch_loads[id].empty()) {
+        compute(id, scope);
+      } else {
+        recall(id, scope, scratch_loads[id]);
+      }
+    }
+  }
+
+  void compute(ValueId id, ScopeId scope) {
+    const bool is_gemm = id == program_.gemm.value;
+    scopes_[scope].body.push_back({is_gemm ? Statement::Kind::GetTile : Statement::Kind::Compute, id});
+    if (program_.values[id].kind == ValueKind::Scan)
+      program_.loops[scopes_[scope].loop].accumulators.push_back(id);
+    homes_[id] = {scope, scope, {}};
+  }
+
+  void recall(ValueId id, ScopeId scope, AxisSet over) {
+    Home& home = homes_[id];
+    if (home.scratch_over.empty())
+      scopes_[home.computed].body.push_back({Statement::Kind::PutScratch, id, over});
+    scopes_[scope].body.push_back({Statement::Kind::GetScratch, id, over});
+    home.available = scope;
+    home.scratch_over = over;
+  }
+
+  bool encloses(ScopeId outer, ScopeId scope) const {
+    while (scope != kNowhere && scope != outer) scope = scopes_[scope].parent;
+    return scope != kNowhere;
+  }
+
+  bool is_available(ValueId id, ScopeId scope) const { return encloses(homes_[id].available, scope); }
+
+  /// The axes to keep a value over, if an earlier loop computed it and recalling it pays.
+  AxisSet load_over(ValueId id, ScopeId scope) const {
+    const Home& home = homes_[id];
+    // Accesses read an index's terms, to see how it steps through the lanes. So the terms are what is kept.
+    if (home.computed == kNowhere || program_.values[id].kind == ValueKind::Affine) return {};
+    ScopeId shared = scope;
+    while (!encloses(shared, home.computed)) shared = scopes_[shared].parent;
+    const AxisSet over = scopes_[home.computed].open - scopes_[shared].open;
+    if (over == home.scratch_over && scratch_.preloads) return over;
+    if (scopes_[home.computed].open != scopes_[scope].open) return {};
+    if (!home.scratch_over.empty()) return over == home.scratch_over ? over : AxisSet();
+    std::set<ValueId> counted;
+    return recompute_cost(id, scope, counted) > scratch_.price && scratch_.fits(over) ? over : AxisSet();
+  }
+
+  /// Exact only as far as the decision needs.
+  int recompute_cost(ValueId id, ScopeId scope, std::set<ValueId>& counted) const {
+    if (is_available(id, scope) || !counted.insert(id).second) return 0;
+    if (!homes_[id].scratch_over.empty()) return 1;
+    const Value& value = program_.values[id];
+    int cost = value.reduced.empty() ? cost_of(value) : scratch_.price + 1;
+    if (counted.size() > 16) return scratch_.price + 1;
+    Value::for_each_input(value, [&](ValueId input) {
+      if (cost <= scratch_.price) cost += recompute_cost(input, scope, counted);
+    });
+    return cost;
+  }
+
+  Program& program_;
+  std::span<const AxisId> order_;
+  const ScratchPolicy& scratch_;
+  std::vector<Scope> scopes_;
+  std::vector<Home> homes_;
+};
+
+}  // namespace
+
+Block build_loop_nest(Program& program, std::vector<Goal> goals, std::span<const AxisId> order,
+                      const ScratchPolicy& scratch) {
+  return NestBuilder(program, order, scratch).build(std::move(goals));
+}
+
+}  // namespace tarry::fusion

@@ -1,0 +1,232 @@
+#include "fusion/scheduling/schedule.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "fusion/scheduling/loop_nest.h"
+#include "fusion/scheduling/vectorize.h"
+
+namespace tarry::fusion {
+namespace {
+
+using Order = std::vector<AxisId>;
+
+/// Another order must beat the first by this much, since the first is the one that memory is laid out in.
+constexpr double kWorthReordering = 0.9;
+/// What it costs more to jump through memory from row to row, where the first order goes on to the next.
+constexpr double kJumping = 1.5;
+constexpr int kStoreAndLoad = 2;
+constexpr std::int64_t kLeastPreloadedLanes = 16;
+constexpr std::int64_t kLongestPreloadedRow = 128;
+constexpr std::int64_t kLeastPreloadUses = 8;
+
+AxisSet set_of(const Order& order) {
+  AxisSet axes;
+  for (const AxisId axis : order) axes.add(axis);
+  return axes;
+}
+
+Order joined(std::initializer_list<Order> parts) {
+  Order all;
+  for (const Order& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+Order with_last(Order order, AxisId axis) {
+  std::ranges::stable_partition(order, [&](AxisId other) { return other != axis; });
+  return order;
+}
+
+/// The two innermost parallel axes.
+AxisSet plane_of(Order order, const Program& program) {
+  std::erase_if(order, [&](AxisId axis) { return !program.parallel.has(axis); });
+  return set_of({order.end() - std::min<std::ptrdiff_t>(2, std::ssize(order)), order.end()});
+}
+
+/// If not, one of the two jumps in any order.
+bool reads_as_it_writes(const Program& program) {
+  return !program.gemm && std::ranges::any_of(program.values, [&](const Value& value) {
+    return value.kind == ValueKind::Load && value.operands[0] == program.stores.front().offset;
+  });
+}
+
+std::vector<Goal> store_goals(const Program& program) {
+  std::vector<Goal> goals;
+  for (int id = 0; id < std::ssize(program.stores); ++id) {
+    const Store& store = program.stores[id];
+    goals.push_back({{store.offset, store.value}, store.axes, Statement{Statement::Kind::Store, id}});
+  }
+  return goals;
+}
+
+struct Nest {
+  Block block;
+  std::vector<Loop> loops;  ///< The program's, and its own.
+  double cost = std::numeric_limits<double>::infinity();
+
+  Block install(Program& program) && {
+    program.loops = std::move(loops);
+    return std::move(block);
+  }
+};
+
+/// Tries each of the orders. `vector_candidates` tells which axes an order may are vectorised.
+Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
+               const ScratchPolicy& scratch, const Target& target, auto vector_candidates) {
+  const std::vector<Loop> loops_before = program.loops;
+  Nest best;
+  for (auto order = orders.begin(); order != orders.end(); ++order) {
+    if (std::find(orders.begin(), order, *order) != order) continue;
+    Block block = build_loop_nest(program, goals, *order, scratch);
+    const bool jumps =
+        reads_as_it_writes(program) && plane_of(*order, program) != plane_of(orders.front(), program);
+    const double cost = vectorize(program, block, vector_candidates(*order), target) * (jumps ? kJumping : 1);
+    if (order == orders.begin() || cost < best.cost * kWorthReordering)
+      best = {std::move(block), program.loops, cost};
+    program.loops = loops_before;
+  }
+  return best;
+}
+
+/// Preloading spares a reduction across lanes for each short row, at the price of gathering the rows once.
+/// The cost model does not know sizes, so they are checked here.
+bool preloading_pays(const Nest& nest, const Program& program, const MergedAxes& axes) {
+  return std::ranges::all_of(nest.loops, [&](const Loop& loop) {
+    const Size extent = axes.loops[loop.axis].extent;
+    if (loop.vectorized) return extent >= kLeastPreloadedLanes;
+    if (program.parallel.has(loop.axis)) return true;
+    const bool keeps = std::ranges::count(loop.body, Statement::Kind::PutScratch, &Statement::kind) > 0;
+    return keeps ? extent <= kLongestPreloadedRow : extent >= kLeastPreloadUses;
+  });
+}
+
+/// The axes whose steps may store to one place.
+AxisSet scattered_axes(const Program& program) {
+  AxisSet axes;
+  for (const Store& store : program.stores) {
+    if (!program.is_plain(store.offset)) axes |= program.serial;
+  }
+  return axes;
+}
+
+void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy& scratch,
+                   const Target& target) {
+  Order natural(program.axes.size());
+  std::iota(natural.begin(), natural.end(), 0);
+  std::vector<Order> orders{axes.order.arrange(natural)};
+  for (const AxisId axis : natural) {
+    // Innermost, for lanes; or just outside the innermost, for transposed loads.
+    orders.push_back(axes.order.arrange(with_last(natural, axis)));
+    orders.push_back(axes.order.arrange(with_last(with_last(natural, axis), natural.back())));
+  }
+
+  AxisSet candidates = set_of(natural) - (target.vectorizes_scans ? scattered_axes(program) : program.serial);
+  for (const Axis& axis : program.axes) {
+    if (axis.partial != kNoAxis) candidates.remove(axis.partial);
+  }
+  const auto best = [&](const ScratchPolicy& how) {
+    return best_nest(program, store_goals(program), orders, how, target,
+                     [&](const Order&) { return candidates; });
+  };
+  Nest nest = best(scratch);
+  if (target.scratch_spans_loops && (set_of(natural) - program.parallel).size() > 1) {
+    Nest preloading = best({scratch.fits, scratch.price, /*preloads=*/true});
+    if (preloading.cost < nest.cost * kWorthReordering && preloading_pays(preloading, program, axes))
+      nest = std::move(preloading);
+  }
+  program.body = std::move(nest).install(program);
+}
+
+/// Of these axes, the one along which an access is contiguous.
+AxisId unit_axis(const Program& program, ValueId offset, AxisSet axes) {
+  for (const AxisId axis : axes) {
+    if (program.stride(offset, axis) == Program::Stride::Unit) return axis;
+  }
+  return kNoAxis;
+}
+
+/// Columns are the axes that only the right operand has. They include the one along which the result is
+/// stored, unless that would have the right operand be windows over an image, which are best read in place.
+void sort_gemm_axes(Program& program, const MergedAxes& axes, const Target& target) {
+  Gemm& gemm = program.gemm;
+  const AxisId stored_along = unit_axis(program, program.stores.front().offset, program.parallel);
+  const AxisSet k = program.values[gemm.value].reduced;
+  const auto own_axes = [&](ValueId operand, ValueId other) {
+    return (program.values[operand].varies - program.values[other].varies) & program.parallel;
+  };
+  const auto rows = [&] { return own_axes(gemm.left, gemm.right); };
+  const auto columns = [&] { return own_axes(gemm.right, gemm.left); };
+  if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along)))
+    std::swap(gemm.left, gemm.right);
+  if (target.least_channels > 0 && k.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
+      program.is_plain_load(gemm.right) && axes.loops[rows().first()].extent >= target.least_channels) {
+    std::swap(gemm.left, gemm.right);
+  }
+
+  for (const AxisId axis : program.parallel)
+    (rows().has(axis) ? gemm.rows : columns().has(axis) ? gemm.columns : gemm.batch).push_back(axis);
+  gemm.rows = with_last(gemm.rows, stored_along);
+  gemm.columns = with_last(gemm.columns, stored_along);
+  for (const AxisId axis : k) gemm.k.push_back(axis);
+  if (program.is_plain_load(gemm.left))
+    gemm.k = with_last(gemm.k, unit_axis(program, program.values[gemm.left].operands[0], k));
+}
+
+void schedule_gemm(Program& program, const ScratchPolicy& scratch, const Target& target) {
+  Gemm& gemm = program.gemm;
+  const auto innermost = [&](const Order& order) {
+    return order.empty() ? AxisSet() : AxisSet::of(order.back()) - set_of(gemm.batch);
+  };
+  // A tile is written along whichever of its two sides its operand is read along.
+  const auto tile = [&](ValueId operand, const Order& first, const Order& second) {
+    const std::vector orders{joined({gemm.batch, first, second}), joined({gemm.batch, second, first})};
+    const Goal goal{{operand}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand}};
+    return best_nest(program, {goal}, orders, scratch, target, innermost).install(program);
+  };
+  gemm.left_tile = tile(gemm.left, gemm.rows, gemm.k);
+  gemm.right_tile = tile(gemm.right, gemm.k, gemm.columns);
+  const bool is_stored_along_rows =
+      unit_axis(program, program.stores.front().offset, set_of(gemm.rows)) != kNoAxis;
+  const Order epilogue = is_stored_along_rows ? joined({gemm.batch, gemm.columns, gemm.rows})
+                                              : joined({gemm.batch, gemm.rows, gemm.columns});
+  program.body =
+      best_nest(program, store_goals(program), {epilogue}, scratch, target, innermost).install(program);
+}
+
+/// The axes that something is kept over, in a loop that does not are vectorised.
+AxisSet scratch_axes_outside_vectors(const Program& program) {
+  AxisSet axes;
+  for (const Loop& loop : program.loops) {
+    for (const Statement& statement : loop.body) axes |= loop.vectorized ? AxisSet() : statement.over;
+  }
+  return axes;
+}
+
+}  // namespace
+
+void schedule(Program& program, const MergedAxes& axes, const Target& target) {
+  AxisSet refused;
+  const ScratchPolicy scratch{[&](AxisSet over) {
+                                if (target.scratch_is_registers && (over.size() > 1 || over.meets(refused)))
+                                  return false;
+                                Size points = axes.loops[over.first()].extent;
+                                for (const AxisId axis : over - AxisSet::of(over.first()))
+                                  points = points * axes.loops[axis].extent;
+                                return points <= target.scratch_row;
+                              },
+                              target.scratch_is_registers ? 0 : kStoreAndLoad};
+  if (program.gemm) {
+    sort_gemm_axes(program, axes, target);
+    return schedule_gemm(program, scratch, target);
+  }
+  schedule_nest(program, axes, scratch, target);
+  // Which loops are vectorised is known only once they are built.
+  while (target.scratch_is_registers && !scratch_axes_outside_vectors(program).empty()) {
+    refused |= scratch_axes_outside_vectors(program);
+    program.loops.clear();
+    schedule_nest(program, axes, scratch, target);
+  }
+}
+
+}  // namespace tarry::fusion

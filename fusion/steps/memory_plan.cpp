@@ -1,0 +1,134 @@
+#include "fusion/steps/memory_plan.h"
+
+#include <algorithm>
+
+#include "fusion/lowering/value_builder.h"
+
+namespace tarry::fusion {
+namespace {
+
+std::vector<OpId> results_of(const Step& step) {
+  if (!step.is_one_program()) return {step.buffers.back()};
+  std::vector<OpId> results;
+  for (const Store& store : step.program.stores) {
+    const OpId op = step.buffers[store.buffer];
+    if (std::ranges::find(results, op) == results.end()) results.push_back(op);
+  }
+  return results;
+}
+
+/// Whether each element of `source` is read for the last time before `result`'s is written in its place.
+bool can_overwrite(const Step& step, OpId source, OpId result) {
+  const Program& program = step.program;
+  const auto writes_result = [&](const Store& store) { return step.buffers[store.buffer] == result; };
+  if (std::ranges::count_if(program.stores, writes_result) != 1) return false;
+  const Store& write = *std::ranges::find_if(program.stores, writes_result);
+  // Stores come last in their loop, but another loop beside it could come later still.
+  const auto is_nested = [&](const Store& other) {
+    return other.axes.within(write.axes) || write.axes.within(other.axes);
+  };
+  const auto reads_elsewhere = [&](const Value& value) {
+    return value.kind == ValueKind::Load && step.buffers[value.slot] == source &&
+           value.operands[0] != write.offset;
+  };
+  const bool tiles_may_read = program.gemm && (program.gemm.rows.empty() || program.gemm.columns.empty());
+  return write.combine == kAssign && program.serial.empty() && !tiles_may_read &&
+         std::ranges::all_of(program.stores, is_nested) &&
+         std::ranges::none_of(program.values, reads_elsewhere);
+}
+
+class MemoryPlanner {
+ public:
+  MemoryPlanner(std::vector<Step>& steps, const Dataflow& flow, const std::vector<OpForm>& forms)
+      : steps_(steps), flow_(flow), forms_(forms), last_step_(flow.size(), -1) {
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      for (const OpId op : touched_by(steps[index])) last_step_[op] = index;
+    }
+  }
+
+  void plan(int index) {
+    Step& step = steps_[index];
+    const std::vector<OpId> results = results_of(step);
+    for (const OpId op : touched_by(step)) {
+      if (last_step_[op] == index && !flow_[op].output) step.releases.push_back(op);
+    }
+    std::vector<OpId> spare = step.releases;
+    std::erase_if(spare, [&](OpId op) {
+      return std::ranges::count(results, op) > 0 || (flow_[op].kind == OpKind::Input && !flow_[op].donated);
+    });
+    for (const OpId result : results) {
+      step.allocations.push_back(allocate(step, result, spare));
+      if (forms_[result].is_reordered) step.allocations.back().last_dim = forms_[result].inner_dim;
+      std::erase(spare, step.allocations.back().source);
+    }
+    step.bytes_moved = bytes_moved(step).id();
+  }
+
+ private:
+  /// Its buffers, and the base that it writes into.
+  std::vector<OpId> touched_by(const Step& step) const {
+    std::vector<OpId> ops = step.buffers;
+    const OpId first = results_of(step).front();
+    if (forms_[first].form == Form::InPlace) ops.push_back(flow_[first].operands[0]);
+    return ops;
+  }
+
+  Allocation allocate(const Step& step, OpId result, const std::vector<OpId>& spare) const {
+    const FlowOp& op = flow_[result];
+    const Size bytes = flow_.bytes(op);
+    if (forms_[result].form == Form::InPlace) {
+      const OpId base = op.operands[0];
+      const bool is_free = std::ranges::count(spare, base) > 0 &&
+                           (std::ranges::count(step.buffers, base) == 0 || can_overwrite(step, base, result));
+      return {is_free ? Allocation::Kind::Reuse : Allocation::Kind::Copy, result, bytes.id(), base};
+    }
+    for (const OpId source : spare) {
+      const bool fits =
+          size_of(flow_[source].dtype) == size_of(op.dtype) && flow_.bytes(flow_[source]).is(bytes);
+      if (fits && std::ranges::count(step.buffers, source) > 0 && can_overwrite(step, source, result)) {
+        return {Allocation::Kind::Reuse, result, bytes.id(), source};
+      }
+    }
+    return {Allocation::Kind::Fresh, result, bytes.id()};
+  }
+
+  /// A buffer counts once, and for no more elements than its accesses have steps.
+  Size bytes_moved(const Step& step) const {
+    const Program& program = step.program;
+    SizeTable& sizes = flow_.sizes();
+    std::vector<Size> accesses(step.buffers.size(), sizes.constant(0));
+    const auto add_access = [&](int slot, ValueId offset) {
+      Size steps = sizes.constant(1);
+      for (const AxisId axis : program.values[offset].varies) {
+        steps = steps * size_in(step, program.axes[axis].extent, sizes);
+      }
+      accesses[slot] = accesses[slot] + steps;
+    };
+    for (const Value& value : program.values) {
+      if (value.kind == ValueKind::Load) add_access(value.slot, value.operands[0]);
+    }
+    for (const Store& store : program.stores) add_access(store.buffer, store.offset);
+
+    Size bytes = sizes.constant(0);
+    for (std::size_t slot = 0; slot < accesses.size(); ++slot) {
+      const FlowOp& op = flow_[step.buffers[slot]];
+      const Size whole = flow_.elements(op);
+      bytes = bytes + (step.is_one_program() ? min(accesses[slot], whole) : whole) * size_of(op.dtype);
+    }
+    return bytes;
+  }
+
+  std::vector<Step>& steps_;
+  const Dataflow& flow_;
+  const std::vector<OpForm>& forms_;
+  std::vector<int> last_step_;
+};
+
+}  // namespace
+
+void plan_memory(std::vector<Step>& steps, const Dataflow& flow, const std::vector<OpForm>& forms) {
+  MemoryPlanner planner(steps, flow, forms);
+  for (int index = 0; index < std::ssize(steps); ++index) planner.plan(index);
+}
+
+}  // namespace tarry::fusion

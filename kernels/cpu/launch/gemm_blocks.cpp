@@ -1,0 +1,179 @@
+#include "kernels/cpu/launch/gemm_blocks.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+namespace tarry::cpu {
+namespace {
+
+// A block of the left operand, one of the result, and a panel share the second-level cache.
+constexpr std::int64_t kBlockKBytes = 1536;
+constexpr std::int64_t kBlockResultBytes = 192 << 10;
+/// For fewer rows, checking a panel of pairs would cost more than the quick tiles save.
+constexpr std::int64_t kLeastQuickRows = 12;
+
+/// Addresses that are only prefetched may lie outside any object.
+template <class T>
+T* advanced(T* pointer, std::int64_t bytes) {
+  return std::bit_cast<T*>(std::bit_cast<std::int64_t>(pointer) + bytes);
+}
+
+}  // namespace
+
+GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows)
+    : batches(code.points(code.program.gemm.batch, launch)),
+      k(code.points(code.program.gemm.k, launch), kBlockKBytes / (code.in_pairs ? 2 : code.element_bytes),
+        code.in_pairs ? 2 : 1),
+      rows(code.points(code.program.gemm.rows, launch), most_rows, Microkernels::kRows),
+      columns(code.points(code.program.gemm.columns, launch),
+              kBlockResultBytes / (rows.block * code.element_bytes), code.microkernels.columns),
+      code_(code),
+      width_(code.microkernels.columns) {}
+
+double GemmBlocks::work() const {
+  return static_cast<double>(batches * rows.size) * static_cast<double>(columns.size * k.size);
+}
+
+void GemmBlocks::reserve(Workspace& workspace) {
+  words_place_ = workspace.reserve(code_.word_count() * std::int64_t{sizeof(std::int64_t)});
+  offsets_place_ = workspace.reserve((rows.block + k.block) * std::int64_t{sizeof(std::int64_t)});
+  const auto padded = [&](const Side& a, const Side& b) {
+    return workspace.reserve(bytes((a.block + GemmTiles::kPadding) * (b.block + GemmTiles::kPadding)));
+  };
+  if (!code_.left_in_place) left_place_ = padded(rows, k);
+  if (code_.body_along_rows) transposed_place_ = padded(rows, columns);
+  panel_place_ = workspace.reserve(bytes(k.block * width_));
+  spare_place_ = workspace.reserve(bytes((k.block + GemmTiles::kPadding) * width_));
+  result_place_ = workspace.reserve(result_bytes());
+}
+
+GemmTiles GemmBlocks::tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const {
+  return {code_, launch, reinterpret_cast<std::int64_t*>(memory + words_place_), batch};
+}
+
+void GemmBlocks::pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byte* packed,
+                            std::byte* memory) const {
+  const Span steps = k[piece / panel_count()];
+  const std::int64_t column = piece % panel_count() * width_;
+  std::byte* const kept = panel_at(weight_panels(packed), steps, column);
+  std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
+  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
+  if (code_.halves != nullptr) call(code_.halves->narrow, NarrowWords{kept, panel, steps.size() * width_});
+}
+
+void GemmBlocks::compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
+                         std::byte* memory) const {
+  sum(tiles, row_span, column_span, {0, k.blocks()}, panels, memory + result_place_, memory);
+  finish(tiles, row_span, column_span, memory + result_place_, memory);
+}
+
+void GemmBlocks::finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
+                        std::byte* memory) const {
+  Matrix tile{result, result_pitch(), 1};
+  if (code_.body_along_rows)
+    tile = tiles.transposed(tile, row_span.size(), column_span.size(), memory + transposed_place_);
+  tiles.finish(row_span, column_span, tile);
+}
+
+void GemmBlocks::sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* part,
+                             std::byte* memory) const {
+  sum(tiles, rows[0], columns[0], k_blocks, {}, part, memory);
+}
+
+void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* parts, std::int64_t count,
+                                 std::byte* memory) const {
+  const auto add_up = [&](auto* accumulators) {
+    const std::int64_t part = rows.block * result_pitch();
+    for (std::int64_t row = 0; row < rows.size; ++row, accumulators += result_pitch()) {
+      for (std::int64_t other = 1; other < count; ++other)
+        std::transform(accumulators, accumulators + columns.size, accumulators + other * part, accumulators,
+                       std::plus());
+    }
+  };
+  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(parts))
+                                       : add_up(reinterpret_cast<double*>(parts));
+  finish(tiles, rows[0], columns[0], parts, memory);
+}
+
+GemmBlocks::Ahead GemmBlocks::source_of(const Panels& panels, const std::optional<Matrix>& plain,
+                                        std::int64_t block, std::int64_t column) const {
+  const Span steps = k[block];
+  if (panels.are_packed && column < panels.columns.to)
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
+  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
+  return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
+          kCacheLine};
+}
+
+MultiplyWords GemmBlocks::with_left(const GemmTiles& tiles, Span row_span, Span steps,
+                                    std::byte* memory) const {
+  const Gemm& gemm = code_.program.gemm;
+  auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
+  auto* const k_offsets = row_offsets + row_span.size();
+  MultiplyWords words{.k = code_.held(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
+  if (code_.left_in_place) {
+    words.left = tiles.origin(gemm.left);
+    tiles.list_offsets(gemm.left, gemm.rows, row_span, row_offsets);
+    tiles.list_offsets(gemm.left, gemm.k, steps, k_offsets);
+  } else {
+    const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
+    words.left = tile.data;
+    for (std::int64_t row = 0; row < row_span.size(); ++row) row_offsets[row] = row * tile.row_step;
+    for (std::int64_t step = 0; step < words.k; ++step) k_offsets[step] = step * tile.column_step;
+  }
+  return words;
+}
+
+void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks,
+                     const Panels& panels, std::byte* result, std::byte* memory) const {
+  const auto plain_right = tiles.plain_right();
+  for (std::int64_t block = k_blocks.from; block < k_blocks.to; ++block) {
+    const Span steps = k[block];
+    MultiplyWords words = with_left(tiles, row_span, steps, memory);
+    words.result_pitch = result_pitch();
+    words.accumulates = block - k_blocks.from;
+    const bool may_be_quick =
+        code_.in_pairs && rows.size >= kLeastQuickRows &&
+        !code_.quick_pairs->has_tiny({words.left, row_span.size(), words.k, GemmTiles::pair_pitch(steps)});
+
+    for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
+      const Span strip{column, std::min(column + width_, column_span.to)};
+      std::byte* const panel =
+          panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
+      if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
+      words.panel = panel;
+      words.result = result + bytes(column - column_span.from);
+      // After the last panel, this thread most likely goes on to the next columns.
+      const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)
+                          : block + 1 < k_blocks.to
+                              ? source_of(panels, plain_right, block + 1, column_span.from)
+                              : source_of(panels, plain_right, 0, strip.to);
+      words.prefetch = ahead.data;
+      words.prefetch_step = ahead.step;
+      const bool is_quick =
+          may_be_quick && !code_.quick_pairs->has_tiny({panel, words.k, strip.size(), width_});
+      const Microkernels& microkernels = is_quick            ? code_.quick_pairs->microkernels
+                                         : panels.are_halves ? code_.halves->microkernels
+                                                             : code_.microkernels;
+      multiply(microkernels, words, row_span.size(), strip.size(), ahead.next_run);
+    }
+  }
+}
+
+void GemmBlocks::multiply(const Microkernels& tiles, MultiplyWords words, std::int64_t height,
+                          std::int64_t width, std::int64_t next_run) const {
+  constexpr std::int64_t kRows = Microkernels::kRows;
+  for (std::int64_t runs_left = bytes(width_) / kCacheLine; height > 0; --runs_left) {
+    // The last two tiles share the remainder, since a tile of one or two rows would wait on its own sums.
+    const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
+    if (runs_left <= 0) words.prefetch_step = 0;
+    call(tiles.for_tile(tile_rows, width), words);
+    words.row_offsets += tile_rows;
+    words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
+    if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);
+    height -= tile_rows;
+  }
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/cpu/launch/gemm_tiles.h"
+
+namespace tarry::cpu {
+
+/// Of a result. With this many, a thread that is held up can be relieved by the others.
+inline constexpr std::int64_t kBlocksPerThread = 6;
+
+/// One side of a product, cut into equal blocks.
+struct Side {
+  Side(std::int64_t size, std::int64_t most, std::int64_t unit) : size(size), unit(unit) {
+    cut(divide_up(size, std::max(most, unit)));
+  }
+
+  void cut(std::int64_t pieces) { block = round_up(divide_up(size, pieces), unit); }
+  std::int64_t blocks() const { return divide_up(size, block); }
+  Span operator[](std::int64_t index) const { return {index * block, std::min(size, (index + 1) * block)}; }
+
+  std::int64_t size;
+  std::int64_t unit;
+  std::int64_t block = 0;
+};
+
+/// Room for some columns of the right operand, as panels in the order of their use.
+struct Panels {
+  std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
+  Span columns{};
+  bool are_packed = false;  ///< If not, each is packed as it is needed.
+  bool are_halves = false;  ///< Of 16-bit floats, in a float32 product.
+};
+
+/// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
+/// summed in a thread's own memory, and the epilogue then reads it from there.
+class GemmBlocks {
+ public:
+  GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows);
+
+  double work() const;
+  /// Call it once the blocks are final.
+  void reserve(Workspace& workspace);
+  GemmTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
+
+  std::int64_t packed_bytes(std::int64_t column_count) const {
+    return bytes(round_up(column_count, width_) * code_.held(k.size));
+  }
+  // To pack the whole right operand ahead.
+  std::int64_t weight_bytes() const { return packed_bytes(columns.size) / (code_.halves != nullptr ? 2 : 1); }
+  Panels weight_panels(std::byte* packed) const {
+    return {packed, {0, columns.size}, true, code_.halves != nullptr};
+  }
+  std::int64_t packed_pieces() const { return panel_count() * k.blocks(); }
+  void pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
+
+  void compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
+               std::byte* memory) const;
+
+  // A result that is one block can be summed in parts, each over some blocks of the depth.
+  std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
+  void sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* part, std::byte* memory) const;
+  void finish_partials(const GemmTiles& tiles, std::byte* parts, std::int64_t count, std::byte* memory) const;
+
+  const std::int64_t batches;
+  const Side k;
+  Side rows;
+  Side columns;
+
+ private:
+  /// Where the next panel will come from: a run of cache lines for each of the first few register tiles.
+  struct Ahead {
+    const void* data;
+    std::int64_t step;
+    std::int64_t next_run;
+  };
+
+  std::int64_t bytes(std::int64_t elements) const { return elements * code_.element_bytes; }
+  std::int64_t panel_count() const { return divide_up(columns.size, width_); }
+  std::int64_t result_pitch() const { return columns.block + code_.microkernels.lanes; }
+  std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
+    const std::int64_t before = code_.held(steps.from) * round_up(panels.columns.size(), width_) +
+                                (column - panels.columns.from) * code_.held(steps.size());
+    return panels.data + (panels.are_halves ? 2 * before : bytes(before));
+  }
+  Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
+                  std::int64_t column) const;
+  MultiplyWords with_left(const GemmTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
+  void sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, const Panels& panels,
+           std::byte* result, std::byte* memory) const;
+  void finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
+              std::byte* memory) const;
+  void multiply(const Microkernels& tiles, MultiplyWords words, std::int64_t height, std::int64_t width,
+                std::int64_t next_run) const;
+
+  const GemmCode& code_;
+  const std::int64_t width_;
+  std::int64_t words_place_ = 0;
+  std::int64_t offsets_place_ = 0;
+  std::int64_t left_place_ = 0;
+  std::int64_t panel_place_ = 0;
+  std::int64_t spare_place_ = 0;
+  std::int64_t result_place_ = 0;
+  std::int64_t transposed_place_ = 0;
+};
+
+}  // namespace tarry::cpu

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cpu/launch/gemm_blocks.h"
+#include "kernels/cpu/launch/kernel.h"
+#include "kernels/cpu/launch/packed_weights.h"
+#include "kernels/cpu/thresholds.h"
+#include "runtime/buffer_pool.h"
+#include "runtime/thread_pool.h"
+
+namespace tarry::cpu {
+namespace {
+
+constexpr std::int64_t kBlockRows = 192;
+constexpr std::int64_t kWidestDeepResult = 256;
+constexpr std::int64_t kKeptPanelBytes = 768 << 10;
+
+/// Panels that a thread packs for itself, and uses for as long as its tasks want the same ones.
+class KeptPanels {
+ public:
+  KeptPanels(Workspace& workspace, std::int64_t bytes)
+      : key_place_(workspace.reserve(sizeof(std::int64_t))), place_(workspace.reserve(bytes)) {}
+
+  void forget(std::byte* memory) const { key(memory) = -1; }
+  Panels panels(std::int64_t wanted, Span columns, std::byte* memory) const {
+    return {memory + place_, columns, std::exchange(key(memory), wanted) == wanted};
+  }
+
+ private:
+  std::int64_t& key(std::byte* memory) const { return *reinterpret_cast<std::int64_t*>(memory + key_place_); }
+
+  std::int64_t key_place_;
+  std::int64_t place_;
+};
+
+class GemmKernel final : public ProgramKernel {
+ public:
+  explicit GemmKernel(const Program& program) : code_(program) {}
+
+  void launch(Executor& /*executor*/, const Launch& launch) override {
+    GemmBlocks blocks(code_, launch, kBlockRows);
+    Side& rows = blocks.rows;
+    Side& columns = blocks.columns;
+    const int threads = CompiledProgram::threads_for(blocks.work());
+    if (is_deep(blocks)) return launch_split_k(blocks, launch, threads);
+    const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kBlocksPerThread, blocks.batches);
+    if (rows.blocks() * columns.blocks() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
+    if (rows.blocks() * columns.blocks() < wanted)
+      rows.cut(std::min(divide_up(wanted, columns.blocks()), divide_up(rows.size, 4 * rows.unit)));
+
+    const bool may_keep = rows.blocks() > 1 && fit_kept_panels(blocks);
+
+    Workspace workspace;
+    blocks.reserve(workspace);
+    const KeptPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
+    workspace.allocate(threads);
+    for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
+    const BufferRef packed = packed_weight(blocks, launch, workspace, threads);
+    // A thread goes down the rows while it has panels of its own, and else along them with the left operand
+    // in cache.
+    const bool keeps = may_keep && !packed;
+    const std::int64_t tasks = rows.blocks() * columns.blocks();
+    parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
+      std::byte* const memory = workspace.of(thread);
+      const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
+      const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
+      const Panels panels = packed  ? blocks.weight_panels(packed->data)
+                            : keeps ? kept.panels(task / rows.blocks(), column_span, memory)
+                                    : Panels{};
+      blocks.compute(blocks.tiles(launch, task / tasks, memory), row_span, column_span, panels, memory);
+    });
+  }
+
+  double prepare_rows(const Launch& launch, AxisList /*row_axes*/, std::int64_t most_rows,
+                      Workspace& workspace) override {
+    GemmBlocks& blocks = stage_.emplace(code_, launch, most_rows);
+    blocks.rows.block = most_rows;
+    blocks.reserve(workspace);
+    stage_panels_.emplace(workspace, blocks.packed_bytes(blocks.columns.size));
+    return blocks.work();
+  }
+
+  /// A thread mostly stays on one matrix of the batch, and keeps its right operand packed meanwhile.
+  void run_rows(const Launch& launch, AxisList /*row_axes*/, Span rows, std::byte* memory,
+                bool is_first) const override {
+    const GemmBlocks& blocks = *stage_;
+    if (is_first) stage_panels_->forget(memory);
+    for (std::int64_t batch = rows.from / blocks.rows.size; batch * blocks.rows.size < rows.to; ++batch) {
+      const GemmTiles tiles = blocks.tiles(launch, batch, memory);
+      const Panels panels = stage_panels_->panels(batch, {0, blocks.columns.size}, memory);
+      const std::int64_t first = batch * blocks.rows.size;
+      const Span own{std::max(rows.from, first) - first, std::min(rows.to - first, blocks.rows.size)};
+      for (std::int64_t block = 0; block < blocks.columns.blocks(); ++block)
+        blocks.compute(tiles, own, blocks.columns[block], panels, memory);
+    }
+  }
+
+ private:
+  /// Narrows the blocks until their panels fit the cache, unless the left operand would be packed more often.
+  bool fit_kept_panels(GemmBlocks& blocks) const {
+    Side& columns = blocks.columns;
+    const std::int64_t most_panels = kKeptPanelBytes / blocks.packed_bytes(1);
+    if (code_.left_in_place && most_panels > 0 && columns.block > most_panels * columns.unit)
+      columns.cut(divide_up(columns.size, most_panels * columns.unit));
+    return columns.block <= most_panels * columns.unit;
+  }
+
+  static std::int64_t part_count() { return thresholds().target.parallel_tasks; }
+
+  /// Cutting a small result for the threads would have each read the whole of an operand.
+  static bool is_deep(const GemmBlocks& blocks) {
+    return blocks.batches * blocks.rows.blocks() * blocks.columns.blocks() == 1 &&
+           blocks.k.blocks() >= part_count() && blocks.columns.size <= kWidestDeepResult;
+  }
+
+  void launch_split_k(GemmBlocks& blocks, const Launch& launch, int threads) const {
+    Workspace workspace;
+    blocks.reserve(workspace);
+    workspace.allocate(threads);
+    const BufferRef parts = host_pool().allocate(part_count() * blocks.result_bytes());
+    const auto start = [&](std::int64_t part) { return blocks.k.blocks() * part / part_count(); };
+    parallel_for(part_count(), threads, [&](std::int64_t part, int thread) {
+      blocks.sum_partial(blocks.tiles(launch, 0, workspace.of(thread)), {start(part), start(part + 1)},
+                         parts->data + part * blocks.result_bytes(), workspace.of(thread));
+    });
+    blocks.finish_partials(blocks.tiles(launch, 0, workspace.of(0)), parts->data, part_count(),
+                           workspace.of(0));
+  }
+
+  /// A right operand that is simply read from memory may be a weight, which is packed once.
+  BufferRef packed_weight(const GemmBlocks& blocks, const Launch& launch, const Workspace& workspace,
+                          int threads) const {
+    const std::int64_t bytes = blocks.weight_bytes();
+    if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes ||
+        blocks.columns.size < blocks.columns.unit)
+      return {};
+    const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
+    if (layout.empty()) return {};
+    Buffer& source = *launch.buffers[code_.program.values[code_.held_right()].slot];
+    return packed_copy(source, layout, bytes, [&](std::byte* packed) {
+      parallel_for(blocks.packed_pieces(), threads, [&](std::int64_t piece, int thread) {
+        blocks.pack_piece(blocks.tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));
+      });
+    });
+  }
+
+  GemmCode code_;
+  // Of the present launch, as a stage.
+  std::optional<GemmBlocks> stage_;
+  std::optional<KeptPanels> stage_panels_;
+};
+
+}  // namespace
+
+std::unique_ptr<ProgramKernel> make_gemm_kernel(const Program& program) {
+  return std::make_unique<GemmKernel>(program);
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cpu/launch/kernel.h"
+#include "kernels/cpu/microkernels/float_gemm.h"
+#include "kernels/cpu/thresholds.h"
+#include "runtime/thread_pool.h"
+
+namespace tarry::cpu {
+namespace {
+
+/// What one stage passes to the next should stay in the second-level cache, beside the operands.
+constexpr std::int64_t kPassedBytes = 256 << 10;
+constexpr std::int64_t kLeastRows = 4 * Microkernels::kRows;
+constexpr std::int64_t kMostRows = 40 * Microkernels::kRows;
+
+class TileFusedKernel final : public Kernel {
+ public:
+  explicit TileFusedKernel(const Step& step) : stages_(step.stages), parts_(stages_.size()) {
+    parallel_for_or_throw(std::ssize(parts_), [&](std::int64_t index) {
+      parts_[index].kernel = make_kernel(stages_[index].program);
+    });
+  }
+
+  void launch(Executor& /*executor*/, const Launch& launch) override {
+    std::int64_t longest_row = 1;
+    for (std::size_t index = 0; index < parts_.size(); ++index) {
+      bind(stages_[index], launch, parts_[index]);
+      longest_row = std::max(longest_row, parts_[index].row_bytes);
+    }
+    // Blocks keep to one matrix of the batch.
+    const Program& first = stages_.front().program;
+    const std::int64_t batches = points(first, first.gemm.batch);
+    const std::int64_t rows = points(first, first.gemm.rows);
+    const std::int64_t most_rows =
+        std::max(kLeastRows, std::min({kPassedBytes / longest_row, kMostRows,
+                                       batches * rows / thresholds().target.parallel_tasks}));
+    const std::int64_t block = round_up(divide_up(rows, divide_up(rows, most_rows)), Microkernels::kRows);
+    const std::int64_t blocks = divide_up(rows, block);
+
+    Workspace workspace;
+    const std::int64_t started_place = workspace.reserve(1);
+    double work = 0;
+    for (std::size_t index = 0; index < parts_.size(); ++index) {
+      Part& part = parts_[index];
+      part.arguments_place =
+          workspace.reserve(std::ssize(part.arguments) * std::int64_t{sizeof(std::int64_t)});
+      part.result_place = workspace.reserve(block * part.row_bytes);
+      work += part.kernel->prepare_rows({part.arguments.data(), part.buffers.data(), nullptr},
+                                        stages_[index].row_axes, block, workspace);
+    }
+    const int threads = CompiledProgram::threads_for(work);
+    workspace.allocate(threads);
+    for (int thread = 0; thread < threads; ++thread) workspace.of(thread)[started_place] = std::byte{0};
+
+    parallel_for(batches * blocks, threads, [&](std::int64_t task, int thread) {
+      std::byte* const memory = workspace.of(thread);
+      const std::int64_t from = task % blocks * block;
+      const Span span{task / blocks * rows + from, task / blocks * rows + std::min(rows, from + block)};
+      const bool is_first = std::exchange(memory[started_place], std::byte{1}) == std::byte{0};
+      for (std::size_t index = 0; index < parts_.size(); ++index)
+        run(index, span, launch.faults, memory, is_first);
+    });
+  }
+
+ private:
+  struct Part {
+    std::unique_ptr<ProgramKernel> kernel;
+    // Of the present launch.
+    std::vector<std::int64_t> arguments;
+    std::vector<Buffer*> buffers;
+    std::int64_t row_bytes = 0;
+    std::int64_t arguments_place = 0;
+    std::int64_t result_place = 0;
+  };
+
+  static void bind(const Stage& stage, const Launch& launch, Part& part) {
+    part.arguments.clear();
+    part.buffers.clear();
+    for (const int argument : stage.arguments) {
+      part.arguments.push_back(argument < 0 ? 0 : launch.arguments[argument]);
+      if (part.buffers.size() < stage.program.buffers.size())
+        part.buffers.push_back(argument < 0 ? nullptr : launch.buffers[argument]);
+    }
+    part.row_bytes = stage.row_bytes < 0 ? 0 : launch.arguments[stage.row_bytes];
+  }
+
+  std::int64_t points(const Program& program, AxisList axes) const {
+    std::int64_t count = 1;
+    for (const AxisId axis : axes)
+      count *= program.integer(program.axes[axis].extent, parts_.front().arguments.data());
+    return count;
+  }
+
+  /// A stage is told that what is passed lies where these rows of it would be in the thread's memory.
+  void run(std::size_t index, Span rows, Fault* faults, std::byte* memory, bool is_first) const {
+    const Stage& stage = stages_[index];
+    const Part& part = parts_[index];
+    auto* const arguments = reinterpret_cast<std::int64_t*>(memory + part.arguments_place);
+    std::ranges::copy(part.arguments, arguments);
+    for (std::size_t slot = 0; slot < part.buffers.size(); ++slot) {
+      if (stage.arguments[slot] >= 0) continue;
+      const Part& writer = stage.arguments[slot] == Stage::kToNext ? part : parts_[index - 1];
+      arguments[slot] =
+          std::bit_cast<std::int64_t>(memory + writer.result_place) - rows.from * writer.row_bytes;
+    }
+    part.kernel->run_rows({arguments, part.buffers.data(), faults + stage.first_fault}, stage.row_axes, rows,
+                          memory, is_first);
+  }
+
+  const std::vector<Stage>& stages_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_tile_fused_kernel(const Step& step) {
+  return std::make_unique<TileFusedKernel>(step);
+}
+
+}  // namespace tarry::cpu

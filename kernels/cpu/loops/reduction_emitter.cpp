@@ -1,0 +1,145 @@
+#include "kernels/cpu/loops/reduction_emitter.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/loops/vector_width.h"
+#include "kernels/cpu/math/scalar_ops.h"
+
+namespace tarry::cpu {
+namespace {
+
+bool accumulates(const Loop& loop, ValueId id) { return std::ranges::count(loop.accumulators, id) > 0; }
+
+Reg identity(Ir& ir, ScalarOp op, DType dtype) {
+  return ir.literal(op == ScalarOp::And ? Scalar(-1) : identity_of(op, dtype), dtype);
+}
+
+/// Each lane reduced with all before it, by Sklansky's scan: at each step, the upper half of a block takes in
+/// the last lane of the lower half. Neighbours then share their roundings, so a sum of positive terms never
+/// falls.
+Reg scan_lanes(ScalarOp op, Reg x) {
+  const Reg nothing = splat(identity(*x.ir, op, x.dtype), x.lanes);
+  std::vector<int> picks(x.lanes);
+  for (int half = 1; half < x.lanes; half *= 2) {
+    for (int lane = 0; lane < x.lanes; ++lane)
+      picks[lane] = (lane & half) != 0 ? x.lanes + lane / half * half - 1 : lane;
+    x = apply(op, x.dtype, {pick_lanes(nothing, x, picks), x});
+  }
+  return x;
+}
+
+}  // namespace
+
+const Loop* ReductionEmitter::inner_accumulator(const Loop& loop, ValueId id) const {
+  for (const Statement& statement : loop.body) {
+    if (statement.kind == Statement::Kind::Loop && accumulates(program_.loops[statement.id], id))
+      return &program_.loops[statement.id];
+  }
+  return nullptr;
+}
+
+/// The lanes of a reduction at the end of a loop that carries it.
+int ReductionEmitter::lanes_left_by(const Loop& loop, ValueId id) const {
+  if (values_.lanes.axis != kNoAxis)
+    return program_.values[id].reduced.has(values_.lanes.axis) ? values_.lanes.count : values_.lanes_of(id);
+  if (loop.vectorized) return vector_width(program_, loop, ir_.set()).narrow;
+  const Loop* const inner = inner_accumulator(loop, id);
+  return inner != nullptr ? lanes_left_by(*inner, id) : 1;
+}
+
+Accumulators ReductionEmitter::start(const Loop& loop, int lanes) {
+  Accumulators accumulators;
+  for (const ValueId id : loop.accumulators) {
+    const Value& value = program_.values[id];
+    const int width = !loop.vectorized ? lanes_left_by(loop, id) : value.is_reduction() ? lanes : 1;
+    accumulators.emplace(id, ir_.variable(splat(identity(ir_, value.op, dtype_in_registers(value)), width)));
+  }
+  return accumulators;
+}
+
+Accumulators ReductionEmitter::narrowed(const Accumulators& accumulators, int lanes) {
+  Accumulators narrow;
+  for (const auto& [id, total] : accumulators)
+    narrow.emplace(id, ir_.variable(reduce_lanes(program_.values[id].op, total.get(), lanes)));
+  return narrow;
+}
+
+bool ReductionEmitter::is_float_sum(ValueId id) const {
+  const Value& value = program_.values[id];
+  return value.is_reduction() && value.op == ScalarOp::Add && is_float(value.dtype);
+}
+
+bool ReductionEmitter::has_float_sum(const Loop& loop) const {
+  return std::ranges::any_of(loop.accumulators, [&](ValueId id) { return is_float_sum(id); });
+}
+
+void ReductionEmitter::in_block(const Accumulators& accumulators,
+                                const std::function<void(const Accumulators&)>& steps) {
+  Accumulators partial = accumulators;
+  for (auto& [id, total] : partial) {
+    if (is_float_sum(id)) total = ir_.variable(splat(total.slot.like(0), total.slot.lanes));
+  }
+  steps(partial);
+  for (const auto& [id, total] : accumulators) {
+    if (is_float_sum(id)) total.set(total.get() + partial.at(id).get());
+  }
+}
+
+void ReductionEmitter::before_step(const Accumulators& accumulators) {
+  for (const auto& [id, total] : accumulators) {
+    if (!program_.values[id].is_reduction()) scans_.insert_or_assign(id, total);
+  }
+}
+
+void ReductionEmitter::scan(ValueId id) {
+  const Value& value = program_.values[id];
+  const Variable& total = scans_.at(id);
+  const DType dtype = total.slot.dtype;
+  const Reg x = convert(values_.get(value.operands[0]), dtype);
+  const auto after_total = [&](const Reg& piece) { return apply(value.op, dtype, {total.get(), piece}); };
+  Reg next;
+  if (values_.lanes.axis != kNoAxis && value.reduced.has(values_.lanes.axis)) {
+    const int lanes = std::min(values_.lanes.count, ir_.set().vector_bytes / std::max(4, size_of(dtype)));
+    next = in_pieces({splat(x, values_.lanes.count)}, lanes, [&](const std::vector<Reg>& piece) {
+      const Reg own = scan_lanes(value.op, piece[0]);
+      const Reg scanned = after_total(own);
+      total.set(after_total(slice(own, lanes - 1, 1)));
+      return scanned;
+    });
+  } else {
+    next = after_total(x);
+    total.set(next);
+  }
+  values_.set(id, convert(next, value.dtype));
+}
+
+void ReductionEmitter::after_step(const Loop& loop, const Accumulators& accumulators) {
+  for (const auto& [id, total] : accumulators) {
+    if (!program_.values[id].is_reduction()) continue;
+    const Reg before = total.get();
+    const Reg after = accumulate(id, before, loop);
+    total.set(loop.vectorized && values_.lanes.mask ? select(values_.lanes.mask, after, before) : after);
+  }
+}
+
+Reg ReductionEmitter::accumulate(ValueId id, const Reg& total, const Loop& loop) {
+  const Value& reduction = program_.values[id];
+  if (inner_accumulator(loop, id) != nullptr)
+    return apply(reduction.op, reduction.dtype, {total, values_.get(id)});
+  const Reg first = values_.get(reduction.operands[0]);
+  // Only the first operand of a maximum is tested for NaN, and that test should not wait for the total.
+  if (reduction.kind == ValueKind::Reduce) return apply(reduction.op, reduction.dtype, {first, total});
+  const Reg second = values_.get(reduction.operands[1]);
+  return is_float(reduction.dtype) ? intrinsic("fmuladd", {first, second, total}) : total + first * second;
+}
+
+void ReductionEmitter::finish(const Accumulators& accumulators, const Loop* outer) {
+  for (const auto& [id, total] : accumulators) {
+    const Value& value = program_.values[id];
+    if (!value.is_reduction()) continue;
+    const bool goes_on = outer != nullptr && accumulates(*outer, id);
+    values_.set(id, goes_on ? total.get() : reduce_lanes(value.op, total.get(), values_.lanes_of(id)));
+  }
+}
+
+}  // namespace tarry::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "kernels/cpu/loops/value_emitter.h"
+
+namespace tarry::cpu {
+
+/// The running results of the reductions and scans that a loop carries.
+using Accumulators = std::map<ValueId, Variable>;
+
+/// Emits what reductions and scans do at the start of a loop, at each step, and at its end.
+///
+/// A reduction stays spread over lanes for as long as it can: it is reduced across them only after its
+/// outermost loop.
+class ReductionEmitter {
+ public:
+  ReductionEmitter(Ir& ir, const Program& program, ValueEmitter& values)
+      : ir_(ir), program_(program), values_(values) {}
+
+  /// `lanes` is the width of a vector loop's steps.
+  Accumulators start(const Loop& loop, int lanes);
+  /// For the narrower steps at the end of a vector loop.
+  Accumulators narrowed(const Accumulators& accumulators, int lanes);
+
+  bool has_float_sum(const Loop& loop) const;
+  /// Has `steps` add to fresh float sums, and adds those to the totals.
+  void in_block(const Accumulators& accumulators, const std::function<void(const Accumulators&)>& steps);
+
+  void before_step(const Accumulators& accumulators);
+  void scan(ValueId id);
+  void after_step(const Loop& loop, const Accumulators& accumulators);
+  void finish(const Accumulators& accumulators, const Loop* outer);
+
+ private:
+  bool is_float_sum(ValueId id) const;
+  const Loop* inner_accumulator(const Loop& loop, ValueId id) const;
+  int lanes_left_by(const Loop& loop, ValueId id) const;
+  Reg accumulate(ValueId id, const Reg& total, const Loop& loop);
+
+  Ir& ir_;
+  const Program& program_;
+  ValueEmitter& values_;
+  Accumulators scans_;
+};
+
+}  // namespace tarry::cpu

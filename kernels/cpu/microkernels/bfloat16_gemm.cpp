@@ -1,0 +1,98 @@
+#include "kernels/cpu/microkernels/bfloat16_gemm.h"
+
+#include <fmt/format.h>
+
+#include "kernels/cpu/jit/access.h"
+#include "kernels/cpu/jit/shared_code.h"
+#include "kernels/cpu/math/scalar_ops.h"
+
+namespace tarry::cpu {
+namespace {
+
+/// The bits of 2^-56. From there on a bfloat16 is a multiple of 2^-63, so a sum of products is one of 2^-126.
+constexpr std::uint16_t kLeastSafe = (127 - 56) << 7;
+
+struct LeastWords {
+  PairLines pairs;
+  /// Gets the least magnitude's bits less one, so that zeros count as the largest.
+  std::uint16_t* least;
+};
+
+void emit_find_least(Ir& ir) {
+  const int lanes = 2 * ir.set().lanes();
+  const Reg zero = ir.literal(0);
+  const Reg length = ir.word(TARRY_WORD_OF(LeastWords, pairs.length)) * 2;
+  const Variable least = ir.variable(splat(ir.literal(0xffff, DType::UInt16), lanes));
+  const auto note = [&](const Reg& bits) { least.set(lesser((bits & 0x7fff) - 1, least.get())); };
+  ir.count(zero, ir.word(TARRY_WORD_OF(LeastWords, pairs.lines)), 1, [&](const Reg& line) {
+    const Place start{ir.pointer_word(TARRY_WORD_OF(LeastWords, pairs.data)), DType::UInt16,
+                      line * ir.word(TARRY_WORD_OF(LeastWords, pairs.pitch)) * 2};
+    const Reg whole = length & -lanes;
+    ir.count(zero, whole, lanes, [&](const Reg& first) { note(load(start + first, lanes)); });
+    ir.branch(whole < length,
+              [&] { note(load(start + whole, lanes, lanes_between(zero, length - whole, lanes))); });
+  });
+  store({ir.pointer_word(TARRY_WORD_OF(LeastWords, least)), DType::UInt16, zero},
+        reduce_lanes(ScalarOp::Minimum, least.get(), 1));
+}
+
+Reg add_quickly(const Reg& a, const Reg& b, const Reg& sum) {
+  Ir& ir = *sum.ir;
+  const auto halves = [&](const Reg& pairs) {
+    return "<32 x bfloat> " +
+           ir.emit(DType::BFloat16, 32, fmt::format("bitcast {} to <32 x bfloat>", typed(pairs))).name;
+  };
+  const std::string left = halves(a);
+  const std::string right = halves(b);
+  ir.declare(
+      "declare <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512(<16 x float>, <32 x bfloat>, <32 x bfloat>)");
+  return ir.emit(sum.dtype, sum.lanes,
+                 fmt::format("call <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512({}, {}, {})", typed(sum),
+                             left, right));
+}
+
+Reg add_exactly(const Reg& a, const Reg& b, const Reg& sum) {
+  const auto first = [](const Reg& pairs) {
+    return bitcast(bitcast(pairs, DType::UInt32) << 16, DType::Float32);
+  };
+  const auto second = [](const Reg& pairs) {
+    return bitcast(bitcast(pairs, DType::UInt32) & 0xffff0000, DType::Float32);
+  };
+  return intrinsic("fma", {first(a), first(b), intrinsic("fma", {second(a), second(b), sum})});
+}
+
+}  // namespace
+
+bool multiplies_pairs(const Program& program, const InstructionSet& set) {
+  const auto is_widened = [&](ValueId id) {
+    const Value& value = program.values[id];
+    return value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
+           program.values[value.operands[0]].dtype == DType::BFloat16;
+  };
+  return is_widened(program.gemm.left) && is_widened(program.gemm.right) && set.has("avx512bf16");
+}
+
+bool QuickPairTiles::has_tiny(const PairLines& pairs) const {
+  std::uint16_t least = 0;
+  call(find_least, LeastWords{pairs, &least});
+  return least < kLeastSafe - 1;
+}
+
+const QuickPairTiles& quick_pair_tiles(const InstructionSet& set) {
+  return once<QuickPairTiles>(set, DType::BFloat16, [&](QuickPairTiles& all) {
+    Ir ir(set);
+    ir.function("find_least", [&] { emit_find_least(ir); });
+    auto code = build_microkernels(ir, {DType::Float32, DType::Float32, add_quickly}, all.microkernels);
+    all.find_least = code->function<Entry>("find_least");
+    return code;
+  });
+}
+
+const Microkernels& exact_pair_tiles(const InstructionSet& set) {
+  return once<Microkernels>(set, DType::BFloat16, [&](Microkernels& all) {
+    Ir ir(set);
+    return build_microkernels(ir, {DType::Float32, DType::Float32, add_exactly}, all);
+  });
+}
+
+}  // namespace tarry::cpu
