@@ -26,7 +26,7 @@ Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
     schedule(step.program, axes, target);
     plan.steps.push_back(std::move(step));
   }
-  if (fuse && target.fuses_tiles) fuse_tiles(plan, flow, forms, target);
+  if (fuse && target.can.tile_fusion != Target::TileFusion::None) fuse_tiles(plan, flow, forms, target);
   plan_memory(plan.steps, flow, forms);
 
   for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);

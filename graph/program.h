@@ -1,145 +1,16 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "graph/bit_set.h"
-#include "graph/scalar_op.h"
+#include "graph/gemm.h"
+#include "graph/loop.h"
+#include "graph/value.h"
 
 // The loop program: what one kernel computes, and in which loops. It assumes no device, and holds no size,
 // address or constant, so that one compiled kernel serves them all.
 
 namespace tarry {
-
-using AxisId = std::int32_t;
-using AxisSet = BitSet<std::uint64_t>;
-using ValueId = std::int32_t;
-inline constexpr AxisId kNoAxis = -1;
-inline constexpr ValueId kNoValue = -1;
-
-enum class ValueKind : std::uint8_t {
-  Literal,   ///< `bits`.
-  Size,      ///< The launch's size number `slot`.
-  Constant,  ///< The launch's constant number `slot`.
-  Axis,      ///< The counter of the loop over axis `slot`.
-  Affine,    ///< (start) plus the sum of `terms`.
-  Within,    ///< (index, bound): whether 0 <= index < bound.
-  Checked,   ///< (index, bound): the index, from the end if negative. Out of range: 0, and fault `slot`.
-  Load,      ///< (offset, optional condition) of buffer `slot`. Where the condition fails, reads nothing.
-  Apply,     ///< `op` of its operands. 16-bit floats are only ever cast, bitcast or selected.
-  Reduce,    ///< (x) reduced by `op` over `reduced`.
-  Dot,       ///< (a, b): the sum of their products over `reduced`. It may use fused multiply-adds.
-  Scan,      ///< (x) reduced by `op` up to the present step of the loop over `reduced`.
-};
-
-/// Accesses whose elements are up to this far apart are worth making as whole vectors, and shuffling.
-inline constexpr std::int64_t kLargestShuffledStep = 4;
-
-struct Term {
-  ValueId factor;  ///< A literal or a size.
-  ValueId variable;
-  friend auto operator<=>(const Term&, const Term&) = default;
-};
-
-/// One scalar, as a function of the loop counters. Indices are int64.
-struct Value {
-  ValueKind kind = ValueKind::Literal;
-  DType dtype = DType::Int64;
-  ScalarOp op = ScalarOp::Cast;
-  std::int32_t slot = 0;
-  std::uint64_t bits = 0;
-  std::array<ValueId, 3> operands{kNoValue, kNoValue, kNoValue};
-  std::vector<Term> terms{};
-  AxisSet reduced{};
-  AxisSet varies{};  ///< The axes that it depends on.
-
-  bool is_reduction() const { return kind == ValueKind::Reduce || kind == ValueKind::Dot; }
-
-  /// Calls `visit` on a reference to the id of each value that `value` reads.
-  static void for_each_input(auto& value, auto visit) {
-    for (auto& operand : value.operands) {
-      if (operand != kNoValue) visit(operand);
-    }
-    for (auto& term : value.terms) {
-      visit(term.factor);
-      visit(term.variable);
-    }
-  }
-
-  friend auto operator<=>(const Value&, const Value&) = default;
-};
-
-struct Store {
-  std::int32_t buffer;
-  ValueId offset;
-  ValueId value;
-  AxisSet axes;      ///< It happens once for each point of these.
-  ScalarOp combine;  ///< With what is there, or `kAssign`.
-
-  friend bool operator==(const Store&, const Store&) = default;
-};
-
-struct Axis {
-  ValueId extent = kNoValue;  ///< A literal or a size.
-  /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
-  /// Any cut will do, and a share may be empty.
-  AxisId partial = kNoAxis;
-
-  friend bool operator==(const Axis&, const Axis&) = default;
-};
-
-struct Statement {
-  enum class Kind : std::uint8_t {
-    Compute,     ///< Value `id`. A reduction is computed by its loop instead.
-    Loop,        ///< Loop `id`.
-    Store,       ///< Store `id`.
-    PutScratch,  ///< Saves value `id` on chip, for the same step of later loops over the axes `over`.
-    GetScratch,  ///< Value `id`, as it was kept.
-    PutTile,     ///< Writes value `id` to an operand tile of the product.
-    GetTile,     ///< Value `id`, the product, from its finished tile.
-  };
-  Kind kind;
-  std::int32_t id;
-  AxisSet over{};
-
-  friend bool operator==(const Statement&, const Statement&) = default;
-};
-using Block = std::vector<Statement>;
-
-struct Loop {
-  AxisId axis = kNoAxis;
-  /// Its steps run side by side: in SIMD lanes, or in neighbouring GPU threads. Such loops never nest.
-  bool vectorized = false;
-  Block body{};
-  /// The reductions and scans that it carries. A reduction that an inner loop carries too takes that loop's
-  /// result.
-  std::vector<ValueId> accumulators{};
-  /// Loads in the vector loop just inside that are contiguous along this axis and not along that one. They
-  /// are best read in tiles and transposed.
-  std::vector<ValueId> transposed{};
-
-  friend bool operator==(const Loop&, const Loop&) = default;
-};
-
-/// A GEMM: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
-/// Each of these is any number of axes, flattened with the last one fastest.
-struct Gemm {
-  ValueId value = kNoValue;
-  ValueId left = kNoValue;
-  ValueId right = kNoValue;
-  std::vector<AxisId> batch{};
-  std::vector<AxisId> rows{};
-  std::vector<AxisId> columns{};
-  std::vector<AxisId> k{};
-  /// Loop nests that compute the operands. The program's body is the epilogue.
-  Block left_tile{};
-  Block right_tile{};
-
-  explicit operator bool() const { return value != kNoValue; }
-
-  friend bool operator==(const Gemm&, const Gemm&) = default;
-};
 
 /// A launch passes one 64-bit word for each buffer, then each size, then each constant.
 struct Program {

@@ -29,8 +29,7 @@ std::vector<OpId> buffers_read(const Step& step) {
 }
 
 std::string source_of(const Step& step, const Backend& backend) {
-  if (step.routine != nullptr) return "";
-  return step.is_one_program() ? backend.source(step.program) : backend.source_of_stages(step);
+  return step.kind == StepKind::Extern ? "" : backend.source(step);
 }
 
 /// The points that an op visits for each element of its result.

@@ -8,12 +8,6 @@
 
 namespace tarry {
 
-std::string Backend::source_of_stages(const Step& step) const {
-  std::string text;
-  for (const Stage& stage : step.stages) text += (text.empty() ? "" : "\n") + source(stage.program);
-  return text;
-}
-
 const Backend& backend_for(Device device) {
   if (device == Device::cpu()) return cpu::backend();
   if (device.kind == DeviceKind::Cuda) return cuda::backend(device.index);
@@ -29,7 +23,7 @@ const Backend& backend_for_target(std::string_view target) {
     throw Error(ErrorKind::Value,
                 fmt::format("'{}' is not a target: name an architecture, as in cuda:sm_90", target));
   }
-  return cuda::backend_without_device();
+  return cuda::backend_without_device(capability);
 }
 
 }  // namespace tarry

@@ -34,12 +34,10 @@ class Backend {
 
   virtual Target target() const = 0;
   /// The text that `prepare` compiles.
-  virtual std::string source(const Program& program) const = 0;
-  /// Compiles the program, or finds it in the kernel cache. The program must outlive the kernel.
-  virtual std::unique_ptr<Kernel> prepare(const Program& program) const = 0;
-  /// The same two for a step of stages. They are called only if the target runs those.
-  virtual std::string source_of_stages(const Step& step) const;
-  virtual std::unique_ptr<Kernel> prepare_stages(const Step& /*step*/) const { return nullptr; }
+  virtual std::string source(const Step& step) const = 0;
+  /// Compiles a step, or finds it in the kernel cache. The step must outlive the kernel. It is never an
+  /// extern call, nor of a kind that the target does not list.
+  virtual std::unique_ptr<Kernel> prepare(const Step& step) const = 0;
   virtual std::unique_ptr<Executor> make_executor() const = 0;
 };
 

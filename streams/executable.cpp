@@ -55,9 +55,7 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
     const Step& step = *distinct[place];
     const std::int64_t start = now();
     take_module_source();
-    distinct_kernels_[place] = step.is_one_program()     ? backend.prepare(step.program)
-                               : step.routine != nullptr ? prepare_routine(step)
-                                                         : backend.prepare_stages(step);
+    distinct_kernels_[place] = step.kind == StepKind::Extern ? prepare_routine(step) : backend.prepare(step);
     origin.steps[&step - plan_.steps.data()] = {start, now(), take_module_source()};
   });
   for (const std::ptrdiff_t place : places) kernels_.push_back(distinct_kernels_[place].get());
@@ -72,7 +70,7 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
 /// A kernel may remember how it cut its last launch, so it serves only steps that are of one size for now.
 bool Executable::can_share_kernel(const Step& a, const Step& b) const {
   const auto value_of = [&](SizeId size) { return sizes_[size]; };
-  return a.routine == nullptr && b.routine == nullptr &&
+  return a.kind == b.kind && a.kind != StepKind::Extern &&
          std::ranges::equal(a.sizes, b.sizes, {}, value_of, value_of) && a.program == b.program &&
          a.stages == b.stages;
 }

@@ -4,11 +4,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
-
-/// A shorter chain holds few terms, however it is computed.
-constexpr int kLeastLinks = 7;
 
 bool is_elementwise(const FlowOp& op) {
   return op.kind == OpKind::Map || op.kind == OpKind::Update || is_view(op.kind);

@@ -6,11 +6,10 @@
 
 #include "fusion/dataflow/accumulations.h"
 #include "fusion/dataflow/symbols.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
-
-constexpr std::int64_t kWidestBorder = 8;
 
 Size step_at(const Graph& graph, int position, SizeTable& sizes) {
   const std::int64_t step = graph.parameters[position];

@@ -4,12 +4,10 @@
 #include "fusion/forms/known_extents.h"
 #include "fusion/forms/layouts.h"
 #include "fusion/forms/split_k.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
-
-/// An element of an update by selection evaluates every piece, so longer chains are written in place.
-constexpr int kLongestSelection = 4;
 
 class FormChooser {
  public:
@@ -22,7 +20,7 @@ class FormChooser {
       forms_[id] = {.form = form_of(id),
                     .inner_dim = inner_dim_of(flow_[id], flow_, forms_),
                     .factors = factors_of(flow_[id], flow_, forms_)};
-      if (target_.multiplies_quants && flow_[id].kind == OpKind::Contract)
+      if (target_.can.quantized_gemm && flow_[id].kind == OpKind::Contract)
         mark_if_quantized(id, flow_, forms_);
       choose_layout(id, flow_, forms_, target_);
       if (forms_[id].form != Form::Reduction || flow_[id].kind == OpKind::Scan) continue;

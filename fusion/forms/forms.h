@@ -29,6 +29,8 @@ struct OpForm {
   std::vector<std::vector<Size>> factors;
   /// It is a product of quantised operands, or decodes one of them. These stay in one kernel.
   bool is_quantized = false;
+  /// They go to each step that computes the op.
+  std::vector<Refusal> refusals;
 };
 
 /// Decides each op's form, and splits the reductions that would leave the device idle.

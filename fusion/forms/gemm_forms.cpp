@@ -3,13 +3,12 @@
 #include <ranges>
 
 #include "fusion/forms/known_extents.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
 
-constexpr std::int64_t kSmallSide = 16;
-constexpr std::int64_t kLargeMatrix = 1024;
-constexpr std::int64_t kTinyGemm = kTinyExtent * kTinyExtent * kTinyExtent;
+constexpr std::int64_t kQuantsInBlock = 32;
 
 /// Whether the matrices with these sides are so small that setting up a tile would cost more than their
 /// product.
@@ -20,8 +19,6 @@ bool are_many_and_small(std::vector<Size> domain, DimSet sides, const Dataflow& 
   }
   return flow.sizes().product(domain) >= kLeastUnrolledRest;
 }
-
-constexpr std::int64_t kQuantsInBlock = 32;
 
 /// The ops that make an operand of int8 quants with a scale for each block of them, if they do.
 std::vector<OpId> decoding_of(OpId id, const Dataflow& flow) {
@@ -54,7 +51,7 @@ bool is_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   const DimSet sides = rows | columns | k;
   if (fix_if_tiny(domain, sides, kTinyGemm, flow) || are_many_and_small(domain, sides, flow)) return false;
   // One operand alone may be a tiny matrix. A short prompt's attention is too little work to compile for.
-  if (flow.sizes().product(domain) > target.serial_work &&
+  if (flow.sizes().product(domain) > target.costs.serial_work &&
       (fix_if_tiny(domain, columns | k, kTinyGemm, flow) || fix_if_tiny(domain, rows | k, kTinyGemm, flow))) {
     return false;
   }
@@ -67,7 +64,7 @@ bool is_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   const Size fewest = min(points(rows), points(columns));
   if (!((left & right) - op.dims).empty() && points(sides) >= fewest * kLargeMatrix && fewest <= kTinyExtent)
     return false;
-  return target.least_tiled_results == 0 || points(rows | columns) >= target.least_tiled_results;
+  return target.costs.least_tiled_results == 0 || points(rows | columns) >= target.costs.least_tiled_results;
 }
 
 void mark_if_quantized(OpId id, const Dataflow& flow, std::vector<OpForm>& forms) {

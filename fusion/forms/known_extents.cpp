@@ -1,14 +1,9 @@
 #include "fusion/forms/known_extents.h"
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
-namespace {
-
-constexpr std::int64_t kLargestBlock = 128;
-constexpr std::int64_t kLongLoop = 16;
-constexpr std::int64_t kLargeKernel = 512;
-constexpr std::int64_t kLargeStack = 1 << 16;
-
-}  // namespace
+namespace {}  // namespace
 
 bool is_worth_unrolling(Size extent, Size work) {
   return extent <= kTinyExtent && work / extent >= kLeastUnrolledRest;

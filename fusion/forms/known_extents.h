@@ -2,14 +2,11 @@
 
 #include "fusion/forms/forms.h"
 #include "fusion/lowering/axis_merging.h"
+#include "fusion/tuning.h"
 
 // Sizes are launch arguments, but for a few short extents that a kernel is much quicker for knowing.
 
 namespace tarry::fusion {
-
-inline constexpr std::int64_t kTinyExtent = 4;
-inline constexpr std::int64_t kTinyWindow = 9;
-inline constexpr std::int64_t kLeastUnrolledRest = 256;
 
 /// Whether a dimension is short enough, in a large enough op, to be unrolled.
 bool is_worth_unrolling(Size extent, Size work);

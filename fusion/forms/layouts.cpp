@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
-
-constexpr std::size_t kMostFactors = 4;
 
 int channels_of_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   const DimSet weights = flow.operand(op, 0).moving_dims() - op.dims;
   const DimSet image = flow.operand(op, 1).moving_dims() - op.dims;
   const bool is_alike = weights.size() == 1 && image.size() > 1 && !weights.meets(image);
-  return is_alike && op.shape[weights.first()] >= target.least_channels ? weights.first() : -1;
+  return is_alike && op.shape[weights.first()] >= target.costs.least_channels ? weights.first() : -1;
 }
 
 int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
@@ -82,7 +82,7 @@ void keep_images_row_major(const FlowOp& product, const Dataflow& flow, std::vec
 int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flow,
                        const std::vector<OpForm>& forms, const Target& target) {
   if (form.is_quantized || (op.output && !op.any_order)) return -1;
-  if (target.least_channels > 0 && !op.output) {
+  if (target.costs.least_channels > 0 && !op.output) {
     const int channels =
         form.form == Form::Gemm ? channels_of_gemm(op, flow, target) : inherited_channels(op, flow, forms);
     if (channels >= 0) return channels;

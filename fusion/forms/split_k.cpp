@@ -1,15 +1,12 @@
 #include "fusion/forms/split_k.h"
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
 
-constexpr std::int64_t kWidestStrip = 256;
-/// With fewer, the partial results would be a good part of the traffic.
-constexpr std::int64_t kLeastMemoryBoundRows = 256;
-constexpr int kSearchDepth = 16;
-
 std::int64_t results_per_task(bool reduces_columns, const Target& target) {
-  return reduces_columns ? target.lanes_per_task : 1;
+  return reduces_columns ? target.costs.lanes_per_task : 1;
 }
 
 /// Whether an operand has an element in memory for each of `work`, and is not broadcast from fewer.
@@ -28,26 +25,27 @@ bool reduces_columns(const FlowOp& reduction, const Dataflow& flow, const std::v
 
 bool is_enough_tasks(Size results, Size work, bool reduces_columns, const Target& target) {
   const std::int64_t together = results_per_task(reduces_columns, target);
-  if (target.least_task_work == 0) return results >= target.parallel_tasks * together;
+  if (target.costs.least_task_work == 0) return results >= target.costs.parallel_tasks * together;
   // With twice as many tasks, each would have too little.
-  return results >= min(work / (2 * target.least_task_work), target.parallel_tasks) * together;
+  return results >= min(work / (2 * target.costs.least_task_work), target.costs.parallel_tasks) * together;
 }
 
 void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
   const std::vector<Size> domain = flow.domain(op);
   const Size work = flow.sizes().product(domain);
-  if (work <= target.serial_work) return;
+  if (work <= target.costs.serial_work) return;
   const Size results = flow.elements(op);
   const bool columns = reduces_columns(op, flow, forms);
   // Parts can each be read row after row, where whole columns would be read in narrow strips.
   const bool is_memory_bound = columns && domain[forms[flow.main_operand(op)].inner_dim] > kWidestStrip &&
-                               work >= target.memory_bound_work && work / results >= kLeastMemoryBoundRows &&
+                               work >= target.costs.memory_bound_work &&
+                               work / results >= kLeastMemoryBoundRows &&
                                is_whole(flow.main_operand(op), work, flow);
   if (!is_memory_bound && is_enough_tasks(results, work, columns, target)) return;
 
   // The outermost dimension that is long enough keeps each part in one stretch of memory.
-  const std::int64_t parts = (is_memory_bound ? 1 : 2) * target.parallel_tasks;
+  const std::int64_t parts = (is_memory_bound ? 1 : 2) * target.costs.parallel_tasks;
   int chosen = -1;
   for (const int dim : op.dims) {
     if (!domain[dim].is(1) && (chosen < 0 || (domain[chosen] < parts && domain[chosen] < domain[dim])))
@@ -55,9 +53,9 @@ void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, cons
   }
   if (chosen < 0) return;
   Size shares = min(domain[chosen], parts);
-  if (target.least_task_work > 0) {
+  if (target.costs.least_task_work > 0) {
     const Size tasks = (results - 1) / results_per_task(columns, target) + 1;
-    shares = min(shares, work / target.least_task_work / tasks + 1);
+    shares = min(shares, work / target.costs.least_task_work / tasks + 1);
   }
   flow.split(id, chosen, shares);
   forms[id].factors[chosen].clear();

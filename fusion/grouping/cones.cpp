@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
-
-constexpr int kCostCap = 1000;
-constexpr int kIndexingCost = 4;
 
 Cone loaded(const FlowOp& op, OpId id) {
   return {.cost = 1, .sources = BitSet<std::uint64_t>::of(id % 64), .source_width = size_of(op.dtype)};

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "fusion/forms/forms.h"
+#include "fusion/tuning.h"
 #include "graph/bit_set.h"
 
 namespace tarry::fusion {
@@ -22,7 +23,6 @@ struct Cone {
   bool has_reduction = false;
 };
 
-inline constexpr std::int64_t kCostPerByteMoved = 4;
 inline std::int64_t cost_of_passes(std::int64_t passes, DType dtype) {
   return passes * kCostPerByteMoved * size_of(dtype);
 }

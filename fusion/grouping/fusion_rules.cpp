@@ -3,25 +3,10 @@
 #include <algorithm>
 
 #include "fusion/forms/split_k.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
-
-// These bound a kernel's compile time and its arguments.
-constexpr std::size_t kMostComputations = 192;
-constexpr std::size_t kMostAxes = 24;
-constexpr int kFewViews = 4;
-
-// Costs, in additions.
-constexpr int kCheapToRepeat = 4;
-constexpr int kCheapPrologue = 32;
-
-constexpr std::int64_t kBorderShare = 32;
-
-/// A running total is stored after this many terms. That adds half to their traffic, and frees them.
-constexpr int kMostWaitingTerms = 4;
-/// Smaller terms are not worth a kernel to be rid of.
-constexpr std::int64_t kLeastTermBytes = 4 << 10;
 
 bool is_full(const Group& group) {
   return group.computations.size() >= kMostComputations || group.indices.axes().size() >= kMostAxes;
@@ -156,11 +141,11 @@ bool FusionRules::keeps_device_busy(const FlowOp& reduction, const Use& use) con
   if (parallel == axes && parallel == group.parallel) return true;  // No worse than on its own.
   const bool columns = reduces_columns(reduction, flow_, forms_);
   // Its loops would have to be the outer ones, and all the kernel's memory would be read in strips.
-  if (columns && axes != use.context && group.indices.volume(use.context) >= target_.memory_bound_work)
+  if (columns && axes != use.context && group.indices.volume(use.context) >= target_.costs.memory_bound_work)
     return false;
   const Size results = group.indices.volume(parallel);
   const auto is_parallel = [&](Size work) {
-    return is_enough_tasks(results, work, columns, target_) || work <= target_.serial_work;
+    return is_enough_tasks(results, work, columns, target_) || work <= target_.costs.serial_work;
   };
   return is_parallel(flow_.sizes().product(flow_.domain(reduction))) &&
          (parallel == group.parallel || is_parallel(group.indices.volume(use.context | group.parallel)));

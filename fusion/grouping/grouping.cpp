@@ -5,14 +5,10 @@
 
 #include "fusion/forms/known_extents.h"
 #include "fusion/grouping/fusion_rules.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
-
-/// How far back a stored op looks for a kernel that reads the same tensors.
-constexpr int kSiblingWindow = 8;
-/// How many ops are searched for a read of the tensor that is being updated.
-constexpr std::size_t kSearchLimit = 64;
 
 class Grouper {
  public:

@@ -22,6 +22,7 @@ class Lowerer {
     for (const auto& [element, computation] : group.computations) {
       value_of(element);
       step.ops.push_back(flow[element.op].owner);
+      for (const Refusal& refusal : forms[element.op].refusals) step.refuse(refusal);
     }
     for (const Write& write : group.writes) {
       const DType dtype = flow[write.target.op].dtype;
@@ -113,7 +114,10 @@ class Lowerer {
     }
     std::ranges::copy(operands, value.operands.begin());
     const ValueId id = values_.add(value);
-    if (forms_[element.op].form == Form::Gemm) step.program.gemm = {id, operands[0], operands[1]};
+    if (forms_[element.op].form == Form::Gemm) {
+      step.kind = StepKind::Gemm;
+      step.program.gemm = {id, operands[0], operands[1]};
+    }
     return id;
   }
 
@@ -234,11 +238,12 @@ LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>
 }
 
 Step lower_call(OpId call, const Dataflow& flow) {
-  Step step{.routine = flow[call].routine, .ops = {call}, .buffers = flow[call].operands};
+  Step step{
+      .kind = StepKind::Extern, .call = {flow[call].routine}, .ops = {call}, .buffers = flow[call].operands};
   step.buffers.push_back(call);
   for (const OpId id : step.buffers) {
     step.program.buffers.push_back(flow[id].dtype);
-    step.ranks.push_back(flow[id].rank());
+    step.call.ranks.push_back(flow[id].rank());
     for (const Size size : flow[id].shape) step.sizes.push_back(size.id());
   }
   step.program.size_count = static_cast<int>(step.sizes.size());

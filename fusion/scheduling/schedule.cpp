@@ -6,20 +6,12 @@
 
 #include "fusion/scheduling/loop_nest.h"
 #include "fusion/scheduling/vectorize.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
 
 using Order = std::vector<AxisId>;
-
-/// Another order must beat the first by this much, since the first is the one that memory is laid out in.
-constexpr double kWorthReordering = 0.9;
-/// What it costs more to jump through memory from row to row, where the first order goes on to the next.
-constexpr double kJumping = 1.5;
-constexpr int kStoreAndLoad = 2;
-constexpr std::int64_t kLeastPreloadedLanes = 16;
-constexpr std::int64_t kLongestPreloadedRow = 128;
-constexpr std::int64_t kLeastPreloadUses = 8;
 
 AxisSet set_of(const Order& order) {
   AxisSet axes;
@@ -121,7 +113,7 @@ void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy
     orders.push_back(axes.order.arrange(with_last(with_last(natural, axis), natural.back())));
   }
 
-  AxisSet candidates = set_of(natural) - (target.vectorizes_scans ? scattered_axes(program) : program.serial);
+  AxisSet candidates = set_of(natural) - (target.can.vector_scans ? scattered_axes(program) : program.serial);
   for (const Axis& axis : program.axes) {
     if (axis.partial != kNoAxis) candidates.remove(axis.partial);
   }
@@ -130,7 +122,7 @@ void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy
                      [&](const Order&) { return candidates; });
   };
   Nest nest = best(scratch);
-  if (target.scratch_spans_loops && (set_of(natural) - program.parallel).size() > 1) {
+  if (target.can.scratch == Target::Scratch::Cache && (set_of(natural) - program.parallel).size() > 1) {
     Nest preloading = best({scratch.fits, scratch.price, /*preloads=*/true});
     if (preloading.cost < nest.cost * kWorthReordering && preloading_pays(preloading, program, axes))
       nest = std::move(preloading);
@@ -159,8 +151,8 @@ void sort_gemm_axes(Program& program, const MergedAxes& axes, const Target& targ
   const auto columns = [&] { return own_axes(gemm.right, gemm.left); };
   if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along)))
     std::swap(gemm.left, gemm.right);
-  if (target.least_channels > 0 && k.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
-      program.is_plain_load(gemm.right) && axes.loops[rows().first()].extent >= target.least_channels) {
+  if (target.costs.least_channels > 0 && k.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
+      program.is_plain_load(gemm.right) && axes.loops[rows().first()].extent >= target.costs.least_channels) {
     std::swap(gemm.left, gemm.right);
   }
 
@@ -207,22 +199,22 @@ AxisSet scratch_axes_outside_vectors(const Program& program) {
 
 void schedule(Program& program, const MergedAxes& axes, const Target& target) {
   AxisSet refused;
-  const ScratchPolicy scratch{[&](AxisSet over) {
-                                if (target.scratch_is_registers && (over.size() > 1 || over.meets(refused)))
-                                  return false;
-                                Size points = axes.loops[over.first()].extent;
-                                for (const AxisId axis : over - AxisSet::of(over.first()))
-                                  points = points * axes.loops[axis].extent;
-                                return points <= target.scratch_row;
-                              },
-                              target.scratch_is_registers ? 0 : kStoreAndLoad};
+  const ScratchPolicy scratch{
+      [&](AxisSet over) {
+        if (target.can.scratch == Target::Scratch::Registers && (over.size() > 1 || over.meets(refused)))
+          return false;
+        Size points = axes.loops[over.first()].extent;
+        for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
+        return points <= target.limits.scratch_row;
+      },
+      target.can.scratch == Target::Scratch::Registers ? 0 : kStoreAndLoad};
   if (program.gemm) {
     sort_gemm_axes(program, axes, target);
     return schedule_gemm(program, scratch, target);
   }
   schedule_nest(program, axes, scratch, target);
   // Which loops are vectorised is known only once they are built.
-  while (target.scratch_is_registers && !scratch_axes_outside_vectors(program).empty()) {
+  while (target.can.scratch == Target::Scratch::Registers && !scratch_axes_outside_vectors(program).empty()) {
     refused |= scratch_axes_outside_vectors(program);
     program.loops.clear();
     schedule_nest(program, axes, scratch, target);

@@ -3,28 +3,17 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
 
 using Stride = Program::Stride;
 
-// A model device, in additions.
-constexpr double kLanes = 16;
-constexpr double kUnknownExtent = 64;
-constexpr double kShuffledAccess = 4;
-constexpr double kGather = 24;
-constexpr double kScatter = 32;
-/// With strided loads beside it, one element at a time is quicker.
-constexpr double kScatterByIndex = 96;
-/// An access that goes down its rows in a strip. Rows that are a multiple of a page share a few cache sets.
-constexpr double kStrip = 3;
-constexpr double kEdgeOfRegion = 6;
-constexpr double kHorizontalReduction = 12;
-
 class Vectorizer {
  public:
   Vectorizer(Program& program, const Target& target) : program_(program) {
-    if (target.scratch_is_registers)
+    if (target.can.scratch == Target::Scratch::Registers)
       decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
     for (const Loop& loop : program.loops) {
       for (const Statement& statement : loop.body)

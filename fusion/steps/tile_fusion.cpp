@@ -5,22 +5,12 @@
 #include <utility>
 
 #include "fusion/lowering/value_builder.h"
+#include "fusion/tuning.h"
 
 namespace tarry::fusion {
 namespace {
 
 using AxisList = std::vector<AxisId>;
-
-/// Each task then has a few register tiles' worth of rows.
-constexpr std::int64_t kRowsPerTask = 12;
-/// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
-constexpr std::int64_t kLongestFirstK = 256;
-constexpr int kMostOnlineReductions = 2;
-/// Products that add to one total are stages only a few at a time, and only if it is too large for the
-/// caches. Each stage has memory of its own on each thread, and keeps its operands alive until the last has
-/// run.
-constexpr std::size_t kMostAccumulatingStages = 4;
-constexpr std::int64_t kLeastTileFusedElements = 8 << 20;
 
 struct Link {
   int step;
@@ -55,7 +45,8 @@ class TileFuser {
         if (absorbed[next->step] || has_enough_terms(chain, *next)) break;
         chain.push_back(*next);
       }
-      if (target_.widest_attention_head > 0) chain.resize(starts_with_key_pass(chain) ? 3 : 1);
+      if (target_.can.tile_fusion == Target::TileFusion::Attention)
+        chain.resize(starts_with_key_pass(chain) ? 3 : 1);
       if (chain.size() == 1) continue;
       for (const Link& link : chain) absorbed[link.step] = true;
       join(chain);
@@ -102,7 +93,7 @@ class TileFuser {
 
   bool fills_device(const Step& step, const AxisList& row_axes) const {
     const Gemm& gemm = step.program.gemm;
-    return points(step, row_axes) >= kRowsPerTask * target_.parallel_tasks &&
+    return points(step, row_axes) >= kRowsPerTask * target_.costs.parallel_tasks &&
            points(step, gemm.k) < points(step, gemm.columns) && points(step, gemm.k) <= kLongestFirstK;
   }
 
@@ -181,7 +172,7 @@ class TileFuser {
     const auto is_float32_gemm = [](const Step& step) {
       return step.program.gemm && step.program.values[step.program.gemm.value].dtype == DType::Float32;
     };
-    const std::int64_t widest = target_.widest_attention_head;
+    const std::int64_t widest = target_.limits.attention_head;
     if (!is_float32_gemm(first) || !is_float32_gemm(last) || middle.program.gemm) return false;
     if (!points(first, first.program.gemm.rows).is(points(last, last.program.gemm.rows)) ||
         points(first, first.program.gemm.k) > widest || points(last, last.program.gemm.columns) > widest) {
@@ -246,6 +237,8 @@ class TileFuser {
     joined.program.constant_count = static_cast<int>(joined.constants.size());
     joined.program.fault_count = static_cast<int>(joined.faults.size());
 
+    joined.kind =
+        target_.can.tile_fusion == Target::TileFusion::Attention ? StepKind::Attention : StepKind::TileFused;
     add_stages(chain, joined);
     steps_[chain.back().step] = std::move(joined);
     append(passed_, passed);
@@ -269,6 +262,7 @@ class TileFuser {
         stage.arguments.push_back(constant++);
       if (&link != &chain.back()) stage.row_bytes = size++;
       fault += stage.program.fault_count;
+      for (const Refusal& refusal : step.refusals) joined.refuse(refusal);
       joined.stages.push_back(std::move(stage));
     }
   }

@@ -11,18 +11,28 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  Target target() const override { return thresholds().target; }
-  std::string source(const Program& program) const override {
+  Target target() const override {
+    Target target = thresholds().target;
+    target.architecture = instruction_set().name;
+    target.vector_lanes = instruction_set().lanes();
+    return target;
+  }
+
+  std::string source(const Step& step) const override {
     const DefaultFloatMode mode;  // Polynomials are fitted at their first use, and kept.
-    return emit(program, instruction_set()).ir;
+    if (step.is_one_program()) return emit(step.program, instruction_set()).ir;
+    std::string text;
+    for (const Stage& stage : step.stages)
+      text += (text.empty() ? "" : "\n") + emit(stage.program, instruction_set()).ir;
+    return text;
   }
-  std::unique_ptr<Kernel> prepare(const Program& program) const override {
-    if (auto kernel = make_quantized_kernel(program)) return kernel;
-    return make_kernel(program);
+
+  std::unique_ptr<Kernel> prepare(const Step& step) const override {
+    if (step.kind == StepKind::TileFused) return make_tile_fused_kernel(step);
+    if (auto kernel = make_quantized_kernel(step.program)) return kernel;
+    return make_kernel(step.program);
   }
-  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override {
-    return make_tile_fused_kernel(step);
-  }
+
   std::unique_ptr<Executor> make_executor() const override { return make_host_executor(); }
 };
 

@@ -11,16 +11,17 @@ namespace tarry::cpu {
 Thresholds& thresholds() {
   // The target follows the machine and not `threads()`, so that results do not change with that setting.
   static Thresholds current{
-      .target = {.parallel_tasks = std::max(8, 2 * cpu_allowance()),
-                 .lanes_per_task = 64,
-                 .serial_work = 1 << 16,
-                 .scratch_row = 1 << 16,
-                 .memory_bound_work = 1 << 19,
-                 .scratch_spans_loops = true,
-                 .least_channels = 16,
-                 .vectorizes_scans = true,
-                 .multiplies_quants = true,
-                 .fuses_tiles = true},
+      .target = {.can = {.scratch = Target::Scratch::Cache,
+                         .tile_fusion = Target::TileFusion::Rows,
+                         .vector_scans = true,
+                         .quantized_gemm = true,
+                         .loop_tiling = true},
+                 .limits = {.scratch_row = 1 << 16},
+                 .costs = {.parallel_tasks = std::max(8, 2 * cpu_allowance()),
+                           .lanes_per_task = 64,
+                           .serial_work = 1 << 16,
+                           .memory_bound_work = 1 << 19,
+                           .least_channels = 16}},
       .non_temporal_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 32 << 20)};
   return current;
 }

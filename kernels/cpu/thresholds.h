@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "graph/plan.h"
+#include "graph/target.h"
 
 namespace tarry::cpu {
 

@@ -1,5 +1,8 @@
 #include "kernels/cuda/backend.h"
 
+#include <map>
+#include <mutex>
+
 #include "graph/fail.h"
 #include "kernels/cuda/attention_kernel.h"
 #include "kernels/cuda/attention_source.h"
@@ -17,39 +20,39 @@ constexpr int kAssumedMultiprocessors = 132;
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(const Gpu* gpu) : gpu_(gpu) {}
+  explicit CudaBackend(const Gpu* gpu) : gpu_(gpu), capability_(gpu->capability) {}
+  explicit CudaBackend(int capability) : capability_(capability) {}
 
   Target target() const override {
     const Thresholds& sizes = thresholds();
     // A task is a block, and two to a multiprocessor keep it busy.
-    return {.parallel_tasks = 2 * multiprocessors_to_fill(gpu_ != nullptr ? gpu_->multiprocessors
-                                                                          : kAssumedMultiprocessors),
-            .lanes_per_task = kWarp,
-            .serial_work = 2 * sizes.block_work,
-            .scratch_row = sizes.scratch_row,
-            .fuses_tiles = true,
-            .widest_attention_head = kWidestAttention,
-            .scratch_is_registers = true,
-            .least_task_work = sizes.block_work,
-            .least_tiled_results = sizes.least_tiled_results};
+    const int multiprocessors =
+        multiprocessors_to_fill(gpu_ != nullptr ? gpu_->multiprocessors : kAssumedMultiprocessors);
+    return {.architecture = fmt::format("sm_{}", capability_),
+            .vector_lanes = kWarp,
+            .can = {.scratch = Target::Scratch::Registers, .tile_fusion = Target::TileFusion::Attention},
+            .limits = {.scratch_row = sizes.scratch_row, .attention_head = kWidestAttention},
+            .costs = {.parallel_tasks = 2 * multiprocessors,
+                      .lanes_per_task = kWarp,
+                      .serial_work = 2 * sizes.block_work,
+                      .least_task_work = sizes.block_work,
+                      .least_tiled_results = sizes.least_tiled_results}};
   }
 
-  std::string source(const Program& program) const override {
-    return program.gemm ? tiled_gemm_source(program, TileSide::Small, IndexWidth::Narrow)
-                        : loop_source(program, Mapping(program), IndexWidth::Narrow);
+  std::string source(const Step& step) const override {
+    switch (step.kind) {
+      case StepKind::Attention: return attention_source(step.stages, TileSide::Small, IndexWidth::Narrow);
+      case StepKind::Gemm: return tiled_gemm_source(step.program, TileSide::Small, IndexWidth::Narrow);
+      default: return loop_source(step.program, Mapping(step.program), IndexWidth::Narrow);
+    }
   }
 
-  std::unique_ptr<Kernel> prepare(const Program& program) const override {
-    if (program.gemm) return std::make_unique<GemmKernel>(device(), program);
-    return std::make_unique<LoopKernel>(device(), program);
-  }
-
-  std::string source_of_stages(const Step& step) const override {
-    return attention_source(step.stages, TileSide::Small, IndexWidth::Narrow);
-  }
-
-  std::unique_ptr<Kernel> prepare_stages(const Step& step) const override {
-    return make_attention_kernel(device(), step);
+  std::unique_ptr<Kernel> prepare(const Step& step) const override {
+    switch (step.kind) {
+      case StepKind::Attention: return make_attention_kernel(device(), step);
+      case StepKind::Gemm: return std::make_unique<GemmKernel>(device(), step.program);
+      default: return std::make_unique<LoopKernel>(device(), step.program);
+    }
   }
 
   std::unique_ptr<Executor> make_executor() const override {
@@ -62,16 +65,19 @@ class CudaBackend final : public Backend {
     return *gpu_;
   }
 
-  const Gpu* gpu_;
+  const Gpu* gpu_ = nullptr;
+  int capability_;
 };
 
 }  // namespace
 
 const Backend& backend(int index) { return per_device<CudaBackend>(index, &gpu(index)); }
 
-const Backend& backend_without_device() {
-  static const CudaBackend instance(nullptr);
-  return instance;
+const Backend& backend_without_device(int capability) {
+  static std::mutex mutex;
+  static std::map<int, CudaBackend> backends;
+  const std::scoped_lock lock(mutex);
+  return backends.try_emplace(capability, capability).first->second;
 }
 
 }  // namespace tarry::cuda

@@ -9,6 +9,6 @@ const Backend& backend(int index);
 
 /// Plans as for a large GPU, and gives the source, which is the same for every architecture.
 /// It loads no library, and runs nothing.
-const Backend& backend_without_device();
+const Backend& backend_without_device(int capability);
 
 }  // namespace tarry::cuda

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::int64_t rows_that_fill() { return 12 * backend_for(default_device()).target().parallel_tasks; }
+std::int64_t rows_that_fill() { return 12 * backend_for(default_device()).target().costs.parallel_tasks; }
 
 struct Sizes {
   std::int64_t queries = 70;

@@ -11,8 +11,7 @@ void submit(const Tensor& tensor) { storage_of(tensor, CallSite()); }
 std::string source_for(const Tensor& tensor, std::string_view target) {
   struct Collector final : Observer {
     void flush_started(const Flush& flush) override {
-      for (const Step& step : flush.plan.steps)
-        source += step.is_one_program() ? backend->source(step.program) : backend->source_of_stages(step);
+      for (const Step& step : flush.plan.steps) source += backend->source(step);
     }
     const Backend* backend = nullptr;
     std::string source;

@@ -13,12 +13,12 @@ MachineVariant::MachineVariant(int vector_level, int scale)
   if (vector_level > 0) cpu::set_instruction_set(sets[vector_level % sets.size()].name);
   if (scale > 0) {
     Target& target = cpu::thresholds().target;
-    target.parallel_tasks = scale == 1 ? 2 : 24;
-    target.lanes_per_task = scale == 1 ? 4 : 64;
-    target.serial_work = 64;
-    target.scratch_row = scale == 1 ? target.scratch_row : 100;
-    target.least_channels = 2;
-    target.memory_bound_work = 1 << 10;
+    target.costs.parallel_tasks = scale == 1 ? 2 : 24;
+    target.costs.lanes_per_task = scale == 1 ? 4 : 64;
+    target.costs.serial_work = 64;
+    target.limits.scratch_row = scale == 1 ? target.limits.scratch_row : 100;
+    target.costs.least_channels = 2;
+    target.costs.memory_bound_work = 1 << 10;
     cuda::thresholds() = {.multiprocessors = scale == 1 ? 1 : 12,
                           .busy_threads = scale == 1 ? 32 : 128,
                           .block_work = 32,

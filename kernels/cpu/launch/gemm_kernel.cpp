@@ -105,7 +105,7 @@ class GemmKernel final : public ProgramKernel {
     return columns.block <= most_panels * columns.unit;
   }
 
-  static std::int64_t part_count() { return thresholds().target.parallel_tasks; }
+  static std::int64_t part_count() { return thresholds().target.costs.parallel_tasks; }
 
   /// Cutting a small result for the threads would have each read the whole of an operand.
   static bool is_deep(const GemmBlocks& blocks) {

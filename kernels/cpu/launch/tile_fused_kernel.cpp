@@ -34,7 +34,7 @@ class TileFusedKernel final : public Kernel {
     const std::int64_t rows = points(first, first.gemm.rows);
     const std::int64_t most_rows =
         std::max(kLeastRows, std::min({kPassedBytes / longest_row, kMostRows,
-                                       batches * rows / thresholds().target.parallel_tasks}));
+                                       batches * rows / thresholds().target.costs.parallel_tasks}));
     const std::int64_t block = round_up(divide_up(rows, divide_up(rows, most_rows)), Microkernels::kRows);
     const std::int64_t blocks = divide_up(rows, block);
 

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tarry::fusion {
+
+// dataflow/accumulations.cpp
+
+/// A shorter chain holds few terms, however it is computed.
+inline constexpr int kLeastLinks = 7;
+
+// dataflow/dataflow.cpp
+
+inline constexpr std::int64_t kWidestBorder = 8;
+
+// forms/forms.cpp
+
+/// An element of an update by selection evaluates every piece, so longer chains are written in place.
+inline constexpr int kLongestSelection = 4;
+
+// forms/gemm_forms.cpp
+
+inline constexpr std::int64_t kSmallSide = 16;
+inline constexpr std::int64_t kLargeMatrix = 1024;
+inline constexpr std::int64_t kTinyGemm = 64;
+
+// forms/known_extents.cpp
+
+inline constexpr std::int64_t kLargestBlock = 128;
+inline constexpr std::int64_t kLongLoop = 16;
+inline constexpr std::int64_t kLargeKernel = 512;
+inline constexpr std::int64_t kLargeStack = 1 << 16;
+
+// forms/known_extents.h
+
+inline constexpr std::int64_t kTinyExtent = 4;
+inline constexpr std::int64_t kTinyWindow = 9;
+inline constexpr std::int64_t kLeastUnrolledRest = 256;
+
+// forms/layouts.cpp
+
+inline constexpr std::size_t kMostFactors = 4;
+
+// forms/split_k.cpp
+
+inline constexpr std::int64_t kWidestStrip = 256;
+/// With fewer, the partial results would be a good part of the traffic.
+inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
+inline constexpr int kSearchDepth = 16;
+
+// grouping/cones.cpp
+
+inline constexpr int kCostCap = 1000;
+inline constexpr int kIndexingCost = 4;
+
+// grouping/cones.h
+
+inline constexpr std::int64_t kCostPerByteMoved = 4;
+
+// grouping/fusion_rules.cpp
+
+// These bound a kernel's compile time and its arguments.
+inline constexpr std::size_t kMostComputations = 192;
+inline constexpr std::size_t kMostAxes = 24;
+inline constexpr int kFewViews = 4;
+// Costs, in additions.
+inline constexpr int kCheapToRepeat = 4;
+inline constexpr int kCheapPrologue = 32;
+inline constexpr std::int64_t kBorderShare = 32;
+/// A running total is stored after this many terms. That adds half to their traffic, and frees them.
+inline constexpr int kMostWaitingTerms = 4;
+/// Smaller terms are not worth a kernel to be rid of.
+inline constexpr std::int64_t kLeastTermBytes = 4 << 10;
+
+// grouping/grouping.cpp
+
+/// How far back a stored op looks for a kernel that reads the same tensors.
+inline constexpr int kSiblingWindow = 8;
+/// How many ops are searched for a read of the tensor that is being updated.
+inline constexpr std::size_t kSearchLimit = 64;
+
+// scheduling/schedule.cpp
+
+/// Another order must beat the first by this much, since the first is the one that memory is laid out in.
+inline constexpr double kWorthReordering = 0.9;
+/// What it costs more to jump through memory from row to row, where the first order goes on to the next.
+inline constexpr double kJumping = 1.5;
+inline constexpr int kStoreAndLoad = 2;
+inline constexpr std::int64_t kLeastPreloadedLanes = 16;
+inline constexpr std::int64_t kLongestPreloadedRow = 128;
+inline constexpr std::int64_t kLeastPreloadUses = 8;
+
+// scheduling/vectorize.cpp
+
+// A model device, in additions.
+inline constexpr double kLanes = 16;
+inline constexpr double kUnknownExtent = 64;
+inline constexpr double kShuffledAccess = 4;
+inline constexpr double kGather = 24;
+inline constexpr double kScatter = 32;
+/// With strided loads beside it, one element at a time is quicker.
+inline constexpr double kScatterByIndex = 96;
+/// An access that goes down its rows in a strip. Rows that are a multiple of a page share a few cache sets.
+inline constexpr double kStrip = 3;
+inline constexpr double kEdgeOfRegion = 6;
+inline constexpr double kHorizontalReduction = 12;
+
+// steps/tile_fusion.cpp
+
+/// Each task then has a few register tiles' worth of rows.
+inline constexpr std::int64_t kRowsPerTask = 12;
+/// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
+inline constexpr std::int64_t kLongestFirstK = 256;
+inline constexpr int kMostOnlineReductions = 2;
+/// Products that add to one total are stages only a few at a time, and only if it is too large for the
+/// caches. Each stage has memory of its own on each thread, and keeps its operands alive until the last has
+/// run.
+inline constexpr std::size_t kMostAccumulatingStages = 4;
+inline constexpr std::int64_t kLeastTileFusedElements = 8 << 20;
+
+}  // namespace tarry::fusion

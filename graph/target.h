@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+
+namespace tarry {
+
+/// All that the optimizer knows of a device. Each back end fills one in, and no pass asks which back end it
+/// is.
+struct Target {
+  /// Where a value waits between two loops that need it, such as a row's exponentials in a softmax.
+  enum class Scratch : std::uint8_t {
+    Cache,      ///< In a small buffer, which any later loop can read.
+    Registers,  ///< In the lane that computed it, so only along one vectorised axis.
+  };
+
+  /// How GEMMs and the loops between them can be made one step.
+  enum class TileFusion : std::uint8_t {
+    None,
+    Rows,       ///< Any chain, which passes on a few whole rows through the cache.
+    Attention,  ///< Only GEMM, softmax, GEMM, which passes on tiles in registers.
+  };
+
+  struct Capabilities {
+    Scratch scratch = Scratch::Cache;
+    TileFusion tile_fusion = TileFusion::None;
+    bool vector_scans = false;    ///< The loop of a scan can be vectorised.
+    bool quantized_gemm = false;  ///< It multiplies quants as integers, a block at a time.
+    /// One thread runs a whole box of the loop nest, so row tiles and unroll-and-jam can reorder its steps.
+    bool loop_tiling = false;
+  };
+
+  /// What fits on chip, in elements.
+  struct Limits {
+    std::int64_t scratch_row;         ///< The longest row that can wait in scratch.
+    std::int64_t attention_head = 0;  ///< The widest head that flash attention holds in registers.
+  };
+
+  /// When a strategy starts to pay. Work is counted in elements visited.
+  struct Costs {
+    std::int64_t parallel_tasks;  ///< Independent tasks that keep the device busy.
+    std::int64_t lanes_per_task;  ///< Neighbouring results of a column reduction that make one task.
+    std::int64_t serial_work;     ///< Up to this much is not worth sharing among tasks.
+    /// Less than this in a task costs more to launch than to do. 0 if tasks cost next to nothing.
+    std::int64_t least_task_work = 0;
+    /// From this much on, memory is best read in its own order and not in strips of columns.
+    std::int64_t memory_bound_work = std::numeric_limits<std::int64_t>::max();
+    /// A convolution with this many channels makes them its columns, and last in memory. 0: never.
+    std::int64_t least_channels = 0;
+    /// A GEMM with fewer results in each matrix would leave its tiles mostly empty.
+    std::int64_t least_tiled_results = 0;
+  };
+
+  std::string architecture;  ///< "avx2", or "sm_90".
+  /// The 32-bit elements that one instruction works on: a register's lanes, or a warp's threads.
+  int vector_lanes;
+  Capabilities can;
+  Limits limits;
+  Costs costs;
+};
+
+}  // namespace tarry
