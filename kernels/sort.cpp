@@ -1,6 +1,6 @@
 #include "kernels/sort.h"
 
-#include "kernels/cuda/sort.h"
+#include "kernels/cuda/launch/sort.h"
 
 namespace tarry {
 namespace {

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "graph/fail.h"
-#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/launch/compiler.h"
 #include "kernels/routine.h"
 #include "runtime/cuda/executor.h"
 #include "streams/node.h"

@@ -4,11 +4,11 @@
 #include <mutex>
 
 #include "graph/fail.h"
-#include "kernels/cuda/attention_kernel.h"
-#include "kernels/cuda/attention_source.h"
-#include "kernels/cuda/gemm_kernel.h"
-#include "kernels/cuda/loop_kernel.h"
-#include "kernels/cuda/loop_source.h"
+#include "kernels/cuda/emit/attention_source.h"
+#include "kernels/cuda/emit/loop_source.h"
+#include "kernels/cuda/launch/attention_kernel.h"
+#include "kernels/cuda/launch/gemm_kernel.h"
+#include "kernels/cuda/launch/loop_kernel.h"
 #include "kernels/cuda/thresholds.h"
 #include "runtime/cuda/per_device.h"
 

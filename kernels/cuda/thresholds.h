@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/cuda/mapping.h"
-#include "kernels/cuda/tiled_gemm.h"
+#include "kernels/cuda/emit/gemm_source.h"
+#include "kernels/cuda/emit/mapping.h"
 
 namespace tarry::cuda {
 

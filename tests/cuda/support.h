@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/launch/compiler.h"
 #include "runtime/cuda/executor.h"
 #include "tests/support/harness.h"
 

@@ -1,0 +1,163 @@
+#include "kernels/cuda/emit/attention_source.h"
+
+#include <algorithm>
+
+#include "kernels/cuda/device/helpers.h"
+#include "kernels/cuda/emit/arithmetic.h"
+#include "kernels/cuda/emit/point_writer.h"
+#include "kernels/cuda/emit/softmax_form.h"
+
+namespace tarry::cuda {
+namespace {
+
+/// The loads of what the stage before passes on.
+std::vector<ValueId> passed_to(const Stage& stage) {
+  std::vector<ValueId> loads;
+  for (ValueId id = 0; id < std::ssize(stage.program.values); ++id) {
+    const Value& value = stage.program.values[id];
+    if (value.kind == ValueKind::Load && stage.arguments[value.slot] == Stage::kFromPrevious)
+      loads.push_back(id);
+  }
+  return loads;
+}
+
+// In the lambdas, `row` counts within one matrix of the batch, and `j` is which of the thread's four it is.
+class AttentionWriter {
+ public:
+  explicit AttentionWriter(std::span<const Stage> stages)
+      : stages_(stages),
+        scores_(stages[0].program, out_, "scores_"),
+        weights_(stages[1].program, out_, "weights_"),
+        results_(stages[2].program, out_, "results_"),
+        row_(stages[1].program),
+        along_(std::ranges::find_if(row_.values, &Value::is_reduction)->reduced.first()) {
+    for (const ValueId load : passed_to(stages[1])) weights_.supply(load, "passed");
+    for (const ValueId load : passed_to(stages[2])) results_.supply(load, "passed");
+  }
+
+  std::string write(int blocks) {
+    out_.add(kernel_opening(fmt::format("{}, {}", kTileThreads, blocks),
+                            fmt::format("{}, {}, {}", scores_.printer().parameters(),
+                                        weights_.printer().parameters(), results_.printer().parameters())));
+    find_task();
+    write_scores();
+    results_.right_operand("values", "kSide", "first_column");
+    results_.epilogue();
+    declare_accumulators();
+    out_.add("Real sums[4][kSide / 16] = {};");
+
+    // Rescaling cannot undo what is done to a weight after it is scaled, such as rounding it.
+    const bool weighs_as_passed = std::ranges::count(passed_to(stages_[2]), stages_[2].program.gemm.left) > 0;
+    if (const auto softmax = find_softmax_form(row_, along_); softmax && weighs_as_passed) {
+      weigh_online(*softmax);
+    } else {
+      pass_for_each_reduction();
+      weigh_in_last_pass();
+    }
+    out_.add("finish_tile(sums, queries, values, finish);");
+    out_.add("}");
+    return out_.text();
+  }
+
+ private:
+  void find_task() {
+    const Gemm& first = stages_[0].program.gemm;
+    const Gemm& last = stages_[2].program.gemm;
+    out_.add("Index task = blockIdx.x;");
+    out_.line("const Index first_column = tile_start(task, {}, kSide);", results_.count(last.columns));
+    out_.line("const Index first_row = tile_start(task, {}, 64);", results_.count(last.rows));
+    out_.line("const Index rows_before = task * {};", results_.count(last.rows));
+    out_.add("Index batch = task;");
+    scores_.counters({"task", first.batch});
+    results_.counters({"batch", last.batch});
+  }
+
+  void write_scores() {
+    const Program& program = stages_[0].program;
+    const Gemm& gemm = program.gemm;
+    scores_.left_operand("queries", "64", "first_row");
+    scores_.right_operand("keys", "64", "0");
+    scores_.supply(gemm.value, "product");
+    scores_.function("score", "Index row, Index column, Real product",
+                     {{"row", gemm.rows}, {"column", gemm.columns}}, program.stores.front().value);
+    out_.line("const auto scores = scores_of(queries, keys, {}, score);", scores_.count(gemm.k));
+  }
+
+  void declare_accumulators() {
+    for (ValueId id = 0; id < std::ssize(row_.values); ++id) {
+      const Value& reduction = row_.values[id];
+      if (!reduction.is_reduction()) continue;
+      out_.line("{} fold{}[4];", type_name(reduction.dtype), id);
+      out_.line("EACH(j, 4) fold{}[j] = {};", id, identity_text(reduction.op, reduction.dtype));
+      weights_.supply(id, fmt::format("fold{}[j]", id));
+    }
+  }
+
+  /// Opens a lambda of the row program. Its `flat` row counts through the whole batch.
+  void open_in_row(std::string_view name, const std::vector<ValueId>& wanted) {
+    weights_.open(name, "int j, Index flat, Index column, auto passed",
+                  {{"flat", stages_[1].row_axes}, {"column", {along_}}}, wanted);
+  }
+
+  void function_in_row(std::string_view name, ValueId result) {
+    open_in_row(name, {result});
+    out_.line("return {};", weights_.printer().as_data(result));
+    out_.add("};");
+  }
+
+  void pass_for_each_reduction() {
+    for (ValueId id = 0; id < std::ssize(row_.values); ++id) {
+      const Value& reduction = row_.values[id];
+      if (!reduction.is_reduction()) continue;
+      const std::string term = fmt::format("term{}", id);
+      if (reduction.kind == ValueKind::Reduce) {
+        function_in_row(term, reduction.operands[0]);
+      } else {
+        open_in_row(term, {reduction.operands[0], reduction.operands[1]});
+        out_.line("return {};", combine(ScalarOp::Multiply, reduction.dtype,
+                                        weights_.printer().as_data(reduction.operands[0]),
+                                        weights_.printer().as_data(reduction.operands[1])));
+        out_.add("};");
+      }
+      out_.line("fold_scores(fold{}, scores, rows_before, {}, {});", id, term,
+                combiner_text(reduction.op, reduction.dtype));
+    }
+  }
+
+  void weigh_in_last_pass() {
+    const Gemm& last = stages_[2].program.gemm;
+    function_in_row("weight", row_.stores.front().value);
+    results_.function("left", "Index row, Index step, auto passed", {{"row", last.rows}, {"step", last.k}},
+                      last.left);
+    out_.add("weigh_scores(sums, scores, rows_before, weight, left, values);");
+  }
+
+  void weigh_online(const SoftmaxForm& softmax) {
+    function_in_row("term", softmax.score);
+    function_in_row("shift", softmax.shift);
+    // The weight is linear in the power, so it scales a sum of powers times values just as well.
+    weights_.supply(softmax.exp, "passed");
+    function_in_row("scale", row_.stores.front().value);
+    out_.line("running_softmax(sums, fold{}, fold{}, scores, rows_before, term, shift, scale, values);",
+              softmax.running_max, softmax.total);
+  }
+
+  std::span<const Stage> stages_;
+  SourceText out_;
+  PointWriter scores_;
+  PointWriter weights_;
+  PointWriter results_;
+  const Program& row_;
+  const AxisId along_;
+};
+
+}  // namespace
+
+std::string attention_source(std::span<const Stage> stages, TileSide side, IndexWidth width) {
+  static_assert(kAttentionRows == 64, "as the helpers have it");
+  return with_helpers(fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
+                                  static_cast<int>(side)),
+                      AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? 2 : 1));
+}
+
+}  // namespace tarry::cuda

@@ -1,0 +1,184 @@
+#include "kernels/cuda/emit/mapping.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/op.h"
+
+namespace tarry::cuda {
+namespace {
+
+using Kind = Statement::Kind;
+using Stride = Program::Stride;
+
+constexpr int kAccessBytes = 16;
+/// A thread of a kernel that costs no more additions than this mostly waits for memory, so it takes two
+/// packs.
+constexpr int kLightWork = 64;
+constexpr int kFewStreams = 8;
+constexpr int kTransposedBytes = 40 << 10;
+
+class Mapper {
+ public:
+  Mapper(const Program& program, Mapping& mapping) : program_(program), mapping_(mapping) {}
+
+  void run() {
+    mapping_.lanes.resize(program_.loops.size());
+    mapping_.columns.resize(program_.loops.size());
+    scan_axis_ = survey_vector_loops();
+    walk(program_.body, nullptr, kNoAxis);
+    mapping_.owned_index = scatter_index();
+    choose_items();
+    choose_transposed();
+  }
+
+ private:
+  /// The optimizer never puts a scan in lanes. Here a team can run one, and should if it runs along memory.
+  AxisId survey_vector_loops() const {
+    if (program_.serial.size() != 1) return kNoAxis;
+    const AxisId axis = program_.serial.first();
+    bool possible = true;
+    bool along_memory = program_.parallel.empty();
+    const auto note = [&](ValueId offset) {
+      const Stride stride = program_.stride(offset, axis);
+      along_memory |= stride == Stride::Unit || stride == Stride::Reversed;
+    };
+    for (const Loop& loop : program_.loops) {
+      const auto is_scan = [&](ValueId id) { return program_.values[id].kind == ValueKind::Scan; };
+      if (loop.axis == axis)
+        possible &= !has_loops(loop.body) && std::ranges::any_of(loop.accumulators, is_scan);
+    }
+    for (const Store& store : program_.stores) {
+      possible &= store.combine == kAssign && program_.stride(store.offset, axis) != Stride::Irregular &&
+                  (!store.axes.has(axis) || program_.stride(store.offset, axis) != Stride::None);
+      note(store.offset);
+    }
+    for (const Value& value : program_.values) {
+      if (value.kind == ValueKind::Load) note(value.operands[0]);
+    }
+    return possible && along_memory ? axis : kNoAxis;
+  }
+
+  ValueId scatter_index() const {
+    const auto accumulators = [](const Loop& loop) { return !loop.accumulators.empty(); };
+    if (program_.stores.size() != 1 || mapping_.has_row_team() ||
+        std::ranges::any_of(program_.loops, accumulators))
+      return kNoValue;
+    const std::vector<Term>& terms = program_.values[program_.stores.front().offset].terms;
+    const auto found = std::ranges::find_if(terms, [&](const Term& term) {
+      const Value& index = program_.values[term.variable];
+      return index.kind == ValueKind::Checked && index.varies.meets(program_.serial) &&
+             (mapping_.grid_lane == kNoAxis || !index.varies.has(mapping_.grid_lane));
+    });
+    return found == terms.end() ? kNoValue : found->variable;
+  }
+
+  void walk(const Block& block, const Loop* around, AxisId lane) {
+    for (const Statement& statement : block) {
+      if (statement.kind == Kind::Loop) {
+        enter(statement.id, around, lane);
+      } else if (statement.kind == Kind::Store) {
+        const Store& store = program_.stores[statement.id];
+        if (store.combine == kAssign) note_access(store.buffer, store.offset, lane);
+      } else if (statement.kind == Kind::Compute) {
+        const Value& value = program_.values[statement.id];
+        cost_ += cost_of(value);
+        if (value.kind == ValueKind::Load && value.operands[1] == kNoValue)
+          note_access(value.slot, value.operands[0], lane);
+      } else {
+        mapping_.kept.add(lane);
+      }
+    }
+  }
+
+  void enter(int id, const Loop* around, AxisId lane) {
+    const Loop& loop = program_.loops[id];
+    if (program_.parallel.has(loop.axis)) {
+      mapping_.grid.push_back(loop.axis);
+      if (loop.vectorized && scan_axis_ == kNoAxis) {
+        lane = mapping_.grid_lane = loop.axis;
+        around_vector_loop_ = around;
+      }
+    } else if (lane == kNoAxis && (loop.vectorized || loop.axis == scan_axis_)) {
+      lane = loop.axis;
+      mapping_.lanes[id] = true;
+      mapping_.row_axes.add(lane);
+      mapping_.vectorizes_scans |= lane == scan_axis_;
+    } else {
+      has_plain_loops_ = true;
+    }
+    const bool is_outermost =
+        !program_.parallel.has(loop.axis) && (around == nullptr || program_.parallel.has(around->axis));
+    if (const auto divided = is_outermost && program_.serial.empty() ? loop_for_column(id) : std::nullopt) {
+      mapping_.columns[*divided] = true;
+      mapping_.column_axes.add(program_.loops[*divided].axis);
+    }
+    walk(loop.body, &loop, lane);
+  }
+
+  /// Of loops that nest only to carry the same folds, any one can be divided, and a long one is best.
+  std::optional<int> loop_for_column(int id) const {
+    const Loop& loop = program_.loops[id];
+    const bool is_short = program_.values[program_.axes[loop.axis].extent].kind == ValueKind::Literal;
+    if ((loop.vectorized || is_short) && std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 1) {
+      const int inner = std::ranges::find(loop.body, Kind::Loop, &Statement::kind)->id;
+      const auto further =
+          program_.loops[inner].accumulators == loop.accumulators ? loop_for_column(inner) : std::nullopt;
+      if (further) return further;
+    }
+    return loop.vectorized ? std::nullopt : std::optional(id);
+  }
+
+  void note_access(int buffer, ValueId offset, AxisId lane) {
+    if (lane == kNoAxis || program_.stride(offset, lane) != Stride::Unit) return;
+    if (!mapping_.is_stream(offset, buffer, lane)) mapping_.streams.push_back({buffer, offset, lane});
+  }
+
+  void choose_items() {
+    int widest = 0;
+    for (const Mapping::Stream& stream : mapping_.streams)
+      widest = std::max(widest, size_of(program_.buffers[stream.buffer]));
+    if (widest > 0) mapping_.pack = kAccessBytes / widest;
+    mapping_.items = mapping_.pack;
+    const bool has_vector_loop = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
+    if (!mapping_.kept.empty()) {
+      mapping_.items = kKeptItems;
+    } else if (has_vector_loop && !has_plain_loops_ && cost_ <= kLightWork &&
+               std::ssize(mapping_.streams) <= kFewStreams && mapping_.pack <= 4) {
+      mapping_.items *= 2;
+    }
+  }
+
+  void choose_transposed() {
+    if (around_vector_loop_ == nullptr || mapping_.has_row_team() || mapping_.has_column_team()) return;
+    int bytes = 0;
+    for (const ValueId load : around_vector_loop_->transposed) {
+      if (!program_.is_plain_load(load)) continue;
+      bytes += kTransposingLanes * mapping_.items * (kWarp + 1) * size_of(program_.values[load].dtype);
+      if (bytes > kTransposedBytes) break;
+      mapping_.transposed.push_back(load);
+      mapping_.transpose = around_vector_loop_->axis;
+    }
+  }
+
+  const Program& program_;
+  Mapping& mapping_;
+  AxisId scan_axis_ = kNoAxis;
+  const Loop* around_vector_loop_ = nullptr;
+  bool has_plain_loops_ = false;  ///< In a task, and not in lanes.
+  int cost_ = 0;
+};
+
+}  // namespace
+
+Mapping::Mapping(const Program& program) { Mapper(program, *this).run(); }
+
+bool Mapping::is_stream(ValueId offset, int buffer, AxisId lane) const {
+  return std::ranges::any_of(streams, [&](const Stream& stream) {
+    return stream.offset == offset && stream.buffer == buffer && stream.along == lane;
+  });
+}
+
+bool has_loops(const Block& block) { return std::ranges::count(block, Kind::Loop, &Statement::kind) > 0; }
+
+}  // namespace tarry::cuda
