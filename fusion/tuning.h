@@ -7,50 +7,50 @@ namespace tarry::fusion {
 // dataflow/accumulations.cpp
 
 /// A shorter chain holds few terms, however it is computed.
-inline constexpr int kLeastLinks = 7;
+inline constexpr int kLeastAccumulationLength = 7;
 
 // dataflow/dataflow.cpp
 
-inline constexpr std::int64_t kWidestBorder = 8;
+inline constexpr std::int64_t kWidestStencilBorder = 8;
 
 // forms/forms.cpp
 
 /// An element of an update by selection evaluates every piece, so longer chains are written in place.
-inline constexpr int kLongestSelection = 4;
+inline constexpr int kMostFusedUpdates = 4;
 
 // forms/gemm_forms.cpp
 
-inline constexpr std::int64_t kSmallSide = 16;
-inline constexpr std::int64_t kLargeMatrix = 1024;
-inline constexpr std::int64_t kTinyGemm = 64;
+inline constexpr std::int64_t kLongestSmallGemmSide = 16;
+inline constexpr std::int64_t kLeastUnpackedMatrixElements = 1024;
+inline constexpr std::int64_t kMostUnrolledGemmPoints = 64;
 
 // forms/known_extents.cpp
 
-inline constexpr std::int64_t kLargestBlock = 128;
-inline constexpr std::int64_t kLongLoop = 16;
-inline constexpr std::int64_t kLargeKernel = 512;
-inline constexpr std::int64_t kLargeStack = 1 << 16;
+inline constexpr std::int64_t kLargestSpecializedBlock = 128;
+inline constexpr std::int64_t kShortestShuffledLoop = 16;
+inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
+inline constexpr std::int64_t kLeastSpecializedStackElements = 1 << 16;
 
 // forms/known_extents.h
 
-inline constexpr std::int64_t kTinyExtent = 4;
-inline constexpr std::int64_t kTinyWindow = 9;
-inline constexpr std::int64_t kLeastUnrolledRest = 256;
+inline constexpr std::int64_t kLongestUnrolledExtent = 4;
+inline constexpr std::int64_t kMostUnrolledWindowPoints = 9;
+inline constexpr std::int64_t kLeastUnrolledRepeats = 256;
 
 // forms/layouts.cpp
 
-inline constexpr std::size_t kMostFactors = 4;
+inline constexpr std::size_t kMostLoopsPerDim = 4;
 
 // forms/split_k.cpp
 
-inline constexpr std::int64_t kWidestStrip = 256;
+inline constexpr std::int64_t kWidestColumnStrip = 256;
 /// With fewer, the partial results would be a good part of the traffic.
 inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
-inline constexpr int kSearchDepth = 16;
+inline constexpr int kBroadcastSearchDepth = 16;
 
 // grouping/cones.cpp
 
-inline constexpr int kCostCap = 1000;
+inline constexpr int kInlineCostCap = 1000;
 inline constexpr int kIndexingCost = 4;
 
 // grouping/cones.h
@@ -60,13 +60,13 @@ inline constexpr std::int64_t kCostPerByteMoved = 4;
 // grouping/fusion_rules.cpp
 
 // These bound a kernel's compile time and its arguments.
-inline constexpr std::size_t kMostComputations = 192;
-inline constexpr std::size_t kMostAxes = 24;
-inline constexpr int kFewViews = 4;
+inline constexpr std::size_t kMostComputationsPerKernel = 192;
+inline constexpr std::size_t kMostAxesPerKernel = 24;
+inline constexpr int kMostViewsPerLoad = 4;
 // Costs, in additions.
-inline constexpr int kCheapToRepeat = 4;
-inline constexpr int kCheapPrologue = 32;
-inline constexpr std::int64_t kBorderShare = 32;
+inline constexpr int kMostRepeatedCost = 4;
+inline constexpr int kMostGemmPrologueCost = 32;
+inline constexpr std::int64_t kBorderOnlyRatio = 32;
 /// A running total is stored after this many terms. That adds half to their traffic, and frees them.
 inline constexpr int kMostWaitingTerms = 4;
 /// Smaller terms are not worth a kernel to be rid of.
@@ -77,7 +77,7 @@ inline constexpr std::int64_t kLeastTermBytes = 4 << 10;
 /// How far back a stored op looks for a kernel that reads the same tensors.
 inline constexpr int kSiblingWindow = 8;
 /// How many ops are searched for a read of the tensor that is being updated.
-inline constexpr std::size_t kSearchLimit = 64;
+inline constexpr std::size_t kAliasSearchLimit = 64;
 
 // scheduling/schedule.cpp
 
@@ -108,14 +108,14 @@ inline constexpr double kHorizontalReduction = 12;
 // steps/tile_fusion.cpp
 
 /// Each task then has a few register tiles' worth of rows.
-inline constexpr std::int64_t kRowsPerTask = 12;
+inline constexpr std::int64_t kLeastTileFusedRowsPerTask = 12;
 /// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
-inline constexpr std::int64_t kLongestFirstK = 256;
+inline constexpr std::int64_t kLongestTileFusedK = 256;
 inline constexpr int kMostOnlineReductions = 2;
 /// Products that add to one total are stages only a few at a time, and only if it is too large for the
 /// caches. Each stage has memory of its own on each thread, and keeps its operands alive until the last has
 /// run.
 inline constexpr std::size_t kMostAccumulatingStages = 4;
-inline constexpr std::int64_t kLeastTileFusedElements = 8 << 20;
+inline constexpr std::int64_t kLeastTileFusedTotalBytes = 8 << 20;
 
 }  // namespace tarry::fusion

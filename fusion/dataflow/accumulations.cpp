@@ -81,7 +81,7 @@ void mark_accumulations(std::span<FlowOp> ops) {
   const std::vector<Chain> chains = find_chains(ops);
   std::vector<bool> leads_far(ops.size());
   for (auto id = std::ssize(ops); id-- > 0;) {
-    if (!leads_far[id] && chains[id].links < kLeastLinks) continue;
+    if (!leads_far[id] && chains[id].links < kLeastAccumulationLength) continue;
     ops[id].accumulates = chains[id].is_link;
     if (chains[id].previous != kNoOp) leads_far[chains[id].previous] = true;
   }

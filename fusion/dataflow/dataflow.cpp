@@ -54,7 +54,7 @@ void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Siz
 
 /// Several views that each leave out only a border of one tensor make a stencil. With their offsets known,
 /// the optimizer sees which of them come to the same element.
-void fix_stencil_offsets(std::vector<FlowOp>& ops, SizeTable& sizes) {
+void specialize_stencil_offsets(std::vector<FlowOp>& ops, SizeTable& sizes) {
   const auto is_slice = [](const FlowOp& op) {
     return op.kind == OpKind::View && !std::ranges::all_of(op.starts, &Size::is_constant) &&
            std::ranges::all_of(op.steps, [](Size step) { return step.is(1) || step.is(0); });
@@ -70,7 +70,7 @@ void fix_stencil_offsets(std::vector<FlowOp>& ops, SizeTable& sizes) {
       if (view->rank() != source.rank() || sizes.product(view->shape) * 2 <= sizes.product(source.shape))
         return true;
       return !std::ranges::equal(source.shape, view->shape,
-                                 [](Size whole, Size part) { return whole - part <= kWidestBorder; });
+                                 [](Size whole, Size part) { return whole - part <= kWidestStencilBorder; });
     });
     if (views.size() == 1) continue;
     for (FlowOp* const view : views) {
@@ -110,7 +110,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
     if (op.kind == OpKind::Call) flow.routine = std::bit_cast<const Routine*>(op.immediate);
     ops_.push_back(std::move(flow));
   }
-  fix_stencil_offsets(ops_, sizes_);
+  specialize_stencil_offsets(ops_, sizes_);
   mark_accumulations(ops_);
   unsplit_order_ = order_for_accumulations(ops_);
   reorder();

@@ -24,7 +24,7 @@ class FormChooser {
         mark_if_quantized(id, flow_, forms_);
       choose_layout(id, flow_, forms_, target_);
       if (forms_[id].form != Form::Reduction || flow_[id].kind == OpKind::Scan) continue;
-      fix_block_extent(flow_[id], flow_, forms_);
+      specialize_block_extent(flow_[id], flow_, forms_);
       split_k_if_narrow(id, flow_, forms_, target_);
     }
     flow_.reorder();
@@ -56,16 +56,16 @@ class FormChooser {
         base.output || base_form == Form::InPlace || (base_form == Form::Memory && !base.is_strided());
     const bool survives = base.output || (base.kind == OpKind::Input && !base.donated);
     const int selections = selections_[op.operands[0]] + 1;
-    if (selections > kLongestSelection || (in_memory && (op.output || !survives))) return Form::InPlace;
+    if (selections > kMostFusedUpdates || (in_memory && (op.output || !survives))) return Form::InPlace;
     selections_[id] = selections;
-    if (selections > 1) fix_stacked_extent(op, selections, flow_);
+    if (selections > 1) specialize_stacked_extent(op, selections, flow_);
     return Form::Element;
   }
 
   bool is_tiny_reduction(const FlowOp& op) const {
     const FlowOp& operand = flow_.operand(op, 0);
     const DimSet reduced = op.dims & operand.moving_dims();
-    return reduced.empty() || fix_if_tiny(operand.shape, reduced, kTinyWindow, flow_);
+    return reduced.empty() || specialize_if_tiny(operand.shape, reduced, kMostUnrolledWindowPoints, flow_);
   }
 
   Dataflow& flow_;

@@ -14,10 +14,10 @@ constexpr std::int64_t kQuantsInBlock = 32;
 /// product.
 bool are_many_and_small(std::vector<Size> domain, DimSet sides, const Dataflow& flow) {
   for (const int dim : sides) {
-    if (domain[dim] > kSmallSide) return false;
+    if (domain[dim] > kLongestSmallGemmSide) return false;
     domain[dim] = flow.sizes().constant(1);
   }
-  return flow.sizes().product(domain) >= kLeastUnrolledRest;
+  return flow.sizes().product(domain) >= kLeastUnrolledRepeats;
 }
 
 /// The ops that make an operand of int8 quants with a scale for each block of them, if they do.
@@ -49,10 +49,13 @@ bool is_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   const std::vector<Size> domain = flow.domain(op);
   const DimSet k = (left | right) & op.dims;
   const DimSet sides = rows | columns | k;
-  if (fix_if_tiny(domain, sides, kTinyGemm, flow) || are_many_and_small(domain, sides, flow)) return false;
+  if (specialize_if_tiny(domain, sides, kMostUnrolledGemmPoints, flow) ||
+      are_many_and_small(domain, sides, flow))
+    return false;
   // One operand alone may be a tiny matrix. A short prompt's attention is too little work to compile for.
   if (flow.sizes().product(domain) > target.costs.serial_work &&
-      (fix_if_tiny(domain, columns | k, kTinyGemm, flow) || fix_if_tiny(domain, rows | k, kTinyGemm, flow))) {
+      (specialize_if_tiny(domain, columns | k, kMostUnrolledGemmPoints, flow) ||
+       specialize_if_tiny(domain, rows | k, kMostUnrolledGemmPoints, flow))) {
     return false;
   }
   const auto points = [&](DimSet dims) {
@@ -62,7 +65,8 @@ bool is_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   };
   // A batch has no weight that is packed once, and a few rows do not repay packing a large matrix.
   const Size fewest = min(points(rows), points(columns));
-  if (!((left & right) - op.dims).empty() && points(sides) >= fewest * kLargeMatrix && fewest <= kTinyExtent)
+  if (!((left & right) - op.dims).empty() && points(sides) >= fewest * kLeastUnpackedMatrixElements &&
+      fewest <= kLongestUnrolledExtent)
     return false;
   return target.costs.least_tiled_results == 0 || points(rows | columns) >= target.costs.least_tiled_results;
 }

@@ -3,14 +3,13 @@
 #include "fusion/tuning.h"
 
 namespace tarry::fusion {
-namespace {}  // namespace
 
 bool is_worth_unrolling(Size extent, Size work) {
-  return extent <= kTinyExtent && work / extent >= kLeastUnrolledRest;
+  return extent <= kLongestUnrolledExtent && work / extent >= kLeastUnrolledRepeats;
 }
 
-bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
-                 const Dataflow& flow) {
+bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
+                        const Dataflow& flow) {
   Size rest = flow.sizes().product(shape);
   Size points = flow.sizes().constant(1);
   for (const int dim : dims) {
@@ -23,16 +22,16 @@ bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_
   return true;
 }
 
-void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
+void specialize_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
   const FlowOp& main = flow[flow.main_operand(op)];
   const int inner = forms[flow.main_operand(op)].inner_dim;
   const DimSet reduced = op.dims & main.moving_dims();
   if (op.kind == OpKind::Contract && reduced.size() > 1 &&
-      fix_if_tiny(main.shape, reduced, kTinyWindow, flow))
+      specialize_if_tiny(main.shape, reduced, kMostUnrolledWindowPoints, flow))
     return;
   if (inner < 0 || !reduced.has(inner) || (op.kind != OpKind::Contract && reduced.size() == 1)) return;
-  if (main.shape[inner] > kLargestBlock) return;
-  for (std::int64_t extent = kLargestBlock; extent >= 16; extent /= 2) {
+  if (main.shape[inner] > kLargestSpecializedBlock) return;
+  for (std::int64_t extent = kLargestSpecializedBlock; extent >= 16; extent /= 2) {
     if (main.shape[inner] != extent) continue;
     main.shape[inner].specialize();
     for (const int dim : reduced) {
@@ -41,27 +40,11 @@ void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<
   }
 }
 
-void fix_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow) {
+void specialize_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow) {
   for (const int dim : update.moving_dims() - flow.operand(update, 1).moving_dims()) {
-    if (update.shape[dim] == pieces && flow.elements(update) >= kLargeStack) update.shape[dim].specialize();
+    if (update.shape[dim] == pieces && flow.elements(update) >= kLeastSpecializedStackElements)
+      update.shape[dim].specialize();
   }
-}
-
-bool fix_small_steps(const IndexTable& table, std::span<const IndexId> indices, const MergedAxes& axes) {
-  bool fixed = false;
-  for (const IndexId index : indices) {
-    for (const auto& [atom, factor] : table[index].terms) {
-      const Size step = table.size(factor);
-      if (atom.kind != Atom::Kind::Axis || axes.loop_of[atom.of] == kNoAxis || step.known()) continue;
-      if (step > kLargestShuffledStep || step <= 0 || axes.loops[axes.loop_of[atom.of]].extent < kLongLoop ||
-          table.volume(AxisSet::below(static_cast<int>(table.axes().size()))) < kLargeKernel) {
-        continue;
-      }
-      step.specialize();
-      fixed = true;
-    }
-  }
-  return fixed;
 }
 
 }  // namespace tarry::fusion

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fusion/forms/forms.h"
-#include "fusion/lowering/axis_merging.h"
 #include "fusion/tuning.h"
 
 // Sizes are launch arguments, but for a few short extents that a kernel is much quicker for knowing.
@@ -12,17 +11,14 @@ namespace tarry::fusion {
 bool is_worth_unrolling(Size extent, Size work);
 
 /// Ties the plan to the extents of `dims`, if each is tiny and they have at most so many points.
-bool fix_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points, const Dataflow& flow);
+bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
+                        const Dataflow& flow);
 
 /// The short inner extent of a dot product or of a reduction over blocks is mostly a fixed property of a
 /// model, and a loop that knows it is much quicker.
-void fix_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
+void specialize_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
 
 /// A large stack of a few tensors is best copied one after another, and so must be known to be few.
-void fix_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow);
-
-/// A long loop can shuffle where it would gather, if it knows that its steps through memory are small. Tells
-/// whether there were any such.
-bool fix_small_steps(const IndexTable& table, std::span<const IndexId> indices, const MergedAxes& axes);
+void specialize_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow);
 
 }  // namespace tarry::fusion

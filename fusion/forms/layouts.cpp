@@ -106,7 +106,7 @@ void merge_factors(const FlowOp& op, std::vector<std::vector<Size>>& factors, co
       if (parts.empty()) parts = {source.shape[dim]};
       merged.insert(merged.end(), parts.begin(), parts.end());
     }
-    if (merged.size() == 1 || merged.size() > kMostFactors) merged.clear();
+    if (merged.size() == 1 || merged.size() > kMostLoopsPerDim) merged.clear();
   }
 }
 

@@ -11,7 +11,7 @@ std::int64_t results_per_task(bool reduces_columns, const Target& target) {
 
 /// Whether an operand has an element in memory for each of `work`, and is not broadcast from fewer.
 bool is_whole(OpId id, Size work, const Dataflow& flow) {
-  for (int depth = 0; depth < kSearchDepth && flow[id].kind == OpKind::Map; ++depth)
+  for (int depth = 0; depth < kBroadcastSearchDepth && flow[id].kind == OpKind::Map; ++depth)
     id = flow.main_operand(flow[id]);
   return flow.elements(flow[id]).is(work);
 }
@@ -38,10 +38,10 @@ void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, cons
   const Size results = flow.elements(op);
   const bool columns = reduces_columns(op, flow, forms);
   // Parts can each be read row after row, where whole columns would be read in narrow strips.
-  const bool is_memory_bound = columns && domain[forms[flow.main_operand(op)].inner_dim] > kWidestStrip &&
-                               work >= target.costs.memory_bound_work &&
-                               work / results >= kLeastMemoryBoundRows &&
-                               is_whole(flow.main_operand(op), work, flow);
+  const bool is_memory_bound =
+      columns && domain[forms[flow.main_operand(op)].inner_dim] > kWidestColumnStrip &&
+      work >= target.costs.memory_bound_work && work / results >= kLeastMemoryBoundRows &&
+      is_whole(flow.main_operand(op), work, flow);
   if (!is_memory_bound && is_enough_tasks(results, work, columns, target)) return;
 
   // The outermost dimension that is long enough keeps each part in one stretch of memory.

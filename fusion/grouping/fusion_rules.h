@@ -4,15 +4,15 @@
 #include <optional>
 #include <span>
 
-#include "fusion/grouping/cones.h"
 #include "fusion/grouping/group.h"
+#include "fusion/grouping/inline_cost.h"
 
 namespace tarry::fusion {
 
 /// A kernel's need for an op.
 struct Use {
   int group;
-  Site site;
+  Access access;
   /// The loops round the place that needs it.
   AxisSet context;
   /// It goes into an operand tile of a GEMM.
@@ -24,9 +24,13 @@ class FusionRules {
  public:
   FusionRules(const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target,
               const std::deque<Group>& groups)
-      : flow_(flow), forms_(forms), target_(target), groups_(groups), cones_(measure_cones(flow, forms)) {}
+      : flow_(flow),
+        forms_(forms),
+        target_(target),
+        groups_(groups),
+        inline_costs_(estimate_inline_costs(flow, forms)) {}
 
-  const Cone& cone(OpId id) const { return cones_[id]; }
+  const InlineCost& inline_cost(OpId id) const { return inline_costs_[id]; }
 
   /// Why the op should be stored, and not computed at each of its uses. They are in order of their groups.
   std::optional<Reason> why_store(OpId id, std::span<const Use> uses) const;
@@ -39,7 +43,7 @@ class FusionRules {
   std::optional<Reason> why_not_feed_gemm(OpId id, std::span<const Use> uses) const;
   std::optional<Reason> why_not_once(OpId id, std::span<const Use> uses) const;
   std::optional<Reason> why_not_nest(OpId id, const Use& use) const;
-  std::optional<Reason> why_not_anchor(const Use& use) const;
+  std::optional<Reason> why_not_epilogue(const Use& use) const;
   bool can_scan(const FlowOp& scan, const Use& use) const;
   bool keeps_device_busy(const FlowOp& reduction, const Use& use) const;
   bool is_repeated(OpId id, const Use& use) const;
@@ -49,7 +53,7 @@ class FusionRules {
   const std::vector<OpForm>& forms_;
   const Target& target_;
   const std::deque<Group>& groups_;
-  const std::vector<Cone> cones_;
+  const std::vector<InlineCost> inline_costs_;
 };
 
 }  // namespace tarry::fusion

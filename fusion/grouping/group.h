@@ -17,16 +17,16 @@ struct Bound {
 };
 
 /// Which element of a tensor a kernel wants, at each step of its loops.
-struct Site {
+struct Access {
   std::vector<IndexId> indices{};
   /// Where one of these fails, the element may not exist, and its value is thrown away.
   std::vector<Bound> bounds{};
-  friend auto operator<=>(const Site&, const Site&) = default;
+  friend auto operator<=>(const Access&, const Access&) = default;
 };
 
 struct Element {
   OpId op;
-  Site site;
+  Access access;
   friend auto operator<=>(const Element&, const Element&) = default;
 };
 
@@ -57,11 +57,11 @@ class Group {
   Group(const Dataflow& flow, const std::vector<OpForm>& forms)
       : indices(flow.sizes()), term_bytes(flow.sizes().constant(0)), flow_(flow), forms_(forms) {}
 
-  /// New parallel axes over a shape like an op's, and the site that they walk.
-  Site walk(const std::vector<Size>& shape, OpId like);
+  /// New parallel axes over a shape like an op's, and the access that they walk.
+  Access add_parallel_axes(const std::vector<Size>& shape, OpId like);
   /// The same, for a reshape whose loops are those of its source. It is stored densely, so nothing is
   /// divided.
-  Site walk_source_of(const FlowOp& reshape);
+  Access add_parallel_axes_of_source(const FlowOp& reshape);
 
   /// Computes an element here, inside loops over `context`.
   const Computation& compute(const Element& element, AxisSet context);
@@ -71,13 +71,13 @@ class Group {
   /// of their steps.
   void nest(AxisSet outer, AxisSet context);
 
-  AxisSet axes_of(const Site& site) const;
-  /// Whether the site never comes to one element twice.
-  bool is_injective(const Site& site) const;
+  AxisSet axes_of(const Access& access) const;
+  /// Whether the access never comes to one element twice.
+  bool is_injective(const Access& access) const;
   /// Whether it comes to each element exactly once.
   bool covers(const Element& element) const;
-  /// Whether two sites never come to the same element.
-  bool are_disjoint(const Site& a, const Site& b) const;
+  /// Whether two accesses never come to the same element.
+  bool are_disjoint(const Access& a, const Access& b) const;
 
   IndexTable indices;
   LoopOrder order;
@@ -89,23 +89,23 @@ class Group {
   bool has_reduction = false;
   bool has_gemm = false;
   /// Its ops that accumulate, and the bytes that other kernels store for them and that die here.
-  int links = 0;
+  int accumulating_ops = 0;
   Size term_bytes;
   /// Set if the group is only this call.
   OpId call = kNoOp;
 
  private:
   IndexId add_axes(Size size, const std::vector<Size>& factors, auto axis_for);
-  Element broadcast(OpId operand, const Site& site);
-  Site through_map(const FlowOp& op, const Site& site);
+  Element broadcast(OpId operand, const Access& access);
+  Access through_index_map(const FlowOp& op, const Access& access);
   /// The same element of a tensor in another shape, which is the `from` of the runs.
-  Site regroup(const Site& site, const std::vector<Size>& shape, const std::vector<Size>& other_shape,
-               std::span<const ReshapeRun> runs);
-  Site through_lookup(OpId id, const Element& picks, Site site);
-  Computation select(const FlowOp& op, const Site& site);
-  Computation unroll(const FlowOp& op, const Site& site);
-  Computation reduction(OpId id, Site site, AxisSet context);
-  Computation scan(const FlowOp& op, const Site& site, AxisSet context);
+  Access through_reshape(const Access& access, const std::vector<Size>& shape,
+                         const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs);
+  Access through_lookup(OpId id, const Element& position, Access access);
+  Computation select(const FlowOp& op, const Access& access);
+  Computation unroll(const FlowOp& op, const Access& access);
+  Computation reduction(OpId id, Access access, AxisSet context);
+  Computation scan(const FlowOp& op, const Access& access, AxisSet context);
   AxisId reduction_axis(IndexTable::LoopAxis wanted, AxisSet outer, AxisSet taken);
   IndexId zero() { return indices.constant(flow_.sizes().constant(0)); }
 

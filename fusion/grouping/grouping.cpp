@@ -61,19 +61,20 @@ class Grouper {
     }
     if (!flow_[id].output && uses.size() > (fused_into_consumer ? 1 : 0)) {
       Group& last_reader = groups_[uses.front().group];
-      if (last_reader.links > 0) last_reader.term_bytes = last_reader.term_bytes + flow_.bytes(flow_[id]);
+      if (last_reader.accumulating_ops > 0)
+        last_reader.term_bytes = last_reader.term_bytes + flow_.bytes(flow_[id]);
     }
     if (needs_[id].in_memory || uses.size() > (fused_into_consumer ? 1 : 0)) {
       boundaries_.push_back({flow_[id].owner, reason.value_or(Reason::HeldByUser)});
     }
   }
 
-  /// One use for each site in each group, in order of the groups.
+  /// One use for each access in each group, in order of the groups.
   static std::vector<Use> merged(std::vector<Use> uses) {
-    std::ranges::sort(uses, {}, [](const Use& use) { return std::tie(use.group, use.site); });
+    std::ranges::sort(uses, {}, [](const Use& use) { return std::tie(use.group, use.access); });
     std::vector<Use> distinct;
     for (Use& use : uses) {
-      if (distinct.empty() || distinct.back().group != use.group || distinct.back().site != use.site) {
+      if (distinct.empty() || distinct.back().group != use.group || distinct.back().access != use.access) {
         distinct.push_back(std::move(use));
       } else {
         distinct.back().context |= use.context;
@@ -97,21 +98,21 @@ class Grouper {
 
   void compute(OpId id, const Use& use) {
     Group& group = groups_[use.group];
-    const Computation& computation = group.compute({id, use.site}, use.context);
-    if (flow_[id].accumulates) ++group.links;
+    const Computation& computation = group.compute({id, use.access}, use.context);
+    if (flow_[id].accumulates) ++group.accumulating_ops;
     const bool is_reduction = forms_[id].form == Form::Reduction || forms_[id].form == Form::Gemm;
-    const AxisSet context = is_reduction ? group.axes_of(use.site) | computation.reduced : use.context;
+    const AxisSet context = is_reduction ? group.axes_of(use.access) | computation.reduced : use.context;
     const bool feeds_gemm = use.feeds_gemm || forms_[id].form == Form::Gemm;
     for (const Element& operand : computation.operands) {
-      needs_[operand.op].uses.push_back({use.group, operand.site, context, feeds_gemm});
+      needs_[operand.op].uses.push_back({use.group, operand.access, context, feeds_gemm});
     }
   }
 
   void store(OpId id, const Use& use) {
     Group& group = groups_[use.group];
-    const AxisSet axes = group.axes_of(use.site);
+    const AxisSet axes = group.axes_of(use.access);
     group.nest(axes, use.context);
-    group.writes.push_back({{id, use.site}, {id, use.site}, axes});
+    group.writes.push_back({{id, use.access}, {id, use.access}, axes});
     compute(id, use);
   }
 
@@ -128,8 +129,9 @@ class Grouper {
 
   /// Stores the op in a kernel that writes the same shape from the same tensors, which are then read once.
   bool join_sibling(OpId id, int first_reader) {
-    const Cone& cone = rules_.cone(id);
-    if (!can_share_kernel(id) || (cone.follows != kNoOp && forms_[cone.follows].form == Form::Gemm))
+    const InlineCost& estimate = rules_.inline_cost(id);
+    if (!can_share_kernel(id) ||
+        (estimate.epilogue_of != kNoOp && forms_[estimate.epilogue_of].form == Form::Gemm))
       return false;
     const int newest = static_cast<int>(groups_.size()) - 1;
     for (int index = newest; index > std::max(first_reader, newest - kSiblingWindow); --index) {
@@ -140,7 +142,7 @@ class Grouper {
           can_share_kernel(root.op) && flow_[root.op].split_dim == flow_[id].split_dim &&
           std::ranges::equal(flow_[root.op].shape, flow_[id].shape, {}, &Size::id, &Size::id);
       if (!is_alike || !sources_read(root.op).meets(sources_read(id))) continue;
-      const Use use{index, root.site, group.writes.front().axes};
+      const Use use{index, root.access, group.writes.front().axes};
       if (rules_.why_not_fuse_into(id, use)) continue;
       store(id, use);
       return true;
@@ -149,12 +151,12 @@ class Grouper {
   }
 
   BitSet<std::uint64_t> sources_read(OpId id) const {
-    const Cone& cone = rules_.cone(id);
-    if (cone.follows == kNoOp) return cone.sources;
-    const auto sources = cone.sources | rules_.cone(cone.follows).sources;
+    const InlineCost& estimate = rules_.inline_cost(id);
+    if (estimate.epilogue_of == kNoOp) return estimate.sources;
+    const auto sources = estimate.sources | rules_.inline_cost(estimate.epilogue_of).sources;
     // The parts of two split reductions can share a kernel only once their totals do.
-    const OpId parts = flow_[cone.follows].operands.front();
-    return flow_[parts].split_dim < 0 ? sources : sources | rules_.cone(parts).sources;
+    const OpId parts = flow_[estimate.epilogue_of].operands.front();
+    return flow_[parts].split_dim < 0 ? sources : sources | rules_.inline_cost(parts).sources;
   }
 
   void start_group(OpId id) {
@@ -167,36 +169,37 @@ class Grouper {
     } else if (forms_[id].form == Form::InPlace) {
       need_in_memory(op.operands[0], Reason::WrittenInPlace, index);
       for (const Element& read : group.write_in_place(id)) {
-        needs_[read.op].uses.push_back({index, read.site, group.writes.front().axes});
+        needs_[read.op].uses.push_back({index, read.access, group.writes.front().axes});
         if (reads(read.op, op.operands[0])) need_in_memory(read.op, Reason::ReadsItsTarget, index);
       }
     } else {
-      for (const Site& site : root_sites(id, group)) store(id, {index, site, group.axes_of(site)});
+      for (const Access& access : root_accesses(id, group)) store(id, {index, access, group.axes_of(access)});
     }
   }
 
-  /// One site that walks the op, or one for each step of a tiny last dimension that a reduction is computed
+  /// One access that walks the op, or one for each step of a tiny last dimension that a reduction is computed
   /// for. Those steps then share the reduction's loop, and all that is inside it.
-  std::vector<Site> root_sites(OpId id, Group& group) const {
+  std::vector<Access> root_accesses(OpId id, Group& group) const {
     const auto splits_and_merges = [](const ReshapeRun& run) {
       return run.from.size() > 1 && run.to.size() > 1;
     };
-    if (std::ranges::any_of(flow_[id].runs, splits_and_merges)) return {group.walk_source_of(flow_[id])};
+    if (std::ranges::any_of(flow_[id].runs, splits_and_merges))
+      return {group.add_parallel_axes_of_source(flow_[id])};
     std::vector<Size> shape = flow_[id].shape;
-    if (!unrolls_last_dim(id)) return {group.walk(shape, id)};
-    std::vector<Site> sites(shape.back().specialize());
+    if (!unrolls_last_dim(id)) return {group.add_parallel_axes(shape, id)};
+    std::vector<Access> accesses(shape.back().specialize());
     shape.back() = flow_.sizes().constant(1);
-    Site site = group.walk(shape, id);
-    for (int step = 0; step < std::ssize(sites); ++step) {
-      site.indices.back() = group.indices.constant(flow_.sizes().constant(step));
-      sites[step] = site;
+    Access access = group.add_parallel_axes(shape, id);
+    for (int step = 0; step < std::ssize(accesses); ++step) {
+      access.indices.back() = group.indices.constant(flow_.sizes().constant(step));
+      accesses[step] = access;
     }
-    return sites;
+    return accesses;
   }
 
   bool unrolls_last_dim(OpId id) const {
     const FlowOp& op = flow_[id];
-    const OpId reduction = rules_.cone(id).follows;
+    const OpId reduction = rules_.inline_cost(id).epilogue_of;
     if (!fuse_ || reduction == kNoOp || flow_[reduction].kind != OpKind::Reduce || op.rank() == 0 ||
         op.shape.back().is(1))
       return false;
@@ -213,7 +216,7 @@ class Grouper {
   /// Whether computing `id` may read `target`. If a far read is missed, the target is copied.
   bool reads(OpId id, OpId target) const {
     std::vector<OpId> seen{id};
-    for (std::size_t next = 0; next < std::min(seen.size(), kSearchLimit); ++next) {
+    for (std::size_t next = 0; next < std::min(seen.size(), kAliasSearchLimit); ++next) {
       const Form form = forms_[seen[next]].form;
       if (form == Form::InPlace || form == Form::Memory) continue;
       for (const OpId operand : flow_[seen[next]].operands) {

@@ -135,7 +135,7 @@ std::optional<AxisId> IndexTable::as_counter(IndexId id) const {
 }
 
 /// If the counters are the digits of one number: the lowest factor times the count of its values.
-std::optional<Size> IndexTable::spanned(IndexId id) const {
+std::optional<Size> IndexTable::mixed_radix_span(IndexId id) const {
   const Index& index = (*this)[id];
   if (index.terms.empty()) return index.axes.empty() ? std::optional(sizes_->constant(1)) : std::nullopt;
   if (!std::ranges::all_of(index.terms, [](auto& term) { return term.first.kind == Atom::Kind::Axis; }))
@@ -166,7 +166,7 @@ bool IndexTable::never_meet(IndexId a, IndexId b) const {
 
 bool IndexTable::covers(IndexId id, Size extent) const {
   const Index& index = (*this)[id];
-  const std::optional<Size> span = spanned(id);
+  const std::optional<Size> span = mixed_radix_span(id);
   return span && span->is(extent) && size(index.start).is(0) && volume(index.axes).is(extent);
 }
 

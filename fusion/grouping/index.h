@@ -46,6 +46,7 @@ class IndexTable {
 
   AxisId add_axis(LoopAxis axis);
   const std::vector<LoopAxis>& axes() const { return axes_; }
+  AxisSet all_axes() const { return AxisSet::below(static_cast<int>(axes_.size())); }
   /// The points of a loop nest over these axes.
   Size volume(AxisSet axes) const;
 
@@ -67,7 +68,7 @@ class IndexTable {
 
   std::optional<AxisId> as_counter(IndexId id) const;
   /// Whether different values of its counters always give different values.
-  bool is_injective(IndexId id) const { return spanned(id).has_value(); }
+  bool is_injective(IndexId id) const { return mixed_radix_span(id).has_value(); }
   /// Whether two indices differ, whatever the counters of each.
   bool never_meet(IndexId a, IndexId b) const;
   /// Whether it takes each value below `extent` once.
@@ -79,7 +80,7 @@ class IndexTable {
   void rejoin(Index& index);
   std::optional<Quotient> divide_around_last_digit(IndexId id, Size divisor);
   bool stays_below(const Index& index, Size limit) const;
-  std::optional<Size> spanned(IndexId id) const;
+  std::optional<Size> mixed_radix_span(IndexId id) const;
 
   SizeTable* sizes_;
   std::vector<LoopAxis> axes_;

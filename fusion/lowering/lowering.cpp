@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "fusion/forms/known_extents.h"
 #include "fusion/forms/layouts.h"
+#include "fusion/lowering/small_steps.h"
 #include "fusion/lowering/value_builder.h"
 
 namespace tarry::fusion {
@@ -62,7 +62,7 @@ class Lowerer {
     for (const Element& operand : computation.operands) operands.push_back(value_of(operand));
     switch (op.kind) {
       case OpKind::Constant: return values_.constant(element.op, op.dtype);
-      case OpKind::Iota: return values_.cast(index_value(element.site.indices[0]), op.dtype);
+      case OpKind::Iota: return values_.cast(index_value(element.access.indices[0]), op.dtype);
       case OpKind::Map: return values_.apply(op.scalar, op.dtype, operands);
       case OpKind::Update:
         if (computation.region.empty()) return operands[1];
@@ -107,7 +107,7 @@ class Lowerer {
                 .dtype = op.dtype,
                 .op = canonical(op.scalar, op.dtype),
                 .reduced = role(computation.reduced),
-                .varies = role(group_.axes_of(element.site))};
+                .varies = role(group_.axes_of(element.access))};
     if (op.kind == OpKind::Contract) {
       value.kind = ValueKind::Dot;
       value.op = ScalarOp::Add;
@@ -123,10 +123,10 @@ class Lowerer {
 
   ValueId load(const Element& element) {
     // A bound on other axes cannot be what keeps this element in range.
-    std::vector<Bound> bounds = element.site.bounds;
+    std::vector<Bound> bounds = element.access.bounds;
     std::erase_if(bounds, [&](const Bound& bound) {
       const AxisSet axes = group_.indices[bound.index].axes;
-      return element.site.indices.empty() || (!axes.empty() && !axes.meets(group_.axes_of(element.site)));
+      return element.access.indices.empty() || (!axes.empty() && !axes.meets(group_.axes_of(element.access)));
     });
     const DType dtype = flow_[element.op].dtype;
     return values_.add({.kind = ValueKind::Load,
@@ -170,7 +170,7 @@ class Lowerer {
     const std::vector<int> dims = stored_order(op, forms_[element.op]);
     for (const int dim : dims | std::views::reverse) {
       offset = group_.indices.add(offset, op.is_strided() ? op.steps[dim] : dense_stride,
-                                  element.site.indices[dim]);
+                                  element.access.indices[dim]);
       dense_stride = dense_stride * op.shape[dim];
     }
     return index_value(offset);
@@ -230,7 +230,7 @@ LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>
   MergedAxes separate(group);
   Lowerer trial(group, flow, forms, separate);
   MergedAxes merged(group, trial.indices, trial.roles, trial.bounded);
-  const bool knows_more = fix_small_steps(group.indices, trial.indices, merged);
+  const bool knows_more = specialize_small_steps(group.indices, trial.indices, merged);
   if (!knows_more && merged.loops.size() == separate.loops.size())
     return {std::move(trial.step), std::move(separate)};
   Step step = std::move(Lowerer(group, flow, forms, merged).step);

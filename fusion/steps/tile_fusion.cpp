@@ -88,13 +88,13 @@ class TileFuser {
   bool has_enough_terms(const std::vector<Link>& chain, const Link& next) const {
     const FlowOp& total = flow_[result_of(steps_[chain.back().step])];
     return total.accumulates && flow_[result_of(steps_[next.step])].accumulates &&
-           (chain.size() >= kMostAccumulatingStages || flow_.bytes(total) < kLeastTileFusedElements);
+           (chain.size() >= kMostAccumulatingStages || flow_.bytes(total) < kLeastTileFusedTotalBytes);
   }
 
   bool fills_device(const Step& step, const AxisList& row_axes) const {
     const Gemm& gemm = step.program.gemm;
-    return points(step, row_axes) >= kRowsPerTask * target_.costs.parallel_tasks &&
-           points(step, gemm.k) < points(step, gemm.columns) && points(step, gemm.k) <= kLongestFirstK;
+    return points(step, row_axes) >= kLeastTileFusedRowsPerTask * target_.costs.parallel_tasks &&
+           points(step, gemm.k) < points(step, gemm.columns) && points(step, gemm.k) <= kLongestTileFusedK;
   }
 
   /// The axes that take `offset` from row to row of a dense tensor, through all of them, outermost first.
