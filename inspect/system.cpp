@@ -5,7 +5,7 @@
 
 #include "graph/fail.h"
 #include "inspect/wording.h"
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 #include "kernels/disk_cache.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"

@@ -11,6 +11,7 @@
 
 #include "graph/dtype_traits.h"
 #include "graph/rounding.h"
+#include "kernels/cpu/isa/host.h"
 #include "kernels/cpu/microkernels/sorting_network.h"
 #include "kernels/sort.h"
 #include "runtime/thread_pool.h"

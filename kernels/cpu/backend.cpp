@@ -1,5 +1,6 @@
 #include "kernels/cpu/backend.h"
 
+#include "kernels/cpu/isa/host.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/quantized_kernel.h"
 #include "kernels/cpu/loops/emit.h"

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 #include "tarry/tarry.h"
 #include "tests/support/harness.h"
 

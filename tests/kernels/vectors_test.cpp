@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 #include "kernels/disk_cache.h"
 #include "tarry/format.h"
 #include "tarry/tarry.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 #include "tarry/format.h"
 #include "tests/support/samples.h"
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 
 namespace tarry::testing {
 

@@ -3,19 +3,19 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace tarry::cpu {
 
-/// What kernels are compiled for.
-struct InstructionSet {
-  enum class Family : std::uint8_t { Avx512, Avx2, Other };
+/// Defined in isa/family.h, so that only isa/ can branch on it.
+enum class Family : std::uint8_t;
 
-  std::string name;
+/// What kernels are compiled for. isa/host.h lists those that this processor offers.
+struct InstructionSet {
+  std::string name;  ///< As `TARRY_CPU` spells it.
   Family family;
   int vector_bytes;
   int vector_registers;
-  // As LLVM spells them.
+  // As LLVM spells them: "znver4", and "+avx2,+fma,...".
   std::string cpu;
   std::string features;
 
@@ -25,14 +25,5 @@ struct InstructionSet {
   /// The 32-bit elements in a register.
   int lanes() const { return vector_bytes / 4; }
 };
-
-/// All that this processor offers, its own first.
-const std::vector<InstructionSet>& instruction_sets();
-
-/// The host's, or the lesser one that `TARRY_CPU` names. It is never destroyed.
-const InstructionSet& instruction_set();
-
-/// Chooses "native", "avx2" or "sse4" for the plans that are built from now on.
-void set_instruction_set(std::string_view name);
 
 }  // namespace tarry::cpu

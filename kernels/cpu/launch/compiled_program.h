@@ -10,17 +10,11 @@
 
 #include "graph/rounding.h"
 #include "kernels/backend.h"
+#include "kernels/cpu/isa/host.h"
 #include "kernels/cpu/jit/jit.h"
 #include "kernels/cpu/loops/emit.h"
 
 namespace tarry::cpu {
-
-/// Streaming stores are not ordered with others, so a thread must fence them before it says it is done.
-inline void fence_non_temporal() {
-#ifdef __x86_64__
-  __builtin_ia32_sfence();
-#endif
-}
 
 /// A run of the points of some axes, flattened with the last one fastest.
 struct Span {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cpu/isa/vector_ops.h"
+
 namespace tarry::cpu {
 namespace {
 
@@ -54,9 +56,7 @@ VectorWidth vector_width(const Program& program, const Loop& loop, const Instruc
          (registers * body.cost > kMostCode || 2 * registers * body.accumulators > set.vector_registers))
     registers /= 2;
 
-  // Only AVX-512 masks elements that are narrower than 32 bits. Elsewhere each is a branch.
-  const int least_masked = set.family == InstructionSet::Family::Avx512 ? 2 : 4;
-  int narrow = set.vector_bytes / std::max(least_masked, body.widest_element);
+  int narrow = set.vector_bytes / std::max(narrowest_masked_element(set), body.widest_element);
   int wide = std::min(registers * set.vector_bytes / body.widest_element, 8 * set.lanes());
   if (const Value& extent = program.values[program.axes[loop.axis].extent];
       extent.kind == ValueKind::Literal) {

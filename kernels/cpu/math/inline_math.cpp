@@ -5,16 +5,13 @@
 #include <limits>
 #include <numbers>
 
-#include <fmt/format.h>
-
-#include "kernels/cpu/jit/access.h"
+#include "kernels/cpu/isa/vector_ops.h"
 #include "kernels/cpu/math/library_math.h"
 #include "kernels/cpu/math/polynomial.h"
 
 namespace tarry::cpu {
 namespace {
 
-using Family = InstructionSet::Family;
 using Real = long double;
 
 constexpr Real kLn2 = std::numbers::ln2_v<Real>;
@@ -42,44 +39,6 @@ Reg reduce(Reg x, const Reg& n, Real unit, int floats) {
     unit -= leading;
   }
   return x;
-}
-
-/// `x * 2^n` for a whole `n` of at most 250 either way, rounded once.
-Reg scale(const Reg& x, const Reg& n) {
-  Ir& ir = *x.ir;
-  if (ir.set().family == Family::Avx512 && x.lanes >= 16) {
-    return in_pieces({x, n}, 16, [&](const std::vector<Reg>& piece) {
-      const Reg all_lanes = ir.literal(-1, DType::Int16);
-      const Reg current_rounding = ir.literal(4, DType::Int32);
-      return ir.call(x.dtype, 16, "llvm.x86.avx512.mask.scalef.ps.512",
-                     {piece[0], piece[1], piece[0], all_lanes, current_rounding});
-    });
-  }
-  const Reg whole = bits_of(n + kRounder) - std::bit_cast<std::int32_t>(kRounder);
-  const Reg half = whole >> 1;
-  return x * float_of((half + 127) << 23) * float_of((whole - half + 127) << 23);
-}
-
-/// The entry that the low four bits of `index` name.
-Reg look_up(const Pieces::Table& table, const Reg& index) {
-  Ir& ir = *index.ir;
-  const std::vector<Scalar> numbers(table.begin(), table.end());
-  const Reg entries = ir.vector(numbers, DType::Float32);
-  if (index.lanes == 1 || ir.set().family == Family::Other) {
-    const std::string name = fmt::format("@table{:x}", std::hash<std::string>()(entries.name));
-    ir.declare(fmt::format("{} = private constant {}", name, typed(entries)));
-    return load({{name}, DType::Float32, index & 15}, index.lanes);
-  }
-  return in_pieces({index}, ir.set().lanes(), [&](const std::vector<Reg>& piece) {
-    if (piece[0].lanes == 16)
-      return ir.call(DType::Float32, 16, "llvm.x86.avx512.permvar.sf.512", {entries, piece[0]});
-    const auto from_half = [&](int first) {
-      return ir.call(DType::Float32, 8, "llvm.x86.avx2.permps", {slice(entries, first, 8), piece[0]});
-    };
-    const Reg low = from_half(0);
-    const Reg high = from_half(8);
-    return select((piece[0] << 28) < 0, high, low);
-  });
 }
 
 Reg evaluate(const Pieces& pieces, const Reg& x) {
@@ -146,14 +105,14 @@ Reg inline_exp(const Reg& x) {
   const Reg bounded = greater(x.like(-104), lesser(x.like(89), x));
   const Reg n = fma(bounded, x.like(1 / kLn2), x.like(kRounder)) - kRounder;
   const Reg r = reduce(bounded, n, kLn2, 2);
-  return scale(fma(evaluate(rest, r), r, x.like(1)), n);
+  return scale_by_power_of_two(fma(evaluate(rest, r), r, x.like(1)), n);
 }
 
 Reg inline_exp2(const Reg& x) {
   static const Polynomial rest = fit([](Real r) { return std::expm1(r * kLn2) / r; }, -0.5L, 0.5L, 6);
   const Reg bounded = greater(x.like(-151), lesser(x.like(129), x));
   const Reg n = (bounded + kRounder) - kRounder;
-  return scale(fma(evaluate(rest, bounded - n), bounded - n, x.like(1)), n);
+  return scale_by_power_of_two(fma(evaluate(rest, bounded - n), bounded - n, x.like(1)), n);
 }
 
 Reg inline_log(const Reg& x) { return logarithm(x, 1); }

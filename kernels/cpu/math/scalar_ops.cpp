@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "graph/dtype_traits.h"
+#include "kernels/cpu/isa/vector_ops.h"
 #include "kernels/cpu/math/inline_math.h"
 #include "kernels/cpu/math/library_math.h"
 #include "kernels/cpu/math/wide_math.h"
@@ -57,7 +58,7 @@ Reg truncated_quotient(const Reg& a, const Reg& b) {
   const auto as_floats = [&] { return convert(convert(a, exact) / convert(b, exact), a.dtype); };
   if (size_of(a.dtype) < 8) return as_floats();
   const int lanes = std::max(a.lanes, b.lanes);
-  if (lanes == 1 || a.ir->set().family != InstructionSet::Family::Avx512) return a / b;
+  if (lanes == 1 || !converts_int64_vectors(a.ir->set())) return a / b;
   const Variable quotient = a.ir->variable(splat(a, lanes));
   a.ir->branch(
       any_lane(intrinsic("fabs", {convert(a, exact)}) >= 0x1p52), [&] { quotient.set(a / b); },

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "kernels/cpu/isa/family.h"
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
 #include "kernels/cpu/launch/quantized_operand.h"
@@ -24,8 +25,8 @@ Reg relaned(const Reg& x, DType dtype) {
 }
 
 bool has_dot_instruction(const InstructionSet& set) {
-  const char* const feature = set.family == InstructionSet::Family::Avx512 ? "avx512vnni" : "avxvnni";
-  return set.family != InstructionSet::Family::Other && set.has(feature);
+  const char* const feature = set.family == Family::Avx512 ? "avx512vnni" : "avxvnni";
+  return set.family != Family::Portable && set.has(feature);
 }
 
 /// Adds to each lane of `sums` the products of its four bytes in `raised`, unsigned, and in `left`, signed.
@@ -36,14 +37,14 @@ Reg add_dots(const Reg& sums, const Reg& raised, const Reg& left, bool nibbles) 
     return ir.call(DType::Int32, lanes, fmt::format("llvm.x86.avx512.vpdpbusd.{}", 32 * lanes),
                    {sums, raised, left});
 
-  if (ir.set().family == InstructionSet::Family::Other) {
+  if (ir.set().family == Family::Portable) {
     Reg total = sums;
     for (const int shift : {0, 8, 16, 24})
       total = total + ((raised >> shift) & 255) * ((left << (24 - shift)) >> 24);
     return total;
   }
 
-  const bool is_wide = ir.set().family == InstructionSet::Family::Avx512;
+  const bool is_wide = ir.set().family == Family::Avx512;
   const auto pair_dots = [&](const Reg& a, const Reg& b) {
     return ir.call(DType::Int32, lanes, is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
                    {a, b});

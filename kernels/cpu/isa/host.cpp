@@ -1,15 +1,14 @@
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/isa/host.h"
 
 #include <atomic>
 
 #include "graph/fail.h"
+#include "kernels/cpu/isa/family.h"
 #include "kernels/cpu/jit/llvm.h"
 #include "runtime/environment.h"
 
 namespace tarry::cpu {
 namespace {
-
-using Family = InstructionSet::Family;
 
 std::vector<InstructionSet> find_supported() {
   const InstructionSet host{.cpu = take_message(LLVMGetHostCPUName()),
@@ -22,8 +21,9 @@ std::vector<InstructionSet> find_supported() {
     sets.push_back({"avx512", Family::Avx512, 64, 32});
   }
   if (avx2) sets.push_back({"avx2", Family::Avx2, 32, 16, "x86-64-v3"});
-  if (has("sse4.2")) sets.push_back({"sse4", Family::Other, 16, 16, "x86-64-v2"});
-  if (sets.empty()) sets.push_back({"generic", Family::Other, 16, has("neon") ? 32 : 16});
+  if (has("sse4.2")) sets.push_back({"sse4", Family::Portable, 16, 16, "x86-64-v2"});
+  if (sets.empty()) sets.push_back({"generic", Family::Portable, 16, has("neon") ? 32 : 16});
+  // The best is tuned for this very processor, with all its features. The others are for a baseline.
   sets.front().cpu = host.cpu;
   sets.front().features = host.features;
   return sets;
