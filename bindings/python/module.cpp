@@ -39,9 +39,11 @@ nb::handle define_named_tuple(nb::module_& module, const char* name, const char*
 
 }  // namespace tarry::python
 
-NB_MODULE(tarry, module) {
+NB_MODULE(_core, module) {
   using namespace tarry::python;
-  module.doc() = "A tensor runtime that records, fuses and JIT-compiles. It is a Python array API namespace.";
+  // Functions, types and submodules take their `__module__` from this name, and reprs and pickles show it. So
+  // the extension goes by its package's name, as CPython's `_decimal` goes by `decimal`.
+  module.attr("__name__") = "tarry";
   module.attr("__version__") = TARRY_VERSION;
   nb::set_leak_warnings(false);  // The dtypes, and so the types, last as long as the process.
   join_interpreter();

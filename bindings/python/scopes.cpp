@@ -4,8 +4,6 @@
 #include <memory>
 #include <ranges>
 
-#include <nanobind/eval.h>
-
 #include "casters.h"
 #include "tarry/explain.h"
 #include "tarry/gradients.h"
@@ -156,88 +154,9 @@ class CallMode {
   Blocks<GradMode> blocks_;
 };
 
-/// Only Python's own syntax makes a function that `inspect` and `asyncio` take for a generator or a
-/// coroutine.
-constexpr char kDecorator[] = R"(
-import functools, inspect
-
-def steps(inner):
-    mode, step, value = CallMode(), inner.send, None
-    while True:
-        try:
-            with mode:
-                item = step(value)
-        except StopIteration as end:
-            return end.value
-        try:
-            step, value = inner.send, (yield item)
-        except GeneratorExit:
-            with mode:
-                inner.close()
-            raise
-        except BaseException as error:
-            step, value = inner.throw, error
-
-async def awaited(inner):
-    with CallMode():
-        return await inner
-
-def decorate(function):
-    def plain(*args, **kwargs):
-        with CallMode():
-            result = function(*args, **kwargs)
-        # Another decorator may hide what kind of function it is.
-        if inspect.isgenerator(result):
-            return steps(result)
-        if inspect.isasyncgen(result):
-            return decorate_async_generator(lambda: result)()
-        return awaited(result) if inspect.iscoroutine(result) else result
-
-    def generator(*args, **kwargs):
-        return (yield from steps(function(*args, **kwargs)))
-
-    async def coroutine(*args, **kwargs):
-        return await awaited(function(*args, **kwargs))
-
-    if inspect.isasyncgenfunction(function):
-        wrapper = decorate_async_generator(function)
-    elif inspect.iscoroutinefunction(function):
-        wrapper = coroutine
-    else:
-        wrapper = generator if inspect.isgeneratorfunction(function) else plain
-    return functools.update_wrapper(wrapper, function)
-
-def decorate_async_generator(function):
-    async def async_generator(*args, **kwargs):
-        inner = function(*args, **kwargs)
-        mode, step, value = CallMode(), inner.asend, None
-        while True:
-            try:
-                with mode:
-                    item = await step(value)
-            except StopAsyncIteration:
-                return
-            try:
-                step, value = inner.asend, (yield item)
-            except GeneratorExit:
-                with mode:
-                    await inner.aclose()
-                raise
-            except BaseException as error:
-                step, value = inner.athrow, error
-
-    return async_generator
-)";
-
+/// The decorator is imported at its first use, since it needs `inspect`, which takes milliseconds to import.
 nb::object decorate(const NoGrad&, const nb::callable& function) {
-  static nb::handle decorator;  // Made at its first use, since importing `inspect` takes milliseconds.
-  if (!decorator) {
-    const nb::dict globals;
-    globals["CallMode"] = nb::type<CallMode>();
-    nb::exec(kDecorator, globals);
-    decorator = nb::object(globals["decorate"]).release();
-  }
-  return decorator(function);
+  return nb::module_::import_("tarry._no_grad").attr("decorate")(function);
 }
 
 void define_grad_modes(nb::module_& module) {
