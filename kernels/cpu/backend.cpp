@@ -5,7 +5,6 @@
 #include "kernels/cpu/launch/quantized_kernel.h"
 #include "kernels/cpu/loops/emit.h"
 #include "kernels/cpu/thresholds.h"
-#include "runtime/float_mode.h"
 
 namespace tarry::cpu {
 namespace {
@@ -20,7 +19,6 @@ class CpuBackend final : public Backend {
   }
 
   std::string source(const Step& step) const override {
-    const DefaultFloatMode mode;  // Polynomials are fitted at their first use, and kept.
     if (step.is_one_program()) return emit(step.program, instruction_set()).ir;
     std::string text;
     for (const Stage& stage : step.stages)

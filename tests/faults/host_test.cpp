@@ -6,12 +6,26 @@
 
 #include <pthread.h>
 
+#include "tarry/explain.h"
 #include "tests/faults/common.h"
 #include "tests/support/oracle.h"
 #include "tests/support/process.h"
 
 namespace tarry::testing {
 namespace {
+
+TEST_CASE("the source of a kernel does not depend on the host's rounding mode", "[cpu]") {
+  const Tensor x = stored(sample({100}));
+  const Tensor y = exp(x) + log10(x) + sin(x) + atan(x) + tanh(x) + asin(x) + tan(x) + expm1(x) + log1p(x);
+  const auto source = [&](int mode) {
+    std::fesetround(mode);
+    const std::string text = explain(y).text({.sources = true});
+    std::fesetround(FE_TONEAREST);
+    return text.substr(text.find("define void"));
+  };
+  const bool is_the_same = source(FE_UPWARD) == source(FE_DOWNWARD);
+  CHECK(is_the_same);
+}
 
 #if defined(__x86_64__)
 TEST_CASE("results do not depend on the host's floating-point mode, which is left as it was", "[cpu]") {

@@ -1,52 +1,38 @@
 #include "kernels/cpu/math/inline_math.h"
 
 #include <bit>
-#include <cmath>
 #include <limits>
 #include <numbers>
+#include <span>
 
 #include "kernels/cpu/isa/vector_ops.h"
+#include "kernels/cpu/math/coefficients.h"
+#include "kernels/cpu/math/horner.h"
 #include "kernels/cpu/math/library_math.h"
-#include "kernels/cpu/math/polynomial.h"
 
 namespace tarry::cpu {
 namespace {
 
-using Real = long double;
-
-constexpr Real kLn2 = std::numbers::ln2_v<Real>;
-constexpr Real kHalfPi = std::numbers::pi_v<Real> / 2;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// Adding this rounds a float to an integer, which the sum then has in its low bits.
 constexpr float kRounder = 0x1.8p23F;
 
-Reg fma(const Reg& a, const Reg& b, const Reg& c) { return intrinsic("fma", {a, b, c}); }
 Reg bits_of(const Reg& x) { return bitcast(x, DType::Int32); }
 Reg float_of(const Reg& bits) { return bitcast(bits, DType::Float32); }
 
-Reg evaluate(const Polynomial& polynomial, const Reg& x) {
-  Reg sum = x.like(polynomial.back());
-  for (auto term = polynomial.rbegin() + 1; term != polynomial.rend(); ++term)
-    sum = fma(sum, x, x.like(*term));
-  return sum;
-}
-
-/// `x - n * unit`, with the unit taken in several floats so that its low bits are not lost.
-Reg reduce(Reg x, const Reg& n, Real unit, int floats) {
-  for (int part = 0; part < floats; ++part) {
-    const auto leading = static_cast<float>(unit);
-    x = fma(n, x.like(-leading), x);
-    unit -= leading;
-  }
+/// Cody and Waite's range reduction: `x - n * unit`, a part of the unit at a time, so that its low bits
+/// count.
+Reg reduce_range(Reg x, const Reg& n, std::span<const float> unit) {
+  for (const float part : unit) x = fma(n, x.like(-part), x);
   return x;
 }
 
-Reg evaluate(const Pieces& pieces, const Reg& x) {
+Reg evaluate(const PiecewisePolynomial& pieces, const Reg& x) {
   const Reg size = lesser(x.like(pieces.limit), intrinsic("fabs", {x}));
-  const Reg index = bits_of(fma(size, x.like(pieces.scale), x.like(1))) >> Pieces::kIndexShift;
+  const Reg index = bits_of(fma(size, x.like(pieces.scale), x.like(1))) >> PiecewisePolynomial::kIndexShift;
   const Reg t = size - look_up(pieces.centres, index);
   Reg sum = look_up(pieces.coefficients.back(), index);
-  for (int power = Pieces::kTerms - 2; power > 0; --power)
+  for (int power = PiecewisePolynomial::kTerms - 2; power > 0; --power)
     sum = fma(sum, t, look_up(pieces.coefficients[power], index));
   const Reg constant = look_up(pieces.coefficients[0], index);
   return intrinsic("copysign", {fma(sum, t, pieces.splits_slope ? greater(t, constant) : constant), x});
@@ -54,18 +40,12 @@ Reg evaluate(const Pieces& pieces, const Reg& x) {
 
 /// The sine of `x` plus so many quarter turns.
 Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
-  constexpr Real kRange = 0.63;  // The square of an eighth of a turn, and a little more.
-  static const Polynomial sin_rest =
-      fit([](Real s) { return (std::sin(std::sqrt(s)) / std::sqrt(s) - 1) / s; }, 0, kRange, 4);
-  static const Polynomial cos_rest =
-      fit([](Real s) { return (std::cos(std::sqrt(s)) - 1) / s; }, 0, kRange, 4);
-
   const Reg size = intrinsic("fabs", {x});
-  const Reg rounded = fma(size, x.like(1 / kHalfPi), x.like(kRounder));
-  const Reg r = reduce(size, rounded - kRounder, kHalfPi, 3);
+  const Reg rounded = fma(size, x.like(2 * std::numbers::inv_pi), x.like(kRounder));
+  const Reg r = reduce_range(size, rounded - kRounder, coefficients::kHalfPi);
   const Reg square = r * r;
-  const Reg sin = fma(evaluate(sin_rest, square) * square, r, r);
-  const Reg cos = fma(evaluate(cos_rest, square), square, x.like(1));
+  const Reg sin = fma(horner(coefficients::kSin, square) * square, r, r);
+  const Reg cos = fma(horner(coefficients::kCos, square), square, x.like(1));
 
   const Reg quadrant = bits_of(rounded) + quarter_turns;
   const Reg flips = op == ScalarOp::Sin ? (quadrant << 30) ^ bits_of(x) : quadrant << 30;
@@ -74,11 +54,8 @@ Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
   return from_libm_beyond(0x1p15, op, x, result);
 }
 
-/// The natural logarithm times `factor`.
-Reg logarithm(const Reg& x, Real factor) {
+Reg logarithm(const Reg& x, const LogBase& base) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
-  static const Polynomial rest =
-      fit([](Real f) { return (std::log1p(f) - f) / (f * f); }, kRootHalf - 1, 2 * kRootHalf - 1, 9);
 
   // x is m * 2^e, with m within a factor of root 2 of 1.
   const Reg is_subnormal = x < std::numeric_limits<float>::min();
@@ -87,13 +64,13 @@ Reg logarithm(const Reg& x, Real factor) {
   const Reg f = float_of(bits - (exponent << 23)) - 1;
   const Reg e = convert(select(is_subnormal, exponent - 23, exponent), DType::Float32);
 
-  // Each constant is taken as two floats.
-  const auto octave = static_cast<float>(kLn2 * factor);
-  const auto slope = static_cast<float>(factor);
-  const Reg bend = evaluate(rest, f) * f;
-  const Reg small = fma(factor == 1 ? bend : fma(bend, x.like(slope), x.like(factor - slope)), f,
-                        e * (kLn2 * factor - octave));
-  const Reg result = fma(e, x.like(octave), factor == 1 ? small + f : fma(f, x.like(slope), small));
+  // The result is e * of_2 + (f + bend * f) * of_e, and the small terms are added first.
+  const bool is_natural = base.of_e[0] == 1;
+  const Reg bend = horner(coefficients::kLog, f) * f;
+  const Reg small =
+      fma(is_natural ? bend : fma(bend, x.like(base.of_e[0]), x.like(base.of_e[1])), f, e * base.of_2[1]);
+  const Reg result =
+      fma(e, x.like(base.of_2[0]), is_natural ? small + f : fma(f, x.like(base.of_e[0]), small));
   const Reg at_most_zero = select(x < 0, x.like(std::numeric_limits<float>::quiet_NaN()), x.like(-kInfinity));
   return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
 }
@@ -101,23 +78,21 @@ Reg logarithm(const Reg& x, Real factor) {
 }  // namespace
 
 Reg inline_exp(const Reg& x) {
-  static const Polynomial rest = fit([](Real r) { return std::expm1(r) / r; }, -0.3466L, 0.3466L, 6);
   const Reg bounded = greater(x.like(-104), lesser(x.like(89), x));
-  const Reg n = fma(bounded, x.like(1 / kLn2), x.like(kRounder)) - kRounder;
-  const Reg r = reduce(bounded, n, kLn2, 2);
-  return scale_by_power_of_two(fma(evaluate(rest, r), r, x.like(1)), n);
+  const Reg n = fma(bounded, x.like(std::numbers::log2e), x.like(kRounder)) - kRounder;
+  const Reg r = reduce_range(bounded, n, coefficients::kLn2);
+  return scale_by_power_of_two(fma(horner(coefficients::kExp, r), r, x.like(1)), n);
 }
 
 Reg inline_exp2(const Reg& x) {
-  static const Polynomial rest = fit([](Real r) { return std::expm1(r * kLn2) / r; }, -0.5L, 0.5L, 6);
   const Reg bounded = greater(x.like(-151), lesser(x.like(129), x));
   const Reg n = (bounded + kRounder) - kRounder;
-  return scale_by_power_of_two(fma(evaluate(rest, bounded - n), bounded - n, x.like(1)), n);
+  return scale_by_power_of_two(fma(horner(coefficients::kExp2, bounded - n), bounded - n, x.like(1)), n);
 }
 
-Reg inline_log(const Reg& x) { return logarithm(x, 1); }
-Reg inline_log2(const Reg& x) { return logarithm(x, std::numbers::log2e_v<Real>); }
-Reg inline_log10(const Reg& x) { return logarithm(x, std::numbers::log10e_v<Real>); }
+Reg inline_log(const Reg& x) { return logarithm(x, coefficients::kBaseE); }
+Reg inline_log2(const Reg& x) { return logarithm(x, coefficients::kBase2); }
+Reg inline_log10(const Reg& x) { return logarithm(x, coefficients::kBase10); }
 
 Reg inline_cbrt(const Reg& x) {
   // A third of the bits is a third of the exponent, and within 4%. Newton's method does the rest.
@@ -136,28 +111,18 @@ Reg inline_cbrt(const Reg& x) {
 }
 
 Reg inline_atan(const Reg& x) {
-  static const Polynomial rest =
-      fit([](Real s) { return (std::atan(std::sqrt(s)) / std::sqrt(s) - 1) / s; }, 0, 1, 10);
   const Reg size = intrinsic("fabs", {x});
   const Reg steep = size > 1;
   const Reg t = select(steep, x.like(1) / size, size);
   const Reg square = t * t;
-  const Reg small = evaluate(rest, square) * square;
-  const auto leading = static_cast<float>(kHalfPi);
-  const Reg from_upright = (x.like(leading) - t) + fma(-small, t, x.like(kHalfPi - leading));
+  const Reg small = horner(coefficients::kAtan, square) * square;
+  const Reg from_upright =
+      (x.like(coefficients::kHalfPi[0]) - t) + fma(-small, t, x.like(coefficients::kHalfPi[1]));
   return intrinsic("copysign", {select(steep, from_upright, fma(small, t, t)), x});
 }
 
-Reg inline_tanh(const Reg& x) {
-  static const Pieces pieces([](Real t) { return std::tanh(t); }, 9.7F);
-  return evaluate(pieces, x);
-}
-
-Reg inline_erf(const Reg& x) {
-  static const Pieces pieces([](Real t) { return std::erf(t); }, 4.2F);
-  return evaluate(pieces, x);
-}
-
+Reg inline_tanh(const Reg& x) { return evaluate(coefficients::kTanh, x); }
+Reg inline_erf(const Reg& x) { return evaluate(coefficients::kErf, x); }
 Reg inline_sin(const Reg& x) { return sine(ScalarOp::Sin, x, 0); }
 Reg inline_cos(const Reg& x) { return sine(ScalarOp::Cos, x, 1); }
 

@@ -1,41 +1,43 @@
 #pragma once
 
 #include <array>
-#include <functional>
-#include <vector>
 
-// The approximations behind the inline math functions. They are fitted on first use, from libm's long double
-// functions, so the source has no table of magic numbers.
+// The forms of the approximations in coefficients.h.
 
 namespace tarry::cpu {
 
-using RealFunction = std::function<long double(long double)>;
+/// Coefficients, the constant term first.
+template <int kTerms>
+using Polynomial = std::array<float, kTerms>;
 
-/// Coefficients, the constant first.
-using Polynomial = std::vector<float>;
+/// A constant as a sum of floats, the largest first, so that it has more than one float's digits.
+template <int kParts>
+using SplitConstant = std::array<float, kParts>;
 
-/// The polynomial with `terms` coefficients that meets `f` at the Chebyshev nodes, which is close to the
-/// best.
-Polynomial fit(const RealFunction& f, long double from, long double to, int terms);
+/// What turns the natural logarithm into that of another base.
+struct LogBase {
+  SplitConstant<2> of_e;
+  SplitConstant<2> of_2;
+};
 
-/// An odd function that levels off, as 16 polynomials for the arguments from 0 to `limit`. The piece for `x`
-/// is given by four bits of the float `scale * x + 1`, so pieces are narrow near 0, where the function bends.
-struct Pieces {
-  static constexpr int kCount = 16;
+/// An odd function that levels off, such as tanh, as 16 polynomials for the arguments from 0 to `limit`. The
+/// piece for `x` is four bits of the float `scale * x + 1`: the last two of its exponent and the first two of
+/// its fraction. So pieces are narrow near 0, where the function bends.
+struct PiecewisePolynomial {
+  static constexpr int kPieces = 16;
   static constexpr int kTerms = 6;
   static constexpr int kIndexShift = 21;
-  using Table = std::array<float, kCount>;
-
-  Pieces(const RealFunction& f, float limit);
+  using Table = std::array<float, kPieces>;
 
   float limit;
   float scale;
-  /// The slope at 0 is a little over 1, where a float is coarse. So the first piece leaves out a term `x`,
-  /// which takes the place of its constant, 0. Every other piece's constant is larger than `x - centre`.
+  /// Set if the slope at 0 is a little over 1, where a float is coarse. The first piece then leaves out a
+  /// term `x`, which takes the place of its constant, 0. Every other piece's constant is larger than
+  /// `x - centre`, so the greater of the two is always the one to add.
   bool splits_slope;
-  Table centres{};
-  /// Of the powers of `x - centre`.
-  std::array<Table, kTerms> coefficients{};
+  Table centres;
+  /// `coefficients[n][piece]` multiplies `(x - centres[piece])^n`.
+  std::array<Table, kTerms> coefficients;
 };
 
 }  // namespace tarry::cpu

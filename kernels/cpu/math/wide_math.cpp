@@ -1,11 +1,12 @@
 #include "kernels/cpu/math/wide_math.h"
 
+#include <array>
 #include <bit>
-#include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "graph/fail.h"
+#include "kernels/cpu/math/horner.h"
 #include "kernels/cpu/math/library_math.h"
 
 namespace tarry::cpu {
@@ -18,7 +19,6 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 /// Adding this rounds to an integer, which the sum then has in its low bits.
 constexpr double kRounder = 0x1.8p52;
 
-Reg fma(const Reg& a, const Reg& b, const Reg& c) { return intrinsic("fma", {a, b, c}); }
 Reg magnitude(const Reg& x) { return intrinsic("fabs", {x}); }
 Reg root(const Reg& x) { return intrinsic("sqrt", {x}); }
 Reg whole(const Reg& x) { return intrinsic("trunc", {x}); }
@@ -29,14 +29,25 @@ Reg float_of(const Reg& bits) { return bitcast(bits, DType::Float64); }
 Reg wide(const Reg& x) { return convert(x, DType::Float64); }
 Reg narrow(const Reg& x) { return convert(x, DType::Float32); }
 
-/// The sum of `x^k / divisor(k)` for each `k` below `terms`.
-Reg series(const Reg& x, int terms, double (*divisor)(int)) {
-  Reg sum = x.like(1 / divisor(terms - 1));
-  for (int k = terms - 2; k >= 0; --k) sum = fma(sum, x, x.like(1 / divisor(k)));
-  return sum;
+constexpr double odd(int k) { return 2 * k + 1; }
+constexpr double factorial(int k) { return k < 2 ? 1 : k * factorial(k - 1); }
+
+/// The coefficients `1 / divisor(k)` of a Taylor series. The C++ compiler divides, so that the host's
+/// rounding mode cannot reach a kernel.
+template <int kTerms>
+consteval std::array<double, kTerms> taylor(auto divisor) {
+  std::array<double, kTerms> coefficients{};
+  for (int k = 0; k < kTerms; ++k) coefficients[k] = 1 / divisor(k);
+  return coefficients;
 }
-double odd(int k) { return 2 * k + 1; }
-double factorial(int k) { return k < 2 ? 1 : k * factorial(k - 1); }
+constexpr auto kExpm1 = taylor<8>([](int k) { return factorial(k + 1); });    // expm1(r) / r, in r.
+constexpr auto kAtanh = taylor<6>(odd);                                       // atanh(s) / s, in s^2.
+constexpr auto kAtan = taylor<10>(odd);                                       // atan(t) / t, in -t^2.
+constexpr auto kSin = taylor<6>([](int k) { return factorial(2 * k + 1); });  // sin(r) / r, in -r^2.
+constexpr auto kCos = taylor<6>([](int k) { return factorial(2 * k); });      // cos(r), in -r^2.
+constexpr auto kAsin = taylor<11>([](int k) {                                 // asin(x) / x, in x^2.
+  return odd(k) * (1 << 2 * k) * factorial(k) * factorial(k) / factorial(2 * k);
+});
 
 /// `e^x - less`, for `x` held within where a float32 of it has long overflowed or vanished.
 Reg exponential(const Reg& x, double less = 0) {
@@ -44,7 +55,7 @@ Reg exponential(const Reg& x, double less = 0) {
   const Reg rounded = fma(bounded, x.like(numbers::log2e), x.like(kRounder + 1023));
   const Reg r = fma(rounded - (kRounder + 1023), x.like(-numbers::ln2), bounded);
   const Reg power = float_of(bits_of(rounded) << 52);
-  return fma(power, r * series(r, 8, [](int k) { return factorial(k + 1); }), power - less);
+  return fma(power, r * horner(kExpm1, r), power - less);
 }
 
 /// Of anything but a subnormal float64.
@@ -55,7 +66,7 @@ Reg logarithm(const Reg& x) {
   const Reg m = float_of(bits_of(x) - (biased << 52) + kOne);
   const Reg e = float_of(biased | std::bit_cast<std::uint64_t>(kRounder)) - (kRounder + 1023);
   const Reg s = (m - 1) / (m + 1);
-  const Reg result = fma(s + s, series(s * s, 6, odd), e * numbers::ln2);
+  const Reg result = fma(s + s, horner(kAtanh, s * s), e * numbers::ln2);
   const Reg at_most_zero = select(x < 0, x.like(kNaN), x.like(-kInfinity));
   return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
 }
@@ -68,7 +79,7 @@ Reg angle(const Reg& y, const Reg& x) {
   const Reg far = low > high * (numbers::sqrt2 - 1);
   const Reg t = select(far, low - high, low) / select(far, low + high, high);
   const Reg eighth = x.like(numbers::pi / 4);
-  Reg result = fma(t, series(-(t * t), 10, odd), select(far, eighth, x.like(0)));
+  Reg result = fma(t, horner(kAtan, -(t * t)), select(far, eighth, x.like(0)));
   result = select(equal(low, high), lesser(high * 0x1p200, eighth), result);  // Two zeros, or two infinities.
   result = select(steep, x.like(numbers::pi / 2) - result, result);
   return signed_as(select(bitcast(x, DType::Int64) < 0, x.like(numbers::pi) - result, result), y);
@@ -76,12 +87,9 @@ Reg angle(const Reg& y, const Reg& x) {
 
 /// Beyond a half, it is found from the distance to 1. A quarter turn less this is then accurate too.
 Reg arcsine(const Reg& x) {
-  const auto divisor = [](int k) {
-    return std::ldexp(odd(k), 2 * k) * factorial(k) * factorial(k) / factorial(2 * k);
-  };
   const Reg far = magnitude(x) > 0.5;
   const Reg square = select(far, fma(magnitude(x), x.like(-0.5), x.like(0.5)), x * x);
-  const Reg near = select(far, root(square), magnitude(x)) * series(square, 11, divisor);
+  const Reg near = select(far, root(square), magnitude(x)) * horner(kAsin, square);
   return signed_as(select(far, fma(near, x.like(-2), x.like(numbers::pi / 2)), near), x);
 }
 
@@ -90,10 +98,10 @@ Reg tangent(const Reg& x) {
   const Reg rounded = fma(x, x.like(2 * numbers::inv_pi), x.like(kRounder));
   const Reg n = rounded - kRounder;
   const Reg r = fma(n, x.like(-kRestOfHalfPi), fma(n, x.like(-numbers::pi / 2), x));
-  const Reg sin = r * series(-(r * r), 6, [](int k) { return factorial(2 * k + 1); });
-  const Reg cos = series(-(r * r), 6, [](int k) { return factorial(2 * k); });
-  const Reg transposed = (bits_of(rounded) & 1) > 0;
-  return select(transposed, -cos, sin) / select(transposed, sin, cos);
+  const Reg sin = r * horner(kSin, -(r * r));
+  const Reg cos = horner(kCos, -(r * r));
+  const Reg is_odd_quadrant = (bits_of(rounded) & 1) > 0;
+  return select(is_odd_quadrant, -cos, sin) / select(is_odd_quadrant, sin, cos);
 }
 
 Reg power(const Reg& x, const Reg& y) {
