@@ -29,12 +29,14 @@ if(TARRY_SANITIZE)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/layers.cmake)
 
 # Each layer may include only those before it.
 tarry_layer(graph)
 tarry_layer(runtime Threads::Threads ${CMAKE_DL_LIBS})
 tarry_layer(kernels tarry_llvm PkgConfig::sleef PkgConfig::vqsort)
+include(kernels/cuda/device/library.cmake)
 # Its loops over keys are vectorised only at this level.
 if(NOT TARRY_SANITIZE)
   set_source_files_properties(kernels/sort_on_host.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -43,7 +43,7 @@ void check_attention(int sweeps, const std::function<Tensor()>& build) {
   Tensor found = build();
   const std::string source = source_for(found);
   CHECK(count_of(source, "__global__") == 1);
-  CHECK(count_of(source, "  running_softmax(") + count_of(source, "  fold_scores(") +
+  CHECK(count_of(source, "  online_softmax(") + count_of(source, "  reduce_scores(") +
             count_of(source, "  weigh_scores(") ==
         sweeps);
   const Tensor pending = build();

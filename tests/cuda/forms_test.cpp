@@ -142,7 +142,7 @@ TEST_CASE("transposes go through tiles") {
       const Tensor x = sample(shape, dtype);
       const Tensor y = sample({shape[0], shape[2], shape[1]}, dtype);
       check_against_oracle([&] { return matrix_transpose(x) + y; });
-      CHECK(count_of(source_for(matrix_transpose(x) + y), "  turn(") == 1);
+      CHECK(count_of(source_for(matrix_transpose(x) + y), "  load_transposed(") == 1);
     }
   }
 }

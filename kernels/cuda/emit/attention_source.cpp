@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/device/helpers.h"
+#include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/point_writer.h"
 #include "kernels/cuda/emit/softmax_form.h"
@@ -21,7 +21,7 @@ std::vector<ValueId> passed_to(const Stage& stage) {
   return loads;
 }
 
-// In the lambdas, `row` counts within one matrix of the batch, and `j` is which of the thread's four it is.
+// In the lambdas, `row` counts within one matrix of the batch, and `i` is which of the thread's four it is.
 class AttentionWriter {
  public:
   explicit AttentionWriter(std::span<const Stage> stages)
@@ -87,15 +87,15 @@ class AttentionWriter {
     for (ValueId id = 0; id < std::ssize(row_.values); ++id) {
       const Value& reduction = row_.values[id];
       if (!reduction.is_reduction()) continue;
-      out_.line("{} fold{}[4];", type_name(reduction.dtype), id);
-      out_.line("EACH(j, 4) fold{}[j] = {};", id, identity_text(reduction.op, reduction.dtype));
-      weights_.supply(id, fmt::format("fold{}[j]", id));
+      out_.line("{} total{}[4];", type_name(reduction.dtype), id);
+      out_.line("EACH(i, 4) total{}[i] = {};", id, identity_text(reduction.op, reduction.dtype));
+      weights_.supply(id, fmt::format("total{}[i]", id));
     }
   }
 
   /// Opens a lambda of the row program. Its `flat` row counts through the whole batch.
   void open_in_row(std::string_view name, const std::vector<ValueId>& wanted) {
-    weights_.open(name, "int j, Index flat, Index column, auto passed",
+    weights_.open(name, "int i, Index flat, Index column, auto passed",
                   {{"flat", stages_[1].row_axes}, {"column", {along_}}}, wanted);
   }
 
@@ -119,7 +119,7 @@ class AttentionWriter {
                                         weights_.printer().as_data(reduction.operands[1])));
         out_.add("};");
       }
-      out_.line("fold_scores(fold{}, scores, rows_before, {}, {});", id, term,
+      out_.line("reduce_scores(total{}, scores, rows_before, {}, {});", id, term,
                 combiner_text(reduction.op, reduction.dtype));
     }
   }
@@ -138,7 +138,7 @@ class AttentionWriter {
     // The weight is linear in the power, so it scales a sum of powers times values just as well.
     weights_.supply(softmax.exp, "passed");
     function_in_row("scale", row_.stores.front().value);
-    out_.line("running_softmax(sums, fold{}, fold{}, scores, rows_before, term, shift, scale, values);",
+    out_.line("online_softmax(sums, total{}, total{}, scores, rows_before, term, shift, scale, values);",
               softmax.running_max, softmax.total);
   }
 
@@ -155,9 +155,9 @@ class AttentionWriter {
 
 std::string attention_source(std::span<const Stage> stages, TileSide side, IndexWidth width) {
   static_assert(kAttentionRows == 64, "as the helpers have it");
-  return with_helpers(fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
-                                  static_cast<int>(side)),
-                      AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? 2 : 1));
+  return link_with_library(fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
+                                       static_cast<int>(side)),
+                           AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? 2 : 1));
 }
 
 }  // namespace tarry::cuda

@@ -1,6 +1,6 @@
 #include "kernels/cuda/emit/gemm_source.h"
 
-#include "kernels/cuda/device/helpers.h"
+#include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/point_writer.h"
 
@@ -20,11 +20,11 @@ std::string tiled_gemm_source(const Program& program, TileSide side, IndexWidth 
   points.left_operand("left", "kSide", "first_row");
   points.right_operand("right", "kSide", "first_column");
   points.epilogue();
-  out.line("multiply(left, right, {}, finish);", points.count(gemm.k));
+  out.line("gemm_tile(left, right, {}, finish);", points.count(gemm.k));
   out.add("}");
-  return with_helpers(fmt::format("{}using Real = {};\nconstexpr int kSide = {};\n", index_types(width),
-                                  type_name(program.values[gemm.value].dtype), static_cast<int>(side)),
-                      out.text());
+  return link_with_library(fmt::format("{}using Real = {};\nconstexpr int kSide = {};\n", index_types(width),
+                                       type_name(program.values[gemm.value].dtype), static_cast<int>(side)),
+                           out.text());
 }
 
 }  // namespace tarry::cuda

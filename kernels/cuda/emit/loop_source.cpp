@@ -6,7 +6,7 @@
 
 #include "graph/fail.h"
 #include "graph/op.h"
-#include "kernels/cuda/device/helpers.h"
+#include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/task_source.h"
 
@@ -44,11 +44,11 @@ class LoopWriter {
   std::string write() {
     out_.early(kernel_opening(
         fmt::to_string(kLargestBlock),
-        printer_.parameters() + ", Index tasks, Index stretches, int team_size, bool aligned"));
+        printer_.parameters() + ", Index tasks, Index partitions, int team_size, bool aligned"));
     std::set<ValueId> kept;
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
       if (statement.kind == Kind::PutScratch && kept.insert(statement.id).second)
-        out_.line("{} kept{}[kItems];", printer_.type(statement.id), statement.id);
+        out_.line("{} scratch{}[kItems];", printer_.type(statement.id), statement.id);
     });
     open_task(out_, mapping_, printer_);
     block(program_.body);
@@ -69,9 +69,9 @@ class LoopWriter {
         case Kind::Loop: loop(next.id); break;
         case Kind::Store: store(program_.stores[next.id]); break;
         case Kind::PutScratch:
-          out_.statement(true, fmt::format("kept{}[k] = {};", next.id, printer_(next.id)));
+          out_.statement(true, fmt::format("scratch{}[k] = {};", next.id, printer_(next.id)));
           break;
-        case Kind::GetScratch: define(next.id, fmt::format("kept{}[k]", next.id)); break;
+        case Kind::GetScratch: define(next.id, fmt::format("scratch{}[k]", next.id)); break;
         default: internal_error("a tile outside a product");
       }
     }
@@ -150,7 +150,7 @@ class LoopWriter {
                             printer_(factor));
     }
     out_.declare_array(printer_.type(id), fmt::format("v{}", id));
-    out_.line("turn(v{0}, tile{0}, b{1} + ({2}), {3}, rows, at);", id, load.slot, corner,
+    out_.line("load_transposed(v{0}, tile{0}, b{1} + ({2}), {3}, rows, at);", id, load.slot, corner,
               printer_(program_.factor(load.operands[0], printer_.lane)));
   }
 
@@ -277,8 +277,9 @@ class LoopWriter {
                                : divides          ? "column.size"
                                                   : "1";
     if (part == kNoAxis) return {"0", printer_.extent(axis), stride};
-    out_.line("const Index begin{0} = share(i{1}, {2}, {3}), end{0} = share(i{1} + 1, {2}, {3});", id, part,
-              printer_.extent(part), printer_.extent(axis));
+    out_.line(
+        "const Index begin{0} = partial_start(i{1}, {2}, {3}), end{0} = partial_start(i{1} + 1, {2}, {3});",
+        id, part, printer_.extent(part), printer_.extent(axis));
     return {fmt::format("begin{}", id), fmt::format("end{}", id), stride};
   }
 
@@ -370,9 +371,9 @@ class LoopWriter {
 
 std::string loop_source(const Program& program, const Mapping& mapping, IndexWidth width) {
   const std::string settings =
-      fmt::format("{}constexpr int kItems = {}, kPack = {};\nconstexpr bool kInRuns = {};\n",
+      fmt::format("{}constexpr int kItems = {}, kPack = {};\nconstexpr bool kBlocked = {};\n",
                   index_types(width), mapping.items, mapping.pack, mapping.vectorizes_scans);
-  return with_helpers(settings, LoopWriter(program, mapping).write());
+  return link_with_library(settings, LoopWriter(program, mapping).write());
 }
 
 }  // namespace tarry::cuda

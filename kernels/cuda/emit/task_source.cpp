@@ -19,7 +19,7 @@ void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& p
     };
     const std::string extent = printer.extent(axis);
     if (axis == mapping.grid_lane) {
-      out.line("const Index start = {} * Index(blockDim.x * kItems);", counter("stretches"));
+      out.line("const Index start = {} * Index(blockDim.x * kItems);", counter("partitions"));
     } else if (axis == mapping.transpose) {
       out.line("const Index top = {} * 32, rows = {} - top;", counter(fmt::format("({} + 31) / 32", extent)),
                extent);
@@ -29,10 +29,9 @@ void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& p
     }
   }
   if (mapping.has_row_team() || mapping.has_column_team())
-    out.line("__shared__ u64 scratch[{}];",
-             mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
-  if (mapping.has_row_team()) out.line("const Team<true> row(blockDim.x, scratch);");
-  if (mapping.has_column_team()) out.line("const Team<false> column(team_size, scratch);");
+    out.line("__shared__ u64 shared[{}];", mapping.has_column_team() ? kLargestBlock : kLargestBlock / kWarp);
+  if (mapping.has_row_team()) out.line("const Team<true> row(blockDim.x, shared);");
+  if (mapping.has_column_team()) out.line("const Team<false> column(team_size, shared);");
   for (const ValueId load : mapping.transposed)
     out.line("__shared__ {} tile{}[8 * kItems][33];", printer.type(load), load);
   if (mapping.grid_lane != kNoAxis)

@@ -1,5 +1,4 @@
-// Each block sorts runs of up to 1024 elements on chip, and then runs are merged in pairs. Every entry is a
-// key and its place, so no two are equal and the result is stable. A top-k keeps only k entries of any run.
+// Launches the kernels of device/sort.cuh: one to sort short runs, and then one for each level of merges.
 
 #include "kernels/cuda/launch/sort.h"
 
@@ -9,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "graph/dtype_traits.h"
-#include "kernels/cuda/device/helpers.h"
+#include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/expression_printer.h"
 #include "kernels/cuda/launch/compiler.h"
@@ -20,82 +19,16 @@
 namespace tarry::cuda {
 namespace {
 
-constexpr std::int64_t kThreads = 256;
+constexpr std::int64_t kThreads = 256;  ///< As the kernels' launch bounds have it.
 constexpr std::int64_t kSlots = 1024;
-
-constexpr std::string_view kKernels =
-    R"(// An unsigned number in the wanted order. `infinity` is 0 for integers.
-inline Key key_of(Key bits, Key infinity, Key flip) {
-  constexpr Key kSign = Key(1) << (8 * sizeof(Key) - 1);
-  if (infinity == 0) return bits ^ flip;
-  const Key magnitude = bits & Key(~kSign);
-  return (magnitude > infinity ? Key(~Key(0)) : bits >= kSign ? Key(kSign - magnitude) : Key(kSign + magnitude)) ^ flip;
-}
-
-// A bitonic sort of each `span` elements, which is a power of two, of which the first `kept` are written.
-extern "C" __global__ void __launch_bounds__(256) sort_runs(const Key* rows, Key* keys, i64* places, Index length,
-    Index runs, Index runs_in_row, Index kept, int span, Key infinity, Key flip) {
-  __shared__ Key key[kSlots];
-  __shared__ u16 origin[kSlots];
-  const Index first_run = Index(blockIdx.x) * (kSlots / span);
-  const int used = int(least(kSlots / span, runs - first_run)) * span;
-  for (int slot = threadIdx.x; slot < used; slot += blockDim.x) {
-    Index row = first_run + slot / span;
-    const Index place = peel(row, runs_in_row) * span + slot % span;
-    key[slot] = place < length ? key_of(rows[row * length + place], infinity, flip) : Key(~Key(0));
-    origin[slot] = slot % span;
-  }
-  for (int size = 2; size <= span; size *= 2) {
-    for (int distance = size / 2; distance > 0; distance /= 2) {
-      __syncthreads();
-      for (int pair = threadIdx.x; pair < used / 2; pair += blockDim.x) {
-        const int a = 2 * pair - (pair & (distance - 1)), b = a ^ (2 * distance == size ? size - 1 : distance);
-        const Key first = key[a], second = key[b];
-        const u16 first_origin = origin[a], second_origin = origin[b];
-        if (first < second || (first == second && first_origin < second_origin)) continue;
-        key[a] = second; origin[a] = second_origin;
-        key[b] = first; origin[b] = first_origin;
-      }
-    }
-  }
-  __syncthreads();
-  for (int slot = threadIdx.x; slot < used; slot += blockDim.x) {
-    const Index run = first_run + slot / span, to = run * kept + slot % span;
-    if (slot % span >= kept) continue;
-    keys[to] = key[slot];
-    places[to] = run % runs_in_row * span + origin[slot];
-  }
-}
-
-// Each entry finds its rank in the neighbouring run by bisection. Of equal keys, the earlier run's go first.
-extern "C" __global__ void __launch_bounds__(256) merge_runs(const Key* keys, const i64* places, Key* merged_keys,
-    i64* merged_places, Index length, Index entries, Index runs_in_row, Index kept, Index merged_kept, Index span) {
-  const Index entry = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-  Index row = entry;
-  const Index position = peel(row, kept), run = peel(row, runs_in_row), other = run ^ 1;
-  if (entry >= entries || position >= length - run * span) return;
-  const Key key = keys[entry];
-  const Index others = (row * runs_in_row + other) * kept;
-  Index low = 0, high = least(kept, length - other * span);
-  while (low < high) {
-    const Index middle = (low + high) / 2;
-    const Key found = keys[others + middle];
-    if (found < key || (found == key && other < run)) low = middle + 1; else high = middle;
-  }
-  if (position + low >= merged_kept) return;
-  const Index to = (row * ((runs_in_row + 1) / 2) + run / 2) * merged_kept + position + low;
-  merged_keys[to] = key;
-  merged_places[to] = places[entry];
-}
-)";
 
 /// For keys of one width.
 struct SortKernels {
   SortKernels(const Gpu& gpu, DType key)
-      : module(
-            module_for(gpu, with_helpers(fmt::format("{}using Key = {};\nconstexpr int kSlots = {};\n",
-                                                     index_types(IndexWidth::Wide), type_name(key), kSlots),
-                                         kKernels))) {}
+      : module(module_for(
+            gpu, link_with_library(fmt::format("{}using Key = {};\nconstexpr int kSlots = {};\n",
+                                               index_types(IndexWidth::Wide), type_name(key), kSlots),
+                                   sort_kernels()))) {}
 
   std::shared_ptr<const DeviceModule> module;
   FunctionHandle sort_runs = module->function("sort_runs");

@@ -177,7 +177,9 @@ Module::Module(std::string text, int architecture) : source(std::move(text)), ar
     at += kKernelMark.size();
     const bool bounded = source.compare(at, kBounds.size(), kBounds) == 0;
     const unsigned max_threads = bounded ? std::stoul(between(source, at, kBounds, ')')) : 1024;
-    functions.push_back({this, between(source, at, " ", '('), max_threads});
+    const std::size_t end = source.find('(', at);
+    const std::size_t name = source.find_last_of(" \n", end) + 1;
+    functions.push_back({this, source.substr(name, end - name), max_threads});
   }
   const fs::path used = cache_folder() / "used" / (key + ".cu");
   if (!fs::exists(used)) {

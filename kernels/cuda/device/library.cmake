@@ -1,0 +1,10 @@
+# Puts the device library's source into libtarry. Each file may use those before it.
+block()
+  set(header kernels/cuda/device/library.h)
+  tarry_read(types types.cuh)
+  tarry_read(library index.cuh scalar.cuh vector.cuh team.cuh gemm.cuh attention.cuh)
+  tarry_read(sort sort.cuh)
+  tarry_embed(tarry_kernels ${header} tarry::cuda::kTypesText "${types}")
+  tarry_embed(tarry_kernels ${header} tarry::cuda::kLibraryText "${library}")
+  tarry_embed(tarry_kernels ${header} tarry::cuda::kSortText "${sort}")
+endblock()
