@@ -27,6 +27,7 @@ inline constexpr std::int64_t kMostUnrolledGemmPoints = 64;
 // forms/known_extents.cpp
 
 inline constexpr std::int64_t kLargestSpecializedBlock = 128;
+inline constexpr std::int64_t kSmallestSpecializedBlock = 16;
 inline constexpr std::int64_t kShortestShuffledLoop = 16;
 inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
 inline constexpr std::int64_t kLeastSpecializedStackElements = 1 << 16;
@@ -47,6 +48,7 @@ inline constexpr std::int64_t kWidestColumnStrip = 256;
 /// With fewer, the partial results would be a good part of the traffic.
 inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
 inline constexpr int kBroadcastSearchDepth = 16;
+inline constexpr std::int64_t kSplitKOversubscription = 2;
 
 // grouping/cones.cpp
 

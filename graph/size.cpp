@@ -82,6 +82,7 @@ Size SizeTable::combine(Kind kind, Size a, Size b) {
     const std::optional<Size> exact = a.over(b);
     return exact ? *exact : intern({kind, a.id_, b.id_});
   }
+  // The rest commute. Put a constant last, and otherwise the lower id first, so that both orders share an id.
   if (a.is_constant() || (!b.is_constant() && a.id_ > b.id_)) std::swap(a, b);
   if (kind == Kind::Add && b.is(0)) return a;
   if (kind == Kind::Minimum && a.is(b)) return a;
@@ -93,6 +94,7 @@ bool SizeTable::guard(Kind comparison, Size a, Size b) {
   if (a.is(b) || (a.is_constant() && b.is_constant())) return outcome;
   const std::size_t known = values_.size();
   const Size condition = intern({comparison, a.id_, b.id_});
+  // A comparison that was made before has its guard already.
   if (values_.size() > known) formulas_.guards.push_back({condition.id_, outcome});
   return outcome;
 }

@@ -7,11 +7,25 @@
 #include <span>
 #include <vector>
 
+// Symbolic sizes with guards. A plan is made for one set of sizes, and reused for others. So the optimizer
+// works on formulas over the graph's parameters. It cannot read one, only compare it, and each comparison is
+// answered from the present sizes and recorded as a guard. Any sizes that pass the guards would have led to
+// the same decisions, so the plan is right for them by construction.
+//
+//   with m = 6 and n = 4      result                 guard
+//   m * n                     the formula m * n
+//   m * n < 100               true                   m * n < 100
+//   (m * n) / n               the formula m
+//   n.specialize()            4                      n == 4
+//
+// Each guard narrows the sizes that a plan serves, so compare only when the answer matters. `is`, `known` and
+// `over` look at the formulas alone, and leave none.
+
 namespace tarry {
 
 using SizeId = std::int32_t;
 
-/// Arithmetic on a graph's parameters, and the conditions under which a plan holds.
+/// What a plan keeps of its sizes: the formulas, operands first, and the guards.
 struct SizeFormulas {
   enum class Kind : std::uint8_t { Constant, Parameter, Add, Multiply, Divide, Minimum, Less, Equal };
   struct Formula {
@@ -34,26 +48,26 @@ struct SizeFormulas {
 
 class SizeTable;
 
-/// A symbolic integer. The optimizer cannot read its value, only compare it, and every comparison leaves a
-/// guard behind. A plan is therefore right for all sizes that would have led to the same decisions.
+/// A symbolic integer. Its comparison operators leave guards.
 class Size {
  public:
   Size() = default;
 
   SizeId id() const { return id_; }
-  /// The same formula, and so equal for all parameters. Leaves no guard.
+  /// Whether the two are the same formula, and so equal for all parameters. False proves nothing.
   bool is(Size other) const { return id_ == other.id_; }
   bool is(std::int64_t constant) const;
   bool is_constant() const;
-  /// The present value, which the plan is then tied to.
+  /// Returns the present value, and guards that it never changes.
   std::int64_t specialize() const;
-  /// The value, if it is a constant or the plan is tied to it already.
+  /// The value, if it is a constant, is specialised already, or is a product of such sizes.
   std::optional<std::int64_t> known() const;
-  /// The quotient, if the divisor's factors are among this one's. Leaves no guard.
+  /// The exact quotient, if the divisor's factors are among this one's: `6 * m * n` over `2 * n` is `3 * m`.
   std::optional<Size> over(Size divisor) const;
 
   friend Size operator+(Size a, Size b);
   friend Size operator*(Size a, Size b);
+  /// Rounds towards zero. The divisor must be positive.
   friend Size operator/(Size a, Size b);
   friend Size min(Size a, Size b);
   friend bool operator<(Size a, Size b);
@@ -100,11 +114,14 @@ class SizeTable {
   const SizeFormulas& formulas() const { return formulas_; }
 
   using Kind = SizeFormulas::Kind;
+  /// An arithmetic formula, simplified.
   Size combine(Kind kind, Size a, Size b);
+  /// Compares the present values, and guards the outcome unless it is the same for all parameters.
   bool guard(Kind comparison, Size a, Size b);
 
  private:
   friend class Size;
+  /// The canonical form of a product.
   struct Factors {
     std::int64_t coefficient = 1;
     std::vector<SizeId> symbols;  ///< Sorted.
@@ -115,7 +132,7 @@ class SizeTable {
 
   std::span<const std::int64_t> parameters_;
   SizeFormulas formulas_;
-  std::vector<std::int64_t> values_;
+  std::vector<std::int64_t> values_;  ///< Of each formula, at the present parameters.
   std::vector<bool> specialized_;
   std::map<SizeFormulas::Formula, SizeId> ids_;
 };

@@ -43,6 +43,8 @@ foreach(folder IN LISTS custom_folders)
   add_subdirectory(${folder})
 endforeach()
 
+tarry_test(fusion_includes ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/fusion/includes.cmake)
+
 file(STRINGS /proc/cpuinfo has_avx2 REGEX "^flags.* avx2 " LIMIT_COUNT 1)
 if(has_avx2)
   tarry_test(ops_avx2 ${CMAKE_COMMAND} -E env TARRY_CPU=avx2 $<TARGET_FILE:test_ops>)

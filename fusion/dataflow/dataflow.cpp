@@ -11,27 +11,31 @@
 namespace tarry::fusion {
 namespace {
 
+/// Steps of -1, 0 and 1 are part of the plan's key, so they are constants. Any other is a parameter.
 Size step_at(const Graph& graph, int position, SizeTable& sizes) {
   const std::int64_t step = graph.parameters[position];
   return is_known_step(step) ? sizes.constant(step) : sizes.parameter(position);
 }
 
-/// Strides that leave no gaps become products of sizes, as dense ones are, so that their loops can merge.
+/// Reads the strides of an input. Those that are dense in some order are rewritten as products of sizes,
+/// under a guard, so that their loops can be merged. A transposed (m, n) matrix gets (1, m), and not (1, s).
 void read_strides(const Graph& graph, const GraphOp& op, SizeTable& sizes, FlowOp& flow) {
   for (int dim = 0; dim < flow.rank(); ++dim)
     flow.steps.push_back(step_at(graph, op.first_parameter + flow.rank() + dim, sizes));
-  Size filled = sizes.constant(1);
+  Size dense_stride = sizes.constant(1);
   for (DimSet left = flow.moving_dims(), untried = left; !untried.empty();) {
     const int dim = untried.last();
     untried.remove(dim);
-    if (flow.steps[dim].is_constant() != filled.is_constant() || flow.steps[dim] != filled) continue;
-    flow.steps[dim] = filled;
-    filled = filled * flow.shape[dim];
+    if (flow.steps[dim].is_constant() != dense_stride.is_constant() || flow.steps[dim] != dense_stride)
+      continue;
+    flow.steps[dim] = dense_stride;
+    dense_stride = dense_stride * flow.shape[dim];
     left.remove(dim);
     untried = left;
   }
 }
 
+/// Reads the steps and starts of a view or an update. Steps small enough to shuffle become constants.
 void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Size>& source, int mapped_rank,
                     SizeTable& sizes, FlowOp& flow) {
   flow.along = op.map.along;
@@ -45,6 +49,7 @@ void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Siz
     flow.starts.push_back(size.is(1) ? sizes.constant(0) : sizes.parameter(position));
     ++position;
   }
+  // A dimension that is taken whole starts at 0, or at the end if it is flipped.
   for (const int dim : op.map.whole) {
     if (op.map.along[dim] == IndexMap::kBroadcast) continue;
     flow.starts[op.map.along[dim]] =
@@ -52,30 +57,33 @@ void read_index_map(const Graph& graph, const GraphOp& op, const std::vector<Siz
   }
 }
 
-/// Several views that each leave out only a border of one tensor make a stencil. With their offsets known,
-/// the optimizer sees which of them come to the same element.
+bool is_unit_step_slice(const FlowOp& op) {
+  return op.kind == OpKind::View && !std::ranges::all_of(op.starts, &Size::is_constant) &&
+         std::ranges::all_of(op.steps, [](Size step) { return step.is(1) || step.is(0); });
+}
+
+/// Whether a slice keeps more than half of its source, and trims only a few elements from each dimension.
+bool trims_only_a_border(const FlowOp& slice, const FlowOp& source, SizeTable& sizes) {
+  const auto is_border = [](Size whole, Size part) { return whole - part <= kWidestStencilBorder; };
+  return slice.rank() == source.rank() && sizes.product(source.shape) < sizes.product(slice.shape) * 2 &&
+         std::ranges::equal(source.shape, slice.shape, is_border);
+}
+
+/// Two or more slices that trim only a border from one tensor are a stencil, as in `u[:-2] + u[2:]`. With
+/// constant offsets, two fused steps of it can see that `(i + 2) + 0` and `(i + 0) + 2` are one element.
 void specialize_stencil_offsets(std::vector<FlowOp>& ops, SizeTable& sizes) {
-  const auto is_slice = [](const FlowOp& op) {
-    return op.kind == OpKind::View && !std::ranges::all_of(op.starts, &Size::is_constant) &&
-           std::ranges::all_of(op.steps, [](Size step) { return step.is(1) || step.is(0); });
-  };
-  std::map<OpId, std::vector<FlowOp*>> slices;
+  std::map<OpId, std::vector<FlowOp*>> slices_of;
   for (FlowOp& op : ops) {
-    if (is_slice(op)) slices[op.operands[0]].push_back(&op);
+    if (is_unit_step_slice(op)) slices_of[op.operands[0]].push_back(&op);
   }
-  for (auto& [id, views] : slices) {
+  for (auto& [id, slices] : slices_of) {
     const FlowOp& source = ops[id];
-    if (views.size() == 1) continue;
-    std::erase_if(views, [&](const FlowOp* view) {
-      if (view->rank() != source.rank() || sizes.product(view->shape) * 2 <= sizes.product(source.shape))
-        return true;
-      return !std::ranges::equal(source.shape, view->shape,
-                                 [](Size whole, Size part) { return whole - part <= kWidestStencilBorder; });
-    });
-    if (views.size() == 1) continue;
-    for (FlowOp* const view : views) {
-      view->is_shifted = true;
-      for (Size& start : view->starts) start = sizes.constant(start.specialize());
+    if (slices.size() == 1) continue;  // Before any size is compared, so that a lone slice leaves no guard.
+    std::erase_if(slices, [&](const FlowOp* slice) { return !trims_only_a_border(*slice, source, sizes); });
+    if (slices.size() == 1) continue;
+    for (FlowOp* const slice : slices) {
+      slice->is_shifted = true;
+      for (Size& start : slice->starts) start = sizes.constant(start.specialize());
     }
   }
 }
@@ -111,8 +119,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
     ops_.push_back(std::move(flow));
   }
   specialize_stencil_offsets(ops_, sizes_);
-  mark_accumulations(ops_);
-  unsplit_order_ = order_for_accumulations(ops_);
+  unsplit_order_ = hoist_accumulations(ops_);
   reorder();
 }
 
@@ -162,7 +169,8 @@ void Dataflow::reorder() {
   order_.clear();
   for (const OpId id : unsplit_order_) {
     const FlowOp& op = ops_[id];
-    if (op.kind == OpKind::Reduce && operand(op, 0).owner == id) order_.push_back(op.operands[0]);
+    const bool is_split = op.kind == OpKind::Reduce && operand(op, 0).owner == id;
+    if (is_split) order_.push_back(op.operands[0]);
     if (op.kind != OpKind::Bundle) order_.push_back(id);
   }
 }

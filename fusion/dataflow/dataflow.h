@@ -4,6 +4,15 @@
 
 #include "graph/plan.h"
 
+// The first pass, and the form of the graph that all the others read. It replaces sizes with symbols, so that
+// one plan serves many shapes. It also marks two patterns that later passes treat specially: stencils, whose
+// offsets it compiles in, and long accumulations (accumulations.h).
+//
+//   t = exp(x); y = t[1:] - t[:-1]
+//   before   t[100]   a = t[1 + i], 99 long   b = t[0 + i], 99 long   y = a - b
+//   after    t[n]     a = t[1 + i], m long    b = t[0 + i], m long    y = a - b
+//   guards   the offsets are 1 and 0, n < 2 * m, and n - m <= 8
+
 namespace tarry::fusion {
 
 /// An op whose sizes are symbols.
@@ -15,27 +24,27 @@ struct FlowOp {
   std::vector<OpId> operands{};  ///< A call's include those of its bundles.
   std::vector<Size> shape{};
 
-  // Of a view or an update. A strided input has `steps` too.
+  // The `IndexMap` of a view or an update. A strided input keeps its strides in `steps`.
   std::array<std::int8_t, kMaxRank> along{};
   DimSet whole{};
   std::vector<Size> steps{};
   std::vector<Size> starts{};
-  bool is_shifted = false;         ///< A view that is one of a stencil's.
-  bool accumulates = false;        ///< It takes one more term into a long running total.
+  bool is_shifted = false;         ///< A view that is one tap of a stencil. Its `starts` are constants.
+  bool accumulates = false;        ///< It adds one more term to a long running total.
   std::vector<ReshapeRun> runs{};  ///< Of a reshape.
   const Routine* routine = nullptr;
 
   bool output = false;
   bool any_order = false;
   bool donated = false;
-  /// The graph's op that this one is, or serves.
+  /// The graph's op that this one stands for. Both halves of a split-K reduction have one owner.
   OpId owner = kNoOp;
-  /// If set, this is the first stage of a split reduction, and leaves a partial result for each part of that
+  /// If set, this is the first half of a split-K reduction. It has one partial result for each index of this
   /// dimension.
   int split_dim = -1;
 
   int rank() const { return static_cast<int>(shape.size()); }
-  /// Those whose size is not 1.
+  /// The dimensions whose size is not 1, and which therefore need a loop.
   DimSet moving_dims() const;
   int last_moving_dim() const { return moving_dims().empty() ? -1 : moving_dims().last(); }
   bool is_strided() const { return kind == OpKind::Input && !steps.empty(); }
@@ -48,21 +57,23 @@ class Dataflow {
 
   const FlowOp& operator[](OpId id) const { return ops_[id]; }
   const FlowOp& operand(const FlowOp& op, int place) const { return ops_[op.operands[place]]; }
-  /// The operand that an op mostly reads.
+  /// The operand that decides an op's memory traffic: the one that is broadcast along the fewest dimensions.
+  /// If a contraction's two tie, it is the larger.
   OpId main_operand(const FlowOp& op) const;
   int size() const { return static_cast<int>(ops_.size()); }
-  /// Operands first.
+  /// The ops in topological order.
   const std::vector<OpId>& order() const { return order_; }
   SizeTable& sizes() const { return sizes_; }
 
   Size elements(const FlowOp& op) const { return sizes_.product(op.shape); }
   Size bytes(const FlowOp& op) const { return elements(op) * size_of(op.dtype); }
-  /// The shape that a reduction, a scan or a scatter walks: its operands', broadcast together.
+  /// The iteration domain of a reduction, a scan or a scatter: its operands' shapes, broadcast together. A
+  /// row sum of an m x n matrix has the shape (m, 1) and the domain (m, n).
   std::vector<Size> domain(const FlowOp& op) const;
 
-  /// Makes a reduction two: partial results over `parts` shares of `dim`, and then their reduction.
+  /// Split-K: appends an op that reduces `dim` to `parts` partial results, and makes op `id` reduce those.
   void split(OpId id, int dim, Size parts);
-  /// Lists the ops again, after splits.
+  /// Brings `order` up to date after calls of `split`.
   void reorder();
 
  private:

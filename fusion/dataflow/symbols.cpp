@@ -10,6 +10,7 @@ namespace {
 using Symbol = int;
 constexpr Symbol kOne = -1;
 
+/// A union-find over symbols.
 class Unifier {
  public:
   Unifier(const Graph& graph, SizeTable& sizes)
@@ -45,6 +46,7 @@ class Unifier {
     return shape;
   }
 
+  /// The shape of an op that has none of its own, but takes it from its operands.
   Symbols broadcast(const GraphOp& op) {
     Symbols shape(op.shape.rank(), kOne);
     const bool is_indexed = op.kind == OpKind::Gather || op.kind == OpKind::Scatter;
@@ -65,12 +67,15 @@ class Unifier {
     return shape;
   }
 
+  /// A dimension that a view takes whole, as `x[:, 2:5]` takes the first, has its source's symbol.
   void match_whole(const IndexMap& map, const Symbols& part, const Symbols& source) {
     for (const int dim : map.whole) {
       if (map.along[dim] != IndexMap::kBroadcast) unite(part[dim], source[map.along[dim]]);
     }
   }
 
+  /// In each run of a reshape, one dimension against one is the same symbol, and one against several is their
+  /// product. Several against several, as from (4, 6) to (3, 8), only leaves the guard.
   void match_reshape(const GraphOp& op, const Symbols& shape) {
     for (const ReshapeRun& run : reshape_runs(graph_.ops[op.operands[0]].shape, op.shape)) {
       Symbols from;
@@ -87,6 +92,7 @@ class Unifier {
     }
   }
 
+  /// The product of the parameters themselves, whatever they are unified with.
   Size raw_product(const Symbols& symbols) {
     Size product = sizes_.constant(1);
     for (const Symbol symbol : symbols) product = product * sizes_.parameter(symbol);
@@ -104,7 +110,7 @@ class Unifier {
     return parents_[second] = first;
   }
 
-  /// Ends, since each part is at most half of its whole.
+  /// Expands a symbol into its factors. The recursion ends, since a factor is at most half of its product.
   Size resolve(Symbol symbol) {
     if (symbol == kOne) return sizes_.constant(1);
     const auto definition = definitions_.find(find(symbol));
@@ -118,6 +124,7 @@ class Unifier {
   SizeTable& sizes_;
   std::vector<Symbol> parents_;
   std::vector<Symbols> shapes_;
+  /// Each symbol that a reshape equates with a product, and then the first such product for each class.
   std::vector<std::pair<Symbol, Symbols>> products_;
   std::map<Symbol, Symbols> definitions_;
 };

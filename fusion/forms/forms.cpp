@@ -15,7 +15,7 @@ class FormChooser {
 
   std::vector<OpForm> run() {
     forms_.resize(flow_.size());
-    selections_.resize(flow_.size());
+    chained_selects_.resize(flow_.size());
     for (const OpId id : flow_.order()) {
       forms_[id] = {.form = form_of(id),
                     .inner_dim = inner_dim_of(flow_[id], flow_, forms_),
@@ -48,20 +48,26 @@ class FormChooser {
     }
   }
 
+  /// An update can be a select, `in_region ? value : base`, which fuses but visits the whole base. Or it can
+  /// be written in place, which visits only the region but needs the base in memory and a kernel of its own.
   Form form_of_update(OpId id) {
     const FlowOp& op = flow_[id];
     const FlowOp& base = flow_.operand(op, 0);
     const Form base_form = forms_[op.operands[0]].form;
-    const bool in_memory =
+    const bool base_is_stored =
         base.output || base_form == Form::InPlace || (base_form == Form::Memory && !base.is_strided());
-    const bool survives = base.output || (base.kind == OpKind::Input && !base.donated);
-    const int selections = selections_[op.operands[0]] + 1;
-    if (selections > kMostFusedUpdates || (in_memory && (op.output || !survives))) return Form::InPlace;
-    selections_[id] = selections;
-    if (selections > 1) specialize_stacked_extent(op, selections, flow_);
+    const bool base_survives = base.output || (base.kind == OpKind::Input && !base.donated);
+    // A base that survives must be copied first, which is no loss if the result has to be stored anyway.
+    if (base_is_stored && (op.output || !base_survives)) return Form::InPlace;
+
+    const int selects = chained_selects_[op.operands[0]] + 1;
+    if (selects > kMostFusedUpdates) return Form::InPlace;
+    chained_selects_[id] = selects;
+    if (selects > 1) specialize_stacked_extent(op, selects, flow_);
     return Form::Element;
   }
 
+  /// Whether it is unrolled, as a 2 x 2 pooling window is. If so, its extents are specialised.
   bool is_tiny_reduction(const FlowOp& op) const {
     const FlowOp& operand = flow_.operand(op, 0);
     const DimSet reduced = op.dims & operand.moving_dims();
@@ -71,7 +77,8 @@ class FormChooser {
   Dataflow& flow_;
   const Target& target_;
   std::vector<OpForm> forms_;
-  std::vector<int> selections_;
+  /// For each update that is a select, how many are chained up to and including it.
+  std::vector<int> chained_selects_;
 };
 
 }  // namespace

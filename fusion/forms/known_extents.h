@@ -3,22 +3,31 @@
 #include "fusion/forms/forms.h"
 #include "fusion/tuning.h"
 
-// Sizes are launch arguments, but for a few short extents that a kernel is much quicker for knowing.
+// Compiles a few short extents into the kernel. Sizes are normally launch arguments, so that a new shape
+// compiles nothing. But a loop over 3 coordinates or 32 quants is much faster when its extent is a constant,
+// and such extents seldom change in a program. `Size::specialize` leaves a guard for each.
+//
+//   d = sum(p * p, 1), for p of 10000 x 3
+//   before   for i < m: for k < n: d[i] += p[i, k] * p[i, k]
+//   after    for i < m: d[i] = p[i, 0] * p[i, 0] + p[i, 1] * p[i, 1] + p[i, 2] * p[i, 2]      guard: n == 3
 
 namespace tarry::fusion {
 
-/// Whether a dimension is short enough, in a large enough op, to be unrolled.
+/// Whether a loop of `extent` steps, in a nest of `work` points, is short enough and repeated often enough to
+/// be unrolled.
 bool is_worth_unrolling(Size extent, Size work);
 
-/// Ties the plan to the extents of `dims`, if each is tiny and they have at most so many points.
+/// Specialises the extents of `dims`, if each is worth unrolling and their product is at most `most_points`.
+/// Returns whether it did.
 bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
                         const Dataflow& flow);
 
-/// The short inner extent of a dot product or of a reduction over blocks is mostly a fixed property of a
-/// model, and a loop that knows it is much quicker.
+/// Specialises the extents of a reduction that are likely to be constants of a model: a tiny window, or a
+/// contiguous extent that is a small power of two, such as an attention head or a block of quants.
 void specialize_block_extent(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
 
-/// A large stack of a few tensors is best copied one after another, and so must be known to be few.
+/// Specialises the new dimension of a large `stack` of `pieces` tensors. Its loop can then be unrolled, so
+/// that each piece is copied in turn and nothing is selected.
 void specialize_stacked_extent(const FlowOp& update, int pieces, const Dataflow& flow);
 
 }  // namespace tarry::fusion

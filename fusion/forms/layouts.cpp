@@ -8,13 +8,16 @@
 namespace tarry::fusion {
 namespace {
 
+/// The channel dimension of a GEMM that is shaped like a convolution and has enough channels, or -1. Its
+/// weights give the result one dimension, and its image gives it several others.
 int channels_of_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
   const DimSet weights = flow.operand(op, 0).moving_dims() - op.dims;
   const DimSet image = flow.operand(op, 1).moving_dims() - op.dims;
-  const bool is_alike = weights.size() == 1 && image.size() > 1 && !weights.meets(image);
-  return is_alike && op.shape[weights.first()] >= target.costs.least_channels ? weights.first() : -1;
+  const bool is_convolution = weights.size() == 1 && image.size() > 1 && !weights.meets(image);
+  return is_convolution && op.shape[weights.first()] >= target.costs.least_channels ? weights.first() : -1;
 }
 
+/// The dimension of an op that corresponds to the last one in memory of a reordered operand, or -1.
 int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
   const auto is_source = [&](OpId operand) { return forms[operand].is_reordered; };
   const auto source = std::ranges::find_if(op.operands, is_source);
@@ -30,27 +33,29 @@ int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector
   }
 }
 
-/// What some memory says of a result that has it among its `own` dimensions. One in row-major order that the
-/// result's last dimension only repeats says nothing.
-DimSet without_repeated(DimSet read_along, DimSet own, const FlowOp& result) {
-  if (own.size() < 2) return {};
-  return own.last() == result.last_moving_dim() ? read_along & own
-                                                : read_along & own & DimSet::below(own.last());
+/// A source's vote on which dimension of `result` should be last in memory. The source moves along `spanned`,
+/// and is contiguous along `contiguous`. A vector has no vote. Nor has a row-major source that is broadcast
+/// along the result's last dimension, such as (m, n, 1) in (m, n, k): it is already in the result's order.
+DimSet layout_vote(DimSet contiguous, DimSet spanned, const FlowOp& result) {
+  if (spanned.size() < 2) return {};
+  const DimSet vote = contiguous & spanned;
+  return spanned.last() == result.last_moving_dim() ? vote : vote & DimSet::below(spanned.last());
 }
 
-DimSet dims_read_along(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
+/// `OpForm::contiguous_dims`: the votes of all the tensors behind an op.
+DimSet contiguous_dims_of(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
   DimSet dims;
   switch (op.kind) {
     case OpKind::Constant:
     case OpKind::Iota: return dims;
     case OpKind::View: {
-      DimSet own;
+      DimSet spanned;
       for (const int dim : op.moving_dims()) {
         if (op.along[dim] == IndexMap::kBroadcast) continue;
-        own.add(dim);
-        if (forms[op.operands[0]].read_along.has(op.along[dim])) dims.add(dim);
+        spanned.add(dim);
+        if (forms[op.operands[0]].contiguous_dims.has(op.along[dim])) dims.add(dim);
       }
-      return without_repeated(dims, own, op);
+      return layout_vote(dims, spanned, op);
     }
     case OpKind::Map:
     case OpKind::Update:
@@ -59,26 +64,27 @@ DimSet dims_read_along(const FlowOp& op, const Dataflow& flow, const std::vector
     case OpKind::Scan:
       for (const OpId operand : op.operands) {
         const int added = op.rank() - flow[operand].rank();
-        dims |= without_repeated(forms[operand].read_along.raised(added),
-                                 flow[operand].moving_dims().raised(added) & op.moving_dims(), op);
+        dims |= layout_vote(forms[operand].contiguous_dims.raised(added),
+                            flow[operand].moving_dims().raised(added) & op.moving_dims(), op);
       }
       return dims;
-    default:
-      return without_repeated(DimSet::of(std::max(0, inner_dim_of(op, flow, forms))), op.moving_dims(), op);
+    default: return layout_vote(DimSet::of(std::max(0, inner_dim_of(op, flow, forms))), op.moving_dims(), op);
   }
 }
 
-/// Windows are packed in the order of the product's result, so a padded image is best transposed as it is
-/// padded.
-void keep_images_row_major(const FlowOp& product, const Dataflow& flow, std::vector<OpForm>& forms) {
-  for (const OpId operand : product.operands) {
-    if (flow[operand].kind != OpKind::View || forms[operand].read_along.size() < 2) continue;
+/// Makes a convolution's image row-major if it is reordered only because its source was transposed, and the
+/// windows slide along that dimension. Windows are packed in the order of the GEMM's result, so the transpose
+/// is best done once, by the kernel that pads the image.
+void keep_images_row_major(const FlowOp& gemm, const Dataflow& flow, std::vector<OpForm>& forms) {
+  for (const OpId operand : gemm.operands) {
+    if (flow[operand].kind != OpKind::View || forms[operand].contiguous_dims.size() < 2) continue;
     OpForm& image = forms[flow[operand].operands[0]];
-    if (image.is_reordered && image.read_along == DimSet::of(image.inner_dim)) image.is_reordered = false;
+    if (image.is_reordered && image.contiguous_dims == DimSet::of(image.inner_dim))
+      image.is_reordered = false;
   }
 }
 
-/// The dimension that is best last in memory, or -1.
+/// The dimension that should be last in memory, or -1 for row-major order.
 int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flow,
                        const std::vector<OpForm>& forms, const Target& target) {
   if (form.is_quantized || (op.output && !op.any_order)) return -1;
@@ -87,13 +93,17 @@ int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flo
         form.form == Form::Gemm ? channels_of_gemm(op, flow, target) : inherited_channels(op, flow, forms);
     if (channels >= 0) return channels;
   }
-  return form.read_along.size() == 1 ? form.read_along.first() : -1;
+  return form.contiguous_dims.size() == 1 ? form.contiguous_dims.first() : -1;
 }
 
-std::vector<Size> inherited(OpId id, int dim, const Dataflow& flow, const std::vector<OpForm>& forms) {
+/// The factors that a reader gets from a dimension of op `id`. An output is in memory, so it passes on none.
+std::vector<Size> inherited_factors(OpId id, int dim, const Dataflow& flow,
+                                    const std::vector<OpForm>& forms) {
   return flow[id].output || flow[id].shape[dim].is(1) ? std::vector<Size>() : forms[id].factors[dim];
 }
 
+/// Gives each dimension that a reshape merges its factors. A dense input needs none: its indices cancel
+/// anyway.
 void merge_factors(const FlowOp& op, std::vector<std::vector<Size>>& factors, const Dataflow& flow,
                    const std::vector<OpForm>& forms) {
   const FlowOp& source = flow.operand(op, 0);
@@ -102,7 +112,7 @@ void merge_factors(const FlowOp& op, std::vector<std::vector<Size>>& factors, co
     if (run.to.size() > 1) continue;
     std::vector<Size>& merged = factors[run.to.first()];
     for (const int dim : run.from) {
-      std::vector<Size> parts = inherited(op.operands[0], dim, flow, forms);
+      std::vector<Size> parts = inherited_factors(op.operands[0], dim, flow, forms);
       if (parts.empty()) parts = {source.shape[dim]};
       merged.insert(merged.end(), parts.begin(), parts.end());
     }
@@ -135,13 +145,13 @@ std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow
   } else if (op.kind == OpKind::View) {
     for (const int dim : op.whole) {
       if (op.along[dim] != IndexMap::kBroadcast)
-        factors[dim] = inherited(op.operands[0], op.along[dim], flow, forms);
+        factors[dim] = inherited_factors(op.operands[0], op.along[dim], flow, forms);
     }
   } else if (op.kind == OpKind::Map || is_reduction(op.kind)) {
-    // A reduction's are those of its domain.
+    // A reduction has factors for the dimensions that it reduces, too.
     for (const OpId operand : op.operands) {
       for (int from = 0, dim = op.rank() - flow[operand].rank(); dim < op.rank(); ++from, ++dim) {
-        if (factors[dim].empty()) factors[dim] = inherited(operand, from, flow, forms);
+        if (factors[dim].empty()) factors[dim] = inherited_factors(operand, from, flow, forms);
       }
     }
   }
@@ -151,18 +161,20 @@ std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow
 void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
   OpForm& form = forms[id];
-  form.read_along = dims_read_along(op, flow, forms);
+  form.contiguous_dims = contiguous_dims_of(op, flow, forms);
   if (form.form == Form::Gemm) keep_images_row_major(op, flow, forms);
   if (form.form == Form::Memory || form.form == Form::InPlace) {
+    // Extern calls and in-place writes take row-major operands.
     for (const OpId operand : op.operands) forms[operand].is_reordered = false;
   } else if (const int last = preferred_last_dim(op, form, flow, forms, target);
              last >= 0 && !op.shape[last].is(1) && last != op.last_moving_dim()) {
     form.inner_dim = last;
     form.is_reordered = true;
   }
+  // Its readers load it from memory, so its spanned layout counts for them, and not those of its sources.
   const bool is_stored_anyway = op.output || form.form == Form::InPlace;
   if (is_stored_anyway && !form.is_reordered && op.moving_dims().size() > 1)
-    form.read_along = DimSet::of(op.last_moving_dim());
+    form.contiguous_dims = DimSet::of(op.last_moving_dim());
 }
 
 std::vector<int> stored_order(const FlowOp& op, const OpForm& form) {

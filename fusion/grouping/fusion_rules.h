@@ -7,19 +7,33 @@
 #include "fusion/grouping/group.h"
 #include "fusion/grouping/inline_cost.h"
 
+// The fusion policy: when an op may be inlined into the kernels that use it, and when that pays. A rule
+// answers with the `Reason` that reports show, or with nothing if it has no objection. Three ideas account
+// for most:
+//
+// - Elementwise work is recomputed at each use, if that costs less than a trip through memory.
+// - A reduction or a GEMM is computed once. Two copies could round differently, and `x == max(x)` match
+// nothing.
+// - A kernel has one GEMM at most, with cheap elementwise work before it and elementwise work after it.
+//
+//   op                 its uses                               answer
+//   x + 1              two kernels                            inline it in both
+//   exp(sin(b))        added to each row of a matrix          CostlyToRecompute
+//   sum(x, 1)          two kernels                            ReductionUsedTwice
+//   softmax(x)         an operand of a GEMM                   OtherGemm
+
 namespace tarry::fusion {
 
-/// A kernel's need for an op.
+/// One place where a kernel reads an op.
 struct Use {
   int group;
   Access access;
-  /// The loops round the place that needs it.
+  /// The axes of the loops that enclose the reader.
   AxisSet context;
-  /// It goes into an operand tile of a GEMM.
+  /// The reader is in a GEMM's prologue, which fills an operand tile.
   bool feeds_gemm = false;
 };
 
-/// When an op may be computed by the kernels that use it, and when that pays. Each refusal has its reason.
 class FusionRules {
  public:
   FusionRules(const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target,
@@ -32,10 +46,10 @@ class FusionRules {
 
   const InlineCost& inline_cost(OpId id) const { return inline_costs_[id]; }
 
-  /// Why the op should be stored, and not computed at each of its uses. They are in order of their groups.
+  /// Why the op should be stored, and not inlined at each of its uses. `uses` are sorted by group.
   std::optional<Reason> why_store(OpId id, std::span<const Use> uses) const;
 
-  /// Why a kernel that uses a stored op cannot be the one that stores it.
+  /// For an op that must be stored: why the kernel of `use` cannot compute and store it along the way.
   std::optional<Reason> why_not_fuse_into(OpId id, const Use& use) const;
 
  private:

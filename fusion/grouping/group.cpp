@@ -6,7 +6,8 @@
 
 namespace tarry::fusion {
 
-/// The index that walks one dimension, with an axis for each of its factors.
+/// The index that counts through one dimension, with an axis for each of its factors: `i * n + j` for (m, n).
+/// `axis_for` supplies an axis of a given extent.
 IndexId Group::add_axes(Size size, const std::vector<Size>& factors, auto axis_for) {
   IndexId index = zero();
   if (size.is(1)) return index;
@@ -78,6 +79,7 @@ Access Group::through_index_map(const FlowOp& op, const Access& access) {
   return source;
 }
 
+/// Flattens the indices of each run in `shape`, its `to` side, and unflattens them in `other_shape`.
 Access Group::through_reshape(const Access& access, const std::vector<Size>& shape,
                               const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs) {
   Access other{std::vector(other_shape.size(), zero()), access.bounds};
@@ -111,6 +113,9 @@ Access Group::through_lookup(OpId id, const Element& position, Access access) {
   return access;
 }
 
+/// An update as a select. For `base[2:8:3] = value`, element i is `value[(i - 2) / 3]` where `0 <= i - 2 < 6`
+/// and
+/// `(i - 2) % 3 == 0`, and `base[i]` elsewhere.
 Computation Group::select(const FlowOp& op, const Access& access) {
   const FlowOp& value = flow_.operand(op, 1);
   const Size one = flow_.sizes().constant(1);
@@ -119,6 +124,7 @@ Computation Group::select(const FlowOp& op, const Access& access) {
   for (int dim = 0; dim < op.rank(); ++dim) {
     if (op.shape[dim].is(1)) continue;
     const IndexId offset = indices.add(access.indices[dim], -one, indices.constant(op.starts[dim]));
+    // The value's dimension that moves along this one. Without one, the region is a single index.
     const int from = static_cast<int>(std::find(op.along.begin(), op.along.begin() + value.rank(), dim) -
                                       op.along.begin());
     if (from == value.rank() || value.shape[from].is(1)) {
@@ -134,6 +140,7 @@ Computation Group::select(const FlowOp& op, const Access& access) {
   return {.operands = {{op.operands[0], access}, {op.operands[1], inner}}, .region = region};
 }
 
+/// A tiny reduction has an operand for each of its points, and no loop.
 Computation Group::unroll(const FlowOp& op, const Access& access) {
   Computation computation{{{op.operands[0], access}}};
   for (const int dim : op.dims) {
@@ -169,7 +176,8 @@ Computation Group::reduction(OpId id, Access access, AxisSet context) {
   return computation;
 }
 
-/// Reductions over one dimension share its axis, so that the elements which they both read are the same ones.
+/// Reuses an axis of the same extent, if it can go inside `outer`. A softmax's max, sum and result then all
+/// ask for `x[i, j]`, which is one element and can be computed once.
 AxisId Group::reduction_axis(IndexTable::LoopAxis wanted, AxisSet outer, AxisSet taken) {
   for (const AxisId axis : indices.all_axes() - outer - taken - serial) {
     const auto& [extent, partial] = indices.axes()[axis];
@@ -179,6 +187,8 @@ AxisId Group::reduction_axis(IndexTable::LoopAxis wanted, AxisSet outer, AxisSet
   return indices.add_axis(wanted);
 }
 
+/// A scan runs along an axis that its reader already has. That axis becomes serial, and the others enclose
+/// it.
 Computation Group::scan(const FlowOp& op, const Access& access, AxisSet context) {
   const AxisSet along = indices[access.indices[op.dims.first()]].axes;
   nest(axes_of(access), context);
@@ -199,6 +209,7 @@ std::vector<Element> Group::write_in_place(OpId id) {
   const Element position = broadcast(op.operands[1], access);
   const Element value = broadcast(op.operands[2], access);
   writes.push_back({{id, through_lookup(id, position, access)}, value, parallel, op.scalar});
+  // Two steps along the scattered dimension may hit one element, so they run in order.
   serial = indices[access.indices[op.dims.first()]].axes;
   nest(parallel - serial, parallel);
   return {position, value};

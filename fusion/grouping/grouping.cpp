@@ -24,7 +24,7 @@ class Grouper {
   }
 
  private:
-  /// What the ops after an op want of it.
+  /// What an op's readers want of it.
   struct Needs {
     std::vector<Use> uses;
     /// Set if it must be in memory before group `before` runs.
@@ -42,34 +42,44 @@ class Grouper {
         return;
       }
     }
+    place_stored(id, uses, reason);
+  }
 
-    // Only the first kernel to run can store it for the others.
-    const bool has_one_first_use =
-        uses.size() == 1 || (uses.size() > 1 && uses.end()[-2].group != uses.back().group);
+  /// Finds the kernel that stores an op. An output needs no `reason` to be stored.
+  void place_stored(OpId id, const std::vector<Use>& uses, std::optional<Reason> reason) {
     const int first_reader = std::max(needs_[id].before, uses.empty() ? -1 : uses.back().group);
     bool fused_into_consumer = false;
-    if (has_one_first_use && uses.back().group > needs_[id].before && can_share_kernel(id) &&
-        flow_[id].split_dim < 0) {
+    if (first_reader_may_store(id, uses)) {
       const auto refusal = rules_.why_not_fuse_into(id, uses.back());
       fused_into_consumer = !refusal;
       if (!reason) reason = refusal;
     }
     if (fused_into_consumer) {
       store(id, uses.back());
-    } else if (!join_operand(id, first_reader) && !join_sibling(id, first_reader)) {
+    } else if (!fuse_with_operand(id, first_reader) && !fuse_with_sibling(id, first_reader)) {
       start_group(id);
     }
-    if (!flow_[id].output && uses.size() > (fused_into_consumer ? 1 : 0)) {
+
+    const bool is_loaded = uses.size() > (fused_into_consumer ? 1 : 0);
+    if (is_loaded && !flow_[id].output) {
+      // It stays in memory until its last reader has run.
       Group& last_reader = groups_[uses.front().group];
       if (last_reader.accumulating_ops > 0)
         last_reader.term_bytes = last_reader.term_bytes + flow_.bytes(flow_[id]);
     }
-    if (needs_[id].in_memory || uses.size() > (fused_into_consumer ? 1 : 0)) {
+    if (is_loaded || needs_[id].in_memory)
       boundaries_.push_back({flow_[id].owner, reason.value_or(Reason::HeldByUser)});
-    }
   }
 
-  /// One use for each access in each group, in order of the groups.
+  /// Of an op's readers, only the first to run can store it for the others. It must have just one use of the
+  /// op, since a second would load elements that are not stored yet.
+  bool first_reader_may_store(OpId id, const std::vector<Use>& uses) const {
+    if (uses.empty() || !can_share_kernel(id) || flow_[id].split_dim >= 0) return false;
+    const int first = uses.back().group;
+    return first > needs_[id].before && std::ranges::count(uses, first, &Use::group) == 1;
+  }
+
+  /// Sorts the uses by group, and merges those of one group that have the same access.
   static std::vector<Use> merged(std::vector<Use> uses) {
     std::ranges::sort(uses, {}, [](const Use& use) { return std::tie(use.group, use.access); });
     std::vector<Use> distinct;
@@ -96,12 +106,13 @@ class Grouper {
     return fuse_ && forms_[id].form != Form::InPlace && forms_[id].form != Form::Memory;
   }
 
+  /// Inlines the op at one use, which makes uses of its operands.
   void compute(OpId id, const Use& use) {
     Group& group = groups_[use.group];
     const Computation& computation = group.compute({id, use.access}, use.context);
     if (flow_[id].accumulates) ++group.accumulating_ops;
-    const bool is_reduction = forms_[id].form == Form::Reduction || forms_[id].form == Form::Gemm;
-    const AxisSet context = is_reduction ? group.axes_of(use.access) | computation.reduced : use.context;
+    const AxisSet context =
+        forms_[id].has_accumulator() ? group.axes_of(use.access) | computation.reduced : use.context;
     const bool feeds_gemm = use.feeds_gemm || forms_[id].form == Form::Gemm;
     for (const Element& operand : computation.operands) {
       needs_[operand.op].uses.push_back({use.group, operand.access, context, feeds_gemm});
@@ -116,8 +127,9 @@ class Grouper {
     compute(id, use);
   }
 
-  /// Stores a map of one operand in a kernel that has that operand at hand anyway.
-  bool join_operand(OpId id, int first_reader) {
+  /// Stores a unary map, such as a cast, in a kernel that uses its operand anyway and runs before
+  /// `first_reader`.
+  bool fuse_with_operand(OpId id, int first_reader) {
     if (!fuse_ || flow_[id].kind != OpKind::Map || flow_[id].operands.size() != 1) return false;
     const std::vector<Use>& uses = needs_[flow_[id].operands[0]].uses;
     const auto found = std::ranges::find_if(
@@ -127,8 +139,9 @@ class Grouper {
     return true;
   }
 
-  /// Stores the op in a kernel that writes the same shape from the same tensors, which are then read once.
-  bool join_sibling(OpId id, int first_reader) {
+  /// Sibling fusion: stores the op in a kernel that writes the same shape from the same tensors, which are
+  /// then read once. `sum(x, 1)` and `max(x, 1)` become one kernel this way.
+  bool fuse_with_sibling(OpId id, int first_reader) {
     const InlineCost& estimate = rules_.inline_cost(id);
     if (!can_share_kernel(id) ||
         (estimate.epilogue_of != kNoOp && forms_[estimate.epilogue_of].form == Form::Gemm))
@@ -138,10 +151,10 @@ class Grouper {
       const Group& group = groups_[index];
       if (group.call != kNoOp || group.has_gemm) continue;
       const Element& root = group.writes.front().target;
-      const bool is_alike =
+      const bool has_same_loops =
           can_share_kernel(root.op) && flow_[root.op].split_dim == flow_[id].split_dim &&
           std::ranges::equal(flow_[root.op].shape, flow_[id].shape, {}, &Size::id, &Size::id);
-      if (!is_alike || !sources_read(root.op).meets(sources_read(id))) continue;
+      if (!has_same_loops || !sources_read(root.op).meets(sources_read(id))) continue;
       const Use use{index, root.access, group.writes.front().axes};
       if (rules_.why_not_fuse_into(id, use)) continue;
       store(id, use);
@@ -150,13 +163,15 @@ class Grouper {
     return false;
   }
 
+  /// The tensors that a kernel for this op would read, including those behind its reduction.
   BitSet<std::uint64_t> sources_read(OpId id) const {
     const InlineCost& estimate = rules_.inline_cost(id);
     if (estimate.epilogue_of == kNoOp) return estimate.sources;
     const auto sources = estimate.sources | rules_.inline_cost(estimate.epilogue_of).sources;
-    // The parts of two split reductions can share a kernel only once their totals do.
-    const OpId parts = flow_[estimate.epilogue_of].operands.front();
-    return flow_[parts].split_dim < 0 ? sources : sources | rules_.inline_cost(parts).sources;
+    // Look through split-K: two reductions can share a kernel for their partials only if their totals share
+    // one.
+    const OpId partials = flow_[estimate.epilogue_of].operands.front();
+    return flow_[partials].split_dim < 0 ? sources : sources | rules_.inline_cost(partials).sources;
   }
 
   void start_group(OpId id) {
@@ -177,8 +192,8 @@ class Grouper {
     }
   }
 
-  /// One access that walks the op, or one for each step of a tiny last dimension that a reduction is computed
-  /// for. Those steps then share the reduction's loop, and all that is inside it.
+  /// Gives a new kernel its loops, and returns the accesses at which it stores the op. That is usually one.
+  /// If the last dimension is unrolled, there is one for each of its indices.
   std::vector<Access> root_accesses(OpId id, Group& group) const {
     const auto splits_and_merges = [](const ReshapeRun& run) {
       return run.from.size() > 1 && run.to.size() > 1;
@@ -197,15 +212,18 @@ class Grouper {
     return accesses;
   }
 
+  /// Whether the op is a reduction, or its epilogue, with a tiny last dimension, such as the x, y and z of a
+  /// sum of forces. Unrolled, the three share one reduction loop, and compute each distance once.
   bool unrolls_last_dim(OpId id) const {
     const FlowOp& op = flow_[id];
-    const OpId reduction = rules_.inline_cost(id).epilogue_of;
-    if (!fuse_ || reduction == kNoOp || flow_[reduction].kind != OpKind::Reduce || op.rank() == 0 ||
-        op.shape.back().is(1))
-      return false;
-    return flow_[reduction].shape.back().is(op.shape.back()) &&
-           !flow_[reduction].dims.has(flow_[reduction].rank() - 1) &&
-           is_worth_unrolling(op.shape.back(), flow_.sizes().product(flow_.domain(flow_[reduction])));
+    const OpId behind = rules_.inline_cost(id).epilogue_of;
+    if (!fuse_ || behind == kNoOp || op.rank() == 0 || op.shape.back().is(1)) return false;
+    const FlowOp& reduction = flow_[behind];
+    if (reduction.kind != OpKind::Reduce) return false;
+    const bool keeps_last_dim =
+        reduction.shape.back().is(op.shape.back()) && !reduction.dims.has(reduction.rank() - 1);
+    return keeps_last_dim &&
+           is_worth_unrolling(op.shape.back(), flow_.sizes().product(flow_.domain(reduction)));
   }
 
   void need_in_memory(OpId id, Reason reason, int before) {
@@ -213,7 +231,8 @@ class Grouper {
     needs_[id].before = before;
   }
 
-  /// Whether computing `id` may read `target`. If a far read is missed, the target is copied.
+  /// Whether computing `id` may read `target`, as the value in `x[1:] = x[:-1]` does. The search is bounded.
+  /// A read that it misses is still safe, since the memory plan then copies the target.
   bool reads(OpId id, OpId target) const {
     std::vector<OpId> seen{id};
     for (std::size_t next = 0; next < std::min(seen.size(), kAliasSearchLimit); ++next) {

@@ -6,6 +6,7 @@
 namespace tarry::fusion {
 namespace {
 
+/// `sum += factor * index`.
 void accumulate(SizeTable& sizes, Index& sum, Size factor, const Index& index) {
   sum.start = (sizes[sum.start] + factor * sizes[index.start]).id();
   sum.axes |= index.axes;
@@ -60,7 +61,7 @@ IndexId IndexTable::add(IndexId base, Size factor, IndexId index) {
   return intern(std::move(sum));
 }
 
-/// `d * (x / d) + x % d` is `x`, which undoes a reshape of dense memory.
+/// Rewrites `(x / d) * d + x % d` as `x`. This is why a reshape of dense memory costs nothing.
 void IndexTable::rejoin(Index& index) {
   for (auto term = index.terms.begin(); term != index.terms.end();) {
     const auto [remainder, factor] = *term++;
@@ -79,6 +80,7 @@ IndexTable::Quotient IndexTable::divide(IndexId index, Size divisor) {
   const Size zero = sizes_->constant(0);
   if (divisor.is(1)) return {index, constant(zero)};
 
+  // If index = whole * divisor + rest, with 0 <= rest < divisor, those are the quotient and the remainder.
   Index whole{zero.id()};
   Index rest{(*this)[index].start};
   for (const auto& [term, factor] : (*this)[index].terms) {
@@ -89,15 +91,15 @@ IndexTable::Quotient IndexTable::divide(IndexId index, Size divisor) {
   }
   if (!whole.terms.empty() && stays_below(rest, divisor)) return {intern(whole), intern(rest)};
 
-  if (const auto spared = divide_around_last_digit(index, divisor)) return *spared;
+  if (const auto result = divide_around_last_digit(index, divisor)) return *result;
 
   const AxisSet axes = (*this)[index].axes;
   return {atom({Atom::Kind::Div, index, divisor.id()}, axes),
           atom({Atom::Kind::Mod, index, divisor.id()}, axes)};
 }
 
-/// If an index is `high * n + counter`, with the counter below n and n a factor of the divisor, only `high`
-/// needs dividing. The counter's loop then still walks through neighbours.
+/// For j < n, `(high * n + j) / (m * n)` is `high / m`, and the remainder is `(high % m) * n + j`. That keeps
+/// j out of the division, so the loop over j still has unit stride and can be vectorised.
 std::optional<IndexTable::Quotient> IndexTable::divide_around_last_digit(IndexId id, Size divisor) {
   const Index& index = (*this)[id];
   const auto last = std::ranges::find_if(index.terms, [&](const auto& term) {
@@ -117,6 +119,7 @@ std::optional<IndexTable::Quotient> IndexTable::divide_around_last_digit(IndexId
   return Quotient{quotient, add(counter(last->first.of), base, remainder)};
 }
 
+/// Whether `0 <= index < limit` at every point. This compares sizes, and so leaves guards.
 bool IndexTable::stays_below(const Index& index, Size limit) const {
   Size most = size(index.start);
   if (!most.is(0)) return false;
@@ -134,7 +137,9 @@ std::optional<AxisId> IndexTable::as_counter(IndexId id) const {
   return term.kind == Atom::Kind::Axis && size(factor).is(1) ? std::optional(term.of) : std::nullopt;
 }
 
-/// If the counters are the digits of one number: the lowest factor times the count of its values.
+/// If the counters are the digits of a mixed-radix number, each factor is the one below it times that one's
+/// extent. Returns the factor that one more digit would have: `s * n * m` for `(i * n + j) * s`, with i < m
+/// and j < n.
 std::optional<Size> IndexTable::mixed_radix_span(IndexId id) const {
   const Index& index = (*this)[id];
   if (index.terms.empty()) return index.axes.empty() ? std::optional(sizes_->constant(1)) : std::nullopt;
@@ -154,6 +159,7 @@ std::optional<Size> IndexTable::mixed_radix_span(IndexId id) const {
 }
 
 bool IndexTable::never_meet(IndexId a, IndexId b) const {
+  // Each index is its start plus a multiple of `period`.
   std::int64_t period = 0;
   for (const IndexId id : {a, b}) {
     if (!size((*this)[id].start).known()) return false;

@@ -7,6 +7,7 @@
 namespace tarry::fusion {
 namespace {
 
+/// The cost of reading an op from memory.
 InlineCost loaded(const FlowOp& op, OpId id) {
   return {.cost = 1, .sources = BitSet<std::uint64_t>::of(id % 64), .source_width = size_of(op.dtype)};
 }
@@ -21,60 +22,79 @@ bool passes_each_element(const Dataflow& flow, const FlowOp& op, const FlowOp& o
   return (op.kind == OpKind::Map || is_view(op.kind)) && flow.elements(op).is(flow.elements(operand));
 }
 
-}  // namespace
+class Estimator {
+ public:
+  Estimator(const Dataflow& flow, const std::vector<OpForm>& forms)
+      : flow_(flow), forms_(forms), estimates_(flow.size()), stencil_taps_(flow.size()) {}
 
-std::vector<InlineCost> estimate_inline_costs(const Dataflow& flow, const std::vector<OpForm>& forms) {
-  std::vector<InlineCost> estimates(flow.size());
-  std::vector<int> shifted_reads(flow.size());
-  for (const OpId id : flow.order()) {
-    const FlowOp& op = flow[id];
-    if (op.kind == OpKind::View && op.is_shifted) ++shifted_reads[op.operands[0]];
+  std::vector<InlineCost> run() {
+    for (const OpId id : flow_.order()) {
+      if (flow_[id].is_shifted) ++stencil_taps_[flow_[id].operands[0]];
+    }
+    for (const OpId id : flow_.order()) estimates_[id] = estimate(id);
+    return std::move(estimates_);
   }
-  const auto as_read = [&](OpId id) {
-    const Form form = forms[id].form;
-    if (flow[id].output || form == Form::Memory || form == Form::InPlace) return loaded(flow[id], id);
-    // What a stencil will not recompute is stored, which makes the ops after it cheap.
-    if ((shifted_reads[id] - 1) * estimates[id].cost > cost_of_passes(2, flow[id].dtype))
-      return loaded(flow[id], id);
-    if (form != Form::Reduction && form != Form::Gemm) return estimates[id];
-    InlineCost estimate = loaded(flow[id], id);
-    estimate.epilogue_of = id;
-    estimate.has_reduction = true;
-    return estimate;
-  };
 
-  for (const OpId id : flow.order()) {
-    const FlowOp& op = flow[id];
-    InlineCost& estimate = estimates[id];
-    estimate.cost = own_cost(op);
+ private:
+  InlineCost estimate(OpId id) const {
+    const FlowOp& op = flow_[id];
+    InlineCost total{.cost = own_cost(op)};
     bool broadcasts_reduction = false;
     for (auto operand = op.operands.begin(); operand != op.operands.end(); ++operand) {
-      if (std::find(op.operands.begin(), operand, *operand) != operand) continue;
-      const InlineCost read = as_read(*operand);
-      estimate.has_reduction |= read.has_reduction;
-      const bool one_to_one = passes_each_element(flow, op, flow[*operand]);
+      const bool is_repeat = std::find(op.operands.begin(), operand, *operand) != operand;
+      if (is_repeat) continue;
+      const InlineCost read = cost_to_readers(*operand);
+      total.has_reduction |= read.has_reduction;
+      const bool one_to_one = passes_each_element(flow_, op, flow_[*operand]);
       if (op.kind == OpKind::Map && !one_to_one) {
-        estimate.cost +=
-            std::min(read.cost, 1);  // What is broadcast is computed in an outer loop, or stored.
+        // A broadcast operand is hoisted out of the inner loop, or stored. It costs a load at most.
+        total.cost += std::min(read.cost, 1);
         broadcasts_reduction |= read.has_reduction;
         continue;
       }
-      estimate.cost = std::min(estimate.cost + read.cost, kInlineCostCap);
-      estimate.sources |= read.sources;
-      estimate.source_width = std::max(estimate.source_width, read.source_width);
-      if (one_to_one) estimate.epilogue_of = std::max(estimate.epilogue_of, read.epilogue_of);
+      total.cost = std::min(total.cost + read.cost, kInlineCostCap);
+      total.sources |= read.sources;
+      total.source_width = std::max(total.source_width, read.source_width);
+      if (one_to_one) total.epilogue_of = std::max(total.epilogue_of, read.epilogue_of);
     }
-    // It belongs with that reduction's loops, and if the contraction cannot join those, its result is what to
-    // store.
-    if (broadcasts_reduction && estimate.epilogue_of != kNoOp &&
-        flow[estimate.epilogue_of].kind == OpKind::Contract)
-      estimate.epilogue_of = kNoOp;
-    if (forms[id].form == Form::Reduction || forms[id].form == Form::Gemm) {
-      estimate.epilogue_of = id;
-      estimate.has_reduction = true;
-    }
+
+    // `scores - max(scores)` belongs in the softmax's loops, and not in the epilogue of the GEMM that gives
+    // the scores. If the two cannot fuse, the scores are what to store.
+    const bool follows_contraction =
+        total.epilogue_of != kNoOp && flow_[total.epilogue_of].kind == OpKind::Contract;
+    if (broadcasts_reduction && follows_contraction) total.epilogue_of = kNoOp;
+    return with_own_reduction(id, total);
   }
-  return estimates;
+
+  /// An op that is likely to be stored costs its readers only a load.
+  InlineCost cost_to_readers(OpId id) const {
+    const FlowOp& op = flow_[id];
+    const OpForm& form = forms_[id];
+    const bool is_in_memory = op.output || form.form == Form::Memory || form.form == Form::InPlace;
+    const bool is_too_costly_for_stencil =
+        (stencil_taps_[id] - 1) * estimates_[id].cost > cost_of_passes(2, op.dtype);
+    if (is_in_memory || is_too_costly_for_stencil) return loaded(op, id);
+    return form.has_accumulator() ? with_own_reduction(id, loaded(op, id)) : estimates_[id];
+  }
+
+  InlineCost with_own_reduction(OpId id, InlineCost estimate) const {
+    if (!forms_[id].has_accumulator()) return estimate;
+    estimate.epilogue_of = id;
+    estimate.has_reduction = true;
+    return estimate;
+  }
+
+  const Dataflow& flow_;
+  const std::vector<OpForm>& forms_;
+  std::vector<InlineCost> estimates_;
+  /// For each op, how many shifted views of a stencil read it.
+  std::vector<int> stencil_taps_;
+};
+
+}  // namespace
+
+std::vector<InlineCost> estimate_inline_costs(const Dataflow& flow, const std::vector<OpForm>& forms) {
+  return Estimator(flow, forms).run();
 }
 
 }  // namespace tarry::fusion

@@ -7,22 +7,33 @@
 #include "fusion/tuning.h"
 #include "graph/bit_set.h"
 
+// Estimates what it costs to inline each op into a reader. Grouping goes from the results back, so when it
+// decides on an op it does not yet know which of the op's ancestors will be stored. This pass goes forwards
+// first, and assumes that all are inlined but those that are in memory anyway: inputs, outputs, reductions
+// and GEMMs.
+//
+//   op           cost                  sources   epilogue_of
+//   a = x * y    2 loads + 1           x, y
+//   h = a @ w                                    h
+//   r = h + z    2 loads + 1           h, z      h
+
 namespace tarry::fusion {
 
-/// An estimate of what computing an op inside its reader would pull in: the op, and the ops behind it back to
-/// values that are in memory anyway.
 struct InlineCost {
-  /// For one element, in additions. A load counts as one.
+  /// The work for one element, in additions. A load counts as one.
   int cost = 0;
-  /// The tensors of the op's own size that it reads, by their ids modulo 64, and the widest of their
-  /// elements.
+  /// The tensors in memory that it reads, apart from broadcast ones, by their ids modulo 64.
   BitSet<std::uint64_t> sources;
+  /// The bytes in the widest of their elements.
   int source_width = 0;
-  /// A reduction or product that gives it element for element. The op is then bound by that one's rules.
+  /// The reduction or GEMM that the op is, or is computed from element for element. Inlining the op inlines
+  /// that too, so its rules apply.
   OpId epilogue_of = kNoOp;
+  /// Whether a reduction or a GEMM is behind it at all, even a broadcast one.
   bool has_reduction = false;
 };
 
+/// What it costs to load or store an element `passes` times, in additions.
 inline std::int64_t cost_of_passes(std::int64_t passes, DType dtype) {
   return passes * kCostPerByteMoved * size_of(dtype);
 }

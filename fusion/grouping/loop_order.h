@@ -8,11 +8,15 @@
 
 namespace tarry::fusion {
 
-/// Which of a kernel's loops must enclose which: a partial order on its axes.
+/// Which of a kernel's loops must enclose which: a partial order on its axes, kept transitively closed. In a
+/// softmax, the loop over rows must enclose the loop over columns, since each row has a sum of its own.
+/// Grouping adds such constraints as it fuses, and scheduling picks one of the orders that they leave.
 class LoopOrder {
  public:
+  /// Whether `outer` can still be made to enclose `inner`.
   bool allows(AxisSet outer, AxisSet inner) const { return !outside(outer).meets(inner); }
 
+  /// Makes each of `outer` enclose each of `inner`. The sets must be disjoint, and `allows` must hold.
   void require(AxisSet outer, AxisSet inner) {
     outer |= outside(outer);
     for (AxisId axis = 0; axis < AxisSet::kCapacity; ++axis) {
@@ -27,7 +31,7 @@ class LoopOrder {
     return all;
   }
 
-  /// The axes in an allowed order, outermost first, that follows `wish` as far as it can.
+  /// Sorts `wish` topologically, outermost first. Each place goes to the first axis that is allowed there.
   std::vector<AxisId> arrange(std::vector<AxisId> wish) const {
     AxisSet left;
     for (const AxisId axis : wish) left.add(axis);

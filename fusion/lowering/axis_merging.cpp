@@ -27,6 +27,7 @@ MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std
            std::ranges::all_of(roles, same_role) && std::ranges::all_of(indices, is_dense);
   };
 
+  // From the innermost axis out, each absorbs others for as long as any will merge.
   AxisSet merged_away;
   for (AxisSet left = candidates; !left.empty(); left.remove(left.last())) {
     const AxisId inner = left.last();
@@ -50,6 +51,7 @@ MergedAxes::MergedAxes(const Group& group, std::span<const IndexId> indices, std
   number_loops(group, axes, merged_away);
 }
 
+/// Numbers the axes that are left, and carries the group's loop order over to them.
 void MergedAxes::number_loops(const Group& group, const std::vector<IndexTable::LoopAxis>& axes,
                               AxisSet merged_away) {
   const AxisSet kept = AxisSet::below(static_cast<int>(axes.size())) - merged_away;

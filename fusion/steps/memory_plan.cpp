@@ -17,13 +17,15 @@ std::vector<OpId> results_of(const Step& step) {
   return results;
 }
 
-/// Whether each element of `source` is read for the last time before `result`'s is written in its place.
+/// Whether `result` can be written over `source`: each element is read only at the offset where it is then
+/// written, and never afterwards. True of `y = x + 1`, and false of `y = flip(x) + 1`.
 bool can_overwrite(const Step& step, OpId source, OpId result) {
   const Program& program = step.program;
   const auto writes_result = [&](const Store& store) { return step.buffers[store.buffer] == result; };
   if (std::ranges::count_if(program.stores, writes_result) != 1) return false;
   const Store& write = *std::ranges::find_if(program.stores, writes_result);
-  // Stores come last in their loop, but another loop beside it could come later still.
+  // A store comes last in its loop, but a sibling loop for another store could run later and read `source`
+  // again.
   const auto is_nested = [&](const Store& other) {
     return other.axes.within(write.axes) || write.axes.within(other.axes);
   };
@@ -31,8 +33,10 @@ bool can_overwrite(const Step& step, OpId source, OpId result) {
     return value.kind == ValueKind::Load && step.buffers[value.slot] == source &&
            value.operands[0] != write.offset;
   };
-  const bool tiles_may_read = program.gemm && (program.gemm.rows.empty() || program.gemm.columns.empty());
-  return write.combine == kAssign && program.serial.empty() && !tiles_may_read &&
+  // With no rows or no columns, a GEMM's prologue can load at the result's offset, and may do so after the
+  // write.
+  const bool prologue_may_read = program.gemm && (program.gemm.rows.empty() || program.gemm.columns.empty());
+  return write.combine == kAssign && program.serial.empty() && !prologue_may_read &&
          std::ranges::all_of(program.stores, is_nested) &&
          std::ranges::none_of(program.values, reads_elsewhere);
 }
@@ -52,20 +56,20 @@ class MemoryPlanner {
     for (const OpId op : touched_by(step)) {
       if (last_step_[op] == index && !flow_[op].output) step.releases.push_back(op);
     }
-    std::vector<OpId> spare = step.releases;
-    std::erase_if(spare, [&](OpId op) {
+    std::vector<OpId> reusable = step.releases;
+    std::erase_if(reusable, [&](OpId op) {
       return std::ranges::count(results, op) > 0 || (flow_[op].kind == OpKind::Input && !flow_[op].donated);
     });
     for (const OpId result : results) {
-      step.allocations.push_back(allocate(step, result, spare));
+      step.allocations.push_back(allocate(step, result, reusable));
       if (forms_[result].is_reordered) step.allocations.back().last_dim = forms_[result].inner_dim;
-      std::erase(spare, step.allocations.back().source);
+      std::erase(reusable, step.allocations.back().source);
     }
     step.bytes_moved = bytes_moved(step).id();
   }
 
  private:
-  /// Its buffers, and the base that it writes into.
+  /// A step's buffers, and the base of its in-place write if it has one.
   std::vector<OpId> touched_by(const Step& step) const {
     std::vector<OpId> ops = step.buffers;
     const OpId first = results_of(step).front();
@@ -73,16 +77,16 @@ class MemoryPlanner {
     return ops;
   }
 
-  Allocation allocate(const Step& step, OpId result, const std::vector<OpId>& spare) const {
+  Allocation allocate(const Step& step, OpId result, const std::vector<OpId>& reusable) const {
     const FlowOp& op = flow_[result];
     const Size bytes = flow_.bytes(op);
     if (forms_[result].form == Form::InPlace) {
       const OpId base = op.operands[0];
-      const bool is_free = std::ranges::count(spare, base) > 0 &&
+      const bool is_free = std::ranges::count(reusable, base) > 0 &&
                            (std::ranges::count(step.buffers, base) == 0 || can_overwrite(step, base, result));
       return {is_free ? Allocation::Kind::Reuse : Allocation::Kind::Copy, result, bytes.id(), base};
     }
-    for (const OpId source : spare) {
+    for (const OpId source : reusable) {
       const bool fits =
           size_of(flow_[source].dtype) == size_of(op.dtype) && flow_.bytes(flow_[source]).is(bytes);
       if (fits && std::ranges::count(step.buffers, source) > 0 && can_overwrite(step, source, result)) {
@@ -92,7 +96,8 @@ class MemoryPlanner {
     return {Allocation::Kind::Fresh, result, bytes.id()};
   }
 
-  /// A buffer counts once, and for no more elements than its accesses have steps.
+  /// An estimate for reports. A buffer counts whole, or for as many elements as the step accesses if that is
+  /// fewer.
   Size bytes_moved(const Step& step) const {
     const Program& program = step.program;
     SizeTable& sizes = flow_.sizes();
