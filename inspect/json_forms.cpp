@@ -63,19 +63,22 @@ Json graph_json(const Analysis& analysis) {
 
 Json op_json(const Analysis& analysis, int graph, OpId id) {
   const GraphOp& op = analysis[id];
-  return {{"graph", graph},
-          {"id", id},
-          {"kind", name_of(op.kind)},
-          {"primitive", primitive_of(op)},
-          {"expression", expression_of(analysis.graph, id)},
-          {"operands", std::vector(op.operands.begin(), op.operands.begin() + op.arity)},
-          {"dtype", to_string(op.dtype)},
-          {"shape", std::vector(op.shape.begin(), op.shape.end())},
-          {"output", op.output},
-          {"call", op.site.op},
-          {"file", file_of(op.site)},
-          {"line", op.site.line},
-          {"scope", scope_path(op.site.scope)}};
+  Json json{{"graph", graph},
+            {"id", id},
+            {"kind", name_of(op.kind)},
+            {"primitive", primitive_of(op)},
+            {"expression", expression_of(analysis.graph, id)},
+            {"operands", std::vector(op.operands.begin(), op.operands.begin() + op.arity)},
+            {"dtype", to_string(op.dtype)},
+            {"shape", std::vector(op.shape.begin(), op.shape.end())},
+            {"output", op.output},
+            {"call", op.site.op},
+            {"file", file_of(op.site)},
+            {"line", op.site.line},
+            {"scope", scope_path(op.site.scope)}};
+  for (const CallSite& caller : callers_of(op.site))
+    json["callers"].push_back({{"file", file_of(caller)}, {"line", caller.line}});
+  return json;
 }
 
 Json kernel_json(const Analysis& analysis, int graph, int id) {
@@ -179,12 +182,15 @@ std::string inspect::page_json(std::span<const Analysis> graphs, const Lines& li
     for (const auto& [from, to, is_read] : edges_of(analysis.graph, kernel))
       edges.push_back({from, to, is_read});
   });
-  std::set<std::pair<const char*, std::uint32_t>> quoted;
+  std::set<std::pair<std::string_view, std::uint32_t>> quoted;
+  const auto quote = [&](const CallSite& site) {
+    if (site.line != 0 && quoted.emplace(site.file, site.line).second)
+      document.add("lines", {{"file", file_of(site)}, {"line", site.line}, {"text", lines.text(site)}});
+  };
   for (const Analysis& analysis : graphs) {
     for (const GraphOp& op : analysis.graph.ops) {
-      if (op.site.line == 0 || !quoted.emplace(op.site.file, op.site.line).second) continue;
-      document.add("lines",
-                   {{"file", file_of(op.site)}, {"line", op.site.line}, {"text", lines.text(op.site)}});
+      quote(op.site);
+      std::ranges::for_each(callers_of(op.site), quote);
     }
   }
   return document.text();
@@ -204,18 +210,15 @@ std::string Profile::json() const {
                           {"running_seconds", seconds(totals.running)},
                           {"complete", !all->is_full}});
   for (const KernelProfile& kernel : kernel_profiles(*all)) {
-    document.add("kernels", {{"title", kernel.title},
-                             {"file", kernel.file},
-                             {"line", kernel.line},
-                             {"scope", kernel.scope},
-                             {"shapes", kernel.shapes},
-                             {"flush", kernel.flush},
-                             {"kernel", kernel.kernel},
-                             {"launches", kernel.launches},
-                             {"seconds", kernel.seconds},
-                             {"median_seconds", kernel.median_seconds},
-                             {"bytes", kernel.bytes},
-                             {"operations", kernel.operations}});
+    Json json{{"title", kernel.title},     {"file", kernel.file},
+              {"line", kernel.line},       {"scope", kernel.scope},
+              {"shapes", kernel.shapes},   {"flush", kernel.flush},
+              {"kernel", kernel.kernel},   {"launches", kernel.launches},
+              {"seconds", kernel.seconds}, {"median_seconds", kernel.median_seconds},
+              {"bytes", kernel.bytes},     {"operations", kernel.operations}};
+    for (const auto& [file, line] : kernel.callers)
+      json["callers"].push_back({{"file", file}, {"line", line}});
+    document.add("kernels", json);
   }
   for (int flush = 0; flush < std::ssize(all->runs); ++flush)
     document.add("flushes", flush_json(*all, flush));

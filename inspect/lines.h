@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tarry/explain.h"
@@ -11,18 +12,18 @@ namespace tarry::inspect {
 /// The text of lines of the user's program.
 class Lines {
  public:
-  /// Those that are added, and no others.
+  /// Knows only the lines that are added to it, as from a trace.
   Lines() = default;
-  /// Those that `read` gives or, without it, those in the files.
+  /// Gets lines from `read` or, if that is empty, from their files.
   explicit Lines(Report::LineReader read);
 
-  /// Cut short, and empty if it is unknown. The site is lasting.
+  /// Trimmed and cut short. Empty if the line is unknown. Sites must be `lasting`.
   std::string text(const CallSite& site) const;
   void add(const CallSite& site, std::string text) { added_[{site.file, site.line}] = std::move(text); }
 
  private:
   Report::LineReader read_;
-  std::map<std::pair<const char*, std::uint32_t>, std::string> added_;
+  std::map<std::pair<std::string_view, std::uint32_t>, std::string> added_;
 };
 
 }  // namespace tarry::inspect

@@ -1,10 +1,13 @@
 #include "inspect/names.h"
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
+#include "graph/callers.h"
 #include "runtime/fork.h"
 #include "streams/recording.h"
 #include "streams/thread_state.h"
@@ -115,12 +118,35 @@ struct InternedNames {
 
   std::mutex mutex;
   std::set<std::string, std::less<>> texts;
+  /// By a file's name and its caller's file and line, the copy of that name which has that caller.
+  std::map<std::tuple<std::string_view, const char*, std::uint32_t>, const char*> with_callers;
 };
+
+InternedNames& interned_names() {
+  static InternedNames names;
+  return names;
+}
+
+/// A name that has a caller is interned already, together with that caller.
+const char* lasting_file(const CallSite& site) {
+  return caller_of(site) != nullptr ? site.file : intern(site.file != nullptr ? site.file : "");
+}
+
+/// Null if there is no room for a new chain.
+const char* intern_with_caller(std::string_view file, const CallSite& caller) {
+  InternedNames& names = interned_names();
+  const std::lock_guard lock(names.mutex);
+  const auto known = names.with_callers.find({file, caller.file, caller.line});
+  if (known != names.with_callers.end()) return known->second;
+  const char* const copy = store_with_caller(file, caller);
+  if (copy != nullptr) names.with_callers[{copy, caller.file, caller.line}] = copy;
+  return copy;
+}
 
 }  // namespace
 
 const char* intern(std::string_view text) {
-  static InternedNames names;
+  InternedNames& names = interned_names();
   const std::lock_guard lock(names.mutex);
   const auto known = names.texts.find(text);
   return (known != names.texts.end() ? known : names.texts.emplace(text).first)->c_str();
@@ -130,10 +156,17 @@ std::uint32_t scope_id(std::string_view path) { return path.empty() ? 0 : scopes
 
 std::string scope_path(std::uint32_t id) { return scopes().path(id); }
 
+std::vector<CallSite> callers_of(const CallSite& site) {
+  std::vector<CallSite> callers;
+  for (const CallSite* caller = caller_of(site); caller != nullptr; caller = caller_of(*caller))
+    callers.push_back(*caller);
+  return callers;
+}
+
 CallSite lasting(const CallSite& site) {
   if (site.scope != 0) scopes().keep(site.scope);
   CallSite copy = site;
-  copy.file = intern(site.file != nullptr ? site.file : "");
+  copy.file = lasting_file(site);
   copy.op = intern(site.op != nullptr ? site.op : "");
   return copy;
 }
@@ -146,6 +179,13 @@ Graph lasting(Graph graph) {
 }  // namespace tarry::inspect
 
 namespace tarry {
+
+CallSite called_from(const CallSite& site, const CallSite& caller) {
+  if (site.file == nullptr || caller.line == 0) return site;
+  CallSite chain = site;
+  chain.file = inspect::intern_with_caller(site.file, CallSite(inspect::lasting_file(caller), caller.line));
+  return chain.file != nullptr ? chain : site;
+}
 
 NameScope::NameScope(std::string_view name) : outer_(this_thread().scope) {
   using Life = inspect::ScopeTable::Life;

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "graph/graph.h"
+#include "tarry/callers.h"
 
-// The process's tables of file names, op names and scopes. Reports outlive the code that they describe, and a
-// site holds plain pointers and a number, which own nothing.
+// The process's tables of file names, op names, chains of callers and scopes. A site owns none of these, and
+// a report may outlive the code that it describes, so reports point into the tables.
 
 namespace tarry::inspect {
 
@@ -19,7 +21,11 @@ std::uint32_t scope_id(std::string_view path);
 /// Empty for a scope that has been forgotten.
 std::string scope_path(std::uint32_t id);
 
-/// A site with interned names, none of them null. Two of those are equal if their pointers are.
+/// The lines that led to a site, the innermost first.
+std::vector<CallSite> callers_of(const CallSite& site);
+
+/// A site with interned names, none of them null. Two of those are equal, callers and all, if their pointers
+/// are.
 CallSite lasting(const CallSite& site);
 /// The graph with lasting sites.
 Graph lasting(Graph graph);

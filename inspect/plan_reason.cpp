@@ -67,7 +67,8 @@ class BrokenGuard {
   std::set<OpId> mentioned_;
 };
 
-using Places = std::set<std::tuple<const char*, std::uint32_t, const char*>>;
+/// Files are compared by name, so that a function is the same whichever line called it.
+using Places = std::set<std::tuple<std::string_view, std::uint32_t, const char*>>;
 
 Places places_of(const Graph& graph) {
   Places places;

@@ -18,7 +18,10 @@ std::string share_of(const KernelProfile& kernel, const Totals& totals) {
 }
 
 std::string place_of(const KernelProfile& kernel) {
-  return inspect::place_of(CallSite(kernel.file.c_str(), kernel.line));
+  std::string place = inspect::place_of(CallSite(kernel.file.c_str(), kernel.line));
+  for (const auto& [file, line] : kernel.callers)
+    place += " < " + inspect::place_of(CallSite(file.c_str(), line));
+  return place;
 }
 
 std::string left_out(std::int64_t all, int rows) {

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "inspect/names.h"
 #include "inspect/wording.h"
 
 namespace tarry::inspect {
@@ -25,11 +26,14 @@ std::string shapes_of(const Graph& graph, const GraphOp& op) {
 
 KernelProfile describe(const Analysis& analysis, const KernelFacts& kernel) {
   const GraphOp& main = analysis[work_of(analysis.graph, kernel).main];
-  return {.title = title_of(analysis.graph, kernel),
-          .file = printable(main.site.file),
-          .line = static_cast<int>(main.site.line),
-          .scope = scope_of(main.site),
-          .shapes = shapes_of(analysis.graph, main)};
+  KernelProfile profile{.title = title_of(analysis.graph, kernel),
+                        .file = printable(main.site.file),
+                        .line = static_cast<int>(main.site.line),
+                        .scope = scope_of(main.site),
+                        .shapes = shapes_of(analysis.graph, main)};
+  for (const CallSite& caller : callers_of(main.site))
+    profile.callers.emplace_back(printable(caller.file), caller.line);
+  return profile;
 }
 
 }  // namespace

@@ -71,11 +71,22 @@ class Decoder {
   }
 
  private:
+  /// The file and line of a site or of one of its callers. Their text is noted.
+  CallSite read_line(const Field& json) {
+    const CallSite site(intern(json["file"].text()), json["line"].index(std::numeric_limits<int>::max()));
+    lines_.add(site, json["text"].text());
+    return site;
+  }
+
   void read_site(const Field& record) {
-    CallSite site(intern(record["file"].text()), record["line"].index(std::numeric_limits<int>::max()));
+    CallSite chain("", 0);
+    const std::vector<Field> callers =
+        record.has("callers") ? record["callers"].items() : std::vector<Field>();
+    for (auto caller = callers.rbegin(); caller != callers.rend(); ++caller)
+      chain = called_from(read_line(*caller), chain);
+    CallSite site = called_from(read_line(record), chain);
     site.op = intern(record["call"].text());
     site.scope = scope_id(record["scope"].text());
-    lines_.add(site, record["text"].text());
     sites_.push_back(site);
   }
 

@@ -72,12 +72,16 @@ void TraceEncoder::append(const std::string& record) {
 int TraceEncoder::site_number(const CallSite& site) {
   const auto [known, is_new] = sites_.try_emplace({site.file, site.line, site.op, site.scope}, sites_.size());
   if (!is_new) return known->second;
-  append(line_of({{"record", "site"},
-                  {"file", site.file},
-                  {"line", site.line},
-                  {"call", site.op},
-                  {"scope", scope_path(site.scope)},
-                  {"text", lines_->text(site)}}));
+  Json record{{"record", "site"},
+              {"file", site.file},
+              {"line", site.line},
+              {"call", site.op},
+              {"scope", scope_path(site.scope)},
+              {"text", lines_->text(site)}};
+  for (const CallSite& caller : callers_of(site))
+    record["callers"].push_back(
+        {{"file", caller.file}, {"line", caller.line}, {"text", lines_->text(caller)}});
+  append(line_of(record));
   return known->second;
 }
 

@@ -20,8 +20,13 @@ constexpr std::size_t kBoundariesShown = 8;
 bool matches(const GraphOp& op, OpId id, const std::string& word) {
   if (word.starts_with('%')) return word == fmt::format("%{}", id);
   if (op.kind == OpKind::Input || op.kind == OpKind::Constant) return false;
-  return word == op.site.op || word == primitive_of(op) ||
-         fmt::format("/{}:{}", op.site.file, op.site.line).ends_with('/' + word);
+  const auto is_named = [&](const CallSite& site) {
+    return fmt::format("/{}:{}", site.file, site.line).ends_with('/' + word);
+  };
+  // A whole chain may be pasted from a report, with its "<".
+  return word == op.site.op || word == primitive_of(op) || is_named(op.site) ||
+         std::ranges::any_of(callers_of(op.site),
+                             [&](const CallSite& caller) { return word == "<" || is_named(caller); });
 }
 
 /// A scope's name may have spaces, so all the words that match nothing else are taken together as one.

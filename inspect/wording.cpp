@@ -73,7 +73,11 @@ std::string file_of(const CallSite& site) {
 }
 
 std::string place_of(const CallSite& site) {
-  return site.line == 0 ? "" : fmt::format("{}:{}", printable(file_of(site)), site.line);
+  if (site.line == 0) return "";
+  std::string place = fmt::format("{}:{}", printable(file_of(site)), site.line);
+  for (const CallSite& caller : callers_of(site))
+    place += fmt::format(" < {}:{}", printable(file_of(caller)), caller.line);
+  return place;
 }
 
 std::string scope_of(const CallSite& site) { return printable(scope_path(site.scope)); }

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "runtime/fork.h"
+#include "tarry/callers.h"
 
 namespace tarry {
 namespace {
@@ -39,5 +40,7 @@ std::vector<std::shared_ptr<Observer>> observers() {
   const std::lock_guard lock(registry().mutex);
   return registry().observers;
 }
+
+const std::atomic<bool>& watched_flag() { return any_observer; }
 
 }  // namespace tarry

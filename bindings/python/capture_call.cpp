@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "call_site.h"
 #include "capture_object.h"
 #include "capture_result.h"
 #include "interrupts.h"
@@ -80,6 +81,7 @@ class PythonCaller final : public Caller {
     const auto made = std::make_shared<Outcome>(capture_);
     note = made;
     load_roots();
+    const CapturedCallers callers;
     Survey survey(registers_, made->guards);
     const auto [result, changed_container] =
         call_watching_containers([&](auto values) { return survey.watch([&] { return invoke(values); }); });

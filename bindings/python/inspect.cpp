@@ -1,6 +1,8 @@
 // Looking at graphs and runs: `explain`, profiles, `compare` and the debugging checks.
 
+#include <fmt/core.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include "capture_object.h"
@@ -152,6 +154,7 @@ void define_profile(nb::module_& module) {
       .def_ro("title", &KernelProfile::title)
       .def_ro("file", &KernelProfile::file)
       .def_ro("line", &KernelProfile::line)
+      .def_ro("callers", &KernelProfile::callers, "The file and line of each, the innermost first.")
       .def_ro("scope", &KernelProfile::scope)
       .def_ro("shapes", &KernelProfile::shapes)
       .def_ro("flush", &KernelProfile::flush)
@@ -162,8 +165,9 @@ void define_profile(nb::module_& module) {
       .def_ro("bytes", &KernelProfile::bytes)
       .def_ro("operations", &KernelProfile::operations)
       .def("__repr__", [](const KernelProfile& self) {
-        return nb::str("<KernelProfile {} at {}:{}, {:.3g} s>")
-            .format(self.title, self.file, self.line, self.seconds);
+        std::string place = fmt::format("{}:{}", self.file, self.line);
+        for (const auto& [file, line] : self.callers) place += fmt::format(" < {}:{}", file, line);
+        return fmt::format("<KernelProfile {} at {}, {:.3g} s>", self.title, place, self.seconds);
       });
 
   nb::class_<Profile>(

@@ -10,6 +10,7 @@
 
 #include "bindings.h"
 #include "interrupts.h"
+#include "tarry/callers.h"
 #include "tarry/control.h"
 #include "tarry/io.h"
 
@@ -86,8 +87,8 @@ void clean_up_with_gil(void (*clean_up)(void*), void* argument) noexcept {
 }
 
 void refuse(PyObject* type, const CallSite& site, std::string_view problem) {
-  set_error(type, fmt::format("{}: {} (at {}:{})", site.op != nullptr ? site.op : "tarry", problem, site.file,
-                              site.line));
+  set_error(type,
+            fmt::format("{}: {} (at {})", site.op != nullptr ? site.op : "tarry", problem, to_string(site)));
   throw nb::python_error();
 }
 

@@ -3,6 +3,7 @@
 namespace tarry::python {
 
 void join_interpreter();
+void define_call_sites(nb::module_& module);
 void define_tensor(nb::module_& module);
 void define_dtypes(nb::module_& module);
 void define_devices(nb::module_& module);
@@ -48,6 +49,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // The dtypes, and so the types, last as long as the process.
   join_interpreter();
 
+  define_call_sites(module);
   define_tensor(module);
   define_dtypes(module);
   define_devices(module);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tarry/explain.h"
@@ -34,6 +35,9 @@ struct KernelProfile {
   double seconds = 0;
   double bytes = 0;
   double operations = 0;
+
+  /// The files and lines that led to `line`, the innermost first.
+  std::vector<std::pair<std::string, int>> callers{};
 };
 
 /// What every stream ran, from when it is made until it is stopped or its last copy goes: each flush with its

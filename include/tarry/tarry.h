@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tarry/async.h"
+#include "tarry/callers.h"
 #include "tarry/capture.h"
 #include "tarry/compare.h"
 #include "tarry/control.h"

@@ -14,7 +14,11 @@ const distinct = (items) => [...new Set(items)];
 const typeOf = (op) => `${op.dtype}[${op.shape.join(", ")}]`;
 const isView = (op) => op.kind === "view" || op.kind === "reshape";
 const isWork = (op) => op.kind !== "input" && op.kind !== "constant";
-const placeOf = (line) => `${line.file.split("/").pop()}:${line.line}`;
+/** A line or an op, and then its callers. */
+const chainOf = (line) => [line, ...(line.callers ?? [])];
+const keyOf = (line) => `${line.file}:${line.line}`;
+const shortPlaceOf = (line) => `${line.file.split("/").pop()}:${line.line}`;
+const placeOf = (line) => chainOf(line).map(shortPlaceOf).join(" < ");
 
 /** The bytes, work and time of some kernels. */
 function figuresOf(kernels) {
@@ -37,7 +41,8 @@ function callsOf(kernel) {
 
 /** Turns the numbers by which the data's items name each other into references. */
 function linkGraphs(data) {
-  const texts = new Map(data.lines.map((line) => [`${line.file}:${line.line}`, line.text]));
+  const texts = new Map(data.lines.map((line) => [keyOf(line), line.text]));
+  const quoted = ({ file, line }) => ({ file, line, text: texts.get(keyOf({ file, line })) ?? "" });
   const graphs = data.graphs.map((graph) => ({
     ...graph,
     ops: [],
@@ -59,13 +64,12 @@ function linkGraphs(data) {
     for (const operand of distinct(op.operands)) operand.users.push(op);
     ops.push(op);
     if (op.line === 0 || op.kind === "constant") continue;
-    const key = `${op.file}:${op.line}`;
+    const key = chainOf(op).map(keyOf).join(" < ");
     if (!lines.has(key))
       lines.set(key, {
         is: "line",
-        file: op.file,
-        line: op.line,
-        text: texts.get(key) ?? "",
+        ...quoted(op),
+        callers: (op.callers ?? []).map(quoted),
         ops: [],
         made: [],
       });
@@ -134,7 +138,7 @@ function findOps(graph, query) {
     graph.ops.filter((op) => {
       if (op.kind === "constant") return false;
       const text =
-        `%${op.id} ${op.primitive} ${typeOf(op)} ${op.call} ${op.file}:${op.line} ${op.scope} ${withSource ? (op.origin?.text ?? "") : ""}`.toLowerCase();
+        `%${op.id} ${op.primitive} ${typeOf(op)} ${op.call} ${chainOf(op).map(keyOf).join(" < ")} ${op.scope} ${withSource ? (op.origin?.text ?? "") : ""}`.toLowerCase();
       return patterns.every((pattern) => pattern.test(text));
     });
   // Parts of a scope are the best match. A line's text would match all its ops, so it comes last.

@@ -54,17 +54,20 @@ function ranked(items, field, makeRow) {
   });
 }
 
+const byCallers = (a, b) => placeOf(a).localeCompare(placeOf(b), "en", { numeric: true });
+
 const LISTS = {
   /** A kernel's cost goes to the line that does most of its work. Lines that only made inputs are left out. */
   lines(graph) {
     const lines = [...graph.lines.values()].filter((line) => line.ops.some(isWork));
-    lines.sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
+    lines.sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line || byCallers(a, b));
     const most = lines.reduce((cost, line) => Math.max(cost, total(line.made, graph.cost)), 0);
     const firsts = new Set(lines.filter((line, at) => line.file !== lines[at - 1]?.file));
     return rows(lines, (line) => {
       const cost = total(line.made, graph.cost);
       const text = line.text || distinct(line.ops.map((op) => op.call)).join(", ");
-      const node = row(line, `${line.line}`, code(text), costText(graph, cost), cost / most);
+      const place = [line.line, ...line.callers.slice(0, 1).map(shortPlaceOf)].join(" < ");
+      const node = row(line, place, code(text), costText(graph, cost), cost / most);
       return firsts.has(line) ? [element("h3", {}, line.file), node] : node;
     });
   },
@@ -145,6 +148,10 @@ const DETAILS = {
     heading(placeOf(line)),
     line.text && element("pre", {}, line.text),
     facts({ File: line.file, ...(line.made.length ? costFacts(line.made) : {}) }),
+    ...line.callers.flatMap((caller) => [
+      paragraph(`Called from ${keyOf(caller)}`),
+      caller.text && element("pre", {}, caller.text),
+    ]),
     ...section("In kernels", distinct(line.ops.flatMap((op) => op.kernels)), kernelRow),
     ...section("Ops", line.ops, opRow),
   ],

@@ -48,6 +48,23 @@ def test_from_line_to_op_to_kernel_and_back(show, layers):
     expect(page.locator("#list .row.chosen")).to_contain_text("hidden = ")
 
 
+def test_a_helpers_line_is_listed_for_each_caller(show):
+    def dense(x):
+        return tarry.sort(x @ x)
+
+    with tarry.Profile() as profile:
+        hidden = dense(tarry.asarray([[1.0, 2.0], [3.0, 4.0]]))
+        tarry.eval(dense(hidden))
+    page = show(profile.report().html())
+    rows = page.locator("#list .row", has_text="return tarry.sort(x @ x)")
+    expect(rows).to_have_count(2)
+    caller = dense.__code__.co_firstlineno + 5
+    expect(rows.last).to_contain_text(f"< test_page.py:{caller}")
+    rows.last.click()
+    expect(page.locator("#details pre").last).to_have_text("tarry.eval(dense(hidden))")
+    expect(page.locator("svg .kernel", has_text=f"< test_page.py:{caller}")).to_have_count(2)
+
+
 def test_each_kernel_is_drawn_round_its_ops_with_its_boundaries(show, layers):
     report = tarry.explain(layers(1))
     facts = json.loads(report.json())

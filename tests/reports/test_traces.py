@@ -19,6 +19,20 @@ def run_python(code, **environment):
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
+def test_a_trace_keeps_callers_and_their_text(tmp_path):
+    program = tmp_path / "model.py"
+    program.write_text("f = lambda: tarry.ones(2) * 2\ng = lambda: f()  # middle\ntarry.eval(g())\n")
+    run = f"exec(compile(open({str(program)!r}).read(), {str(program)!r}, 'exec'))"
+    run_python(run, TARRY_TRACE=tmp_path / "default")
+    run_python(run, TARRY_TRACE=tmp_path / "deeper", TARRY_CALLER_DEPTH=2)
+    program.unlink()
+    assert tarry.Profile.load(tmp_path / "default").kernels()[0].callers == [(str(program), 2)]
+    tarry.Profile.load(tmp_path / "deeper").save_trace(tmp_path / "again")
+    again = tarry.Profile.load(tmp_path / "again")
+    assert again.kernels()[0].callers == [(str(program), 2), (str(program), 3)]
+    assert "f()  # middle" in again.report().html()
+
+
 def test_version_1_opens_whole():
     profile = tarry.Profile.load(STORED)
     flushes = json.loads(profile.json())["flushes"]
