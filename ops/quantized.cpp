@@ -1,5 +1,10 @@
+// Block-quantised tensors, as ordinary ops on their scales and quants. The optimizer finds the decoding again
+// in a product (fusion/gemm/quantized_pattern.h), so a user's own spelling of a format is as quick as this
+// one.
+
 #include "tarry/quantized.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -18,8 +23,34 @@ struct Blocks {
 
 namespace {
 
-constexpr int kScaleBytes = 2;
-constexpr int kHalfBlock = kBlockValues / 2;
+using detail::BlockLayout;
+using detail::layout_of;
+using detail::Packing;
+using detail::Scaling;
+
+static_assert(std::ranges::all_of(detail::kBlockLayouts,
+                                  [](const BlockLayout& row) {
+                                    return layout_of(row.format).name == row.name &&
+                                           row.bytes == size_of(row.scale_dtype) + row.quant_bytes();
+                                  }),
+              "each row is in its enumerator's place, and a block is a scale and then the quants");
+static_assert(std::ranges::count(detail::kBlockLayouts, DType::Float16, &BlockLayout::scale_dtype) ==
+                  std::ssize(detail::kBlockLayouts),
+              "`in_range` and `to_blocks` know only float16 scales");
+
+const BlockLayout& checked_layout(BlockFormat format) {
+  require_known(format, detail::kLastBlockFormat, "block format");
+  return layout_of(format);
+}
+
+/// Of `QuantizedTensor::codes`.
+DType codes_dtype(const BlockLayout& layout) {
+  switch (layout.packing) {
+    case Packing::SignedBytes: return DType::Int8;
+    case Packing::SplitNibbles: return DType::UInt8;
+  }
+  return {};
+}
 
 /// The shape with the last axis of `shape` cut into blocks of `length`, each `[halves, length / halves]`.
 Shape in_blocks(Shape shape, std::int64_t length, std::int64_t halves) {
@@ -33,14 +64,30 @@ Shape in_blocks(Shape shape, std::int64_t length, std::int64_t halves) {
   return shape;
 }
 
-/// What the scales multiply: int8 `[..., blocks, 2, 16]`.
-Tensor quants(const QuantizedTensor& x) {
-  if (x.format() == BlockFormat::Q8_0) return x.codes();
-  const Tensor low_half = add_dims(primitive::iota(2, x.codes().device()), 0, 1) == 0;
-  return bitcast(where(low_half, x.codes() & 15, x.codes() >> 4), DType::Int8) - 8;
+/// What the scales multiply: the quants less their zero point, as int8 `[..., blocks, 2, values / 2]`.
+Tensor unpack(const Tensor& codes, const BlockLayout& layout) {
+  switch (layout.packing) {
+    case Packing::SignedBytes: return codes;
+    case Packing::SplitNibbles: {
+      const Tensor low_half = add_dims(primitive::iota(2, codes.device()), 0, 1) == 0;
+      return bitcast(where(low_half, codes & 15, codes >> 4), DType::Int8) - layout.zero_point;
+    }
+  }
+  return {};
 }
 
-Tensor decode(const QuantizedTensor& x) { return astype(quants(x), DType::Float32) * widen(x.scales()); }
+/// The codes for quants `[..., blocks, 2, values / 2]`.
+Tensor pack(const Tensor& quants, const BlockLayout& layout) {
+  switch (layout.packing) {
+    case Packing::SignedBytes: return quants;
+    case Packing::SplitNibbles: return slice(quants, -2, 0, 1) | (slice(quants, -2, 1, 2) << 4);
+  }
+  return {};
+}
+
+Tensor decode(const QuantizedTensor& x) {
+  return astype(unpack(x.codes(), layout_of(x.format())), DType::Float32) * widen(x.scales());
+}
 
 void check_product(const Shape& x, const QuantizedTensor& weight) {
   const Shape matrix = weight.shape();
@@ -67,21 +114,46 @@ Tensor in_range(const Tensor& scales) {
   return where(abs(scales) < kRoundsToInfinity, scales, NAN);
 }
 
+// Each of these rounds float32 `[..., blocks, 2, values / 2]` as llama.cpp does, to the bit.
+
+QuantizedTensor quantize_symmetric(const Tensor& values, const BlockLayout& layout) {
+  const int largest_quant = (1 << (layout.bits - 1)) - 1;
+  const Tensor scales = in_range(max(abs(values), {-2, -1}, /*keepdims=*/true) / largest_quant);
+  Tensor rounded_scales = astype(scales, layout.scale_dtype);
+  // Halves round away from zero. A block of zeros gives NaN here, which becomes the quant 0.
+  constexpr float kJustUnderHalf = 0x1.fffffep-2F;
+  const Tensor exact = values * reciprocal(scales);
+  const Tensor quants = astype(exact + copysign(kJustUnderHalf, exact), codes_dtype(layout));
+  return Blocks::make(layout.format, std::move(rounded_scales), pack(quants, layout));
+}
+
+/// Four bits reach from -8 to 7, so the first value of the largest magnitude becomes -8, whatever its sign.
+QuantizedTensor quantize_to_signed_peak(const Tensor& values, const BlockLayout& layout) {
+  const Tensor flat = flatten(values, -2, -1);
+  const Tensor scales = in_range(
+      expand_dims(take_along_axis(flat, argmax(abs(flat), -1, /*keepdims=*/true)), -1) / -layout.zero_point);
+  const Tensor quants =
+      minimum(astype(values * where(scales == 0, 0, reciprocal(scales)) + (layout.zero_point + 0.5),
+                     codes_dtype(layout)),
+              (1 << layout.bits) - 1);
+  return Blocks::make(layout.format, astype(scales, layout.scale_dtype), pack(quants, layout));
+}
+
 }  // namespace
 
 std::string_view to_string(BlockFormat format) {
   const Call call(CallSite("", 0), "to_string");
-  require_known(format, BlockFormat::Q4_0, "block format");
-  return format == BlockFormat::Q8_0 ? "Q8_0" : "Q4_0";
+  return checked_layout(format).name;
 }
 
 QuantizedTensor QuantizedTensor::from_blocks(const Tensor& bytes, BlockFormat format, CallSite site) {
   const Call call(site, "from_blocks", bytes);
-  require_known(format, BlockFormat::Q4_0, "block format");
+  const BlockLayout& layout = checked_layout(format);
   if (bytes.dtype() != DType::UInt8) reject(ErrorKind::Type, "blocks are uint8, not {}", bytes.dtype());
-  const Shape blocks = in_blocks(bytes.shape(), block_bytes(format), 1);
+  const Shape blocks = in_blocks(bytes.shape(), layout.bytes, 1);
+  const int scale_bytes = size_of(layout.scale_dtype);
   Tensor dense = contiguous(bytes);
-  if (std::bit_cast<std::uintptr_t>(storage_of(dense, Call::site()).data()) % kScaleBytes != 0)
+  if (std::bit_cast<std::uintptr_t>(storage_of(dense, Call::site()).data()) % scale_bytes != 0)
     dense = copy(dense);
 
   // Each field of the blocks is a strided tensor over the same memory.
@@ -97,9 +169,8 @@ QuantizedTensor QuantizedTensor::from_blocks(const Tensor& bytes, BlockFormat fo
     return from_storage({storage.buffer, storage.offset + offset, strides}, shape, dtype, bytes.device(),
                         Call::site());
   };
-  return {format, field(0, DType::Float16, 1, 1),
-          format == BlockFormat::Q8_0 ? field(kScaleBytes, DType::Int8, 2, kHalfBlock)
-                                      : field(kScaleBytes, DType::UInt8, 1, kHalfBlock)};
+  return {format, field(0, layout.scale_dtype, 1, 1),
+          field(scale_bytes, codes_dtype(layout), 2 / layout.quants_per_byte(), layout.values / 2)};
 }
 
 Tensor QuantizedTensor::to_blocks(CallSite site) const {
@@ -111,35 +182,20 @@ Tensor QuantizedTensor::to_blocks(CallSite site) const {
 
 Shape QuantizedTensor::shape() const {
   Shape shape(std::span(codes_.shape().begin(), codes_.ndim() - 2));
-  shape[shape.rank() - 1] *= kBlockValues;
+  shape[shape.rank() - 1] *= layout_of(format_).values;
   return shape;
 }
 
 QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
   const Call call(site, "quantize", x);
-  require_known(format, BlockFormat::Q4_0, "block format");
+  const BlockLayout& layout = checked_layout(format);
   require_float(x.dtype());
-  const Tensor values = reshape(astype(detach(x), DType::Float32), in_blocks(x.shape(), kBlockValues, 2));
-  const Axes block{-2, -1};
-
-  if (format == BlockFormat::Q8_0) {
-    const Tensor scales = in_range(max(abs(values), block, /*keepdims=*/true) / 127);
-    Tensor rounded_scales = astype(scales, DType::Float16);
-    // Halves round away from zero. A block of zeros gives NaN here, which becomes the code 0.
-    constexpr float kJustUnderHalf = 0x1.fffffep-2F;
-    const Tensor exact = values * reciprocal(scales);
-    return Blocks::make(format, std::move(rounded_scales),
-                        astype(exact + copysign(kJustUnderHalf, exact), DType::Int8));
+  const Tensor values = reshape(astype(detach(x), DType::Float32), in_blocks(x.shape(), layout.values, 2));
+  switch (layout.scaling) {
+    case Scaling::Symmetric: return quantize_symmetric(values, layout);
+    case Scaling::SignedPeak: break;
   }
-
-  // The first value of the largest magnitude becomes -8, the end of the range that reaches further.
-  const Tensor flat = flatten(values, -2, -1);
-  const Tensor scales =
-      in_range(expand_dims(take_along_axis(flat, argmax(abs(flat), -1, /*keepdims=*/true)), -1) / -8);
-  const Tensor nibbles =
-      minimum(astype(values * where(scales == 0, 0, reciprocal(scales)) + 8.5, DType::UInt8), 15);
-  return Blocks::make(format, astype(scales, DType::Float16),
-                      slice(nibbles, -2, 0, 1) | (slice(nibbles, -2, 1, 2) << 4));
+  return quantize_to_signed_peak(values, layout);
 }
 
 Tensor dequantize(const QuantizedTensor& x, CallSite site) {
@@ -151,14 +207,18 @@ Tensor nn::linear(const Tensor& x, const QuantizedTensor& weight, const Tensor& 
   const Call call(site, "linear", x, weight.codes());
   require_float(x.dtype());
   check_product(x.shape(), weight);
-  return narrow(product(reshape(x, in_blocks(x.shape(), kBlockValues, 2)), weight, bias), x);
+  const Shape blocks = in_blocks(x.shape(), layout_of(weight.format()).values, 2);
+  return narrow(product(reshape(x, blocks), weight, bias), x);
 }
 
 Tensor nn::linear(const QuantizedTensor& x, const QuantizedTensor& weight, const Tensor& bias,
                   CallSite site) {
   const Call call(site, "linear", x.codes(), weight.codes());
   check_product(x.shape(), weight);
-  return product(decode(x), weight, bias);
+  const int length = layout_of(weight.format()).values;
+  const bool has_same_blocks = layout_of(x.format()).values == length;
+  return product(has_same_blocks ? decode(x) : reshape(decode(x), in_blocks(x.shape(), length, 2)), weight,
+                 bias);
 }
 
 Tensor nn::embedding(const Tensor& indices, const QuantizedTensor& table, CallSite site) {

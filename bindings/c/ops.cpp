@@ -14,8 +14,11 @@ random::Options drawing_from(const tarry_generator* source) {
 }
 
 BlockFormat from_c_format(tarry_block_format format) {
-  if (format != TARRY_Q8_0 && format != TARRY_Q4_0) refuse(fmt::format("{} is no block format", format));
-  return format == TARRY_Q8_0 ? BlockFormat::Q8_0 : BlockFormat::Q4_0;
+  static_assert(TARRY_Q8_0 == static_cast<int>(BlockFormat::Q8_0) &&
+                TARRY_Q4_0 == static_cast<int>(BlockFormat::Q4_0));
+  if (static_cast<std::size_t>(format) >= std::size(detail::kBlockLayouts))
+    refuse(fmt::format("{} is no block format", format));
+  return static_cast<BlockFormat>(format);
 }
 
 }  // namespace

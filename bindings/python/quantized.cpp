@@ -2,6 +2,9 @@
 
 #include "tarry/quantized.h"
 
+#include <array>
+#include <tuple>
+
 #include <fmt/core.h>
 
 #include "casters.h"
@@ -11,8 +14,8 @@ namespace tarry::python {
 namespace {
 
 BlockFormat format_from(std::string_view name, const CallSite& site) {
-  const auto names = {to_string(BlockFormat::Q8_0), to_string(BlockFormat::Q4_0)};
-  return static_cast<BlockFormat>(choice(name, names, site));
+  const auto choose = [&](const auto&... layouts) { return choice(name, {layouts.name...}, site); };
+  return static_cast<BlockFormat>(std::apply(choose, std::to_array(detail::kBlockLayouts)));
 }
 
 template <class Source>

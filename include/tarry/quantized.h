@@ -2,18 +2,11 @@
 
 #include <string_view>
 
+#include "tarry/block_format.h"
 #include "tarry/tensor.h"
 
 namespace tarry {
 
-/// GGUF's formats. Each cuts the last axis into blocks of 32 values, and keeps a float16 scale and 32 small
-/// integers for each.
-enum class BlockFormat : std::uint8_t {
-  Q8_0,  ///< 34 bytes a block. A value is `scale * code`, and a code is an int8.
-  Q4_0,  ///< 18 bytes a block. A value is `scale * (nibble - 8)`. Byte j holds values j (low) and j + 16.
-};
-inline constexpr int kBlockValues = 32;
-constexpr int block_bytes(BlockFormat format) { return format == BlockFormat::Q8_0 ? 34 : 18; }
 TARRY_API std::string_view to_string(BlockFormat format);
 
 /// Floats that are kept as blocks. Ops decode them as they read them, and store no expanded copy.

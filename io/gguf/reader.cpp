@@ -100,9 +100,8 @@ void add_tensor(const InputFile& file, const Entry& entry, Archive& archive) {
   } else {
     archive.tensors[name] = file.unsupported_tensor(
         shape,
-        fmt::format("tensor {} has ggml type {} ({}); of the quantised types only Q8_0, Q4_0, Q4_1 and "
-                    "Q6_K are read",
-                    quote(name), type_id, type != nullptr ? type->name : "unknown"));
+        fmt::format("tensor {} has ggml type {} ({}); of the quantised types only {} are read", quote(name),
+                    type_id, type != nullptr ? type->name : "unknown", readable_quantized_types()));
   }
 }
 

@@ -1,5 +1,8 @@
 #include "io/gguf/tensor_types.h"
 
+#include <algorithm>
+#include <array>
+
 #include "tarry/tarry.h"
 
 namespace tarry::gguf {
@@ -26,20 +29,19 @@ Tensor decode_q4_1(const Tensor& blocks) {
 }
 
 Tensor decode_q6_k(const Tensor& blocks) {
-  const Tensor codes =
+  const Tensor quants =
       unpack(columns(blocks, 0, 128), 64, 4) | (unpack(columns(blocks, 128, 64), 32, 2) << 4);
   const Tensor scales = half_at(blocks, 208) * bitcast(columns(blocks, 192, 16), DType::Int8);
-  return expand_dims(scales, -1) * reshape(bitcast(codes, DType::Int8) - 32, {blocks.shape(0), 16, 16});
+  return expand_dims(scales, -1) * reshape(bitcast(quants, DType::Int8) - 32, {blocks.shape(0), 16, 16});
 }
 
-constexpr TensorType kTypes[] = {
+/// Every type but the `BlockFormat`s, which have their own table.
+constexpr TensorType kOtherTypes[] = {
     {0, "F32", 1, 4, DType::Float32},
     {1, "F16", 1, 2, DType::Float16},
-    {2, "Q4_0", kBlockValues, block_bytes(BlockFormat::Q4_0), {}, BlockFormat::Q4_0},
     {3, "Q4_1", 32, 20, {}, {}, decode_q4_1},
     {6, "Q5_0", 32, 22},
     {7, "Q5_1", 32, 24},
-    {8, "Q8_0", kBlockValues, block_bytes(BlockFormat::Q8_0), {}, BlockFormat::Q8_0},
     {10, "Q2_K", 256, 84},
     {11, "Q3_K", 256, 110},
     {12, "Q4_K", 256, 144},
@@ -68,6 +70,19 @@ constexpr TensorType kTypes[] = {
     {41, "Q1_0", 128, 18},
 };
 
+constexpr auto kTypes = [] {
+  std::array<TensorType, std::size(detail::kBlockLayouts) + std::size(kOtherTypes)> types{};
+  auto* next = types.data();
+  for (const detail::BlockLayout& row : detail::kBlockLayouts)
+    *next++ = {.id = row.gguf_type,
+               .name = row.name,
+               .block_values = row.values,
+               .block_bytes = row.bytes,
+               .format = row.format};
+  std::ranges::copy(kOtherTypes, next);
+  return types;
+}();
+
 }  // namespace
 
 Tensor TensorType::expand(const Tensor& bytes) const {
@@ -77,5 +92,13 @@ Tensor TensorType::expand(const Tensor& bytes) const {
 }
 
 std::span<const TensorType> tensor_types() { return kTypes; }
+
+std::string readable_quantized_types() {
+  std::string names;
+  for (const TensorType& type : kTypes) {
+    if (type.format || type.decode != nullptr) names.append(names.empty() ? "" : ", ").append(type.name);
+  }
+  return names.replace(names.rfind(','), 1, " and");
+}
 
 }  // namespace tarry::gguf

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
 #include "tarry/quantized.h"
 
@@ -25,6 +26,9 @@ struct TensorType {
 };
 
 std::span<const TensorType> tensor_types();
+
+/// As in "Q8_0, Q4_0 and Q6_K".
+std::string readable_quantized_types();
 
 /// The type whose `field` is `value`, or null.
 const TensorType* type_with(auto TensorType::* field, auto value) {
