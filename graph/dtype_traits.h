@@ -12,15 +12,13 @@ constexpr std::uint64_t all_bits(DType dtype) { return ~std::uint64_t{0} >> (64 
 constexpr bool is_16_bit_float(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
 
 /// The unsigned integer dtype of the same width.
-constexpr DType bits_dtype(DType dtype) {
-  return static_cast<DType>(static_cast<int>(DType::UInt8) + __builtin_ctz(size_of(dtype)));
-}
+constexpr DType bits_dtype(DType dtype) { return dtype_with(DTypeKind::Unsigned, size_of(dtype)); }
 
 /// The extremes of a dtype. For floats they are the infinities.
 constexpr Scalar highest(DType dtype) {
   if (dtype == DType::Bool) return true;
   if (is_float(dtype)) return __builtin_inf();
-  return all_bits(dtype) >> (is_signed(dtype) ? 1 : 0);
+  return ~std::uint64_t{0} >> (64 - traits_of(dtype).digits);
 }
 constexpr Scalar lowest(DType dtype) {
   if (is_float(dtype)) return -__builtin_inf();

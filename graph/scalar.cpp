@@ -11,11 +11,13 @@
 namespace tarry {
 namespace {
 
-/// The layout of a float: a sign, an exponent and a fraction.
-template <int kBits, int kFractionBits>
+/// The IEEE 754 layout of a float dtype: a sign, a biased exponent and a fraction.
+template <DType kDType>
 struct Format {
-  static constexpr int kFraction = kFractionBits;
-  static constexpr int kBias = (1 << (kBits - kFraction - 2)) - 1;
+  static constexpr int kBits = bit_width(kDType);
+  static constexpr int kFraction = traits_of(kDType).digits - 1;
+  static constexpr int kBias = traits_of(kDType).max_exponent - 1;
+  static_assert(kBias == (1 << (kBits - kFraction - 2)) - 1, "the exponent takes the remaining bits");
   static constexpr std::uint64_t kSign = std::uint64_t{1} << (kBits - 1);
   static constexpr std::uint64_t kLeastNormal = std::uint64_t{1} << kFraction;
   static constexpr std::uint64_t kInfinity = kSign - kLeastNormal;
@@ -36,10 +38,10 @@ struct Format {
     return (std::max(biased, 1) - 1) * kLeastNormal + kept + (up ? 1 : 0);
   }
 };
-using Half = Format<16, 10>;
-using Brain = Format<16, 7>;
-using Single = Format<32, 23>;
-using Double = Format<64, 52>;
+using Half = Format<DType::Float16>;
+using Brain = Format<DType::BFloat16>;
+using Single = Format<DType::Float32>;
+using Double = Format<DType::Float64>;
 
 template <class From, class To>
 std::uint64_t convert(std::uint64_t bits) {
@@ -87,10 +89,16 @@ Scalar Scalar::from_bits(std::uint64_t bits, DType dtype) {
     case DType::BFloat16: return widen<Brain>(bits);
     case DType::Float32: return widen<Single>(bits);
     case DType::Float64: return std::bit_cast<double>(bits);
-    default: break;
+    case DType::Int8:
+    case DType::Int16:
+    case DType::Int32:
+    case DType::Int64: return static_cast<std::int64_t>(bits << unused) >> unused;
+    case DType::UInt8:
+    case DType::UInt16:
+    case DType::UInt32:
+    case DType::UInt64: return bits & all_bits(dtype);
   }
-  if (is_unsigned(dtype)) return bits & all_bits(dtype);
-  return static_cast<std::int64_t>(bits << unused) >> unused;
+  throw_unknown(dtype);
 }
 
 bool Scalar::fits(DType dtype) const {
@@ -110,8 +118,16 @@ std::uint64_t Scalar::bits_as(DType dtype) const {
     case DType::BFloat16: return round_to<Brain>(bits_, held_as_);
     case DType::Float32: return round_to<Single>(bits_, held_as_);
     case DType::Float64: return std::bit_cast<std::uint64_t>(to_double());
-    default: return all_bits(dtype) & (is_float(held_as_) ? saturate(to_double(), dtype) : bits_);
+    case DType::Int8:
+    case DType::Int16:
+    case DType::Int32:
+    case DType::Int64:
+    case DType::UInt8:
+    case DType::UInt16:
+    case DType::UInt32:
+    case DType::UInt64: return all_bits(dtype) & (is_float(held_as_) ? saturate(to_double(), dtype) : bits_);
   }
+  throw_unknown(dtype);
 }
 
 }  // namespace tarry

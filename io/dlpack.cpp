@@ -13,19 +13,31 @@
 namespace tarry {
 namespace {
 
+dlpack::TypeCode code_of(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return dlpack::kBool;
+    case DType::Int8:
+    case DType::Int16:
+    case DType::Int32:
+    case DType::Int64: return dlpack::kInt;
+    case DType::UInt8:
+    case DType::UInt16:
+    case DType::UInt32:
+    case DType::UInt64: return dlpack::kUInt;
+    case DType::Float16:
+    case DType::Float32:
+    case DType::Float64: return dlpack::kFloat;
+    case DType::BFloat16: return dlpack::kBFloat;
+  }
+  throw_unknown(dtype);
+}
+
 dlpack::Type type_of(DType dtype) {
-  const dlpack::TypeCode code = dtype == DType::Bool       ? dlpack::kBool
-                                : dtype == DType::BFloat16 ? dlpack::kBFloat
-                                : is_float(dtype)          ? dlpack::kFloat
-                                : is_signed(dtype)         ? dlpack::kInt
-                                                           : dlpack::kUInt;
-  return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+  return {code_of(dtype), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 DType dtype_from(dlpack::Type type, const CallSite& site) {
-  for (int index = 0; index < kDTypeCount; ++index) {
-    if (type_of(static_cast<DType>(index)) == type) return static_cast<DType>(index);
-  }
+  if (const auto known = find_dtype([&](DType dtype) { return type_of(dtype) == type; })) return *known;
   fail(site, ErrorKind::Type, "no dtype has DLPack's type code {} with {} bits and {} lanes", type.code,
        type.bits, type.lanes);
 }

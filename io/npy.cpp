@@ -16,9 +16,26 @@ namespace tarry {
 namespace {
 
 constexpr const char* kOnlyName = "arr_0";
-/// NumPy has no bfloat16.
-constexpr std::array<std::string_view, kDTypeCount> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                                  "u4", "u8", "f2", "",   "f4", "f8"};
+
+/// A dtype in a header's `descr`, after the byte order. Empty if NumPy has no such dtype.
+std::string_view type_code(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return "b1";
+    case DType::Int8: return "i1";
+    case DType::Int16: return "i2";
+    case DType::Int32: return "i4";
+    case DType::Int64: return "i8";
+    case DType::UInt8: return "u1";
+    case DType::UInt16: return "u2";
+    case DType::UInt32: return "u4";
+    case DType::UInt64: return "u8";
+    case DType::Float16: return "f2";
+    case DType::BFloat16: return "";
+    case DType::Float32: return "f4";
+    case DType::Float64: return "f8";
+  }
+  throw_unknown(dtype);
+}
 
 /// Reads the little of Python that a header uses.
 class Literal {
@@ -98,13 +115,13 @@ void read_type(Literal& literal, NpyHeader& header) {
   }
   const std::string_view type = literal.text();
   const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
-  const auto* const known = std::ranges::find(kTypeCodes, code);
+  const auto known = find_dtype([&](DType dtype) { return type_code(dtype) == code; });
   if (code.starts_with('O')) {
     header.unsupported = "holds pickled Python objects, which are never loaded";
-  } else if (code.empty() || known == kTypeCodes.end()) {
+  } else if (code.empty() || !known) {
     header.unsupported = "has the unsupported dtype " + quote(type);
   } else {
-    header.dtype = static_cast<DType>(known - kTypeCodes.begin());
+    header.dtype = *known;
     header.big_endian = type.starts_with('>');
   }
 }
@@ -179,7 +196,7 @@ NpyHeader NpyHeader::parse(const InputFile& file, std::string_view name, std::st
 }
 
 std::string NpyHeader::text_for(const FileUse& use, std::string_view name, const Tensor& tensor) {
-  const std::string_view code = kTypeCodes[static_cast<int>(tensor.dtype())];
+  const std::string_view code = type_code(tensor.dtype());
   if (code.empty()) {
     tarry::fail(use.site, ErrorKind::Type,
                 "tensor {} is {}, which NumPy lacks; cast it, or save it as safetensors", quote(name),

@@ -9,8 +9,25 @@ namespace tarry {
 namespace {
 
 constexpr const char* kMetadata = "__metadata__";
-constexpr std::array<std::string_view, kDTypeCount> kTypeNames = {
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+
+std::string_view type_name(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return "BOOL";
+    case DType::Int8: return "I8";
+    case DType::Int16: return "I16";
+    case DType::Int32: return "I32";
+    case DType::Int64: return "I64";
+    case DType::UInt8: return "U8";
+    case DType::UInt16: return "U16";
+    case DType::UInt32: return "U32";
+    case DType::UInt64: return "U64";
+    case DType::Float16: return "F16";
+    case DType::BFloat16: return "BF16";
+    case DType::Float32: return "F32";
+    case DType::Float64: return "F64";
+  }
+  throw_unknown(dtype);
+}
 
 struct Entry {
   std::string name;
@@ -45,12 +62,13 @@ Entry read_entry(const InputFile& file, const std::string& name, const Json& jso
     return entry;
   }
   entry.shape = Shape(sizes);
-  const auto* const known = std::ranges::find(kTypeNames, type->get<std::string>());
-  if (known == kTypeNames.end()) {
-    entry.unsupported = "has the unsupported dtype " + quote(type->get<std::string>());
+  const auto spelling = type->get<std::string>();
+  const auto known = find_dtype([&](DType dtype) { return type_name(dtype) == spelling; });
+  if (!known) {
+    entry.unsupported = "has the unsupported dtype " + quote(spelling);
     return entry;
   }
-  entry.dtype = static_cast<DType>(known - kTypeNames.begin());
+  entry.dtype = *known;
   const std::int64_t bytes = file.checked_size(name, entry.shape, entry.dtype);
   if (entry.end - entry.begin != bytes) {
     file.fail("tensor {} is {} {} and takes {} bytes, but its data_offsets are [{}, {}]", quote(name),
@@ -122,7 +140,7 @@ void write_safetensors(const FileUse& use, const Archive& archive, const SaveOpt
   std::int64_t end = 0;
   for (const auto& [name, tensor] : ordered) {
     if (name == kMetadata) fail(use.site, ErrorKind::Value, "no tensor can be named {}", kMetadata);
-    header[name] = {{"dtype", kTypeNames[static_cast<int>(tensor.dtype())]},
+    header[name] = {{"dtype", type_name(tensor.dtype())},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
                     {"data_offsets", {end, end + bytes_of(tensor)}}};
     end += bytes_of(tensor);

@@ -26,8 +26,9 @@ void describe_arguments(std::span<const Tensor> tensors, std::span<const std::ui
   if (tensors.empty()) note(number_of(default_device()));
   for (const Tensor& tensor : tensors) {
     const Node& node = *Handle::node(tensor);
-    note(static_cast<int>(node.dtype) | node.shape.rank() << 8 | (node.dense ? 1 : 0) << 12 |
-         number_of(node.device) << 13);
+    static_assert(sizeof(DType) == 1 && kMaxRank < 1 << 7);
+    note(static_cast<int>(node.dtype) | node.shape.rank() << 8 | (node.dense ? 1 : 0) << 15 |
+         number_of(node.device) << 16);
     for (const std::int64_t size : node.shape) note(size);
     if (node.dense) continue;
     for (const std::int64_t stride : node.storage.strides) note(stride);

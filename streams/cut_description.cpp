@@ -10,7 +10,39 @@
 namespace tarry {
 namespace {
 
-constexpr std::size_t kMostKeyWords = 8;
+// The widths of the key's fields, in bits. A field that overflowed would let two graphs share a plan.
+constexpr int kKindBits = 8;
+constexpr int kScalarOpBits = 8;
+constexpr int kDTypeBits = 6;
+constexpr int kArityBits = 8;
+constexpr int kDimSetBits = 12;  ///< One for each dimension.
+constexpr int kStepClassBits = 2;
+static_assert(8 * sizeof(OpKind) <= kKindBits);
+static_assert(8 * sizeof(ScalarOp) <= kScalarOpBits);
+static_assert(kDTypeCount <= 1 << kDTypeBits);
+static_assert(kMaxOperands < 1 << kArityBits);
+static_assert(kMaxRank <= kDimSetBits);
+static_assert(kMaxRank * kStepClassBits <= 32);
+
+/// The words that a `T` takes in the key.
+template <class T>
+using Words = std::array<std::uint32_t, sizeof(T) / sizeof(std::uint32_t)>;
+using Along = decltype(IndexMap::along);
+
+/// Of one entry: its header, its op, its operands, and an index map's steps, `whole` and `along`.
+constexpr std::size_t kMostKeyWords = 2 + kMaxOperands + 2 + Words<Along>().size();
+
+/// One word of the key, from fields of the given widths. The first is in the lowest bits.
+template <int kBits, int... kLaterBits>
+std::uint32_t pack(auto field, auto... later) {
+  static_assert((kBits + ... + kLaterBits) <= 32 && sizeof...(kLaterBits) == sizeof...(later));
+  const auto word = static_cast<std::uint32_t>(field);
+  if constexpr (sizeof...(later) == 0) {
+    return word;
+  } else {
+    return word | pack<kLaterBits...>(later...) << kBits;
+  }
+}
 
 DType dtype_of_immediate(const Node& map) {
   if (!is_comparison(map.scalar)) return immediate_dtype(map.scalar, map.dtype);
@@ -24,36 +56,43 @@ std::int64_t* write_parameters_of(const Cut::Entry& entry, std::int64_t* out) {
   return write_parameters(node.shape, entry.strided ? node.storage.strides.begin() : nullptr, out);
 }
 
+/// Whether each step is -1, 0, 1 or something else.
 std::uint32_t step_classes(const std::int64_t* steps, int rank) {
   std::uint32_t classes = 0;
   for (int dim = 0; dim < rank; ++dim)
-    classes = 4 * classes + (is_known_step(steps[dim]) ? steps[dim] + 1 : 3);
+    classes = classes << kStepClassBits | (is_known_step(steps[dim]) ? steps[dim] + 1 : 3);
   return classes;
 }
 
+/// A bit for each dimension that is set if its size is 1, under a leading bit that gives the rank.
+/// For `[5, 1, 7]` it is 0b1'010.
+std::uint32_t shape_class(const Shape& shape) {
+  std::uint32_t bits = 1;
+  for (const std::int64_t size : shape) bits = bits << 1 | (size == 1 ? 1 : 0);
+  return bits;
+}
+
 std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
-  const auto field = [](auto value, int shift) { return static_cast<std::uint32_t>(value) << shift; };
   const Node& node = *entry.node;
   if (entry.is_immediate()) {
-    *out++ = field(entry.kind, 0) | field(dtype_of_immediate(node), 4);
+    *out++ = pack<kKindBits, kDTypeBits, 1>(entry.kind, dtype_of_immediate(node), shape_class({}));
     return out;
   }
   const int rank = node.shape.rank();
-  std::uint32_t ones = 0;
-  for (int dim = 0; dim < rank; ++dim) ones |= field(node.shape[dim] == 1, dim);
-  *out++ = field(entry.kind, 0) | field(node.dtype, 4) | field(rank, 8) | field(ones, 12) |
-           field(entry.output, 20) | field(entry.donated, 21) | field(entry.strided, 22) |
-           field(entry.any_order, 23);
+  *out++ = pack<kKindBits, kDTypeBits, kDimSetBits + 1, 1, 1, 1, 1>(
+      entry.kind, node.dtype, shape_class(node.shape), entry.output, entry.donated, entry.strided,
+      entry.any_order);
   if (entry.strided) *out++ = step_classes(node.storage.strides.begin(), rank);
   if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant) return out;
 
-  *out++ = field(node.scalar, 0) | field(node.dims.bits(), 8) | field(node.arity, 16);
+  *out++ = pack<kScalarOpBits, kDimSetBits, kArityBits>(node.scalar, node.dims.bits(), node.arity);
   for (int operand = 0; operand < node.arity; ++operand) *out++ = entry.operands[operand];
   if (has_index_map(entry.kind)) {
-    *out++ = step_classes(node.map->step.data(), kMaxRank) | field(node.map->whole.bits(), 16);
-    out = std::ranges::copy(std::bit_cast<std::array<std::uint32_t, 2>>(node.map->along), out).out;
+    *out++ = step_classes(node.map->step.data(), rank);
+    *out++ = node.map->whole.bits();
+    out = std::ranges::copy(std::bit_cast<Words<Along>>(node.map->along), out).out;
   } else if (entry.kind == OpKind::Call) {
-    out = std::ranges::copy(std::bit_cast<std::array<std::uint32_t, 2>>(node.immediate), out).out;
+    out = std::ranges::copy(std::bit_cast<Words<std::uint64_t>>(node.immediate), out).out;
   }
   return out;
 }

@@ -5,7 +5,26 @@
 namespace tarry::c {
 namespace {
 
-static_assert(TARRY_FLOAT64 == static_cast<int>(DType::Float64) && TARRY_FLOAT64 + 1 == kDTypeCount);
+constexpr tarry_dtype c_dtype(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return TARRY_BOOL;
+    case DType::Int8: return TARRY_INT8;
+    case DType::Int16: return TARRY_INT16;
+    case DType::Int32: return TARRY_INT32;
+    case DType::Int64: return TARRY_INT64;
+    case DType::UInt8: return TARRY_UINT8;
+    case DType::UInt16: return TARRY_UINT16;
+    case DType::UInt32: return TARRY_UINT32;
+    case DType::UInt64: return TARRY_UINT64;
+    case DType::Float16: return TARRY_FLOAT16;
+    case DType::BFloat16: return TARRY_BFLOAT16;
+    case DType::Float32: return TARRY_FLOAT32;
+    case DType::Float64: return TARRY_FLOAT64;
+  }
+  throw_unknown(dtype);
+}
+static_assert(!find_dtype([](DType dtype) { return c_dtype(dtype) != static_cast<int>(dtype); }),
+              "dtypes cross the boundary by a cast");
 static_assert(TARRY_ERROR_INTERNAL == 1 + static_cast<int>(ErrorKind::Internal));
 static_assert(sizeof(tarry_shape::sizes) == kMaxRank * sizeof(std::int64_t));
 

@@ -104,7 +104,7 @@ bool asks_for(int flags, int feature) { return (flags & feature) == feature; }
 void fill_buffer(PyObject* self, Py_buffer& view, int flags) {
   const CallSite site = here().named("memoryview");
   const Tensor x = handle_of(self);
-  const char* const format = kBufferFormats[static_cast<int>(x.dtype())];
+  const char* const format = buffer_format(x.dtype());
   if (asks_for(flags, PyBUF_WRITABLE)) refuse(PyExc_BufferError, site, "a tensor's memory is read-only");
   if (format == nullptr || x.device() != Device::cpu()) {
     refuse(PyExc_BufferError, site, fmt::format("a buffer cannot hold {} on {}", x.dtype(), x.device()));

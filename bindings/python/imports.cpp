@@ -22,15 +22,14 @@ DType buffer_dtype(std::string_view format, Py_ssize_t item_bytes, const CallSit
   const auto among = [&](std::string_view codes) {
     return code.size() == 1 && codes.find(code) != codes.npos;
   };
-  for (int index = 0; index < kDTypeCount; ++index) {
-    const auto dtype = static_cast<DType>(index);
+  const auto known = find_dtype([&](DType dtype) {
     // An integer's code does not settle its width.
-    const bool alike = is_signed(dtype) ? among("bhilqn")
-                       : is_unsigned(dtype)
-                           ? among("BHILQN")
-                           : kBufferFormats[index] != nullptr && among(kBufferFormats[index]);
-    if (alike && size_of(dtype) == item_bytes) return dtype;
-  }
+    const char* const codes = is_signed(dtype)     ? "bhilqn"
+                              : is_unsigned(dtype) ? "BHILQN"
+                                                   : buffer_format(dtype);
+    return codes != nullptr && among(codes) && size_of(dtype) == item_bytes;
+  });
+  if (known) return *known;
   refuse(PyExc_TypeError, site, fmt::format("no dtype has the buffer format '{}'", format));
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "bindings.h"
 #include "tarry/dlpack.h"
 
@@ -9,9 +7,25 @@
 
 namespace tarry::python {
 
-/// The `struct` module's code for each dtype. bfloat16 has none.
-inline constexpr std::array<const char*, kDTypeCount> kBufferFormats = {"?", "b", "h", "i",     "l", "B", "H",
-                                                                        "I", "L", "e", nullptr, "f", "d"};
+/// The `struct` module's code for a dtype, or null if it has none.
+constexpr const char* buffer_format(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return "?";
+    case DType::Int8: return "b";
+    case DType::Int16: return "h";
+    case DType::Int32: return "i";
+    case DType::Int64: return "l";
+    case DType::UInt8: return "B";
+    case DType::UInt16: return "H";
+    case DType::UInt32: return "I";
+    case DType::UInt64: return "L";
+    case DType::Float16: return "e";
+    case DType::BFloat16: return nullptr;
+    case DType::Float32: return "f";
+    case DType::Float64: return "d";
+  }
+  throw_unknown(dtype);
+}
 
 /// A `bytes` of the elements in row-major order.
 nb::object dense_bytes(const Tensor& x, const CallSite& site);

@@ -1,8 +1,10 @@
 #include <cmath>
+#include <limits>
 
 #include "graph/dtype_traits.h"
 #include "graph/layout.h"
 #include "graph/size.h"
+#include "tarry/dtype_info.h"
 #include "tests/support/harness.h"
 
 namespace tarry::testing {
@@ -20,6 +22,48 @@ TEST_CASE("promotion follows the array API, in either order") {
     CHECK(result_type(b, a) == promoted);
   }
   check_error([] { result_type(UInt64, Int8); }, ErrorKind::Type, "uint64");
+}
+
+template <class T>
+void check_row() {
+  using Limits = std::numeric_limits<T>;
+  const DTypeTraits& row = traits_of(dtype_of<T>);
+  INFO(row.name);
+  CHECK(row.bytes == sizeof(T));
+  CHECK(row.digits == Limits::digits);
+  CHECK(row.max_exponent == (Limits::is_integer ? Limits::digits : Limits::max_exponent));
+  CHECK(is_float(row.dtype) == !Limits::is_integer);
+  CHECK(is_signed(row.dtype) == (Limits::is_integer && Limits::is_signed));
+}
+
+TEST_CASE("the table of dtypes agrees with C++, and finfo with each float's bits") {
+  std::apply([](auto... each) { (check_row<decltype(each)>(), ...); },
+             std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
+                        std::uint16_t, std::uint32_t, std::uint64_t, float, double>());
+  for (const DType dtype : kFloatDTypes) {
+    const auto value = [&](std::uint64_t bits) { return Scalar::from_bits(bits, dtype).to_double(); };
+    const std::uint64_t infinity = highest(dtype).bits_as(dtype);
+    CHECK(finfo(dtype).max == value(infinity - 1));
+    CHECK(finfo(dtype).eps == value(Scalar(1).bits_as(dtype) + 1) - 1);
+    CHECK(finfo(dtype).smallest_normal == value(infinity & -infinity));
+  }
+}
+
+TEST_CASE("a cast is safe exactly if it stays in its family and keeps the extreme values") {
+  const auto hard_values = [](DType dtype) -> std::vector<Scalar> {
+    if (is_float(dtype)) return {finfo(dtype).max, 1 + finfo(dtype).eps};
+    return {lowest(dtype), highest(dtype)};
+  };
+  for (const DType from : kAllDTypes) {
+    for (const DType to : kAllDTypes) {
+      const auto is_kept = [&](Scalar value) {
+        return value.fits(to) && Scalar::from_bits(value.bits_as(to), to).to_double() == value.to_double();
+      };
+      const bool same_family = is_float(from) == is_float(to) && is_integer(from) == is_integer(to);
+      CAPTURE(from, to);
+      CHECK(can_cast(from, to) == (same_family && std::ranges::all_of(hard_values(from), is_kept)));
+    }
+  }
 }
 
 TEST_CASE("16-bit floats round to nearest, ties to even") {

@@ -31,8 +31,7 @@ const Thing& once(const InstructionSet& set, const Key& key, auto build) {
 /// One function on unsigned elements of so many bytes.
 inline Entry* shared_function(const InstructionSet& set, const char* name, int element_bytes,
                               void (*emit)(Ir&, DType)) {
-  const auto dtype =
-      static_cast<DType>(static_cast<int>(DType::UInt8) + std::countr_zero<unsigned>(element_bytes));
+  const DType dtype = dtype_with(DTypeKind::Unsigned, element_bytes);
   return once<Entry*>(set, std::pair(std::string_view(name), dtype), [&](Entry*& entry) {
     Ir ir(set);
     ir.function(name, [&] { emit(ir, dtype); });

@@ -97,9 +97,22 @@ std::string on_integers(ScalarOp op, DType dtype, Operands x) {
 }  // namespace
 
 std::string_view type_name(DType dtype) {
-  constexpr std::array<std::string_view, kDTypeCount> kNames{"bool", "i8",  "i16", "i32",  "i64", "u8", "u16",
-                                                             "u32",  "u64", "f16", "bf16", "f32", "f64"};
-  return kNames[static_cast<int>(dtype)];
+  switch (dtype) {
+    case DType::Bool: return "bool";
+    case DType::Int8: return "i8";
+    case DType::Int16: return "i16";
+    case DType::Int32: return "i32";
+    case DType::Int64: return "i64";
+    case DType::UInt8: return "u8";
+    case DType::UInt16: return "u16";
+    case DType::UInt32: return "u32";
+    case DType::UInt64: return "u64";
+    case DType::Float16: return "f16";
+    case DType::BFloat16: return "bf16";
+    case DType::Float32: return "f32";
+    case DType::Float64: return "f64";
+  }
+  throw_unknown(dtype);
 }
 
 std::string literal(std::uint64_t bits, DType dtype) {
