@@ -2,84 +2,181 @@
 
 #include <cstdint>
 
+// The optimizer's tuning constants, by pass. They choose among correct plans. What differs between devices is
+// in `Target`.
+//
+// Each row gives its unit, and either a case or its reasoning. A case names the workload that called for the
+// rule, or one whose plan changes when the value is halved or doubled: time that one first. Names such as
+// `gravity` are workloads of benches/yardstick, and the models are the small ones that the examples are
+// tested with. Those plans are for AVX-512. Costs are in additions, as in the table of graph/scalar_op.h.
+
 namespace tarry::fusion {
 
-// dataflow/accumulations.cpp
+// Accumulations and stencils: dataflow/.
 
-/// A shorter chain holds few terms, however it is computed.
+/// The shortest chain of additions that is treated as a running total, and has them moved up to their terms.
+/// Unit: additions. Reasoned: a shorter chain keeps at most 7 terms alive, however it is computed.
 inline constexpr int kLeastAccumulationLength = 7;
 
-// dataflow/dataflow.cpp
-
+/// The most that a slice may trim from a dimension and still be a tap of a stencil, with its offset compiled
+/// in. Unit: elements. Reasoned: it admits a radius of 4. Other slices tend to move, and would compile at
+/// each offset.
 inline constexpr std::int64_t kWidestStencilBorder = 8;
 
-// forms/forms.cpp
+// Updates: forms/forms.cpp.
 
-/// An element of an update by selection evaluates every piece, so longer chains are written in place.
+/// The longest chain of updates that is fused as selects. Each element evaluates every piece, so a longer
+/// chain is written in place. Unit: updates. Case: the concats of `sobel_edges`, which takes 6 kernels in
+/// place of 3 at half the value.
 inline constexpr int kMostFusedUpdates = 4;
 
-// forms/gemm_forms.cpp
+// GEMM or plain loops: forms/gemm_forms.cpp.
 
+/// A large batch of matrices with no side longer than this runs as plain loops.
+/// Unit: elements. Reasoned: such a matrix is a vector or two wide, so packing it costs as much as
+/// multiplying it.
 inline constexpr std::int64_t kLongestSmallGemmSide = 16;
+
+/// In a batch, a matrix this large is not packed for the sake of a few rows of the other operand.
+/// Unit: elements. Case: attention in one decoding step of Llama, whose plan changes at half the value.
 inline constexpr std::int64_t kLeastUnpackedMatrixElements = 1024;
+
+/// The largest matrix product that is unrolled completely.
+/// Unit: multiply-adds. Case: the 4 x 4 matrices of `chained_transforms`, whose plan changes at half the
+/// value.
 inline constexpr std::int64_t kMostUnrolledGemmPoints = 64;
 
-// forms/known_extents.cpp
+// Extents that are compiled in: forms/known_extents.cpp.
 
-inline constexpr std::int64_t kLargestSpecializedBlock = 128;
-inline constexpr std::int64_t kSmallestSpecializedBlock = 16;
-inline constexpr std::int64_t kShortestShuffledLoop = 16;
-inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
-inline constexpr std::int64_t kLeastSpecializedStackElements = 1 << 16;
-
-// forms/known_extents.h
-
+/// The longest dimension that is unrolled.
+/// Unit: elements. Case: the 3 coordinates of `gravity` and the 3 colours of `render_rays`. At half the
+/// value, each takes 2 kernels in place of 1.
 inline constexpr std::int64_t kLongestUnrolledExtent = 4;
+
+/// The largest window of a reduction that is unrolled.
+/// Unit: elements. Case: ResNet's 3 x 3 max pooling, whose plan changes at half the value.
 inline constexpr std::int64_t kMostUnrolledWindowPoints = 9;
+
+/// How often a short loop must run to be worth a kernel that is compiled for its extent.
+/// Unit: runs of the loop. Case: MiniLM on 2 sentences of 4 tokens, whose plan changes at half the value.
 inline constexpr std::int64_t kLeastUnrolledRepeats = 256;
 
-// forms/layouts.cpp
+/// The largest power of two that is compiled in as the contiguous extent of a dot product or a block.
+/// Unit: elements. Reasoned: attention heads go up to 128 wide. A longer loop gains little from having no
+/// tail.
+inline constexpr std::int64_t kLargestSpecializedBlock = 128;
 
+/// The smallest such power of two.
+/// Unit: elements. Reasoned: it is half a block of 4-bit quants, and one AVX-512 register of floats.
+inline constexpr std::int64_t kSmallestSpecializedBlock = 16;
+
+/// The smallest `stack` whose number of pieces is compiled in.
+/// Unit: elements. Case: Llama's tables of rotary angles, whose plan changes at half the value.
+inline constexpr std::int64_t kLeastSpecializedStackElements = 1 << 16;
+
+// Layouts: forms/layouts.cpp.
+
+/// The most loops that one merged dimension is split back into. With more factors, its index is divided
+/// instead. Unit: loops. Case: merging attention heads in Llama's prompt, which takes one more kernel at half
+/// the value.
 inline constexpr std::size_t kMostLoopsPerDim = 4;
 
-// forms/split_k.cpp
+// Split-K: forms/split_k.cpp.
 
-inline constexpr std::int64_t kWidestColumnStrip = 256;
-/// With fewer, the partial results would be a good part of the traffic.
-inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
-inline constexpr int kBroadcastSearchDepth = 16;
+/// How many parts a reduction is split into, for each task that the device needs.
+/// Unit: parts for each task. Reasoned: with parts to spare, a thread that finishes early takes another.
 inline constexpr std::int64_t kSplitKOversubscription = 2;
 
-// grouping/cones.cpp
+/// A large column reduction over rows longer than this is split, so that it can read whole rows.
+/// Unit: elements. Case: wide column sums, where strips of columns reached half the bandwidth of whole rows.
+inline constexpr std::int64_t kWidestColumnStrip = 256;
 
-inline constexpr int kInlineCostCap = 1000;
-inline constexpr int kIndexingCost = 4;
+/// The fewest rows for which such a reduction is split.
+/// Unit: rows. Reasoned: each part writes a row that is then read, so with 8 parts that adds 1/16 to the
+/// traffic.
+inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
 
-// grouping/cones.h
+/// How far behind a reduction the pass looks for a broadcast, which would mean that it is not bound by
+/// memory. Unit: ops. Reasoned: a fixed bound keeps planning linear in the ops.
+inline constexpr int kBroadcastSearchDepth = 16;
 
+// Inlining or storing: grouping/inline_cost.cpp and grouping/fusion_rules.cpp.
+
+/// What it costs to load or store one byte in a kernel of its own.
+/// Unit: additions. Case: `two_jacobi_steps` is one kernel, and two at half the value. At twice the value,
+/// ResNet fuses more.
 inline constexpr std::int64_t kCostPerByteMoved = 4;
 
-// grouping/fusion_rules.cpp
+/// What the index arithmetic and bounds of an update or a gather cost.
+/// Unit: additions. Case: the padding of ResNet's image, which stops being a kernel of its own at half the
+/// value.
+inline constexpr int kIndexingCost = 4;
 
-// These bound a kernel's compile time and its arguments.
-inline constexpr std::size_t kMostComputationsPerKernel = 192;
-inline constexpr std::size_t kMostAxesPerKernel = 24;
-inline constexpr int kMostViewsPerLoad = 4;
-// Costs, in additions.
+/// The costliest element that is recomputed wherever a broadcast or a window repeats it.
+/// Unit: additions. Case: `causal_grouped_attention` takes one more kernel at half the value. At twice the
+/// value, ResNet's padding stops being a kernel of its own.
 inline constexpr int kMostRepeatedCost = 4;
+
+/// The costliest element that a GEMM computes as it packs an operand.
+/// Unit: additions. Reasoned: casts, scales and the decoding of quants fit. Costlier work is better stored,
+/// since an operand may be packed several times.
 inline constexpr int kMostGemmPrologueCost = 32;
+
+/// Where an estimate of cost saturates.
+/// Unit: additions. Reasoned: shared ancestors are counted once for each path, so a sum could otherwise
+/// overflow.
+inline constexpr int kInlineCostCap = 1000;
+
+/// A use in a piece this many times narrower than its loop is a border, and recomputing for it counts as
+/// free. Unit: a ratio of extents. Case: a pad whose borders are slices of the tensor itself, which took two
+/// kernels.
 inline constexpr std::int64_t kBorderOnlyRatio = 32;
-/// A running total is stored after this many terms. That adds half to their traffic, and frees them.
+
+// The size of a kernel: grouping/fusion_rules.cpp.
+
+/// A kernel that computes this many elements of ops takes in no more.
+/// Unit: computations. Reasoned: it bounds a kernel's compile time and its number of arguments.
+inline constexpr std::size_t kMostComputationsPerKernel = 192;
+
+/// A kernel with this many axes takes in no more ops.
+/// Unit: axes. Reasoned: scheduling tries two loop orders for each axis, and the last op's must fit in an
+/// `AxisSet`.
+inline constexpr std::size_t kMostAxesPerKernel = 24;
+
+/// How long a chain of views even a full kernel takes in, since they only change the offset of a load.
+/// Unit: views. Case: a transposed weight that was read by a full kernel, and so was stored as a copy.
+inline constexpr int kMostViewsPerLoad = 4;
+
+/// A running total is stored after this many terms, which frees them. A store and a load for every 4 terms
+/// add half as much again to their traffic. Unit: terms. Case: the running totals of
+/// tests/faults/loops_test.cpp, which kept every term alive.
 inline constexpr int kMostWaitingTerms = 4;
-/// Smaller terms are not worth a kernel to be rid of.
+
+/// The smallest terms, on average, for which a running total is stored.
+/// Unit: bytes. Reasoned: freeing less than a page for each term is not worth another launch.
 inline constexpr std::int64_t kLeastTermBytes = 4 << 10;
 
-// grouping/grouping.cpp
+// Searches: grouping/grouping.cpp.
 
-/// How far back a stored op looks for a kernel that reads the same tensors.
+/// How many of the latest kernels a stored op tries for sibling fusion.
+/// Unit: kernels. Reasoned: a fixed bound keeps planning linear, and siblings are usually recorded close
+/// together.
 inline constexpr int kSiblingWindow = 8;
-/// How many ops are searched for a read of the tensor that is being updated.
+
+/// How far the value of an in-place write is searched for a read of its target.
+/// Unit: ops. Reasoned: a fixed bound keeps planning linear, and a miss costs only a copy of the target.
 inline constexpr std::size_t kAliasSearchLimit = 64;
+
+// Small strides: lowering/small_steps.cpp.
+
+/// The shortest loop whose small stride is compiled in, so that it can shuffle and need not gather.
+/// Unit: steps. Case: a block of ResNet on 8 x 8 images, whose plan changes at twice the value.
+inline constexpr std::int64_t kShortestShuffledLoop = 16;
+
+/// The smallest kernel for which that is worth compiling.
+/// Unit: points of its loop nest. Case: `chained_transforms` on 30 matrices, whose plan changes at half the
+/// value.
+inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
 
 // scheduling/schedule.cpp
 
@@ -107,17 +204,28 @@ inline constexpr double kStrip = 3;
 inline constexpr double kEdgeOfRegion = 6;
 inline constexpr double kHorizontalReduction = 12;
 
-// steps/tile_fusion.cpp
+// Tile fusion: steps/tile_fusion.cpp.
 
-/// Each task then has a few register tiles' worth of rows.
+/// The fewest rows that each task must get, so that it has two 6-row register tiles.
+/// Unit: rows. Case: ResNet, where two more kernels are joined at half the value.
 inline constexpr std::int64_t kLeastTileFusedRowsPerTask = 12;
-/// Behind a deeper one, a trip through memory costs little, and large blocks of rows are worth more.
+
+/// The longest K of a chain's first GEMM. Behind a longer one, a trip through memory is cheap beside the
+/// arithmetic, and large blocks of rows are worth more. Unit: elements. Case: `lstm_cell` with K = 512, whose
+/// two GEMMs are joined at twice the value.
 inline constexpr std::int64_t kLongestTileFusedK = 256;
+
+/// The most reductions between the two GEMMs of flash attention.
+/// Unit: reductions. Reasoned: a softmax has two, and each further one would compute the first GEMM again.
 inline constexpr int kMostOnlineReductions = 2;
-/// Products that add to one total are stages only a few at a time, and only if it is too large for the
-/// caches. Each stage has memory of its own on each thread, and keeps its operands alive until the last has
-/// run.
+
+/// The most GEMMs that add to one running total in one step.
+/// Unit: stages. Reasoned: each has buffers of its own on each thread, and keeps its operands alive until the
+/// last has run. It matches `kMostWaitingTerms`.
 inline constexpr std::size_t kMostAccumulatingStages = 4;
+
+/// The smallest running total for which such GEMMs are joined.
+/// Unit: bytes. Reasoned: a smaller total stays in the last-level cache between kernels anyway.
 inline constexpr std::int64_t kLeastTileFusedTotalBytes = 8 << 20;
 
 }  // namespace tarry::fusion
