@@ -23,6 +23,7 @@ struct Arguments {
   std::string output;
   bool unfolded = false;
   bool sources = false;
+  bool loops = false;
   std::string first;
   std::string second;
   std::string device = "cpu";
@@ -48,10 +49,11 @@ int report(const Arguments& arguments) {
     report.save(arguments.output);
     return 0;
   }
-  return print(arguments.format == "json"   ? report.json()
-               : arguments.format == "dot"  ? report.dot()
-               : arguments.format == "html" ? report.html()
-                                            : report.text({!arguments.unfolded, arguments.sources}));
+  return print(arguments.format == "json"  ? report.json()
+               : arguments.format == "dot" ? report.dot()
+               : arguments.format == "html"
+                   ? report.html()
+                   : report.text({!arguments.unfolded, arguments.sources, arguments.loops}));
 }
 
 int timeline(const Arguments& arguments) {
@@ -183,6 +185,8 @@ class Commands {
         ->check(CLI::IsMember({"text", "json", "dot", "html"}))
         ->excludes(output);
     last_->add_flag("--unfolded", arguments_.unfolded, "Prints repeated layers too")->excludes(output);
+    last_->add_flag("--loops", arguments_.loops, "Prints each kernel's loops, strategy and layouts")
+        ->excludes(output);
     last_->add_flag("--sources", arguments_.sources, "Prints each kernel's LLVM IR or CUDA C++")
         ->excludes(output);
   }

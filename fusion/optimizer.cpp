@@ -2,6 +2,7 @@
 
 #include "fusion/grouping/grouping.h"
 #include "fusion/lowering/lowering.h"
+#include "fusion/pass_log.h"
 #include "fusion/scheduling/schedule.h"
 #include "fusion/steps/memory_plan.h"
 #include "fusion/steps/tile_fusion.h"
@@ -13,21 +14,32 @@ namespace {
 Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
   using namespace fusion;
   Dataflow flow(graph);
+  const PassLog log(graph, flow, target);
   const std::vector<OpForm> forms = choose_forms(flow, target);
-  auto [groups, boundaries] = group_ops(flow, forms, target, fuse);
+  log.after_forms(forms);
+  Grouping grouping = group_ops(flow, forms, target, fuse);
+  log.after_grouping(grouping);
 
-  Plan plan{.boundaries = std::move(boundaries)};
-  for (; !groups.empty(); groups.pop_back()) {
-    if (groups.back().call != kNoOp) {
-      plan.steps.push_back(lower_call(groups.back().call, flow));
+  Plan plan{.boundaries = std::move(grouping.boundaries)};
+  for (; !grouping.groups.empty(); grouping.groups.pop_back()) {
+    Group& group = grouping.groups.back();
+    if (group.call != kNoOp) {
+      plan.steps.push_back(lower_call(group.call, flow));
       continue;
     }
-    auto [step, axes] = lower(groups.back(), flow, forms);
-    schedule(step.program, axes, target);
+    auto [step, axes] = lower(group, flow, forms);
+    log.after_lowering(step);
+    schedule(step, axes, target);
+    log.after("scheduling", step);
     plan.steps.push_back(std::move(step));
   }
+
   if (fuse && target.can.tile_fusion != Target::TileFusion::None) fuse_tiles(plan, flow, forms, target);
+  for (const Step& step : plan.steps) {
+    if (!step.stages.empty()) log.after("tile fusion", step);
+  }
   plan_memory(plan.steps, flow, forms);
+  log.after_memory_plan(plan);
 
   for (OpId id = 0; id < flow.size(); ++id) plan.owners.push_back(flow[id].owner);
   plan.sizes = flow.sizes().formulas();

@@ -189,6 +189,8 @@ inline constexpr std::int64_t kLeastPreloadedLanes = 16;
 inline constexpr std::int64_t kLongestPreloadedRow = 128;
 inline constexpr std::int64_t kLeastPreloadUses = 8;
 
+inline constexpr int kMostCostRepeatedPerRow = 4;
+
 // scheduling/vectorize.cpp
 
 // A model device, in additions.

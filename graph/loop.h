@@ -45,9 +45,18 @@ struct Statement {
 using Block = std::vector<Statement>;
 
 struct Loop {
+  /// How a vector loop takes turns with the one loop inside it, whose steps are rows.
+  enum class Tiling : std::uint8_t {
+    None,          ///< Each vector goes down all the rows.
+    RowTiles,      ///< A few rows at a time are each taken from end to end. They share their tails' masks.
+    UnrollAndJam,  ///< Each vector goes down a few rows and adds to the stored result; then the next few
+                   ///< rows.
+  };
+
   AxisId axis = kNoAxis;
   /// Its steps run side by side: in SIMD lanes, or in neighbouring GPU threads. Such loops never nest.
   bool vectorized = false;
+  Tiling tiling = Tiling::None;
   Block body{};
   /// The reductions and scans that it carries. A reduction that an inner loop carries too takes that loop's
   /// result.

@@ -67,26 +67,13 @@ const Loop* only_inner_loop(const Program& program, const Loop& loop) {
   return &program.loops[std::ranges::find(loop.body, Statement::Kind::Loop, &Statement::kind)->id];
 }
 
-const Loop* tiled_rows(const Program& program, const Loop& lanes) {
-  const Loop* const rows = only_inner_loop(program, lanes);
-  if (rows == nullptr || !program.parallel.has(rows->axis) || !program.parallel.has(lanes.axis))
-    return nullptr;
-  if (program.values[program.axes[rows->axis].extent].kind == ValueKind::Literal)
-    return nullptr;  // They are few.
-  const auto is_in_a_row = [&](ValueId offset) {
-    return program.stride(offset, lanes.axis) <= Program::Stride::Reversed;
-  };
-  const auto prepares_cheaply = [&](const Statement& statement) {
-    constexpr int kMostRepeatedCost = 4;
-    if (statement.kind != Statement::Kind::Compute) return statement.kind == Statement::Kind::Loop;
-    const Value& value = program.values[statement.id];
-    return value.kind == ValueKind::Load
-               ? is_in_a_row(value.operands[0])
-               : cost_of(value) <= kMostRepeatedCost || program.is_shift(statement.id);
-  };
-  const bool has_row_tiles = std::ranges::all_of(program.stores, is_in_a_row, &Store::offset) &&
-                             std::ranges::all_of(lanes.body, prepares_cheaply);
-  return has_row_tiles ? rows : nullptr;
+const Loop* inner_loop_accumulating(const Program& program, const Loop& loop, ValueId id) {
+  for (const Statement& statement : loop.body) {
+    if (statement.kind != Statement::Kind::Loop) continue;
+    const Loop& inner = program.loops[statement.id];
+    if (std::ranges::count(inner.accumulators, id) > 0) return &inner;
+  }
+  return nullptr;
 }
 
 int cost_of(const Value& value) {

@@ -61,9 +61,8 @@ struct Program {
 
 /// Null unless the loop has exactly one directly inside it.
 const Loop* only_inner_loop(const Program& program, const Loop& loop);
-/// The inner loop of a vector loop that only prepares, cheaply, what its rows share. A back end may then take
-/// the rows a band at a time, and prepare again for each. Else null.
-const Loop* tiled_rows(const Program& program, const Loop& lanes);
+/// The loop directly inside that accumulates a value too, or null.
+const Loop* inner_loop_accumulating(const Program& program, const Loop& loop, ValueId id);
 
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);

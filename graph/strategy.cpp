@@ -1,5 +1,9 @@
 #include "graph/strategy.h"
 
+#include <algorithm>
+
+#include "graph/program.h"
+
 namespace tarry {
 
 std::string_view name_of(Strategy strategy) {
@@ -16,6 +20,19 @@ std::string_view name_of(Strategy strategy) {
     case Strategy::FlashAttention: return "flash attention";
   }
   return "";
+}
+
+std::vector<Strategy> strategies_of(const Program& program) {
+  const auto is_split = [](const Axis& axis) { return axis.partial != kNoAxis; };
+  const auto has_tiling = [&](Loop::Tiling tiling) {
+    return std::ranges::count(program.loops, tiling, &Loop::tiling) > 0;
+  };
+  std::vector<Strategy> strategies;
+  if (program.gemm) strategies.push_back(Strategy::Gemm);
+  if (std::ranges::any_of(program.axes, is_split)) strategies.push_back(Strategy::SplitK);
+  if (has_tiling(Loop::Tiling::RowTiles)) strategies.push_back(Strategy::RowTiles);
+  if (has_tiling(Loop::Tiling::UnrollAndJam)) strategies.push_back(Strategy::UnrollAndJam);
+  return strategies;
 }
 
 }  // namespace tarry

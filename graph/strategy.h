@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace tarry {
 
@@ -19,6 +20,11 @@ enum class Strategy : std::uint8_t {
   FlashAttention,
 };
 std::string_view name_of(Strategy strategy);
+
+struct Program;
+
+/// Those that a scheduled program uses, apart from vectors.
+std::vector<Strategy> strategies_of(const Program& program);
 
 /// Why a strategy was not taken. Reports show it as "not <strategy>: <reason>".
 struct Refusal {

@@ -78,9 +78,12 @@ void read_plan(Analysis& analysis, const Plan& plan, std::span<const std::int64_
   const auto journey = [&](OpId buffer) -> BoundaryFacts& {
     return journeys[{plan.owners[buffer], plan.owners[buffer] != buffer}];
   };
+  std::vector<Schedule> schedules = schedules_of(plan, analysis.graph, sizes);
   for (int index = 0; const Step& step : plan.steps) {
-    KernelFacts kernel{
-        .ops = step.ops, .source = sources.share(source_of(step, backend)), .bytes = sizes[step.bytes_moved]};
+    KernelFacts kernel{.ops = step.ops,
+                       .source = sources.share(source_of(step, backend)),
+                       .schedule = std::make_shared<const Schedule>(std::move(schedules[index])),
+                       .bytes = sizes[step.bytes_moved]};
     for (const OpId buffer : buffers_read(step)) {
       kernel.reads.push_back(plan.owners[buffer]);
       journey(buffer).readers.push_back(index);

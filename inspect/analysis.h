@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/plan.h"
+#include "inspect/schedule.h"
 
 namespace tarry {
 class Backend;
@@ -35,7 +36,8 @@ struct KernelFacts {
   std::vector<OpId> writes;
   /// Writes that first copy their whole target, since its old value is still needed.
   std::vector<OpId> copies;
-  Source source;  ///< Empty text for a sort or a custom op.
+  Source source;                             ///< Empty text for a sort or a custom op.
+  std::shared_ptr<const Schedule> schedule;  ///< Never null.
   std::int64_t bytes = 0;
   std::int64_t nanoseconds = -1;  ///< If it was run.
 };

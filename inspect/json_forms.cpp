@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "inspect/names.h"
+#include "inspect/schedule_json.h"
 #include "inspect/system.h"
 #include "inspect/timeline.h"
 #include "inspect/totals.h"
@@ -94,6 +95,7 @@ Json kernel_json(const Analysis& analysis, int graph, int id) {
             {"copies", kernel.copies},
             {"bytes", kernel.bytes},
             {"operations", work.operations}};
+  if (!kernel.schedule->strategies.empty()) json["schedule"] = json_of(*kernel.schedule);
   if (kernel.nanoseconds >= 0) json["seconds"] = seconds(kernel.nanoseconds);
   return json;
 }

@@ -67,6 +67,12 @@ std::int64_t bytes_in(const std::vector<T>& items) {
   return items.capacity() * sizeof(T);
 }
 
+std::int64_t bytes_in(const Schedule& schedule) {
+  return sizeof(Schedule) + std::ssize(schedule.loops) + std::ssize(schedule.arguments) +
+         bytes_in(schedule.strategies) + bytes_in(schedule.refused) + bytes_in(schedule.loop_order) +
+         bytes_in(schedule.vector_axes) + bytes_in(schedule.buffers);
+}
+
 }  // namespace
 
 Recorder::Recorder(History history)
@@ -140,6 +146,7 @@ int Recorder::graph_of(const Flush& flush, History& history) {
                     .graph = lasting(flush.graph)};
   read_plan(analysis, flush.plan, flush.sizes, backend_for(flush.device), sources_);
   bytes_ += bytes_in(analysis.graph.ops) + bytes_in(analysis.graph.parameters) + bytes_in(analysis.kernels);
+  for (const KernelFacts& kernel : analysis.kernels) bytes_ += bytes_in(*kernel.schedule);
   history.graphs.push_back(std::move(analysis));
   history.is_full = is_past_bound();
   return graphs_[key] = static_cast<int>(history.graphs.size()) - 1;

@@ -31,10 +31,7 @@ std::string sources_text(const Analysis& analysis) {
     text +=
         fmt::format("\nsource of kernel{} {}:\n", kernels.size() == 1 ? "" : "s", fmt::join(kernels, ", "));
     // It may come from a trace, which anyone may have written.
-    for (std::size_t start = 0, end = 0; start < source->size(); start = end + 1) {
-      end = std::min(source->find('\n', start), source->size());
-      text += printable(std::string_view(*source).substr(start, end - start)) + '\n';
-    }
+    text += printable_lines(*source);
   }
   return text;
 }
@@ -45,7 +42,9 @@ std::string graph_text(const Analysis& analysis, const TextOptions& options) {
   const std::vector<Repeat> repeats = options.fold ? find_repeats(analysis) : std::vector<Repeat>();
   auto repeat = repeats.begin();
   for (int index = 0; index < std::ssize(analysis.kernels);) {
-    text += kernel_text(analysis, index++);
+    text += kernel_text(analysis, index);
+    if (options.loops) text += '\n' + schedule_text(*analysis.kernels[index].schedule, analysis.graph, "  ");
+    ++index;
     if (repeat == repeats.end() || index != repeat->first + repeat->period) continue;
     text += fmt::format("\n{}\n", sentence_of(*repeat));
     index = repeat->first + repeat->period * repeat->count;

@@ -4,6 +4,7 @@
 #include "inspect/graph_rules.h"
 #include "inspect/json_field.h"
 #include "inspect/names.h"
+#include "inspect/schedule_json.h"
 #include "inspect/trace_format.h"
 #include "inspect/wording.h"
 #include "io/byte_size.h"
@@ -130,12 +131,15 @@ class Decoder {
     check(analysis.graph);
     const std::size_t ops = analysis.graph.ops.size();
     for (const Field& kernel : record["kernels"].items()) {
-      analysis.kernels.push_back({.ops = kernel["ops"].indices(ops),
-                                  .reads = kernel["reads"].indices(ops),
-                                  .writes = kernel["writes"].indices(ops),
-                                  .copies = kernel["copies"].indices(ops),
-                                  .source = sources_[kernel["source"].index(sources_.size())],
-                                  .bytes = kernel["bytes"].number()});
+      analysis.kernels.push_back(
+          {.ops = kernel["ops"].indices(ops),
+           .reads = kernel["reads"].indices(ops),
+           .writes = kernel["writes"].indices(ops),
+           .copies = kernel["copies"].indices(ops),
+           .source = sources_[kernel["source"].index(sources_.size())],
+           .schedule = std::make_shared<const Schedule>(
+               kernel.has("schedule") ? schedule_from(kernel["schedule"], ops) : Schedule()),
+           .bytes = kernel["bytes"].number()});
       const KernelFacts& facts = analysis.kernels.back();
       if (facts.ops.empty() || !std::ranges::is_sorted(facts.ops) ||
           std::ranges::any_of(facts.copies, [&](OpId id) { return analysis[id].arity == 0; })) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "inspect/names.h"
+#include "inspect/schedule_json.h"
 #include "inspect/trace_format.h"
 #include "inspect/wording.h"
 
@@ -106,6 +107,8 @@ int TraceEncoder::graph_number(int index, const Analysis& analysis) {
                                  {"copies", kernel.copies},
                                  {"source", source_number(kernel.source)},
                                  {"bytes", kernel.bytes}});
+    if (!kernel.schedule->strategies.empty())
+      record["kernels"].back()["schedule"] = json_of(*kernel.schedule);
   }
   for (const auto& [op, reason, writer, readers, parts] : analysis.boundaries) {
     record["boundaries"].push_back(

@@ -40,6 +40,15 @@ std::string printable(std::string_view text) {
   return plain;
 }
 
+std::string printable_lines(std::string_view text, std::string_view indent) {
+  std::string lines;
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find('\n', start), text.size());
+    lines += fmt::format("{}{}\n", indent, printable(text.substr(start, end - start)));
+  }
+  return lines;
+}
+
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun,
                      count == 1                                     ? ""

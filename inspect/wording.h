@@ -13,6 +13,9 @@ namespace tarry::inspect {
 /// A user's text with control characters and broken UTF-8 escaped, so that it cannot act on a terminal.
 std::string printable(std::string_view text);
 
+/// The same for each line of a text, after `indent`.
+std::string printable_lines(std::string_view text, std::string_view indent = "");
+
 /// "1 kernel", "2 kernels".
 std::string counted(std::int64_t count, std::string_view noun);
 /// Three digits and a decimal prefix: "1.25 MB".

@@ -8,10 +8,11 @@ target_link_libraries(tarry_test_support PUBLIC Catch2::Catch2 fmt::fmt)
 target_compile_options(tarry_test_support INTERFACE -O0)
 set_source_files_properties(support/main.cpp support/harness.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-# tarry_test(<name> <command>...) registers a test that keeps its kernels in the build folder.
+# tarry_test(<name> <command>...) registers a test that keeps its kernels in the build folder, and verifies its plans.
 function(tarry_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT TARRY_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache TIMEOUT 1800)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800
+                       ENVIRONMENT "TARRY_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache;TARRY_VERIFY=1")
   if(TARRY_SANITIZE MATCHES thread)
     # By default TSan ends a forked child that starts a thread.
     set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
@@ -38,6 +39,8 @@ foreach(folder IN LISTS folders)
   target_link_libraries(test_${folder} PRIVATE tarry_test_support tarry_internals)
   tarry_test(${folder} test_${folder})
 endforeach()
+
+set_source_files_properties(plans/golden_test.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_GOLDEN_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/plans/golden")
 
 foreach(folder IN LISTS custom_folders)
   add_subdirectory(${folder})

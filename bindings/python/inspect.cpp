@@ -56,9 +56,13 @@ void define_report(nb::module_& module) {
   nb::class_<Report>(module, "Report",
                      "Graphs, the kernels that they become, and the reason for each boundary between those.")
       .def(
-          "text", [](const Report& self, bool fold, bool sources) { return self.text({fold, sources}); },
-          nb::kw_only(), "fold"_a = true, "sources"_a = false,
-          "For the terminal. `fold` gives repeated layers one line, and `sources` adds each kernel's code.")
+          "text",
+          [](const Report& self, bool fold, bool sources, bool loops) {
+            return self.text({fold, sources, loops});
+          },
+          nb::kw_only(), "fold"_a = true, "sources"_a = false, "loops"_a = false,
+          "For the terminal. `fold` gives repeated layers one line, `sources` adds each kernel's code, and "
+          "`loops` its loop program, with its strategy, its layouts and why a faster strategy was refused.")
       .def("json", &Report::json, "`graphs`, `ops`, `kernels`, `boundaries` and `repeats`, as JSON text.")
       .def("dot", &Report::dot, "For Graphviz, with a box round each kernel's ops.")
       .def(

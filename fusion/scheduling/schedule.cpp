@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "fusion/scheduling/loop_nest.h"
+#include "fusion/scheduling/loop_tiling.h"
+#include "fusion/scheduling/refusals.h"
 #include "fusion/scheduling/vectorize.h"
 #include "fusion/tuning.h"
 
@@ -195,9 +197,7 @@ AxisSet scratch_axes_outside_vectors(const Program& program) {
   return axes;
 }
 
-}  // namespace
-
-void schedule(Program& program, const MergedAxes& axes, const Target& target) {
+void choose_loops(Program& program, const MergedAxes& axes, const Target& target) {
   AxisSet refused;
   const ScratchPolicy scratch{
       [&](AxisSet over) {
@@ -219,6 +219,14 @@ void schedule(Program& program, const MergedAxes& axes, const Target& target) {
     program.loops.clear();
     schedule_nest(program, axes, scratch, target);
   }
+}
+
+}  // namespace
+
+void schedule(Step& step, const MergedAxes& axes, const Target& target) {
+  choose_loops(step.program, axes, target);
+  if (target.can.loop_tiling) tile_loops(step.program);
+  explain_slow_loops(step, target);
 }
 
 }  // namespace tarry::fusion

@@ -6,6 +6,6 @@
 namespace tarry::fusion {
 
 /// Gives a program its loops: their order, which of them are vectorised, and what is computed in each.
-void schedule(Program& program, const MergedAxes& axes, const Target& target);
+void schedule(Step& step, const MergedAxes& axes, const Target& target);
 
 }  // namespace tarry::fusion

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fusion/scheduling/loop_tiling.h"
 #include "fusion/tuning.h"
 
 namespace tarry::fusion {
@@ -121,7 +122,8 @@ class Vectorizer {
   double strip_cost(ValueId offset, const Loop* around, AxisId lane) const {
     if (lane == kNoAxis || around->axis == lane || !program_.parallel.has(around->axis)) return 0;
     const bool has_row_tiles = std::ranges::any_of(program_.loops, [&](const Loop& loop) {
-      return loop.axis == lane && tiled_rows(program_, loop) == around;
+      return loop.axis == lane && only_inner_loop(program_, loop) == around &&
+             allows_row_tiles(program_, loop);
     });
     const bool is_strip = program_.stride(offset, lane) == Stride::Unit &&
                           program_.stride(offset, around->axis) == Stride::Constant &&

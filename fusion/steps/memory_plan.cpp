@@ -73,7 +73,9 @@ class MemoryPlanner {
   std::vector<OpId> touched_by(const Step& step) const {
     std::vector<OpId> ops = step.buffers;
     const OpId first = results_of(step).front();
-    if (forms_[first].form == Form::InPlace) ops.push_back(flow_[first].operands[0]);
+    if (forms_[first].form != Form::InPlace) return ops;
+    const OpId base = flow_[first].operands[0];
+    if (std::ranges::count(ops, base) == 0) ops.push_back(base);
     return ops;
   }
 

@@ -38,6 +38,8 @@ class TARRY_API NameScope {
 struct TextOptions {
   bool fold = true;      ///< Kernels that repeat those before them, as layers do, take one line.
   bool sources = false;  ///< Each distinct kernel's LLVM IR or CUDA C++ follows.
+  /// Each kernel's loop program follows it, with its strategy, its layouts, and why it is not faster.
+  bool loops = false;
 };
 
 /// Graphs, the kernels that they become, and the reason for each boundary between those. It holds no tensor.

@@ -12,6 +12,10 @@ namespace {
 
 bool any_loop(const Program& program, const auto& holds) { return std::ranges::any_of(program.loops, holds); }
 
+bool has_tiling(const Program& program, Loop::Tiling tiling) {
+  return std::ranges::count(program.loops, tiling, &Loop::tiling) > 0;
+}
+
 bool allocates(const Step& step, Allocation::Kind kind) {
   return std::ranges::count(step.allocations, kind, &Allocation::kind) > 0;
 }
@@ -21,23 +25,19 @@ bool is_split(const Program& program) {
 }
 
 constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
-    {"a product in tiles", [](const Step& step) { return static_cast<bool>(step.program.gemm); }},
-    {"a product over windows", [](const Step& step) { return step.program.gemm.k.size() > 1; }},
-    {"a batch of products", [](const Step& step) { return !step.program.gemm.batch.empty(); }},
+    {"a GEMM", [](const Step& step) { return static_cast<bool>(step.program.gemm); }},
+    {"a GEMM over windows", [](const Step& step) { return step.program.gemm.k.size() > 1; }},
+    {"a batch of GEMMs", [](const Step& step) { return !step.program.gemm.batch.empty(); }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
     {"a split reduction", [](const Step& step) { return is_split(step.program); }},
-    {"a turned load",
+    {"a transposed load",
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) { return !loop.transposed.empty(); });
      }},
-    {"bands of rows",
-     [](const Step& step) {
-       return any_loop(step.program, [&](const Loop& loop) {
-         return loop.vectorized && tiled_rows(step.program, loop) != nullptr;
-       });
-     }},
-    {"a kept value",
+    {"row tiles", [](const Step& step) { return has_tiling(step.program, Loop::Tiling::RowTiles); }},
+    {"unroll-and-jam", [](const Step& step) { return has_tiling(step.program, Loop::Tiling::UnrollAndJam); }},
+    {"a value in scratch",
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) {
          return std::ranges::count(loop.body, Statement::Kind::PutScratch, &Statement::kind) > 0;

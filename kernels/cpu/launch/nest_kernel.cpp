@@ -67,8 +67,7 @@ class NestKernel final : public ProgramKernel {
     for (const Statement& statement : block) {
       if (statement.kind != Statement::Kind::Loop) continue;
       const Loop& loop = program.loops[statement.id];
-      if (const Loop* const rows = loop.vectorized ? tiled_rows(program, loop) : nullptr)
-        parallel_.push_back(rows->axis);
+      if (loop.tiling == Loop::Tiling::RowTiles) parallel_.push_back(only_inner_loop(program, loop)->axis);
       if (program.parallel.has(loop.axis) && std::ranges::count(parallel_, loop.axis) == 0)
         parallel_.push_back(loop.axis);
       if (loop.vectorized) lanes_.add(loop.axis);

@@ -110,9 +110,11 @@ class NestEmitter {
                         : &loop == row_tile_.inner ? row_tile_.rows
                                                    : range_of(loop.axis);
     if (!loop.vectorized) return plain_loop(loop, range, around);
-    if (const Loop* const inner = jammed_loop(loop)) return jam(loop, range, *inner);
-    if (const Loop* const inner = tiled_rows(program_, loop)) return in_row_tiles(loop, range, *inner);
-    vector_loop(loop, range, around);
+    switch (loop.tiling) {
+      case Loop::Tiling::None: return vector_loop(loop, range, around);
+      case Loop::Tiling::RowTiles: return in_row_tiles(loop, range, *only_inner_loop(program_, loop));
+      case Loop::Tiling::UnrollAndJam: return jam(loop, range, *only_inner_loop(program_, loop));
+    }
   }
 
   /// Shares are whole numbers of vectors where they are long enough for it to matter.
@@ -208,19 +210,6 @@ class NestEmitter {
       end_after(select(may_stream(id), head, head.like(0)));
     }
     return rest.from + length;
-  }
-
-  /// The inner loop of a vector loop that only stores that one's partial results for a part of the rows.
-  const Loop* jammed_loop(const Loop& loop) const {
-    if (only_inner_loop(program_, loop) == nullptr || !loop.accumulators.empty()) return nullptr;
-    const Loop& inner = *only_inner_loop(program_, loop);
-    const auto is_other_store = [&](const Statement& statement) {
-      return statement.kind == Kind::Store &&
-             std::ranges::count(inner.accumulators, program_.stores[statement.id].value) == 0;
-    };
-    const AxisId part = program_.axes[inner.axis].partial;
-    const bool is_split = part != kNoAxis && program_.parallel.has(loop.axis);
-    return is_split && std::ranges::none_of(loop.body, is_other_store) ? &inner : nullptr;
   }
 
   /// Passes over the lanes again and again, a few rows each time, so that memory is read in its own order.

@@ -30,20 +30,12 @@ Reg scan_lanes(ScalarOp op, Reg x) {
 
 }  // namespace
 
-const Loop* ReductionEmitter::inner_accumulator(const Loop& loop, ValueId id) const {
-  for (const Statement& statement : loop.body) {
-    if (statement.kind == Statement::Kind::Loop && accumulates(program_.loops[statement.id], id))
-      return &program_.loops[statement.id];
-  }
-  return nullptr;
-}
-
 /// The lanes of a reduction at the end of a loop that carries it.
 int ReductionEmitter::lanes_left_by(const Loop& loop, ValueId id) const {
   if (values_.lanes.axis != kNoAxis)
     return program_.values[id].reduced.has(values_.lanes.axis) ? values_.lanes.count : values_.lanes_of(id);
   if (loop.vectorized) return vector_width(program_, loop, ir_.set()).narrow;
-  const Loop* const inner = inner_accumulator(loop, id);
+  const Loop* const inner = inner_loop_accumulating(program_, loop, id);
   return inner != nullptr ? lanes_left_by(*inner, id) : 1;
 }
 
@@ -124,7 +116,7 @@ void ReductionEmitter::after_step(const Loop& loop, const Accumulators& accumula
 
 Reg ReductionEmitter::accumulate(ValueId id, const Reg& total, const Loop& loop) {
   const Value& reduction = program_.values[id];
-  if (inner_accumulator(loop, id) != nullptr)
+  if (inner_loop_accumulating(program_, loop, id) != nullptr)
     return apply(reduction.op, reduction.dtype, {total, values_.get(id)});
   const Reg first = values_.get(reduction.operands[0]);
   // Only the first operand of a maximum is tested for NaN, and that test should not wait for the total.

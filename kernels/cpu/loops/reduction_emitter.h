@@ -34,7 +34,6 @@ class ReductionEmitter {
 
  private:
   bool is_float_sum(ValueId id) const;
-  const Loop* inner_accumulator(const Loop& loop, ValueId id) const;
   int lanes_left_by(const Loop& loop, ValueId id) const;
   Reg accumulate(ValueId id, const Reg& total, const Loop& loop);
 
