@@ -51,6 +51,11 @@ Labelled label(Tensor tensor, std::string_view term) {
   return {std::move(tensor), std::move(labels)};
 }
 
+/// 1 if it lacks the label.
+std::int64_t size_in(const Labelled& x, char label) {
+  return has(x.labels, label) ? x.tensor.shape(static_cast<int>(x.labels.find(label))) : 1;
+}
+
 Tensor arranged(const Labelled& x, std::string_view labels) {
   check_rank(std::ssize(labels));
   Shape dims;
@@ -75,18 +80,49 @@ Labelled sum_unneeded(Labelled x, std::string_view needed, DType dtype) {
   return x;
 }
 
+/// For more labels than a tensor has axes: `[batch, rows, k]` times `[batch, k, columns]`, each of which
+/// merges several labels.
+Labelled contract_as_matmul(const Labelled& a, const Labelled& b, std::string_view needed, DType dtype) {
+  std::string batch;
+  std::string rows;
+  std::string k;
+  std::string columns;
+  for (const char label : a.labels) (!has(b.labels, label) ? rows : has(needed, label) ? batch : k) += label;
+  for (const char label : b.labels) {
+    if (!has(a.labels, label)) columns += label;
+  }
+  const auto shape_of = [&](std::string_view labels) {
+    check_rank(std::ssize(labels));
+    Shape shape;
+    for (const char label : labels)
+      shape.push_back(size_in(a, label) != 1 ? size_in(a, label) : size_in(b, label));
+    return shape;
+  };
+  const auto matrices = [&](const Labelled& x, const std::string& down, const std::string& across) {
+    const std::string labels = batch + down + across;
+    return primitive::reshape(
+        broadcast_to(arranged(x, labels), shape_of(labels)),
+        {shape_of(batch).elements(), shape_of(down).elements(), shape_of(across).elements()});
+  };
+  const std::string labels = batch + rows + columns;
+  const Shape shape = shape_of(labels);
+  return {primitive::reshape(wide_matmul(matrices(a, rows, k), matrices(b, k, columns), dtype), shape),
+          labels};
+}
+
+/// Each label that only one of the two has is `needed`.
 Labelled contract(const Labelled& a, const Labelled& b, std::string_view needed, DType dtype) {
   std::string labels = a.labels;
-  for (int dim = 0; const char label : b.labels) {
-    const std::int64_t size = b.tensor.shape(dim++);
-    const std::int64_t known =
-        has(a.labels, label) ? a.tensor.shape(static_cast<int>(a.labels.find(label))) : 1;
+  for (const char label : b.labels) {
+    const std::int64_t size = size_in(b, label);
+    const std::int64_t known = size_in(a, label);
     if (size != known && size != 1 && known != 1) {
       reject(ErrorKind::Value, "'{}' has sizes {} and {}",
              is_letter(label) ? std::string_view(&label, 1) : kEllipsis, known, size);
     }
     if (!has(labels, label)) labels += label;
   }
+  if (std::ssize(labels) > kMaxRank) return contract_as_matmul(a, b, needed, dtype);
   const Tensor left = arranged(a, labels);
   const Tensor right = arranged(b, labels);
   const DimSet dims = drop_unneeded(labels, needed);

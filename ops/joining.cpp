@@ -1,6 +1,7 @@
 // The ops of tarry/shaping.h that join, repeat and pad.
 
 #include "ops/composing.h"
+#include "ops/spare_dims.h"
 #include "tarry/indexing.h"
 
 namespace tarry {
@@ -51,6 +52,9 @@ Tensor at_least(const Tensor& x, int rank) { return add_dims(x, std::max(0, rank
 Tensor repeat_beside(const Tensor& x, int dim, int place, std::int64_t times) {
   require_at_least(times, 0, "the number of repeats");
   if (times == 1) return unchanged(x);
+  if (!has_spare_dims(x.ndim(), 1))
+    return with_merged_sides(x, dim,
+                             [&](const Tensor& y) { return repeat_beside(y, 1, 1 + place - dim, times); });
   Selection copies(x.shape());
   copies.keep(0, place).broadcast(times).keep(place, x.ndim());
   return flatten(primitive::view(x, copies), dim, dim + 1);

@@ -1,6 +1,7 @@
 #include "tarry/products.h"
 
 #include "ops/composing.h"
+#include "ops/spare_dims.h"
 
 namespace tarry {
 namespace {
@@ -20,27 +21,28 @@ Tensor wide_matmul(const Tensor& a, const Tensor& b, DType dtype) {
     reject(ErrorKind::Value, "shapes {} and {} cannot be multiplied", a.shape(), b.shape());
   };
   if (a.ndim() == 0 || b.ndim() == 0) refuse();
-  const int a_depth = a.ndim() - 1;
-  const int b_depth = std::max(0, b.ndim() - 2);
-  if (a.shape()[a_depth] != b.shape()[b_depth]) refuse();
+  const int a_k = a.ndim() - 1;
+  const int b_k = std::max(0, b.ndim() - 2);
+  if (a.shape()[a_k] != b.shape()[b_k]) refuse();
   for (int back = 3; back <= std::min(a.ndim(), b.ndim()); ++back) {
     if (a.shape(-back) != b.shape(-back) && a.shape(-back) != 1 && b.shape(-back) != 1) refuse();
   }
 
-  // [..., rows, depth, 1] times [..., 1, depth, columns], where a vector brings no rows or no columns.
+  // [..., rows, k, 1] times [..., 1, k, columns], where a vector brings no rows or no columns.
   const int batch = std::max({a.ndim(), b.ndim(), 2}) - 2;
-  check_rank(batch + 1 + (a.ndim() > 1 ? 1 : 0) + (b.ndim() > 1 ? 1 : 0));
+  if (a.ndim() > 1 && b.ndim() > 1 && !has_spare_dims(batch, 3))
+    return with_merged_batch({a, b}, [&](List<Tensor> x) { return wide_matmul(x[0], x[1], dtype); });
   Shape left = batch_dims(a, batch);
   Shape right = batch_dims(b, batch);
   const auto add = [&](std::int64_t a_dim, std::int64_t b_dim) {
     left.push_back(a_dim);
     right.push_back(b_dim);
   };
-  if (a.ndim() > 1) add(a_depth - 1, kNewDim);
-  const DimSet depth = DimSet::of(left.rank());
-  add(a_depth, b_depth);
-  if (b.ndim() > 1) add(kNewDim, b_depth + 1);
-  return drop_dims(primitive::contract(arrange(a, left), arrange(b, right), depth, dtype), depth);
+  if (a.ndim() > 1) add(a_k - 1, kNewDim);
+  const DimSet k = DimSet::of(left.rank());
+  add(a_k, b_k);
+  if (b.ndim() > 1) add(kNewDim, b_k + 1);
+  return drop_dims(primitive::contract(arrange(a, left), arrange(b, right), k, dtype), k);
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b, CallSite site) {
@@ -56,17 +58,18 @@ Tensor tensordot(const Tensor& a, const Tensor& b, int count, CallSite site) {
   }
   const std::span a_sizes(a.shape().begin(), a.shape().end());
   const std::span b_sizes(b.shape().begin(), b.shape().end());
-  const Shape depth(a_sizes.last(count));
-  if (depth != Shape(b_sizes.first(count))) {
-    reject(ErrorKind::Value, "the axes to sum over have sizes {} and {}", depth, Shape(b_sizes.first(count)));
+  const Shape summed(a_sizes.last(count));
+  if (summed != Shape(b_sizes.first(count))) {
+    reject(ErrorKind::Value, "the axes to sum over have sizes {} and {}", summed,
+           Shape(b_sizes.first(count)));
   }
   const Shape rows(a_sizes.first(a.ndim() - count));
   const Shape columns(b_sizes.subspan(count));
   check_rank(rows.rank() + columns.rank());
   Shape shape = rows;
   for (const std::int64_t size : columns) shape.push_back(size);
-  return primitive::reshape(matmul(primitive::reshape(a, {rows.elements(), depth.elements()}),
-                                   primitive::reshape(b, {depth.elements(), columns.elements()})),
+  return primitive::reshape(matmul(primitive::reshape(a, {rows.elements(), summed.elements()}),
+                                   primitive::reshape(b, {summed.elements(), columns.elements()})),
                             shape);
 }
 
@@ -91,11 +94,11 @@ Tensor vecdot(const Tensor& a, const Tensor& b, int axis, CallSite site) {
     reject(ErrorKind::Value, "shapes {} and {} differ on axis {}", a.shape(), b.shape(), axis);
   }
   const int rank = std::max(a.ndim(), b.ndim());
-  const DimSet depth = DimSet::of(rank - 1);
+  const DimSet k = DimSet::of(rank - 1);
   const DType dtype = promote(a.dtype(), b.dtype());
-  const Tensor sums = primitive::contract(add_dims(left, rank - a.ndim(), 0),
-                                          add_dims(right, rank - b.ndim(), 0), depth, dtype);
-  return primitive::cast(drop_dims(sums, depth), dtype);
+  const Tensor sums =
+      primitive::contract(add_dims(left, rank - a.ndim(), 0), add_dims(right, rank - b.ndim(), 0), k, dtype);
+  return primitive::cast(drop_dims(sums, k), dtype);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b, CallSite site) {

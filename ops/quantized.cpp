@@ -9,16 +9,21 @@
 #include <cmath>
 
 #include "ops/composing.h"
+#include "ops/spare_dims.h"
 #include "streams/storage.h"
 #include "tarry/gradients.h"
 #include "tarry/indexing.h"
 
 namespace tarry {
 
+/// The two fields of a tensor's blocks.
 struct Blocks {
-  static QuantizedTensor make(BlockFormat format, Tensor scales, Tensor codes) {
-    return {format, std::move(scales), std::move(codes)};
+  QuantizedTensor as(BlockFormat format, const Shape& shape) && {
+    return {format, shape, std::move(scales), std::move(codes)};
   }
+
+  Tensor scales;
+  Tensor codes;
 };
 
 namespace {
@@ -53,15 +58,29 @@ DType codes_dtype(const BlockLayout& layout) {
 }
 
 /// The shape with the last axis of `shape` cut into blocks of `length`, each `[halves, length / halves]`.
+/// Leading axes are merged to make room for those two.
 Shape in_blocks(Shape shape, std::int64_t length, std::int64_t halves) {
   if (shape.rank() == 0 || shape.back() % length != 0) {
     reject(ErrorKind::Value, "the last axis of shape {} is not whole blocks of {}", shape, length);
   }
-  check_rank(shape.rank() + 2);
+  while (!has_spare_dims(shape.rank(), 2)) {
+    shape[1] *= shape[0];
+    shape.erase(0);
+  }
   shape[shape.rank() - 1] /= length;
   shape.push_back(halves);
   shape.push_back(length / halves);
   return shape;
+}
+
+Shape with_last(Shape shape, std::int64_t size) {
+  shape[shape.rank() - 1] = size;
+  return shape;
+}
+
+/// Splits the leading axes of `x` into those of `shape`, if they were merged.
+Tensor unmerged(const Tensor& x, const Shape& shape) {
+  return x.ndim() == shape.rank() ? x : primitive::reshape(x, with_last(shape, x.shape().back()));
 }
 
 /// What the scales multiply: the quants less their zero point, as int8 `[..., blocks, 2, values / 2]`.
@@ -96,13 +115,13 @@ void check_product(const Shape& x, const QuantizedTensor& weight) {
   }
 }
 
-/// `x` is in blocks. A kernel decodes the weight as it reads it, and if `x` is decoded too it sums integers.
-Tensor product(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) {
-  const Tensor rows = expand_dims(x, -4);
-  const DimSet depth = DimSet::below(rows.ndim()) - DimSet::below(rows.ndim() - 3);
-  Tensor sums = drop_dims(
-      primitive::contract(rows, add_dims(decode(weight), rows.ndim() - 4, 0), depth, working(x.dtype())),
-      depth);
+/// `x` is a tensor of `shape`, in blocks. A kernel decodes the weight as it reads it, and if `x` is decoded
+/// too it sums integers.
+Tensor product(const Tensor& x, const Shape& shape, const QuantizedTensor& weight, const Tensor& bias) {
+  const Tensor rows = expand_dims(has_spare_dims(x.ndim(), 1) ? x : flatten(x, 0, 1), -4);
+  const DimSet k = DimSet::below(rows.ndim()) - DimSet::below(rows.ndim() - 3);
+  const Tensor columns = add_dims(decode(weight), rows.ndim() - 4, 0);
+  Tensor sums = unmerged(drop_dims(primitive::contract(rows, columns, k, working(x.dtype())), k), shape);
   if (!bias.defined()) return sums;
   require_broadcasts_to(bias.shape(), sums.shape());
   return sums + astype(bias, sums.dtype());
@@ -116,7 +135,7 @@ Tensor in_range(const Tensor& scales) {
 
 // Each of these rounds float32 `[..., blocks, 2, values / 2]` as llama.cpp does, to the bit.
 
-QuantizedTensor quantize_symmetric(const Tensor& values, const BlockLayout& layout) {
+Blocks quantize_symmetric(const Tensor& values, const BlockLayout& layout) {
   const int largest_quant = (1 << (layout.bits - 1)) - 1;
   const Tensor scales = in_range(max(abs(values), {-2, -1}, /*keepdims=*/true) / largest_quant);
   Tensor rounded_scales = astype(scales, layout.scale_dtype);
@@ -124,11 +143,11 @@ QuantizedTensor quantize_symmetric(const Tensor& values, const BlockLayout& layo
   constexpr float kJustUnderHalf = 0x1.fffffep-2F;
   const Tensor exact = values * reciprocal(scales);
   const Tensor quants = astype(exact + copysign(kJustUnderHalf, exact), codes_dtype(layout));
-  return Blocks::make(layout.format, std::move(rounded_scales), pack(quants, layout));
+  return {std::move(rounded_scales), pack(quants, layout)};
 }
 
 /// Four bits reach from -8 to 7, so the first value of the largest magnitude becomes -8, whatever its sign.
-QuantizedTensor quantize_to_signed_peak(const Tensor& values, const BlockLayout& layout) {
+Blocks quantize_to_signed_peak(const Tensor& values, const BlockLayout& layout) {
   const Tensor flat = flatten(values, -2, -1);
   const Tensor scales = in_range(
       expand_dims(take_along_axis(flat, argmax(abs(flat), -1, /*keepdims=*/true)), -1) / -layout.zero_point);
@@ -136,7 +155,7 @@ QuantizedTensor quantize_to_signed_peak(const Tensor& values, const BlockLayout&
       minimum(astype(values * where(scales == 0, 0, reciprocal(scales)) + (layout.zero_point + 0.5),
                      codes_dtype(layout)),
               (1 << layout.bits) - 1);
-  return Blocks::make(layout.format, astype(scales, layout.scale_dtype), pack(quants, layout));
+  return {astype(scales, layout.scale_dtype), pack(quants, layout)};
 }
 
 }  // namespace
@@ -169,7 +188,8 @@ QuantizedTensor QuantizedTensor::from_blocks(const Tensor& bytes, BlockFormat fo
     return from_storage({storage.buffer, storage.offset + offset, strides}, shape, dtype, bytes.device(),
                         Call::site());
   };
-  return {format, field(0, layout.scale_dtype, 1, 1),
+  return {format, with_last(bytes.shape(), bytes.shape().back() / layout.bytes * layout.values),
+          field(0, layout.scale_dtype, 1, 1),
           field(scale_bytes, codes_dtype(layout), 2 / layout.quants_per_byte(), layout.values / 2)};
 }
 
@@ -177,13 +197,8 @@ Tensor QuantizedTensor::to_blocks(CallSite site) const {
   const Call call(site, "to_blocks", scales_, codes_);
   const Tensor bits = bitcast(squeeze(scales_, -1), DType::UInt16);
   const Tensor codes = flatten(bitcast(codes_, DType::UInt8), -2, -1);
-  return flatten(concat({astype(bits, DType::UInt8), astype(bits >> 8, DType::UInt8), codes}, -1), -2, -1);
-}
-
-Shape QuantizedTensor::shape() const {
-  Shape shape(std::span(codes_.shape().begin(), codes_.ndim() - 2));
-  shape[shape.rank() - 1] *= layout_of(format_).values;
-  return shape;
+  const Tensor blocks = concat({astype(bits, DType::UInt8), astype(bits >> 8, DType::UInt8), codes}, -1);
+  return unmerged(flatten(blocks, -2, -1), shape_);
 }
 
 QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
@@ -192,10 +207,10 @@ QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
   require_float(x.dtype());
   const Tensor values = reshape(astype(detach(x), DType::Float32), in_blocks(x.shape(), layout.values, 2));
   switch (layout.scaling) {
-    case Scaling::Symmetric: return quantize_symmetric(values, layout);
+    case Scaling::Symmetric: return quantize_symmetric(values, layout).as(format, x.shape());
     case Scaling::SignedPeak: break;
   }
-  return quantize_to_signed_peak(values, layout);
+  return quantize_to_signed_peak(values, layout).as(format, x.shape());
 }
 
 Tensor dequantize(const QuantizedTensor& x, CallSite site) {
@@ -208,7 +223,7 @@ Tensor nn::linear(const Tensor& x, const QuantizedTensor& weight, const Tensor& 
   require_float(x.dtype());
   check_product(x.shape(), weight);
   const Shape blocks = in_blocks(x.shape(), layout_of(weight.format()).values, 2);
-  return narrow(product(reshape(x, blocks), weight, bias), x);
+  return narrow(product(reshape(x, blocks), x.shape(), weight, bias), x);
 }
 
 Tensor nn::linear(const QuantizedTensor& x, const QuantizedTensor& weight, const Tensor& bias,
@@ -217,16 +232,17 @@ Tensor nn::linear(const QuantizedTensor& x, const QuantizedTensor& weight, const
   check_product(x.shape(), weight);
   const int length = layout_of(weight.format()).values;
   const bool has_same_blocks = layout_of(x.format()).values == length;
-  return product(has_same_blocks ? decode(x) : reshape(decode(x), in_blocks(x.shape(), length, 2)), weight,
-                 bias);
+  return product(has_same_blocks ? decode(x) : reshape(decode(x), in_blocks(x.shape(), length, 2)), x.shape(),
+                 weight, bias);
 }
 
 Tensor nn::embedding(const Tensor& indices, const QuantizedTensor& table, CallSite site) {
   const Call call(site, "embedding", indices, table.codes());
   if (table.shape().rank() != 2) reject(ErrorKind::Value, "a table of shape {} is no matrix", table.shape());
-  const Tensor rows = from_start_only(indices);
-  const Tensor scales = take(table.scales(), rows, 0);
-  return dequantize(Blocks::make(table.format(), scales, take(table.codes(), rows, 0)));
+  const Shape shape = shape_of_take(table.shape(), indices.shape(), 0);
+  const Tensor rows = from_start_only(has_spare_dims(indices.ndim(), 3) ? indices : flatten(indices));
+  Blocks taken{take(table.scales(), rows, 0), take(table.codes(), rows, 0)};
+  return dequantize(std::move(taken).as(table.format(), shape));
 }
 
 }  // namespace tarry

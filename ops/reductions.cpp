@@ -1,6 +1,7 @@
 #include "tarry/reductions.h"
 
 #include "ops/composing.h"
+#include "ops/spare_dims.h"
 #include "ops/statistics.h"
 
 namespace tarry {
@@ -109,18 +110,27 @@ Tensor sum_to_shape(const Tensor& x, const Shape& shape, CallSite site) {
   check_shape(shape);
   const auto refuse = [&] { reject(ErrorKind::Value, "shape {} cannot be summed to {}", x.shape(), shape); };
   if (x.ndim() < shape.rank()) refuse();
+  const DType dtype = sum_dtype(x.dtype());
+  // Each axis that shrinks is split into [target, run], and one reduction sums all the runs.
   DimSet dims = DimSet::below(x.ndim() - shape.rank());
   Tensor runs = x;
-  for (int dim = dims.size(); const std::int64_t target : shape) {
+  for (int own = 0; own < shape.rank(); ++own) {
+    const int dim = runs.ndim() - shape.rank() + own;
     const std::int64_t size = runs.shape()[dim];
-    if (size != target) {
-      if (target == 0 || size % target != 0) refuse();
+    const std::int64_t target = shape[own];
+    if (size == target) continue;
+    if (target == 0 || size % target != 0) refuse();
+    if (has_spare_dims(runs.ndim(), 1)) {
       runs = split_dim(runs, dim, target, size / target);
-      dims.add(++dim);
+      dims.add(dim + 1);
+    } else {
+      runs = with_merged_sides(runs, dim, [&](const Tensor& y) {
+        return squeeze(primitive::reduce(Add, split_dim(y, 1, target, size / target), DimSet::of(2), dtype),
+                       2);
+      });
     }
-    ++dim;
   }
-  return drop_dims(define::sum(runs, dims), dims);
+  return drop_dims(reduce_as(Add, runs, dims, dtype), dims);
 }
 
 Tensor cumulative_sum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,

@@ -46,6 +46,7 @@ void select(Selection& selection, int dim, const Slice& slice) {
 }
 
 /// A subscript taken apart: first a view, and then one lookup along the view's dimensions that tensors index.
+/// With a lookup, new axes are added after it, since the view may have no dimension to spare for them.
 class Lookup {
  public:
   Lookup(const Shape& shape, std::span<const Index> indices) : view(shape) {
@@ -53,6 +54,8 @@ class Lookup {
     int ellipses = 0;
     for (const Index& index : indices) {
       taken += axes_taken(index);
+      has_tensors_ |= std::holds_alternative<Tensor>(index);
+      indexes_an_axis_ |= std::holds_alternative<Tensor>(index) && axes_taken(index) > 0;
       ellipses += std::holds_alternative<Ellipsis>(index) ? 1 : 0;
     }
     if (taken > shape.rank()) reject(ErrorKind::Index, "{} indices are too many for shape {}", taken, shape);
@@ -66,14 +69,17 @@ class Lookup {
     for (const Index& index : indices) {
       const bool looks_up =
           std::holds_alternative<Tensor>(index) || std::holds_alternative<std::int64_t>(index);
-      if (looks_up && !in_run) place = ++runs == 1 ? view.shape.rank() : 0;
+      if (looks_up && !in_run) {
+        place = ++runs == 1 ? view.shape.rank() : 0;
+        new_axes_before_ = runs == 1 ? new_axes_.rank() : 0;
+      }
       in_run = looks_up;
       std::visit([&](const auto& entry) { add(entry); }, index);
     }
     view.keep(next_, shape.rank());
   }
 
-  bool is_view() const { return lookups_.empty(); }
+  bool is_view() const { return !has_tensors_; }
 
   /// The view's indexed dimensions, moved to `place` and merged.
   Tensor merge(const Tensor& viewed) const {
@@ -100,12 +106,26 @@ class Lookup {
     return merged;
   }
 
+  /// Where the new axes are in the result, given the merged indices.
+  Shape new_dims(const Tensor& indices) const {
+    Shape dims = new_axes_;
+    for (int later = new_axes_before_; later < dims.rank(); ++later) dims[later] += indices.ndim();
+    return dims;
+  }
+
   Selection view;
-  int place = 0;  ///< Of the lookup's axes in the result.
+  int place = 0;  ///< Of the lookup's axes in the result, before the new axes are added.
 
  private:
   void add(const Slice& slice) { select(view, next_++, slice); }
-  void add(NewAxis) { view.broadcast(); }
+  void add(NewAxis) {
+    if (is_view()) {
+      view.broadcast();
+      return;
+    }
+    check_rank(new_axes_.rank() + 1);
+    new_axes_.push_back(view.shape.rank() - dims_.rank() + new_axes_.rank());
+  }
   void add(Ellipsis) {
     view.keep(next_, next_ + skipped_);
     next_ += skipped_;
@@ -123,10 +143,12 @@ class Lookup {
     if (is_float(index.dtype()))
       reject(ErrorKind::Index, "indices must be integers or bools, not {}", index.dtype());
     if (is_mask(index)) require_mask_fits(index, view.source, next_);
-    // A mask's places are those in its axes merged. One of rank 0 has a new axis.
+    // A mask's places are those in its axes merged. One of rank 0 gets a new axis if there is no other to
+    // index.
     const int axes = is_mask(index) ? index.ndim() : 1;
+    const bool needs_axis = !indexes_an_axis_ && dims_.rank() == 0;
     std::int64_t size = 1;
-    for (int axis = 0; axis < std::max(axes, 1); ++axis) {
+    for (int axis = 0; axis < (needs_axis ? 1 : axes); ++axis) {
       axes == 0 ? view.broadcast() : view.keep(next_++);
       dims_.push_back(view.shape.rank() - 1);
       size *= view.shape.back();
@@ -144,7 +166,11 @@ class Lookup {
 
   int next_ = 0;     ///< The source dimension that the next index is for.
   int skipped_ = 0;  ///< The dimensions that an ellipsis stands for.
-  Shape dims_;
+  bool has_tensors_ = false;
+  bool indexes_an_axis_ = false;  ///< Some tensor does: they are not all masks of rank 0.
+  Shape dims_;                    ///< Of the view, that tensors index.
+  Shape new_axes_;                ///< Their places in the result, not counting the lookup's axes.
+  int new_axes_before_ = 0;       ///< How many of them come before the lookup's axes.
   std::vector<std::pair<Tensor, std::int64_t>> lookups_;  ///< Indices, and the size that they index.
 };
 
@@ -167,7 +193,12 @@ Tensor assigned(const Tensor& x, std::span<const Index> subscript, const Tensor&
   if (lookup.is_view()) return primitive::update(x, fit_value(value, lookup.view.shape), lookup.view);
   const Tensor merged = lookup.merge(primitive::view(x, lookup.view));
   const Tensor indices = lookup.merged_indices();
-  const Tensor values = fit_value(value, shape_of_take(merged.shape(), indices.shape(), lookup.place));
+  Shape shape = shape_of_take(merged.shape(), indices.shape(), lookup.place);
+  const Shape new_dims = lookup.new_dims(indices);
+  check_rank(shape.rank() + new_dims.rank());
+  for (const std::int64_t dim : new_dims) shape.insert(static_cast<int>(dim), 1);
+  Tensor values = fit_value(value, shape);
+  if (new_dims.rank() > 0) values = squeeze(values, new_dims);
   const Tensor region = lookup.unmerge(put(kAssign, merged, indices, values, lookup.place));
   return lookup.view.is_identity() ? region : primitive::update(x, region, lookup.view);
 }
@@ -178,8 +209,11 @@ Tensor slice(const Tensor& x, const Subscript& subscript, CallSite site) {
   const Call call(site, "slice", x);
   const Lookup lookup(x.shape(), subscript.indices());
   Tensor viewed = primitive::view(x, lookup.view);
-  return lookup.is_view() ? std::move(viewed)
-                          : take(lookup.merge(viewed), lookup.merged_indices(), lookup.place);
+  if (lookup.is_view()) return viewed;
+  const Tensor indices = lookup.merged_indices();
+  Tensor taken = take(lookup.merge(viewed), indices, lookup.place);
+  const Shape new_dims = lookup.new_dims(indices);
+  return new_dims.rank() == 0 ? std::move(taken) : expand_dims(taken, new_dims);
 }
 
 Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step,

@@ -19,8 +19,8 @@ class TARRY_API QuantizedTensor {
 
   BlockFormat format() const { return format_; }
   /// Of the values.
-  Shape shape() const;
-  /// float16 `[..., blocks, 1, 1]`.
+  Shape shape() const { return shape_; }
+  /// float16 `[..., blocks, 1, 1]`. Here and in `codes`, leading axes are merged if there would be over 8.
   const Tensor& scales() const { return scales_; }
   /// By half block: int8 `[..., blocks, 2, 16]`, or with both halves in each byte uint8 `[..., blocks, 1,
   /// 16]`.
@@ -28,10 +28,11 @@ class TARRY_API QuantizedTensor {
 
  private:
   friend struct Blocks;
-  QuantizedTensor(BlockFormat format, Tensor scales, Tensor codes)
-      : format_(format), scales_(std::move(scales)), codes_(std::move(codes)) {}
+  QuantizedTensor(BlockFormat format, const Shape& shape, Tensor scales, Tensor codes)
+      : format_(format), shape_(shape), scales_(std::move(scales)), codes_(std::move(codes)) {}
 
   BlockFormat format_;
+  Shape shape_;
   Tensor scales_;
   Tensor codes_;
 };

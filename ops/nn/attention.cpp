@@ -3,6 +3,7 @@
 #include "ops/composing.h"
 #include "ops/gradients/blockwise.h"
 #include "ops/nn/softmax.h"
+#include "ops/spare_dims.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
@@ -116,10 +117,22 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
     scores[query.ndim() - 1] = key.shape(-2);
     broadcast_shapes(mask.shape(), scores);
   }
-  if (heads == groups || heads == 1 || groups == 1) return attend(query, key, value, mask, options);
+  const bool is_grouped = heads != groups && heads != 1 && groups != 1;
+  if (is_grouped && (groups == 0 || heads % groups != 0 || heads_of(value) != groups)) refuse();
 
-  // The query heads that share a key head get an axis of their own, along which keys and values broadcast.
-  if (groups == 0 || heads % groups != 0 || heads_of(value) != groups) refuse();
+  // Left to the two matmuls, the merging would put reshapes around the softmax.
+  const int rank = std::max({query.ndim(), key.ndim(), value.ndim(), mask.defined() ? mask.ndim() : 0});
+  if (!has_spare_dims(rank, is_grouped ? 2 : 1)) {
+    return with_merged_batch({query, key, value, mask}, [&](List<Tensor> x) {
+      AttentionOptions merged = options;
+      merged.mask = x[3];
+      return attention(x[0], x[1], x[2], merged);
+    });
+  }
+  if (!is_grouped) return attend(query, key, value, mask, options);
+
+  // Grouped-query attention: the query heads that share a key head get an axis of their own, along which keys
+  // and values broadcast.
   const auto by_group = [&](const Tensor& x) -> Tensor {
     if (!x.defined() || x.ndim() < 3) return x;
     return heads_of(x) == heads ? split_dim(x, x.ndim() - 3, groups, heads / groups) : expand_dims(x, -3);

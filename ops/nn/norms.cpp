@@ -1,3 +1,4 @@
+#include "ops/spare_dims.h"
 #include "ops/statistics.h"
 #include "tarry/nn.h"
 
@@ -77,6 +78,8 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
   if (groups < 1 || x.shape(1) % groups != 0) {
     reject(ErrorKind::Value, "the channels of shape {} do not split into {} groups", x.shape(), groups);
   }
+  if (!has_spare_dims(x.ndim(), 1))
+    return primitive::reshape(group_norm(flatten(x, 2, -1), groups, weight, bias, eps), x.shape());
   const Tensor grouped = split_dim(x, 1, groups, x.shape(1) / groups);
   const Tensor y = normalise(grouped, DimSet::below(grouped.ndim()) - DimSet::below(2), eps, Centre::Yes);
   return narrow(affine(flatten(y, 1, 2), weight, bias, kChannels), x);

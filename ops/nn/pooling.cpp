@@ -3,6 +3,7 @@
 #include "graph/rounding.h"
 #include "ops/composing.h"
 #include "ops/nn/windows.h"
+#include "ops/spare_dims.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
@@ -19,6 +20,8 @@ Tensor pool(Pooling pooling, int axes, const Tensor& x, const Shape& size, const
              windows.size);
     }
   }
+  if (!has_spare_dims(x.ndim(), axes))
+    return with_merged_batch({x}, [&](List<Tensor> y) { return pool(pooling, axes, y[0], size, options); });
   const Tensor padded = windows.padded(x, pooling == Pooling::Max ? lowest(x.dtype()) : 0);
   Selection view(padded.shape());
   windows.across(view.keep(0, x.ndim() - axes));
@@ -30,6 +33,8 @@ Tensor pool(Pooling pooling, int axes, const Tensor& x, const Shape& size, const
 
 /// Window `i` of `count` runs from `floor(i * length / count)` to `ceil((i + 1) * length / count)`.
 Tensor pool_unevenly(Pooling pooling, const Tensor& x, int dim, std::int64_t count) {
+  if (!has_spare_dims(x.ndim(), 1))
+    return with_merged_sides(x, dim, [&](const Tensor& y) { return pool_unevenly(pooling, y, 1, count); });
   const std::int64_t length = x.shape(dim);
   multiply_sizes(length + 1, count);
   const auto start = [&](std::int64_t window) { return window * length / count; };

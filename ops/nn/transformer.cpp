@@ -2,6 +2,7 @@
 
 #include "ops/composing.h"
 #include "ops/gradients/gradient_sum.h"
+#include "ops/spare_dims.h"
 #include "tarry/indexing.h"
 #include "tarry/nn.h"
 
@@ -47,6 +48,10 @@ Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pa
   Shape tokens = x.shape();
   tokens.erase(last);
   require_broadcasts_to(times.shape(), tokens);
+  if (!has_spare_dims(x.ndim(), 1)) {
+    return with_merged_batch({x, add_dims(times, 0, 1)},
+                             [&](List<Tensor> y) { return rope(y[0], squeeze(y[1], -1), base, pairs); });
+  }
 
   // Each pair gets an axis of its own, along which a flip finds a feature's partner.
   const bool halves = pairs == RopePairs::Halves;
@@ -55,8 +60,8 @@ Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pa
   const Tensor frequencies = 1 / pow(base, count(features / 2) * 2 / features);
   const Tensor angles = add_dims(times, 0, 2) * add_dims(frequencies, 0, halves ? 0 : 1);
   const Tensor signs = add_dims(count(2) * 2 - 1, 0, halves ? 1 : 0);
-  const Tensor turned = paired * cos(angles) + flip(paired, halves ? -2 : -1) * (sin(angles) * signs);
-  return narrow(flatten(turned, -2, -1), x);
+  const Tensor rotated = paired * cos(angles) + flip(paired, halves ? -2 : -1) * (sin(angles) * signs);
+  return narrow(flatten(rotated, -2, -1), x);
 }
 
 }  // namespace tarry::nn

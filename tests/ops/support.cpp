@@ -161,6 +161,25 @@ void add_layers(std::vector<Usage>& all) {
   add("cross_entropy of probabilities", {{5, 3}, {5, 3}}, [](X x) { return nn::cross_entropy(x[0], x[1]); });
 }
 
+/// The composites that have no dimension to spare at this rank. tests/python/test_ranks.py has the other ops.
+void add_eight_axes(std::vector<Usage>& all) {
+  const Shape shape{5, 2, 1, 2, 1, 4, 3, 2};
+  const Shape keys{2, 1, 1, 1, 2, 3, 2};
+  const auto add = [&](const std::string& name, std::vector<Shape> shapes, Tensor (*call)(X)) {
+    all.push_back({name + " on 8 axes", std::move(shapes), call, Floats});
+  };
+  add("matmul", {shape, {2, 1, 1, 2, 1, 2, 3}}, [](X x) { return matmul(x[0], x[1]); });
+  add("einsum", {shape, keys}, [](X x) { return einsum("abcdefgh,bijklgh->lafdb", x); });
+  add("repeat", {shape}, [](X x) { return repeat(tile(x[0], {2, 1}), 2, 3); });
+  add("sum_to_shape", {shape}, [](X x) { return sum_to_shape(x[0], {1, 2, 1, 1}); });
+  add("a subscript", {shape}, [](X x) { return x[0][{new_axis, ellipsis, picks(), picks(), Slice{}}]; });
+  add("rope", {shape}, [](X x) { return nn::rope(x[0], 2); });
+  add("group_norm", {shape, {2}}, [](X x) { return nn::group_norm(x[0], 2, x[1]); });
+  add("grouped attention", {shape, keys, keys}, [](X x) { return nn::attention(x[0], x[1], x[2]); });
+  add("avg_pool2d", {shape}, [](X x) { return nn::avg_pool2d(x[0], 2, {.stride = 1}); });
+  add("adaptive_max_pool2d", {shape}, [](X x) { return nn::adaptive_max_pool2d(x[0], 2); });
+}
+
 }  // namespace
 
 Tensor counting(const Shape& shape, DType dtype, int first) {
@@ -218,6 +237,7 @@ std::vector<Usage> structured_usages() {
   add_shaping(all);
   add_reductions(all);
   add_layers(all);
+  add_eight_axes(all);
   return all;
 }
 

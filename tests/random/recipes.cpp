@@ -17,6 +17,11 @@ class Cook : private Pantry {
     for (int rank = dice.pick({0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5}); rank > 0; --rank) {
       sizes.insert(below(sizes.rank() + 1), size_within(kMostElements / sizes.elements()));
     }
+    // Near the limit on rank, composites merge axes. Short ones leave room for all to be longer than 1.
+    if (dice.one_in(12)) {
+      sizes = Shape::filled(kMaxRank - below(2), 1);
+      for (std::int64_t& size : sizes) size = dice.pick({1, 2, 2, 2, 3, 4});
+    }
     return fresh(sizes, any_dtype());
   }
   Expression stand_in() { return fresh(shape(), dtype()); }
