@@ -43,11 +43,14 @@ IndexId IndexTable::atom(Atom atom, AxisSet axes) {
   return intern({sizes_->constant(0).id(), {{atom, sizes_->constant(1).id()}}, axes});
 }
 
-IndexId IndexTable::counter(AxisId axis) {
+/// The counter of a split axis depends on which part it is in.
+AxisSet IndexTable::axes_of_counter(AxisId axis) const {
   AxisSet axes = AxisSet::of(axis);
   if (axes_[axis].partial != kNoAxis) axes.add(axes_[axis].partial);
-  return atom({Atom::Kind::Axis, axis}, axes);
+  return axes;
 }
+
+IndexId IndexTable::counter(AxisId axis) { return atom({Atom::Kind::Axis, axis}, axes_of_counter(axis)); }
 
 IndexId IndexTable::lookup(int number, Size bound, AxisSet axes) {
   return atom({Atom::Kind::Lookup, number, bound.id()}, axes);
@@ -87,7 +90,7 @@ IndexTable::Quotient IndexTable::divide(IndexId index, Size divisor) {
     const std::optional<Size> exact = size(factor).over(divisor);
     Index& side = exact ? whole : rest;
     side.terms[term] = exact ? exact->id() : factor;
-    side.axes |= term.kind == Atom::Kind::Axis ? (*this)[counter(term.of)].axes : (*this)[index].axes;
+    side.axes |= term.kind == Atom::Kind::Axis ? axes_of_counter(term.of) : (*this)[index].axes;
   }
   if (!whole.terms.empty() && stays_below(rest, divisor)) return {intern(whole), intern(rest)};
 
@@ -142,9 +145,13 @@ std::optional<AxisId> IndexTable::as_counter(IndexId id) const {
 /// and j < n.
 std::optional<Size> IndexTable::mixed_radix_span(IndexId id) const {
   const Index& index = (*this)[id];
-  if (index.terms.empty()) return index.axes.empty() ? std::optional(sizes_->constant(1)) : std::nullopt;
-  if (!std::ranges::all_of(index.terms, [](auto& term) { return term.first.kind == Atom::Kind::Axis; }))
-    return {};
+  AxisSet digit_axes;
+  for (const auto& [term, factor] : index.terms) {
+    if (term.kind != Atom::Kind::Axis) return std::nullopt;
+    digit_axes |= axes_of_counter(term.of);
+  }
+  if (digit_axes != index.axes) return std::nullopt;  // The index repeats along an axis whose term cancelled.
+  if (index.terms.empty()) return sizes_->constant(1);
   for (const auto& lowest : index.terms) {
     auto digits = index.terms;
     Size span = size(lowest.second);

@@ -92,6 +92,7 @@ class IndexTable {
  private:
   IndexId intern(Index index);
   IndexId atom(Atom atom, AxisSet axes);
+  AxisSet axes_of_counter(AxisId axis) const;
   void rejoin(Index& index);
   std::optional<Quotient> divide_around_last_digit(IndexId id, Size divisor);
   bool stays_below(const Index& index, Size limit) const;

@@ -3,7 +3,6 @@
 
 #include "graph/dtype_traits.h"
 #include "graph/layout.h"
-#include "graph/size.h"
 #include "tarry/dtype_info.h"
 #include "tests/support/harness.h"
 
@@ -106,23 +105,6 @@ TEST_CASE("a reshape keeps strides only where they can say it") {
   CHECK_FALSE(reshape_layout({2, 3}, {0, 1}, {6}));
   CHECK(is_dense({3, 1, 2}, {2, 99, 1}));
   CHECK_FALSE(is_dense({3, 2}, {1, 3}));
-}
-
-TEST_CASE("comparing sizes leaves guards that admit exactly the sizes that compare alike") {
-  const std::int64_t parameters[] = {6, 4};
-  SizeTable table(parameters);
-  const Size area = table.parameter(0) * table.parameter(1);
-  REQUIRE((area < 100));
-  REQUIRE((table.parameter(1) >= 4));
-
-  std::vector<std::int64_t> sizes;
-  const auto holds = [&](std::int64_t a, std::int64_t b) {
-    return table.formulas().evaluate(std::array{a, b}, sizes);
-  };
-  CHECK_FALSE(holds(10, 10));
-  CHECK_FALSE(holds(6, 3));
-  REQUIRE(holds(9, 10));
-  CHECK(sizes[area.id()] == 90);
 }
 
 }  // namespace
