@@ -127,6 +127,10 @@ inline constexpr int kMostGemmPrologueCost = 32;
 /// overflow.
 inline constexpr int kInlineCostCap = 1000;
 
+/// The most tensors that an estimate remembers an op reading.
+/// Unit: tensors. Reasoned: well before this many, reading them all again costs more than storing the op.
+inline constexpr std::size_t kMostTrackedSources = 64;
+
 /// A use in a piece this many times narrower than its loop is a border, and recomputing for it counts as
 /// free. Unit: a ratio of extents. Case: a pad whose borders are slices of the tensor itself, which took two
 /// kernels.

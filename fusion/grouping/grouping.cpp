@@ -164,14 +164,16 @@ class Grouper {
   }
 
   /// The tensors that a kernel for this op would read, including those behind its reduction.
-  BitSet<std::uint64_t> sources_read(OpId id) const {
+  SourceSet sources_read(OpId id) const {
     const InlineCost& estimate = rules_.inline_cost(id);
-    if (estimate.epilogue_of == kNoOp) return estimate.sources;
-    const auto sources = estimate.sources | rules_.inline_cost(estimate.epilogue_of).sources;
+    SourceSet sources = estimate.sources;
+    if (estimate.epilogue_of == kNoOp) return sources;
+    sources |= rules_.inline_cost(estimate.epilogue_of).sources;
     // Look through split-K: two reductions can share a kernel for their partials only if their totals share
     // one.
     const OpId partials = flow_[estimate.epilogue_of].operands.front();
-    return flow_[partials].split_dim < 0 ? sources : sources | rules_.inline_cost(partials).sources;
+    if (flow_[partials].split_dim >= 0) sources |= rules_.inline_cost(partials).sources;
+    return sources;
   }
 
   void start_group(OpId id) {

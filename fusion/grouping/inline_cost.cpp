@@ -1,6 +1,8 @@
 #include "fusion/grouping/inline_cost.h"
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 
 #include "fusion/tuning.h"
 
@@ -9,7 +11,7 @@ namespace {
 
 /// The cost of reading an op from memory.
 InlineCost loaded(const FlowOp& op, OpId id) {
-  return {.cost = 1, .sources = BitSet<std::uint64_t>::of(id % 64), .source_width = size_of(op.dtype)};
+  return {.cost = 1, .sources = SourceSet(id), .source_width = size_of(op.dtype)};
 }
 
 int own_cost(const FlowOp& op) {
@@ -63,7 +65,7 @@ class Estimator {
     const bool follows_contraction =
         total.epilogue_of != kNoOp && flow_[total.epilogue_of].kind == OpKind::Contract;
     if (broadcasts_reduction && follows_contraction) total.epilogue_of = kNoOp;
-    return with_own_reduction(id, total);
+    return with_own_reduction(id, std::move(total));
   }
 
   /// An op that is likely to be stored costs its readers only a load.
@@ -92,6 +94,19 @@ class Estimator {
 };
 
 }  // namespace
+
+bool SourceSet::meets(const SourceSet& other) const {
+  return std::ranges::find_first_of(latest_first_, other.latest_first_) != latest_first_.end();
+}
+
+SourceSet& SourceSet::operator|=(const SourceSet& other) {
+  std::vector<OpId> both;
+  both.reserve(latest_first_.size() + other.latest_first_.size());
+  std::ranges::set_union(latest_first_, other.latest_first_, std::back_inserter(both), std::greater());
+  both.resize(std::min(both.size(), kMostTrackedSources));
+  latest_first_ = std::move(both);
+  return *this;
+}
 
 std::vector<InlineCost> estimate_inline_costs(const Dataflow& flow, const std::vector<OpForm>& forms) {
   return Estimator(flow, forms).run();

@@ -5,7 +5,6 @@
 
 #include "fusion/forms/forms.h"
 #include "fusion/tuning.h"
-#include "graph/bit_set.h"
 
 // Estimates what it costs to inline each op into a reader. Grouping goes from the results back, so when it
 // decides on an op it does not yet know which of the op's ancestors will be stored. This pass goes forwards
@@ -19,11 +18,26 @@
 
 namespace tarry::fusion {
 
+/// Some tensors in memory. Past `kMostTrackedSources` it keeps only the latest, so that planning stays
+/// linear.
+class SourceSet {
+ public:
+  SourceSet() = default;
+  explicit SourceSet(OpId id) : latest_first_{id} {}
+
+  int size() const { return static_cast<int>(latest_first_.size()); }
+  bool meets(const SourceSet& other) const;
+  SourceSet& operator|=(const SourceSet& other);
+
+ private:
+  std::vector<OpId> latest_first_;
+};
+
 struct InlineCost {
   /// The work for one element, in additions. A load counts as one.
   int cost = 0;
-  /// The tensors in memory that it reads, apart from broadcast ones, by their ids modulo 64.
-  BitSet<std::uint64_t> sources;
+  /// The tensors in memory that it reads, apart from broadcast ones.
+  SourceSet sources;
   /// The bytes in the widest of their elements.
   int source_width = 0;
   /// The reduction or GEMM that the op is, or is computed from element for element. Inlining the op inlines

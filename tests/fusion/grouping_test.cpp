@@ -100,6 +100,22 @@ TEST_CASE("results that share work share a kernel") {
   CHECK(kernels_for(both[0], both[1]) == 1);
 }
 
+TEST_CASE("which results share a kernel does not depend on how many ops lie between them") {
+  const Tensor x = sample({8, 100});
+  const Tensor y = sample({8, 100});
+  // These give x and y the same symbols, so only their having no source in common keeps them apart.
+  const Tensor row = sample({100});
+  const Tensor column = sample({8, 1});
+  const Tensor unrelated = sample({5});
+  for (int between = 56; between < 68; ++between) {
+    INFO(between << " ops between");
+    const Tensor first = x + row + column;
+    Tensor chain = unrelated;
+    for (int op = 0; op < between; ++op) chain = -chain;
+    CHECK(kernels_for(first, chain, y + row + column) == 3);
+  }
+}
+
 TEST_CASE("unfused, each op but a view is a kernel, and moves more bytes") {
   const Tensor x = sample({30, 40});
   const auto run = [&] { return stats_during([&] { eval(exp(x.mT() * 2) + 1); }); };
