@@ -23,8 +23,8 @@ class FormChooser {
       if (target_.can.quantized_gemm && flow_[id].kind == OpKind::Contract)
         mark_if_quantized(id, flow_, forms_);
       choose_layout(id, flow_, forms_, target_);
-      if (forms_[id].form != Form::Reduction || flow_[id].kind == OpKind::Scan) continue;
-      specialize_block_extent(flow_[id], flow_, forms_);
+      if (forms_[id].form != Form::Reduction) continue;
+      if (flow_[id].kind != OpKind::Scan) specialize_block_extent(flow_[id], flow_, forms_);
       split_k_if_narrow(id, flow_, forms_, target_);
     }
     flow_.reorder();

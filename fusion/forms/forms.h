@@ -33,6 +33,8 @@ struct OpForm {
   int inner_dim = -1;
   /// Whether it would be stored with `inner_dim` last, and not in row-major order.
   bool is_reordered = false;
+  /// Whether that is because it is a convolution with its channels last, or comes after one.
+  bool has_channels_last = false;
   /// The dimensions along which the tensors behind it are contiguous: {0} for `exp(x.mT)`, and {0, 1} for
   /// `x.mT + y`. If there is only one, storing the op with that one last avoids a transpose.
   DimSet contiguous_dims{};

@@ -96,6 +96,48 @@ int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flo
   return form.contiguous_dims.size() == 1 ? form.contiguous_dims.first() : -1;
 }
 
+/// Whether an operand of the op is a sliding window: a view with two dimensions along one of its source's.
+bool reads_windows(const FlowOp& op, const Dataflow& flow) {
+  return std::ranges::any_of(op.operands, [&](OpId operand) {
+    const FlowOp& view = flow[operand];
+    if (view.kind != OpKind::View) return false;
+    DimSet seen;
+    for (const int dim : view.moving_dims()) {
+      if (view.along[dim] == IndexMap::kBroadcast) continue;
+      if (seen.has(view.along[dim])) return true;
+      seen.add(view.along[dim]);
+    }
+    return false;
+  });
+}
+
+/// Sets `has_channels_last`, or says why a convolution, or an output after one, has its channels first. It
+/// compares no size, so it leaves no guard.
+void explain_channels(OpId id, const Dataflow& flow, std::vector<OpForm>& forms) {
+  const FlowOp& op = flow[id];
+  OpForm& form = forms[id];
+  const bool is_convolution = op.kind == OpKind::Contract && reads_windows(op, flow);
+  const auto has_channels_last = [&](OpId operand) { return forms[operand].has_channels_last; };
+  const bool follows_one =
+      std::ranges::any_of(op.operands, has_channels_last) && inherited_channels(op, flow, forms) >= 0;
+  if (!is_convolution && !follows_one) return;
+
+  const auto refuse = [&](std::string_view reason) {
+    form.refusals.push_back({Strategy::ChannelsLast, reason});
+  };
+  if (form.is_reordered) {
+    form.has_channels_last = true;
+  } else if (op.output) {
+    refuse("the result is held, and so is stored in row-major order");
+  } else if (is_convolution && form.form != Form::Gemm) {
+    refuse("a depthwise or tiny convolution is no GEMM, and only a GEMM makes channels its columns");
+  } else if (is_convolution) {
+    const bool is_grouped = (flow.operand(op, 0).moving_dims() - op.dims).size() > 1;
+    refuse(is_grouped ? "the convolution has groups"
+                      : "the convolution has too few output channels to fill a tile's columns");
+  }
+}
+
 /// The factors that a reader gets from a dimension of op `id`. An output is in memory, so it passes on none.
 std::vector<Size> inherited_factors(OpId id, int dim, const Dataflow& flow,
                                     const std::vector<OpForm>& forms) {
@@ -171,6 +213,7 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
     form.inner_dim = last;
     form.is_reordered = true;
   }
+  if (target.costs.least_channels > 0) explain_channels(id, flow, forms);
   // Its readers load it from memory, so its spanned layout counts for them, and not those of its sources.
   const bool is_stored_anyway = op.output || form.form == Form::InPlace;
   if (is_stored_anyway && !form.is_reordered && op.moving_dims().size() > 1)

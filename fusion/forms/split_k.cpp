@@ -65,9 +65,20 @@ bool is_enough_tasks(Size results, Size work, bool reduces_columns, const Target
 
 void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
+  if (op.kind == OpKind::Scan) {
+    const bool is_one_task = op.moving_dims() == op.dims;
+    if (is_one_task)
+      forms[id].refusals.push_back({Strategy::SplitK, "each step of a scan needs the one before"});
+    return;
+  }
   const std::vector<Size> domain = flow.domain(op);
   const Size work = flow.sizes().product(domain);
-  if (work <= target.costs.serial_work) return;
+  if (work <= target.costs.serial_work) {
+    // With several results there are several tasks, and nobody would wonder.
+    if (op.moving_dims().empty())
+      forms[id].refusals.push_back({Strategy::SplitK, "there is too little work to repay a second kernel"});
+    return;
+  }
   const Size results = flow.elements(op);
   const bool columns = reduces_columns(op, flow, forms);
   const bool for_bandwidth = columns && is_memory_bound(op, domain, flow, forms, target);

@@ -25,7 +25,8 @@ bool reduces_columns(const FlowOp& reduction, const Dataflow& flow, const std::v
 /// device.
 bool is_enough_tasks(Size results, Size work, bool reduces_columns, const Target& target);
 
-/// Splits reduction `id` if that pays. The op for the partial results is appended to `flow` and to `forms`.
+/// Splits reduction `id` if that pays. The op for the partial results is appended to `flow` and to `forms`. A
+/// reduction or scan that is left as a single task gets a refusal.
 void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, const Target& target);
 
 }  // namespace tarry::fusion

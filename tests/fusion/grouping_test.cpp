@@ -15,17 +15,31 @@ std::int64_t kernels(const Build& build, std::source_location where = std::sourc
   return kernels_for(build());
 }
 
-bool has_boundary(const Build& build, Reason reason) {
-  struct Reasons final : Observer {
-    void flush_started(const Flush& flush) override { boundaries = flush.plan.boundaries; }
-    std::vector<Boundary> boundaries;
+Plan plan_of(const Build& build) {
+  struct LastPlan final : Observer {
+    void flush_started(const Flush& flush) override { plan = flush.plan; }
+    Plan plan;
   };
   const Tensor result = build();
-  const auto seen = std::make_shared<Reasons>();
+  const auto seen = std::make_shared<LastPlan>();
   add_observer(seen);
   eval(result);
   remove_observer(*seen);
-  return std::ranges::count(seen->boundaries, reason, &Boundary::reason) > 0;
+  return seen->plan;
+}
+
+bool has_boundary(const Build& build, Reason reason) {
+  return std::ranges::count(plan_of(build).boundaries, reason, &Boundary::reason) > 0;
+}
+
+/// The reasons for which any kernel was refused a strategy, run together.
+std::string why_not(Strategy strategy, const Build& build) {
+  std::string reasons;
+  for (const Step& step : plan_of(build).steps) {
+    for (const Refusal& refusal : step.refusals)
+      reasons += refusal.strategy == strategy ? refusal.reason : "";
+  }
+  return reasons;
 }
 
 Tensor bias_gelu(const Tensor& x, const Tensor& bias) {
@@ -131,6 +145,28 @@ TEST_CASE("each boundary has its reason") {
   const Tensor x = sample({64, 64});
   CHECK(has_boundary([&] { return sort(x + 1) + 1; }, Reason::OpaqueCall));
   CHECK(has_boundary([&] { return sum(sample({1 << 20}) + 1); }, Reason::SplitReduction));
+}
+
+TEST_CASE("a reduction that is left as one task says why") {
+  CHECK(why_not(Strategy::SplitK, [] { return sum(sample({100})); }).starts_with("there is too little work"));
+  CHECK(why_not(Strategy::SplitK, [] {
+          return cumulative_sum(sample({100}));
+        }).starts_with("each step of a scan"));
+  CHECK(why_not(Strategy::SplitK, [] { return sum(sample({1 << 20})); }).empty());
+  CHECK(why_not(Strategy::SplitK, [] { return sum(sample({30, 40}), 1); }).empty());
+}
+
+TEST_CASE("a convolution that keeps its channels first says why", "[cpu]") {
+  const auto convolve = [](std::int64_t outputs, std::int64_t groups) {
+    return nn::conv2d(sample({1, 32, 10, 10}), sample({outputs, 32 / groups, 3, 3}), {}, {.groups = groups});
+  };
+  const auto why = [](const Build& build) { return why_not(Strategy::ChannelsLast, build); };
+  CHECK(why([&] { return sum(convolve(32, 1)); }).empty());
+  CHECK(why([&] { return convolve(32, 1) + 1; }).starts_with("the result is held"));
+  CHECK(why([&] { return convolve(32, 32); }).starts_with("a depthwise"));
+  CHECK(why([&] { return convolve(32, 2); }) == "the convolution has groups");
+  CHECK(why([&] { return convolve(8, 1); }).starts_with("the convolution has too few"));
+  CHECK(why([&] { return exp(sample({4, 5, 6}).mT()) + 1; }).empty());
 }
 
 TEST_CASE("unseen sizes compile nothing") {
