@@ -160,7 +160,8 @@ std::optional<Size> IndexTable::mixed_radix_span(IndexId id) const {
       span = span * axes_[digit->first.of].extent;
       digits.erase(digit);
     }
-    if (digits.empty()) return span;
+    // A symbolic factor can be 0 if it is a sum of steps, as on the diagonal of a flipped window.
+    if (digits.empty() && size(lowest.second) != 0) return span;
   }
   return std::nullopt;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <random>
-#include <set>
 
 #include "tests/support/catch.h"
 
@@ -90,6 +89,7 @@ TEST_CASE_METHOD(ThreeLoops, "equal indices share an id, whatever the order of t
   CHECK(table.add(i, one, j) == table.add(j, one, i));
   CHECK(table.add(i, one, i) == affine(0, {two}));
   CHECK(table.add(i, zero, j) == i);
+  CHECK(table[table.add(i, -one, i)].terms.empty());
   CHECK(table.add(i, two, affine(3, {zero, n})) == affine(6, {one, n * 2}));
   CHECK(table.as_counter(j) == 1);
   CHECK_FALSE(table.as_counter(affine(1, {one})));
@@ -103,6 +103,8 @@ TEST_CASE_METHOD(ThreeLoops, "a division cancels where the index is a dense offs
   CHECK(table.divide(flat, m * n).quotient == i);
   CHECK(table.divide(flat, m * n).remainder == affine(0, {zero, n, one}));
   CHECK(table.divide(flat, one).quotient == flat);
+  // j reaches 3, which is l, and so carries into the quotient.
+  CHECK(table.divide(affine(0, {l, one}), l).quotient != i);
 }
 
 TEST_CASE_METHOD(ThreeLoops, "the innermost counter stays out of a division that does not cancel") {
@@ -129,6 +131,7 @@ TEST_CASE_METHOD(ThreeLoops, "slices and dense offsets are injective, and window
 
 TEST_CASE_METHOD(ThreeLoops, "an index is not injective along an axis whose term has cancelled") {
   CHECK_FALSE(table.is_injective(table.add(i, -one, i)));
+  CHECK_FALSE(table.is_injective(affine(0, {m - l - 1})));
   CHECK_FALSE(table.is_injective(table.add(affine(0, {one, one}), -one, i)));
 }
 
@@ -175,7 +178,7 @@ class RandomNest : public Nest {
     switch (below(depth == 0 ? 3 : 6)) {
       case 0: return table.counter(below(3));
       case 1: return affine(below(4), {factor()});
-      case 2: return affine(0, {extent(1) * extent(2) * below(2), extent(2), number(1)});
+      case 2: return affine(below(4) == 0 ? -1 : 0, {extent(1) * extent(2) * below(2), extent(2), number(1)});
       case 3: {
         const IndexId dividend = index(depth - 1);
         const auto [quotient, remainder] = table.divide(dividend, positive_size());
@@ -187,6 +190,13 @@ class RandomNest : public Nest {
         return table.add(base, factor(), added);
       }
     }
+  }
+
+  /// A slice of an index, with a constant start and step.
+  IndexId slice() {
+    const IndexId sliced = index(below(2));
+    const IndexId start = table.constant(number(below(6)));
+    return table.add(start, number(2 + 2 * below(3)), sliced);
   }
 
   /// Calls `check` at the present extents, and at some others if they pass the guards.
@@ -229,40 +239,51 @@ TEST_CASE("sums and divisions of random indices agree with brute force") {
   }
 }
 
-TEST_CASE("what is proved of random indices holds by brute force") {
+TEST_CASE("random indices that are said to be injective, or to cover, are so by brute force") {
   int injective = 0;
   int covering = 0;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    INFO("seed " << seed);
+    RandomNest nest(seed);
+    const IndexId index = nest.index();
+    const Size volume = nest.table.volume(nest.table[index].axes);
+    const bool is_injective = nest.table.is_injective(index);
+    const bool covers = nest.table.covers(index, volume);
+    injective += is_injective ? 1 : 0;
+    covering += covers ? 1 : 0;
+
+    nest.at_several_extents([&] {
+      const std::vector<std::int64_t> values = nest.values(index);
+      if (is_injective || covers) REQUIRE(std::ranges::adjacent_find(values) == values.end());
+      if (covers) REQUIRE((values.front() == 0 && values.back() == nest.value(volume) - 1));
+
+      // It depends on no axis but its own.
+      const auto is_among_them = [&](const Point& point) {
+        return std::ranges::binary_search(values, nest.value(index, point));
+      };
+      REQUIRE(std::ranges::all_of(nest.points(nest.table.all_axes()), is_among_them));
+    });
+  }
+  // Both are proved often enough for the checks to mean something.
+  CHECK(injective > 100);
+  CHECK(covering > 100);
+}
+
+TEST_CASE("random indices that are said never to meet have no value in common") {
   int disjoint = 0;
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
     INFO("seed " << seed);
     RandomNest nest(seed);
-    const IndexId a = nest.index();
-    const IndexId b = nest.index(0);
-    const Size volume = nest.table.volume(nest.table[a].axes);
-    const bool is_injective = nest.table.is_injective(a);
-    const bool covers = nest.table.covers(a, volume);
-    const bool never_meet = nest.table.never_meet(a, b);
-    injective += is_injective ? 1 : 0;
-    covering += covers ? 1 : 0;
-    disjoint += never_meet ? 1 : 0;
-
+    const IndexId a = nest.slice();
+    const IndexId b = nest.slice();
+    if (!nest.table.never_meet(a, b)) continue;
+    ++disjoint;
     nest.at_several_extents([&] {
       const std::vector<std::int64_t> values = nest.values(a);
-      const std::vector<std::int64_t> others = nest.values(b);
-      if (is_injective || covers) REQUIRE(std::ranges::adjacent_find(values) == values.end());
-      if (covers) REQUIRE((values.front() == 0 && values.back() == nest.value(volume) - 1));
-      if (never_meet) REQUIRE(std::ranges::find_first_of(values, others) == values.end());
-
-      // It depends on no axis but its own.
-      const std::set<std::int64_t> distinct(values.begin(), values.end());
-      const auto is_among_them = [&](const Point& point) { return distinct.contains(nest.value(a, point)); };
-      REQUIRE(std::ranges::all_of(nest.points(nest.table.all_axes()), is_among_them));
+      REQUIRE(std::ranges::find_first_of(values, nest.values(b)) == values.end());
     });
   }
-  // Each proof is found often enough for the checks to mean something.
-  CHECK(injective > 100);
-  CHECK(covering > 100);
-  CHECK(disjoint > 3);
+  CHECK(disjoint > 20);
 }
 
 }  // namespace
