@@ -1,4 +1,5 @@
-// Walks the tape from a result towards its leaves, recording the rules' ops.
+// The backward pass. It goes from a result towards the leaves, and calls each autograd node's VJP. That
+// computes nothing yet: it records ops, which are fused like any others.
 
 #include <limits>
 #include <queue>
@@ -42,34 +43,34 @@ void apply_vjp(AutogradNode& autograd_node, GradientSum& own, List<GradientSum*>
   }
 }
 
-/// Calls `arrive` with the whole gradient of each derivation that `y` depends on, back to the time
-/// `earliest`. The latest comes first, so each step of a loop hands its terms on before the step before it
-/// makes more. A gradient that nobody keeps is dropped from the queue before it runs, so nothing is pruned
-/// here.
-void walk(const Tensor& y, const Tensor& seed, std::int64_t earliest, const CallSite& site,
-          const std::function<void(AutogradNode&, GradientSum&)>& arrive) {
-  struct Turn {
+/// Calls `arrive` with the complete gradient of each autograd node that `y` depends on, back to the time
+/// `earliest`. The latest node comes first, so each step of a loop passes on its terms before the step before
+/// it makes more. Nothing is pruned here, since a gradient that nobody keeps is dropped from the queue before
+/// it runs.
+void backpropagate(const Tensor& y, const Tensor& seed, std::int64_t earliest, const CallSite& site,
+                   const std::function<void(AutogradNode&, GradientSum&)>& arrive) {
+  struct QueuedNode {
     std::int64_t time;
     std::size_t order;  // Breaks ties the same way each time, so that each pass finds the last one's plan.
     AutogradNode* autograd_node;
-    bool operator<(const Turn& other) const {
+    bool operator<(const QueuedNode& other) const {
       return std::pair(time, order) < std::pair(other.time, other.order);
     }
   };
-  std::priority_queue<Turn> turns;
+  std::priority_queue<QueuedNode> latest_first;
   std::unordered_map<AutogradNode*, GradientSum> sums;
   std::size_t order = 0;
   const auto sum_for = [&](AutogradNode* autograd_node, const Shape& shape, DType dtype) {
     const auto [place, is_new] = sums.try_emplace(autograd_node, shape, dtype);
-    if (is_new) turns.push({autograd_node->time, order++, autograd_node});
+    if (is_new) latest_first.push({autograd_node->time, order++, autograd_node});
     return &place->second;
   };
 
   if (y.requires_grad()) sum_for(AutogradNode::of(y), y.shape(), y.dtype())->add(seed);
   std::vector<GradientSum*> input_sums;
-  while (!turns.empty()) {
-    AutogradNode& autograd_node = *turns.top().autograd_node;
-    turns.pop();
+  while (!latest_first.empty()) {
+    AutogradNode& autograd_node = *latest_first.top().autograd_node;
+    latest_first.pop();
     const auto entry = sums.extract(&autograd_node);
     const Call call(autograd_node.is_leaf() ? site : autograd_node.site, nullptr);
     arrive(autograd_node, entry.mapped());
@@ -86,7 +87,7 @@ void walk(const Tensor& y, const Tensor& seed, std::int64_t earliest, const Call
 
 struct Found {
   std::vector<Tensor> gradients;
-  bool other_leaves = false;  ///< The walk met a leaf that is no input.
+  bool other_leaves = false;  ///< The result also depends on a leaf that is not among the inputs.
 };
 
 Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, const CallSite& site) {
@@ -100,11 +101,12 @@ Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, c
     earliest = std::min(earliest, AutogradNode::of(input)->time);
   }
   Found found;
-  walk(y, checked_seed(y, seed, site), earliest, site, [&](AutogradNode& autograd_node, GradientSum& sum) {
-    const auto place = wanted.find(&autograd_node);
-    if (place != wanted.end()) place->second = sum.total();
-    found.other_leaves |= place == wanted.end() && autograd_node.is_leaf();
-  });
+  backpropagate(y, checked_seed(y, seed, site), earliest, site,
+                [&](AutogradNode& autograd_node, GradientSum& sum) {
+                  const auto place = wanted.find(&autograd_node);
+                  if (place != wanted.end()) place->second = sum.total();
+                  found.other_leaves |= place == wanted.end() && autograd_node.is_leaf();
+                });
   for (const Tensor& input : inputs) found.gradients.push_back(wanted[AutogradNode::of(input)]);
   return found;
 }
@@ -141,7 +143,7 @@ void Tensor::backward(const Tensor& seed, CallSite site) const {
   const Tensor start = checked_seed(*this, seed, site);
   if (!requires_grad())
     fail(site, ErrorKind::Value, "the tensor does not depend on any that requires gradients");
-  walk(*this, start, 0, site, [](AutogradNode& autograd_node, GradientSum& sum) {
+  backpropagate(*this, start, 0, site, [](AutogradNode& autograd_node, GradientSum& sum) {
     if (autograd_node.is_leaf()) static_cast<Leaf&>(autograd_node).add(sum.total());
   });
 }
@@ -158,7 +160,7 @@ ValueAndGradients value_and_grad(const std::function<Tensor(List<Tensor>)>& func
   const bool outer_enabled = grad_enabled();
   const GradMode mode(true);
 
-  // Each argument gets a derivation of its own, which tells it from the same tensor in the function's
+  // Each argument gets an autograd node of its own, which tells it from the same tensor in the function's
   // closure.
   std::vector<Tensor> inputs;
   bool outer_tracks = false;

@@ -136,7 +136,7 @@ const Tensor& GradientSum::settled() {
 void GradientSum::rewrite(Tensor version) {
   sum_ = std::move(version);
   ++writes_;
-  // This class sets aside what it must, so the tape need not do that for every read.
+  // `safe_from_writes` copies the reads that need it, so the VJPs of views need not copy them all.
   if (sum_.requires_grad()) AutogradNode::of(sum_)->writes = 0;
 }
 

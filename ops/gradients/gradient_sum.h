@@ -7,7 +7,8 @@
 
 namespace tarry {
 
-/// So many writes to parts of a tensor fuse into their readers. More are done in place, a kernel each.
+/// Up to this many writes to parts of a tensor fuse into their readers, as `fusion::kMostFusedUpdates` says.
+/// More are done in place, by a kernel each.
 inline constexpr int kFewWrites = 4;
 
 /// Whether working on the whole in place of this part would be a waste, as it is for one step of a sequence.
@@ -17,7 +18,7 @@ bool is_small_part(const Shape& part, const Shape& whole);
 /// write to its source in between must copy the whole source.
 Tensor set_aside(const Tensor& part);
 
-/// A tensor's gradient, while its terms arrive.
+/// Accumulates a tensor's gradient from the terms that its readers' VJPs give.
 ///
 /// Terms add up in at least 32 bits, and are rounded once. A term for a small part of the tensor costs only
 /// that part's size, so a loop that reads `x[t]` or writes `out[t]` is differentiated in linear time.
@@ -38,7 +39,7 @@ class GradientSum {
   /// The gradient of a gather: scatter-adds `term`.
   void add_at(const Tensor& indices, int dim, const Tensor& term);
 
-  // The rest are for a sum that has a term.
+  // These need at least one term. They serve the VJP of a write, which reads its region and then zeroes it.
   Tensor read(const Selection& region);
   Tensor read_at(const Tensor& indices, int dim);
   void clear(const Selection& region);
@@ -49,7 +50,7 @@ class GradientSum {
   Tensor total();
 
  private:
-  /// The least box around some regions.
+  /// The bounding box of some regions.
   class Box {
    public:
     explicit Box(const Selection& region);
@@ -73,7 +74,7 @@ class GradientSum {
   Tensor sum_;
   int writes_ = 0;
 
-  /// It stands for `sum_` until a second term comes.
+  /// A sparse first term. It is used in place of `sum_` until a second term comes.
   std::optional<Part> only_part_;
   /// Where known, the sum is zero outside it.
   std::optional<Box> nonzero_;

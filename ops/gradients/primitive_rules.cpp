@@ -1,4 +1,4 @@
-// The gradient of each primitive that moves or folds elements.
+// The VJP of each primitive that moves or reduces elements.
 
 #include "ops/composing.h"
 #include "ops/gradients/gradient_sum.h"
@@ -80,7 +80,7 @@ void count_write(const Tensor& result, const Tensor& base) {
   AutogradNode::of(result)->writes = base.requires_grad() ? AutogradNode::of(base)->writes + 1 : 1;
 }
 
-/// Whether an element is the extreme that it was folded into.
+/// Whether an element is the maximum or minimum that it was reduced to. A NaN always is.
 Tensor attains(const Tensor& x, const Tensor& extreme) { return (x == extreme) | isnan(x); }
 
 /// A product with its zero factors set apart, so that any one factor can be taken out again.
@@ -109,7 +109,8 @@ Tensor product_before(const Tensor& x, int dim) {
   return primitive::scan(Multiply, shifted, dim, x.dtype());
 }
 
-/// Dividing each factor out of the product would fail where that is zero or infinite, if only by rounding.
+/// For each element, the product of all the others: an exclusive scan from each end. Dividing the element out
+/// of the whole product would fail where that is zero or infinite, if only by rounding.
 Tensor product_of_others(Tensor x, DimSet dims) {
   Tensor others = ones_like(x);
   if (x.size() == 0) return others;
@@ -124,8 +125,9 @@ Tensor sum_to_end(const Tensor& x, int dim) {
   return flip(primitive::scan(Add, flip(x, dim), dim, x.dtype()), dim);
 }
 
-/// Dividing a factor out fails for a zero, so the first `zeros` zeros of each row are taken as ones, in turn.
-/// One is enough for the gradient's value, and each more for one more derivative of it.
+/// The VJP of a cumulative product. The usual formula divides by x, so the first `zeros` zeros of each row
+/// are replaced by ones, one at a time. One is enough for the gradient, and each further one for one more
+/// derivative.
 Tensor running_product_gradient(const Tensor& grad, const Tensor& x, int dim, int zeros) {
   const Tensor zero = x == 0;
   if (zeros == 0)
@@ -138,6 +140,7 @@ Tensor running_product_gradient(const Tensor& grad, const Tensor& x, int dim, in
                running_product_gradient(grad * factor, rest, dim, zeros - 1));
 }
 
+/// The VJPs of a scatter. `pull` gathers at its indices, and `push` scatters to them.
 struct Scattering {
   Tensor pull(const Tensor& x) const { return primitive::gather(x, indices, dim); }
   Tensor push(ScalarOp combine, const Tensor& base, const Tensor& values) const {
@@ -149,9 +152,9 @@ struct Scattering {
     if (indices.shape()[dim] == 1) return grad;
     Shape shape = indices.shape();
     shape[dim] = places;
-    const Tensor turn = positions(indices, dim);
-    const Tensor last = push(kAssign, zeros(shape, DType::Int64, indices.device()), turn);
-    return where(pull(last) == turn, grad, 0);
+    const Tensor position = positions(indices, dim);
+    const Tensor last = push(kAssign, zeros(shape, DType::Int64, indices.device()), position);
+    return where(pull(last) == position, grad, 0);
   }
 
   Tensor product_gradient(const Flow& flow, const Tensor& base, const Tensor& values) const {
@@ -237,9 +240,9 @@ void note_scatter(Tensor& result, ScalarOp combine, const Tensor& base, const Te
   }
 }
 
-void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims) {
-  if (fold == Add) return attach(result, {&x}, pass_gradient);
-  if (fold == Multiply)
+void note_reduce(Tensor& result, ScalarOp combine, const Tensor& x, DimSet dims) {
+  if (combine == Add) return attach(result, {&x}, pass_gradient);
+  if (combine == Multiply)
     return attach(result, {&x},
                   [=](const Flow& flow) { return flow.grad * product_of_others(widen(x), dims); });
   const auto vjp = [=](const Flow& flow) {
@@ -249,10 +252,10 @@ void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims) {
   attach(result, {&x}, vjp, Keep::Result);
 }
 
-void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim) {
-  if (fold == Add) {
+void note_scan(Tensor& result, ScalarOp combine, const Tensor& x, int dim) {
+  if (combine == Add) {
     attach(result, {&x}, [dim](const Flow& flow) { return sum_to_end(flow.grad, dim); });
-  } else if (fold == Multiply) {
+  } else if (combine == Multiply) {
     attach(result, {&x}, [=](const Flow& flow) {
       return running_product_gradient(flow.grad, widen(x), dim, grad_enabled() ? 2 : 1);
     });

@@ -4,8 +4,9 @@
 #include "ops/selection.h"
 #include "streams/record.h"
 
-// One gradient rule for each primitive. Each function attaches its rule to `result`, with only the tensors
-// that the rule reads, since what the tape holds is stored.
+// The VJP of each primitive. Each function attaches one to `result`. A VJP captures only the tensors that it
+// reads, since whatever the tape holds has to be stored: that of `exp` keeps the result, and that of `+`
+// nothing.
 
 namespace tarry {
 
@@ -16,8 +17,8 @@ void note_update(Tensor& result, const Tensor& base, const Tensor& value, const 
 void note_gather(Tensor& result, const Tensor& source, const Tensor& indices, int dim);
 void note_scatter(Tensor& result, ScalarOp combine, const Tensor& base, const Tensor& indices,
                   const Tensor& values, int dim);
-void note_reduce(Tensor& result, ScalarOp fold, const Tensor& x, DimSet dims);
-void note_scan(Tensor& result, ScalarOp fold, const Tensor& x, int dim);
+void note_reduce(Tensor& result, ScalarOp combine, const Tensor& x, DimSet dims);
+void note_scan(Tensor& result, ScalarOp combine, const Tensor& x, int dim);
 void note_contract(Tensor& result, const Tensor& a, const Tensor& b);
 
 }  // namespace tarry

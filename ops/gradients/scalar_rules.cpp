@@ -1,4 +1,4 @@
-// The gradient of each scalar op.
+// The VJP of each scalar op: the gradient times its partial derivative by each operand.
 
 #include <numbers>
 
