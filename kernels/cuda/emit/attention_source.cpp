@@ -1,24 +1,17 @@
 #include "kernels/cuda/emit/attention_source.h"
 
-#include <algorithm>
-
 #include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/point_writer.h"
-#include "kernels/cuda/emit/softmax_form.h"
 
 namespace tarry::cuda {
 namespace {
 
-/// The loads of what the stage before passes on.
-std::vector<ValueId> passed_to(const Stage& stage) {
-  std::vector<ValueId> loads;
+/// What the stage before passes on is not loaded: it is the lambda's argument `passed`.
+void supply_passed(const Stage& stage, PointWriter& writer) {
   for (ValueId id = 0; id < std::ssize(stage.program.values); ++id) {
-    const Value& value = stage.program.values[id];
-    if (value.kind == ValueKind::Load && stage.arguments[value.slot] == Stage::kFromPrevious)
-      loads.push_back(id);
+    if (stage.is_passed_in(id)) writer.supply(id, "passed");
   }
-  return loads;
 }
 
 // In the lambdas, `row` counts within one matrix of the batch, and `i` is which of the thread's four it is.
@@ -29,10 +22,9 @@ class AttentionWriter {
         scores_(stages[0].program, out_, "scores_"),
         weights_(stages[1].program, out_, "weights_"),
         results_(stages[2].program, out_, "results_"),
-        row_(stages[1].program),
-        along_(std::ranges::find_if(row_.values, &Value::is_reduction)->reduced.first()) {
-    for (const ValueId load : passed_to(stages[1])) weights_.supply(load, "passed");
-    for (const ValueId load : passed_to(stages[2])) results_.supply(load, "passed");
+        row_(stages[1].program) {
+    supply_passed(stages[1], weights_);
+    supply_passed(stages[2], results_);
   }
 
   std::string write(int blocks) {
@@ -46,9 +38,7 @@ class AttentionWriter {
     declare_accumulators();
     out_.add("Real sums[4][kSide / 16] = {};");
 
-    // Rescaling cannot undo what is done to a weight after it is scaled, such as rounding it.
-    const bool weighs_as_passed = std::ranges::count(passed_to(stages_[2]), stages_[2].program.gemm.left) > 0;
-    if (const auto softmax = find_softmax_form(row_, along_); softmax && weighs_as_passed) {
+    if (const auto& softmax = stages_[1].online_softmax) {
       weigh_online(*softmax);
     } else {
       pass_for_each_reduction();
@@ -96,7 +86,7 @@ class AttentionWriter {
   /// Opens a lambda of the row program. Its `flat` row counts through the whole batch.
   void open_in_row(std::string_view name, const std::vector<ValueId>& wanted) {
     weights_.open(name, "int i, Index flat, Index column, auto passed",
-                  {{"flat", stages_[1].row_axes}, {"column", {along_}}}, wanted);
+                  {{"flat", stages_[1].row_axes}, {"column", {stages_[1].key_axis}}}, wanted);
   }
 
   void function_in_row(std::string_view name, ValueId result) {
@@ -132,10 +122,10 @@ class AttentionWriter {
     out_.add("weigh_scores(sums, scores, rows_before, weight, left, values);");
   }
 
-  void weigh_online(const SoftmaxForm& softmax) {
+  void weigh_online(const OnlineSoftmax& softmax) {
     function_in_row("term", softmax.score);
     function_in_row("shift", softmax.shift);
-    // The weight is linear in the power, so it scales a sum of powers times values just as well.
+    // The weight is linear in `exp`, so given the sum of `exp * value` in its place, it normalises that.
     weights_.supply(softmax.exp, "passed");
     function_in_row("scale", row_.stores.front().value);
     out_.line("online_softmax(sums, total{}, total{}, scores, rows_before, term, shift, scale, values);",
@@ -148,7 +138,6 @@ class AttentionWriter {
   PointWriter weights_;
   PointWriter results_;
   const Program& row_;
-  const AxisId along_;
 };
 
 }  // namespace
