@@ -210,7 +210,7 @@ inline constexpr double kStrip = 3;
 inline constexpr double kEdgeOfRegion = 6;
 inline constexpr double kHorizontalReduction = 12;
 
-// Tile fusion: steps/tile_fusion.cpp.
+// Tile fusion: steps/row_chain.cpp and steps/attention.cpp.
 
 /// The fewest rows that each task must get, so that it has two 6-row register tiles.
 /// Unit: rows. Case: ResNet, where two more kernels are joined at half the value.

@@ -5,18 +5,17 @@
 
 #include "graph/fail.h"
 #include "kernels/cuda/emit/attention_source.h"
+#include "kernels/cuda/emit/gemm_source.h"
 #include "kernels/cuda/emit/loop_source.h"
 #include "kernels/cuda/launch/attention_kernel.h"
 #include "kernels/cuda/launch/gemm_kernel.h"
 #include "kernels/cuda/launch/loop_kernel.h"
 #include "kernels/cuda/thresholds.h"
+#include "kernels/cuda/tuning.h"
 #include "runtime/cuda/per_device.h"
 
 namespace tarry::cuda {
 namespace {
-
-/// An H100's.
-constexpr int kAssumedMultiprocessors = 132;
 
 class CudaBackend final : public Backend {
  public:
@@ -25,14 +24,13 @@ class CudaBackend final : public Backend {
 
   Target target() const override {
     const Thresholds& sizes = thresholds();
-    // A task is a block, and two to a multiprocessor keep it busy.
     const int multiprocessors =
         multiprocessors_to_fill(gpu_ != nullptr ? gpu_->multiprocessors : kAssumedMultiprocessors);
     return {.architecture = fmt::format("sm_{}", capability_),
             .vector_lanes = kWarp,
             .can = {.scratch = Target::Scratch::Registers, .tile_fusion = Target::TileFusion::Attention},
-            .limits = {.scratch_row = sizes.scratch_row, .attention_head = kWidestAttention},
-            .costs = {.parallel_tasks = 2 * multiprocessors,
+            .limits = {.scratch_row = sizes.scratch_row, .attention_head = kWidestAttentionHead},
+            .costs = {.parallel_tasks = kBlocksPerMultiprocessor * multiprocessors,
                       .lanes_per_task = kWarp,
                       .serial_work = 2 * sizes.block_work,
                       .least_task_work = sizes.block_work,

@@ -3,24 +3,34 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/cuda/emit/gemm_source.h"
-#include "kernels/cuda/emit/mapping.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 
-/// The sizes from which work takes the paths that are meant for large tensors. They are reasoned from an
-/// H100's figures, and have not been tuned on one.
+/// The sizes from which work takes the paths that are meant for large tensors. Like those of tuning.h, they
+/// have not been tuned on a GPU.
 struct Thresholds {
   /// In place of the device's own count.
   std::optional<int> multiprocessors;
-  /// Half of what a multiprocessor holds, which is enough to cover the latency of memory.
+
+  /// The threads that keep one multiprocessor busy.
+  /// Unit: threads. Reasoned: half of what it can hold is enough to hide the latency of memory.
   std::int64_t busy_threads = 1024;
-  /// The elements that a block reads in a few microseconds, which makes it worth launching.
+
+  /// The least work that is worth a block of its own.
+  /// Unit: elements. Reasoned: a block reads this many in a few microseconds, about the cost of a launch.
   std::int64_t block_work = 16384;
-  std::int64_t scratch_row = std::int64_t{kLargestBlock} * kKeptItems;
-  std::int64_t least_tiled_results = kTileThreads;
-  /// Multiply-adds. A smaller product takes about as long as the launch that its epilogue would need after
-  /// cuBLASLt.
+
+  /// The longest row that can wait in scratch.
+  /// Unit: elements. Reasoned: it is what the largest block holds in registers, and must not be more.
+  std::int64_t scratch_row = std::int64_t{kLargestBlock} * kScratchItems;
+
+  /// The fewest results in each matrix of a tiled GEMM.
+  /// Unit: elements. Reasoned: with fewer, not even each of a tile's 256 threads would have one.
+  std::int64_t least_tiled_results = 256;
+
+  /// The smallest GEMM that goes to cuBLASLt.
+  /// Unit: multiply-adds. Reasoned: a smaller one takes about as long as the extra launch for its epilogue.
   double library_work = 1 << 20;
 };
 

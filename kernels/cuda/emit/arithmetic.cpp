@@ -59,7 +59,7 @@ std::string on_floats(ScalarOp op, DType dtype, Operands x) {
   return fmt::format("{}{}({})", info(op).name, dtype == DType::Float32 ? "f" : "", fmt::join(x, ", "));
 }
 
-/// They wrap by way of an unsigned type.
+/// Signed overflow is undefined, so arithmetic is done in an unsigned type, which wraps.
 std::string on_integers(ScalarOp op, DType dtype, Operands x) {
   const std::string_view type = type_name(dtype);
   const std::string_view word = size_of(dtype) == 8 ? "u64" : "u32";

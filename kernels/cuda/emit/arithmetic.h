@@ -6,15 +6,15 @@
 
 #include "graph/scalar_op.h"
 
-// The scalar ops in CUDA C++, with the meanings that graph/scalar_op.h gives them. Nothing here is left to
-// C++'s undefined cases or to a GPU's own habits.
+// The scalar ops in CUDA C++, with the meanings that graph/scalar_op.h gives them. Nothing relies on
+// behaviour that C++ leaves undefined, such as signed overflow or a shift by the whole width.
 
 namespace tarry::cuda {
 
-/// The 16-bit floats are their bits.
+/// As in device/types.cuh.
 std::string_view type_name(DType dtype);
 
-/// Floats travel as bits too, so that no printing or locale can change one.
+/// Floats are written as their bits, so that no rounding or locale can change one.
 std::string literal(std::uint64_t bits, DType dtype);
 
 /// `op` of operands of dtype `from`, as a `to`. Each operand is a name or in brackets, and may be repeated.

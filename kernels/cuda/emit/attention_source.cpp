@@ -3,6 +3,7 @@
 #include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/point_writer.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 namespace {
@@ -143,10 +144,11 @@ class AttentionWriter {
 }  // namespace
 
 std::string attention_source(std::span<const Stage> stages, TileSide side, IndexWidth width) {
-  static_assert(kAttentionRows == 64, "as the helpers have it");
-  return link_with_library(fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
-                                       static_cast<int>(side)),
-                           AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? 2 : 1));
+  static_assert(kAttentionRows == 64, "as device/attention.cuh has it");
+  return link_with_library(
+      fmt::format("{}using Real = f32;\nconstexpr int kSide = {};\n", index_types(width),
+                  static_cast<int>(side)),
+      AttentionWriter(stages).write(/*blocks=*/side == TileSide::Small ? kSmallTileBlocks : 1));
 }
 
 }  // namespace tarry::cuda

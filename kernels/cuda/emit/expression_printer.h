@@ -14,7 +14,7 @@ namespace tarry::cuda {
 /// What generated kernels are called.
 inline constexpr const char* kKernelName = "kernel";
 
-/// Spells a program's values in CUDA C++: `b`, `s` and `c` with a slot are its buffers, sizes and constants,
+/// Prints a program's values in CUDA C++: `b`, `s` and `c` with a slot are its buffers, sizes and constants,
 /// `i` with an axis is a counter, and `v` with an id is any other value.
 ///
 /// Inside a loop that is vectorised, each thread has several steps of it, its items. A value that differs
@@ -25,21 +25,21 @@ class ExpressionPrinter {
   explicit ExpressionPrinter(const Program& program, std::string prefix = "")
       : program_(program), prefix_(std::move(prefix)), indices_(find_indices(program)) {}
 
-  /// The axis of the vector loop that is being spelled.
+  /// The axis of the vector loop that is being printed.
   AxisId lane = kNoAxis;
   bool is_array(ValueId id) const { return lane != kNoAxis && program_.values[id].varies.has(lane); }
 
   /// Whether it has a name without being computed.
   bool is_given(ValueId id) const;
   std::string_view type(ValueId id) const;
-  /// With its item, if it has several.
+  /// Its name or literal, as in "v7", or "v7[k]" if it is an array.
   std::string operator()(ValueId id) const;
-  /// As its dtype, where it may be a narrow index.
+  /// The same, but widened to int64 if it is an index, which may have only 32 bits.
   std::string as_data(ValueId id) const;
   std::string counter(AxisId axis) const { return fmt::format("{}i{}", prefix_, axis); }
   std::string extent(AxisId axis) const { return (*this)(program_.axes[axis].extent); }
 
-  /// What a value is, from its inputs. Reductions and scans are their loop's business.
+  /// The expression that computes it from its inputs. Reductions and scans have none: their loops do it.
   std::string expression(ValueId id) const;
   /// The statement that stores one element.
   std::string store(const Store& store) const;

@@ -3,6 +3,7 @@
 #include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/point_writer.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 
@@ -10,8 +11,8 @@ std::string tiled_gemm_source(const Program& program, TileSide side, IndexWidth 
   const Gemm& gemm = program.gemm;
   SourceText out;
   PointWriter points(program, out);
-  // Left to itself the assembler aims at four blocks, and for that computes addresses again in the main loop.
-  const int blocks = side == TileSide::Small && program.values[gemm.value].dtype == DType::Float32 ? 2 : 1;
+  const int blocks =
+      side == TileSide::Small && program.values[gemm.value].dtype == DType::Float32 ? kSmallTileBlocks : 1;
   out.add(kernel_opening(fmt::format("{}, {}", kTileThreads, blocks), points.printer().parameters()));
   out.add("Index task = blockIdx.x;");
   out.line("const Index first_column = tile_start(task, {}, kSide);", points.count(gemm.columns));

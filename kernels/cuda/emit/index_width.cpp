@@ -26,7 +26,7 @@ bool is_index(const Program& program, const Value& value, const std::vector<bool
   }
 }
 
-/// On the magnitude. Those of its inputs are all narrow, so nothing here overflows.
+/// A bound on an index's magnitude. Its inputs' bounds all fit in 32 bits, so nothing here overflows.
 std::int64_t bound_of(const Program& program, ValueId id, const std::vector<std::int64_t>& bounds,
                       const std::int64_t* arguments) {
   const Value& value = program.values[id];

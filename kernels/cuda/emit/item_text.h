@@ -11,7 +11,8 @@
 
 namespace tarry::cuda {
 
-/// Source in which statements on a thread's items are held back, so that a run of them shares one loop.
+/// Source in which statements on a thread's items are held back, so that a run of them shares one loop:
+/// `EACH_ITEM { a[k] = ...; b[k] = ...; }`. Fewer loops compile faster.
 class ItemText {
  public:
   /// A line that follows all those held back.
@@ -21,7 +22,7 @@ class ItemText {
     out_.line(format, std::forward<Arguments>(arguments)...);
   }
 
-  /// A line that needs none of those held back, and goes before them.
+  /// A line that goes before those held back, and so must not read what they write.
   void early(std::string_view text) { out_.add(text); }
 
   /// A statement that is done for each item if `each`, and else once.

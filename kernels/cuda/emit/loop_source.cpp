@@ -9,6 +9,7 @@
 #include "kernels/cuda/device/library.h"
 #include "kernels/cuda/emit/arithmetic.h"
 #include "kernels/cuda/emit/task_source.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 namespace {
@@ -17,8 +18,6 @@ using Kind = Statement::Kind;
 
 /// A float sum starts afresh after this many steps of a loop, so that a long one neither stalls nor drifts.
 constexpr int kStepsInBlock = 128;
-/// Loads that are started before any is used. More would only spill registers.
-constexpr int kEarlyLoads = 6;
 
 /// The steps of a loop: from `begin` to `end`, `stride` at a time.
 struct Range {
@@ -31,8 +30,8 @@ struct Range {
 struct Team {
   const char* name;
   bool exists;
-  bool is_dividing = false;
-  /// The reductions of which each member has only a part so far.
+  bool is_dividing = false;  ///< Inside one of its loops.
+  /// The reductions of which each member has only a partial result so far.
   std::set<ValueId> partial{};
 };
 
@@ -45,9 +44,9 @@ class LoopWriter {
     out_.early(kernel_opening(
         fmt::to_string(kLargestBlock),
         printer_.parameters() + ", Index tasks, Index partitions, int team_size, bool aligned"));
-    std::set<ValueId> kept;
+    std::set<ValueId> declared;
     for_each_statement(program_, program_.body, [&](const Statement& statement) {
-      if (statement.kind == Kind::PutScratch && kept.insert(statement.id).second)
+      if (statement.kind == Kind::PutScratch && declared.insert(statement.id).second)
         out_.line("{} scratch{}[kItems];", printer_.type(statement.id), statement.id);
     });
     open_task(out_, mapping_, printer_);
@@ -72,36 +71,37 @@ class LoopWriter {
           out_.statement(true, fmt::format("scratch{}[k] = {};", next.id, printer_(next.id)));
           break;
         case Kind::GetScratch: define(next.id, fmt::format("scratch{}[k]", next.id)); break;
-        default: internal_error("a tile outside a product");
+        default: internal_error("a tile outside a GEMM");
       }
     }
   }
 
-  /// A division branches, and the compiler moves no load across that. So they are put side by side here:
-  /// first the indices that the block starts with, then the loads that need no more than those.
+  /// Hoists loads, so that they are in flight together. The compiler would not: a division branches, and it
+  /// moves no load across a branch. First come indices, then the loads that need only those, then the rest.
   Block with_loads_first(const Block& statements) const {
-    std::array<Block, 3> stages;
+    enum Rank : std::uint8_t { Index, Load, Rest };
+    std::array<Block, 3> ranked;
     std::set<ValueId> late;
     bool open = true;
     for (const Statement& next : statements) {
       open &= next.kind != Kind::Loop && next.kind != Kind::Store;
-      int stage = 2;
+      Rank rank = Rest;
       if (open && next.kind == Kind::Compute) {
         const Value& value = program_.values[next.id];
-        bool ready = std::ssize(stages[1]) < kEarlyLoads;
+        bool ready = std::ssize(ranked[Load]) < kMostHoistedLoads;
         Value::for_each_input(value, [&](ValueId input) { ready &= !late.contains(input); });
-        if (ready && value.kind == ValueKind::Load) stage = 1;
-        if (ready && (printer_.is_given(next.id) || printer_.type(next.id) == "Index")) stage = 0;
+        if (ready && value.kind == ValueKind::Load) rank = Load;
+        if (ready && (printer_.is_given(next.id) || printer_.type(next.id) == "Index")) rank = Index;
       }
-      if (stage > 0) late.insert(next.id);
-      stages[stage].push_back(next);
+      if (rank != Index) late.insert(next.id);
+      ranked[rank].push_back(next);
     }
-    for (const int stage : {1, 2})
-      stages[0].insert(stages[0].end(), stages[stage].begin(), stages[stage].end());
-    return stages[0];
+    for (const Rank rank : {Load, Rest})
+      ranked[Index].insert(ranked[Index].end(), ranked[rank].begin(), ranked[rank].end());
+    return ranked[Index];
   }
 
-  /// So that a step which another block owns costs nothing more.
+  /// Computes a scatter's index first, so that a step which another block owns is skipped early.
   Block with_owned_index_first(Block statements) const {
     std::set<ValueId> needed{mapping_.owned_index};
     for (ValueId id = mapping_.owned_index; id >= 0; --id) {
@@ -115,7 +115,7 @@ class LoopWriter {
   }
 
   void define(ValueId id, const std::string& expression) {
-    // One that is the same for all items needs none of those held back, and goes before them.
+    // A value that is the same for all items reads no item, so it can go before the statements held back.
     if (!printer_.is_array(id))
       return out_.early(fmt::format("const {} v{} = {};", printer_.type(id), id, expression));
     out_.declare_array(printer_.type(id), fmt::format("v{}", id));
@@ -128,7 +128,7 @@ class LoopWriter {
     if (value.kind == ValueKind::Scan) return scan(id);
     if (value.kind == ValueKind::Load && value.operands[1] == kNoValue) {
       if (std::ranges::count(mapping_.transposed, id) > 0) return transposed_load(id);
-      if (mapping_.is_stream(value.operands[0], value.slot, printer_.lane)) {
+      if (mapping_.is_contiguous(value.operands[0], value.slot, printer_.lane)) {
         out_.declare_array(printer_.type(id), fmt::format("v{}", id));
         return out_.line("load(v{}, b{}, v{}, at);", id, value.slot, value.operands[0]);
       }
@@ -155,14 +155,14 @@ class LoopWriter {
   }
 
   void store(const Store& store) {
-    // Members that all have the value leave it to one. Only whole teams may ask which, since that waits.
+    // Outside a team's loops every member has the value, and only the leader stores it.
     int guards = 0;
     for (const Team* team : {&column_, &row_}) {
       if (!team->exists || team->is_dividing) continue;
       out_.line("if ({}.leads()) {{", team->name);
       ++guards;
     }
-    if (store.combine == kAssign && mapping_.is_stream(store.offset, store.buffer, printer_.lane)) {
+    if (store.combine == kAssign && mapping_.is_contiguous(store.offset, store.buffer, printer_.lane)) {
       std::string items = fmt::format("v{}", store.value);
       if (printer_.is_given(store.value) || !printer_.is_array(store.value) ||
           printer_.type(store.value) == "Index") {
@@ -283,7 +283,9 @@ class LoopWriter {
     return {fmt::format("begin{}", id), fmt::format("end{}", id), stride};
   }
 
-  bool is_one_step(int id) const { return mapping_.lanes[id] && mapping_.kept.has(program_.loops[id].axis); }
+  bool is_one_step(int id) const {
+    return mapping_.lanes[id] && mapping_.scratch_axes.has(program_.loops[id].axis);
+  }
 
   void steps_in_blocks(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
@@ -314,7 +316,7 @@ class LoopWriter {
   void steps(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
     if (!mapping_.lanes[id]) {
-      out_.line("#pragma unroll {}", only_waits_for_memory(loop) ? 4 : 1);
+      out_.line("#pragma unroll {}", only_waits_for_memory(loop) ? kUnrolledSteps : 1);
       out_.line("for (Index i{0} = {1}{2}; i{0} < {3}; i{0} += {4}) {{", loop.axis, range.begin,
                 divides ? " + column.member" : "", range.end, range.stride);
       body(loop);
@@ -347,13 +349,12 @@ class LoopWriter {
   }
 
   bool only_waits_for_memory(const Loop& loop) const {
-    constexpr int kFewAdditions = 12;
     int cost = 0;
     for (const Statement& inner : loop.body) {
       if (inner.kind != Kind::Compute) return false;
       cost += cost_of(program_.values[inner.id]);
     }
-    return cost * mapping_.items <= kFewAdditions * 8;
+    return cost * mapping_.items <= kMostCostToUnroll;
   }
 
   const Program& program_;
@@ -361,7 +362,7 @@ class LoopWriter {
   ExpressionPrinter printer_;
   ItemText out_;
 
-  /// For each reduction that is under way, its total and then those of the blocks inside.
+  /// For each reduction that is under way, its accumulator and then those of the blocks inside.
   std::map<ValueId, std::vector<std::string>> accumulators_;
   Team row_{"row", mapping_.has_row_team()};
   Team column_{"column", mapping_.has_column_team()};

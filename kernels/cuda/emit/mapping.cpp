@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/op.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 namespace {
@@ -11,12 +12,7 @@ namespace {
 using Kind = Statement::Kind;
 using Stride = Program::Stride;
 
-constexpr int kAccessBytes = 16;
-/// A thread of a kernel that costs no more additions than this mostly waits for memory, so it takes two
-/// packs.
-constexpr int kLightWork = 64;
-constexpr int kFewStreams = 8;
-constexpr int kTransposedBytes = 40 << 10;
+constexpr int kAccessBytes = 16;  ///< The widest load or store of one thread.
 
 class Mapper {
  public:
@@ -59,10 +55,11 @@ class Mapper {
     return possible && along_memory ? axis : kNoAxis;
   }
 
+  /// The index that owners can divide: it changes with the ordered steps, and is the same for a warp's lanes.
   ValueId scatter_index() const {
-    const auto accumulators = [](const Loop& loop) { return !loop.accumulators.empty(); };
+    const auto accumulates = [](const Loop& loop) { return !loop.accumulators.empty(); };
     if (program_.stores.size() != 1 || mapping_.has_row_team() ||
-        std::ranges::any_of(program_.loops, accumulators))
+        std::ranges::any_of(program_.loops, accumulates))
       return kNoValue;
     const std::vector<Term>& terms = program_.values[program_.stores.front().offset].terms;
     const auto found = std::ranges::find_if(terms, [&](const Term& term) {
@@ -86,7 +83,7 @@ class Mapper {
         if (value.kind == ValueKind::Load && value.operands[1] == kNoValue)
           note_access(value.slot, value.operands[0], lane);
       } else {
-        mapping_.kept.add(lane);
+        mapping_.scratch_axes.add(lane);
       }
     }
   }
@@ -116,7 +113,8 @@ class Mapper {
     walk(loop.body, &loop, lane);
   }
 
-  /// Of loops that nest only to carry the same folds, any one can be divided, and a long one is best.
+  /// The loop of a nest that the column team divides. Where loops nest only to carry the same reductions, any
+  /// one will do, so a vectorised or short one gives way to the one inside it.
   std::optional<int> loop_for_column(int id) const {
     const Loop& loop = program_.loops[id];
     const bool is_short = program_.values[program_.axes[loop.axis].extent].kind == ValueKind::Literal;
@@ -131,20 +129,21 @@ class Mapper {
 
   void note_access(int buffer, ValueId offset, AxisId lane) {
     if (lane == kNoAxis || program_.stride(offset, lane) != Stride::Unit) return;
-    if (!mapping_.is_stream(offset, buffer, lane)) mapping_.streams.push_back({buffer, offset, lane});
+    if (!mapping_.is_contiguous(offset, buffer, lane)) mapping_.contiguous.push_back({buffer, offset, lane});
   }
 
   void choose_items() {
     int widest = 0;
-    for (const Mapping::Stream& stream : mapping_.streams)
-      widest = std::max(widest, size_of(program_.buffers[stream.buffer]));
+    for (const Mapping::ContiguousAccess& access : mapping_.contiguous)
+      widest = std::max(widest, size_of(program_.buffers[access.buffer]));
     if (widest > 0) mapping_.pack = kAccessBytes / widest;
     mapping_.items = mapping_.pack;
     const bool has_vector_loop = mapping_.grid_lane != kNoAxis || mapping_.has_row_team();
-    if (!mapping_.kept.empty()) {
-      mapping_.items = kKeptItems;
-    } else if (has_vector_loop && !has_plain_loops_ && cost_ <= kLightWork &&
-               std::ssize(mapping_.streams) <= kFewStreams && mapping_.pack <= 4) {
+    if (!mapping_.scratch_axes.empty()) {
+      mapping_.items = kScratchItems;
+    } else if (has_vector_loop && !has_plain_loops_ && cost_ <= kMostCostForTwoPacks &&
+               std::ssize(mapping_.contiguous) <= kMostAccessesForTwoPacks &&
+               mapping_.pack <= kLongestDoubledPack) {
       mapping_.items *= 2;
     }
   }
@@ -155,7 +154,7 @@ class Mapper {
     for (const ValueId load : around_vector_loop_->transposed) {
       if (!program_.is_plain_load(load)) continue;
       bytes += kTransposingLanes * mapping_.items * (kWarp + 1) * size_of(program_.values[load].dtype);
-      if (bytes > kTransposedBytes) break;
+      if (bytes > kMostTransposedBytes) break;
       mapping_.transposed.push_back(load);
       mapping_.transpose = around_vector_loop_->axis;
     }
@@ -165,7 +164,7 @@ class Mapper {
   Mapping& mapping_;
   AxisId scan_axis_ = kNoAxis;
   const Loop* around_vector_loop_ = nullptr;
-  bool has_plain_loops_ = false;  ///< In a task, and not in lanes.
+  bool has_plain_loops_ = false;  ///< In a task, and not vectorised.
   int cost_ = 0;
 };
 
@@ -173,9 +172,9 @@ class Mapper {
 
 Mapping::Mapping(const Program& program) { Mapper(program, *this).run(); }
 
-bool Mapping::is_stream(ValueId offset, int buffer, AxisId lane) const {
-  return std::ranges::any_of(streams, [&](const Stream& stream) {
-    return stream.offset == offset && stream.buffer == buffer && stream.along == lane;
+bool Mapping::is_contiguous(ValueId offset, int buffer, AxisId lane) const {
+  return std::ranges::any_of(contiguous, [&](const ContiguousAccess& access) {
+    return access.offset == offset && access.buffer == buffer && access.along == lane;
   });
 }
 

@@ -23,8 +23,9 @@ class PointWriter {
       : program_(program), out_(out), printer_(program, std::move(prefix)) {}
 
   const ExpressionPrinter& printer() const { return printer_; }
+  /// The product of the axes' extents, as an expression.
   std::string count(const Axes& axes) const;
-  /// Defines the axes' counters, which uses the variable up.
+  /// Defines the axes' counters by peeling them off the variable, which is then spent.
   void counters(const Position& position);
   /// From now on the value is this expression, and its inputs are not needed for it.
   void supply(ValueId id, std::string expression) { supplied_[id] = std::move(expression); }
@@ -36,7 +37,7 @@ class PointWriter {
   void function(std::string_view name, std::string_view parameters, const std::vector<Position>& positions,
                 ValueId result);
 
-  // A product's parts, for the helpers that multiply tiles. The batch's counters must be defined.
+  // A GEMM's parts, for device/gemm.cuh. The batch's counters must be defined.
 
   /// Defines `name` as the operand whose lines are the rows, or the columns.
   void left_operand(std::string_view name, std::string_view side, std::string_view first);

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "kernels/cuda/tuning.h"
+
 namespace tarry::cuda {
 
 void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& printer) {

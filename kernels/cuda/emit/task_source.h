@@ -6,8 +6,8 @@
 
 namespace tarry::cuda {
 
-/// The start of a loop kernel, where a thread finds its place: the counters of the parallel axes, its lanes
-/// `at` if those are parallel, and its teams `row` and `column`.
+/// The start of a loop kernel, where a thread finds its place: the counters of the parallel axes, its items
+/// `at` if the vector loop is parallel, and its teams `row` and `column`.
 void open_task(ItemText& out, const Mapping& mapping, const ExpressionPrinter& printer);
 void close_task(ItemText& out, const Mapping& mapping);
 

@@ -31,6 +31,7 @@ class AttentionKernel final : public Kernel {
       words.push_back(std::bit_cast<std::int64_t>(launch.faults + stage.first_fault));
   }
 
+  /// Picks the variant and the grid for these sizes.
   void choose(const Launch& launch) {
     IndexWidth width = IndexWidth::Narrow;
     for (const Stage& stage : step_.stages) {
@@ -38,6 +39,7 @@ class AttentionKernel final : public Kernel {
       append_words(stage, launch, words_);
       width = std::max(width, width_needed(stage.program, find_indices(stage.program), words_.data()));
     }
+    // The loop leaves the last stage's arguments in `words_`.
     const Program& last = step_.stages.back().program;
     const auto points = [&](const std::vector<AxisId>& axes) { return points_of(last, axes, words_.data()); };
     const std::int64_t columns = points(last.gemm.columns);

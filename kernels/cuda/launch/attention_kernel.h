@@ -7,11 +7,7 @@
 
 namespace tarry::cuda {
 
-/// The deepest first product and the widest second one. Beyond it, computing the scores again for each tile
-/// of results would cost more than storing them.
-inline constexpr std::int64_t kWidestAttention = 256;
-
-/// Runs a step of three stages in one launch, with no memory for what they pass on.
+/// Runs a `StepKind::Attention` in one launch, with no memory for its scores or weights.
 std::unique_ptr<Kernel> make_attention_kernel(const Gpu& gpu, const Step& step);
 
 }  // namespace tarry::cuda

@@ -4,11 +4,10 @@
 #include <bit>
 
 #include "kernels/cuda/thresholds.h"
+#include "kernels/cuda/tuning.h"
 
 namespace tarry::cuda {
 namespace {
-
-constexpr int kUsualBlock = 256;
 
 std::int64_t power_of_two_from(std::int64_t count) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
@@ -47,7 +46,7 @@ class LaunchConfigurer {
     }
     if (mapping_.owned_index != kNoValue) config_.geometry.blocks.y = owners();
     config_.strides_aligned =
-        std::ranges::all_of(mapping_.streams, [&](const auto& stream) { return is_aligned(stream); });
+        std::ranges::all_of(mapping_.contiguous, [&](const auto& access) { return is_aligned(access); });
     return config_;
   }
 
@@ -56,9 +55,9 @@ class LaunchConfigurer {
 
   /// The most steps that one loop over the axis takes.
   std::int64_t steps(AxisId axis) const {
-    const AxisId part = program_.axes[axis].partial;
-    if (part == kNoAxis) return extent(axis);
-    return divide_up(divide_up(extent(axis), extent(part)), mapping_.pack) * mapping_.pack;
+    const AxisId partial = program_.axes[axis].partial;
+    if (partial == kNoAxis) return extent(axis);
+    return divide_up(divide_up(extent(axis), extent(partial)), mapping_.pack) * mapping_.pack;
   }
 
   std::int64_t threads_for(AxisId lane) const { return divide_up(steps(lane), mapping_.items); }
@@ -73,24 +72,23 @@ class LaunchConfigurer {
     }
   }
 
-  /// One warp needs no barrier, so a team is larger only to keep its row, to fill the device, or to finish a
-  /// long row while it is still in the cache.
+  /// One warp needs no barrier, so a team is larger only to hold its row in scratch, to fill the device, or
+  /// to finish a long row while it is still in the cache.
   void size_row_team() {
-    constexpr std::int64_t kFewSteps = 8;
     for (const AxisId axis : mapping_.row_axes) {
       const std::int64_t most = threads_for(axis);
       const std::int64_t wanted =
-          std::max({std::int64_t{kWarp}, busy_threads_ / config_.tasks, most / kFewSteps});
-      lanes_ = std::max(
-          lanes_, mapping_.kept.has(axis) ? most : std::min({most, wanted, std::int64_t{kLargestBlock}}));
+          std::max({std::int64_t{kWarp}, busy_threads_ / config_.tasks, most / kMostStepsInRow});
+      lanes_ = std::max(lanes_, mapping_.scratch_axes.has(axis)
+                                    ? most
+                                    : std::min({most, wanted, std::int64_t{kLargestBlock}}));
     }
     lanes_ = lanes_ > kWarp ? divide_up(lanes_, kWarp) * kWarp : power_of_two_from(lanes_);
   }
 
-  /// Threads are added until the device is busy, and until a short row's team and its neighbours in memory
-  /// make a warp. Fewer parallel lanes make room for more of them, down to a cache line.
+  /// The team doubles until it makes a warp together with a short row team, and then until the device is
+  /// busy. When the block is full, halving the threads along x makes room, down to a cache line's worth.
   void size_column_team() {
-    constexpr std::int64_t kFewestLanes = 8;
     std::int64_t longest = 1;
     for (const AxisId axis : mapping_.column_axes) longest = std::max(longest, steps(axis));
     std::int64_t& team = config_.column_team;
@@ -107,18 +105,18 @@ class LaunchConfigurer {
 
   /// Each owner reads all the indices, so more of them help only while warps are idle and have steps to take.
   std::int64_t owners() const {
-    constexpr std::int64_t kFewSteps = 8;
     std::int64_t serial_steps = 1;
     for (const AxisId axis : program_.serial) serial_steps *= extent(axis);
     const std::int64_t warps = divide_up(config_.tasks * lanes_, kWarp);
-    const std::int64_t wanted = std::min(serial_steps / kFewSteps, busy_threads_ / kWarp / warps / 2);
+    const std::int64_t wanted =
+        std::min(serial_steps / kFewestStepsPerOwner, busy_threads_ / kWarp / warps / 2);
     return power_of_two_from(std::max<std::int64_t>(wanted, 1));
   }
 
-  bool is_aligned(const Mapping::Stream& stream) const {
-    return std::ranges::all_of(program_.values[stream.offset].terms, [&](const Term& term) {
+  bool is_aligned(const Mapping::ContiguousAccess& access) const {
+    return std::ranges::all_of(program_.values[access.offset].terms, [&](const Term& term) {
       const Value& variable = program_.values[term.variable];
-      const bool is_lane = variable.kind == ValueKind::Axis && variable.slot == stream.along;
+      const bool is_lane = variable.kind == ValueKind::Axis && variable.slot == access.along;
       return is_lane || program_.integer(term.factor, arguments_) % mapping_.pack == 0;
     });
   }
@@ -140,10 +138,10 @@ LaunchConfig launch_config(const Program& program, const Mapping& mapping, const
 }
 
 bool starts_aligned(const Program& program, const Mapping& mapping, const std::int64_t* arguments) {
-  return std::ranges::all_of(mapping.streams, [&](const Mapping::Stream& stream) {
-    const std::int64_t element_bytes = size_of(program.buffers[stream.buffer]);
-    const std::int64_t start = program.integer(program.values[stream.offset].operands[0], arguments);
-    return ((arguments[stream.buffer] + start * element_bytes) & (mapping.pack * element_bytes - 1)) == 0;
+  return std::ranges::all_of(mapping.contiguous, [&](const Mapping::ContiguousAccess& access) {
+    const std::int64_t element_bytes = size_of(program.buffers[access.buffer]);
+    const std::int64_t start = program.integer(program.values[access.offset].operands[0], arguments);
+    return ((arguments[access.buffer] + start * element_bytes) & (mapping.pack * element_bytes - 1)) == 0;
   });
 }
 

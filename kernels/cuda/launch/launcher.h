@@ -26,7 +26,7 @@ class Launcher {
   WordLaunch launch_;
 };
 
-/// The sources of one kernel that its launches have needed so far.
+/// The variants of one kernel, such as tile sizes, each compiled when a launch first needs it.
 template <class Key>
 class Variants {
  public:
@@ -40,7 +40,7 @@ class Variants {
   std::map<Key, Launcher> launchers_;
 };
 
-/// Notices when a kernel's sizes change, which most launches' do not.
+/// Notices when a kernel's sizes change, so that most launches reuse the last launch configuration.
 class SizeWatch {
  public:
   bool differ(const Program& program, const std::int64_t* arguments) const;

@@ -13,6 +13,7 @@
 #include "kernels/cuda/emit/expression_printer.h"
 #include "kernels/cuda/launch/compiler.h"
 #include "kernels/cuda/launch/launch_config.h"
+#include "kernels/cuda/tuning.h"
 #include "runtime/cuda/executor.h"
 #include "runtime/cuda/per_device.h"
 
@@ -20,14 +21,13 @@ namespace tarry::cuda {
 namespace {
 
 constexpr std::int64_t kThreads = 256;  ///< As the kernels' launch bounds have it.
-constexpr std::int64_t kSlots = 1024;
 
 /// For keys of one width.
 struct SortKernels {
   SortKernels(const Gpu& gpu, DType key)
       : module(module_for(
             gpu, link_with_library(fmt::format("{}using Key = {};\nconstexpr int kSlots = {};\n",
-                                               index_types(IndexWidth::Wide), type_name(key), kSlots),
+                                               index_types(IndexWidth::Wide), type_name(key), kSortSlots),
                                    sort_kernels()))) {}
 
   std::shared_ptr<const DeviceModule> module;
@@ -64,14 +64,14 @@ void sort_on_device(Executor& executor, const DenseTensor& rows, const DenseTens
   };
   const auto places_of = [&](const Runs& runs) { return word(runs.places ? runs.places->data : order.data); };
 
-  Runs runs = make_runs(std::min<std::int64_t>(kSlots, std::bit_ceil<std::uint64_t>(length)));
+  Runs runs = make_runs(std::min<std::int64_t>(kSortSlots, std::bit_ceil<std::uint64_t>(length)));
   const std::int64_t count = runs.entries / runs.kept;
   const std::uint64_t infinity = is_float(dtype) ? highest(dtype).bits_as(dtype) : 0;
   const std::uint64_t flip =
       (is_signed(dtype) ? lowest(dtype).bits_as(dtype) : 0) ^ (descending ? all_bits(dtype) : 0);
   stream.launch(
       {kernels.sort_runs,
-       {{divide_up(count * runs.span, kSlots)}, {std::min(kThreads, count * runs.span)}},
+       {{divide_up(count * runs.span, kSortSlots)}, {std::min(kThreads, count * runs.span)}},
        {word(rows.data), word(runs.keys->data), places_of(runs), length, count, runs.in_row, runs.kept,
         runs.span, static_cast<std::int64_t>(infinity), static_cast<std::int64_t>(flip)}});
   while (runs.in_row > 1) {
