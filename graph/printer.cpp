@@ -90,6 +90,17 @@ class ProgramPrinter {
     program_.gemm ? print_gemm() : print_block(program_.body, nullptr);
   }
 
+  /// How flash attention runs this program, which has been printed.
+  void print_key_passes(const Stage& stage) {
+    if (const auto& softmax = stage.online_softmax) {
+      out_.line("one pass over the keys {}: online softmax, with running max {} and sum {}",
+                counter(stage.key_axis), name(softmax->running_max), name(softmax->total));
+    } else {
+      out_.line("a pass over the keys {} for each reduction, and one for the next GEMM",
+                counter(stage.key_axis));
+    }
+  }
+
  private:
   void print_unscheduled() {
     for (AxisId axis = 0; axis < std::ssize(program_.axes); ++axis)
@@ -335,7 +346,11 @@ std::string print_loops(const Step& step) {
   }
   for (int number = 0; const Stage& stage : step.stages) {
     out.line("stage {}:", number++);
-    out.indented([&] { ProgramPrinter(stage.program, names_of(step, stage.arguments), out).print(); });
+    out.indented([&] {
+      ProgramPrinter printer(stage.program, names_of(step, stage.arguments), out);
+      printer.print();
+      if (stage.key_axis != kNoAxis) printer.print_key_passes(stage);
+    });
   }
   return out.text;
 }

@@ -297,7 +297,8 @@ void verify_program(const Program& program, const Target& target) {
   for (int id = 0; const Loop& loop : program.loops) {
     const Subject subject{"loop", id++};
     subject.require(loop.tiling == Loop::Tiling::None || target.can.loop_tiling, "the target can tile loops");
-    subject.require(!loop.vectorized || !program.serial.has(loop.axis) || target.can.vector_scans,
+    subject.require(!loop.vectorized || !program.serial.has(loop.axis) || target.can.vector_scans ||
+                        target.can.team_scans,
                     "the target can vectorise steps that run in order");
   }
 }
@@ -315,6 +316,38 @@ void verify_stage(const Step& step, int number) {
       std::ranges::count(stage.arguments, Stage::kToNext) == (&stage != &step.stages.back() ? 1 : 0),
       "each but the last writes for the next");
   subject.require(set_of(stage.row_axes).within(stage.program.parallel), "its rows are independent");
+  subject.require((stage.key_axis != kNoAxis) == (step.kind == StepKind::Attention && number == 1),
+                  "the middle stage of attention, and no other, has a key axis");
+}
+
+void verify_online_softmax(const Program& program, const OnlineSoftmax& softmax, const Subject& subject) {
+  for (const ValueId id : {softmax.score, softmax.running_max, softmax.shift, softmax.exp, softmax.total})
+    subject.require(is_below(id, std::ssize(program.values)), "its softmax's values exist");
+  const auto is = [&](ValueId id, ValueKind kind, ScalarOp op, ValueId first) {
+    const Value& value = program.values[id];
+    return value.kind == kind && value.op == op && value.operands[0] == first;
+  };
+  subject.require(is(softmax.running_max, ValueKind::Reduce, ScalarOp::Maximum, softmax.score) &&
+                      is(softmax.total, ValueKind::Reduce, ScalarOp::Add, softmax.exp),
+                  "its softmax reduces the scores' maximum and the exponentials' sum");
+  const ValueId difference = program.values[softmax.exp].operands[0];
+  subject.require(is(softmax.exp, ValueKind::Apply, ScalarOp::Exp, difference) &&
+                      is(difference, ValueKind::Apply, ScalarOp::Subtract, softmax.score) &&
+                      program.values[difference].operands[1] == softmax.shift,
+                  "its softmax's exponential is of the score less the shift");
+}
+
+void verify_attention(const Step& step) {
+  const Subject subject{"stage", 1};
+  subject.require(step.stages.size() == 3 && step.stages[0].program.gemm && !step.stages[1].program.gemm &&
+                      step.stages[2].program.gemm,
+                  "attention is a row program between two GEMMs");
+  const Stage& middle = step.stages[1];
+  for (const Value& value : middle.program.values) {
+    subject.require(value.reduced.empty() || value.reduced == AxisSet::of(middle.key_axis),
+                    "it reduces only along the keys");
+  }
+  if (middle.online_softmax) verify_online_softmax(middle.program, *middle.online_softmax, subject);
 }
 
 }  // namespace
@@ -360,6 +393,7 @@ void verify_step(const Step& step, const Target& target) {
     verify_stage(step, number);
     verify_program(step.stages[number].program, target);
   }
+  if (step.kind == StepKind::Attention) verify_attention(step);
 }
 
 void verify_memory(const Plan& plan, const Graph& graph) {

@@ -7,6 +7,7 @@
 #include "fusion/scheduling/loop_nest.h"
 #include "fusion/scheduling/loop_tiling.h"
 #include "fusion/scheduling/refusals.h"
+#include "fusion/scheduling/team_scans.h"
 #include "fusion/scheduling/vectorize.h"
 #include "fusion/tuning.h"
 
@@ -225,6 +226,7 @@ void choose_loops(Program& program, const MergedAxes& axes, const Target& target
 
 void schedule(Step& step, const MergedAxes& axes, const Target& target) {
   choose_loops(step.program, axes, target);
+  if (target.can.team_scans) vectorize_team_scans(step.program);
   if (target.can.loop_tiling) tile_loops(step.program);
   explain_slow_loops(step, target);
 }

@@ -28,7 +28,9 @@ class CudaBackend final : public Backend {
         multiprocessors_to_fill(gpu_ != nullptr ? gpu_->multiprocessors : kAssumedMultiprocessors);
     return {.architecture = fmt::format("sm_{}", capability_),
             .vector_lanes = kWarp,
-            .can = {.scratch = Target::Scratch::Registers, .tile_fusion = Target::TileFusion::Attention},
+            .can = {.scratch = Target::Scratch::Registers,
+                    .tile_fusion = Target::TileFusion::Attention,
+                    .team_scans = true},
             .limits = {.scratch_row = sizes.scratch_row, .attention_head = kWidestAttentionHead},
             .costs = {.parallel_tasks = kBlocksPerMultiprocessor * multiprocessors,
                       .lanes_per_task = kWarp,

@@ -14,7 +14,8 @@ using Kind = Statement::Kind;
 
 /// A sound plan, to be damaged.
 struct Planned {
-  explicit Planned(const Tensor& result) : graph(graph_of({result})), plan(optimize(graph, target, true)) {}
+  explicit Planned(const Tensor& result, Target target = cpu_target())
+      : target(std::move(target)), graph(graph_of({result})), plan(optimize(graph, this->target, true)) {}
 
   void verify() const {
     for (const Step& step : plan.steps) verify_step(step, target);
@@ -32,7 +33,7 @@ struct Planned {
     std::erase_if(loop_with(kind).body, [&](const Statement& statement) { return statement.kind == kind; });
   }
 
-  Target target = cpu_target();
+  Target target;
   Graph graph;
   Plan plan;
 };
@@ -96,6 +97,20 @@ TEST_CASE("the verifier refuses steps that the target does not run") {
   check_refused(attention, "fuses rows of tiles", [](Planned& p) { p.target = cuda_target(); });
   check_refused(attention, "reads the one before",
                 [](Planned& p) { std::ranges::reverse(p.plan.steps[0].stages); });
+}
+
+TEST_CASE("the verifier refuses flash attention whose softmax is not the program's") {
+  const Tensor heads = input({1, 8, 512, 64});
+  const Planned attention(nn::attention(heads, heads, heads), cuda_target());
+  const auto middle = [](Planned& p) -> Stage& { return p.plan.steps[0].stages[1]; };
+  check_refused(attention, "has a key axis", [&](Planned& p) { middle(p).key_axis = kNoAxis; });
+  check_refused(attention, "only along the keys",
+                [&](Planned& p) { middle(p).key_axis = middle(p).row_axes[0]; });
+  check_refused(attention, "the scores' maximum", [&](Planned& p) {
+    std::swap(middle(p).online_softmax->running_max, middle(p).online_softmax->total);
+  });
+  check_refused(attention, "less the shift",
+                [&](Planned& p) { middle(p).online_softmax->shift = middle(p).online_softmax->total; });
 }
 
 TEST_CASE("the verifier refuses a memory plan that loses a value") {

@@ -21,7 +21,6 @@ class Mapper {
   void run() {
     mapping_.lanes.resize(program_.loops.size());
     mapping_.columns.resize(program_.loops.size());
-    scan_axis_ = survey_vector_loops();
     walk(program_.body, nullptr, kNoAxis);
     mapping_.owned_index = scatter_index();
     choose_items();
@@ -29,32 +28,6 @@ class Mapper {
   }
 
  private:
-  /// The optimizer never puts a scan in lanes. Here a team can run one, and should if it runs along memory.
-  AxisId survey_vector_loops() const {
-    if (program_.serial.size() != 1) return kNoAxis;
-    const AxisId axis = program_.serial.first();
-    bool possible = true;
-    bool along_memory = program_.parallel.empty();
-    const auto note = [&](ValueId offset) {
-      const Stride stride = program_.stride(offset, axis);
-      along_memory |= stride == Stride::Unit || stride == Stride::Reversed;
-    };
-    for (const Loop& loop : program_.loops) {
-      const auto is_scan = [&](ValueId id) { return program_.values[id].kind == ValueKind::Scan; };
-      if (loop.axis == axis)
-        possible &= !has_loops(loop.body) && std::ranges::any_of(loop.accumulators, is_scan);
-    }
-    for (const Store& store : program_.stores) {
-      possible &= store.combine == kAssign && program_.stride(store.offset, axis) != Stride::Irregular &&
-                  (!store.axes.has(axis) || program_.stride(store.offset, axis) != Stride::None);
-      note(store.offset);
-    }
-    for (const Value& value : program_.values) {
-      if (value.kind == ValueKind::Load) note(value.operands[0]);
-    }
-    return possible && along_memory ? axis : kNoAxis;
-  }
-
   /// The index that owners can divide: it changes with the ordered steps, and is the same for a warp's lanes.
   ValueId scatter_index() const {
     const auto accumulates = [](const Loop& loop) { return !loop.accumulators.empty(); };
@@ -92,15 +65,15 @@ class Mapper {
     const Loop& loop = program_.loops[id];
     if (program_.parallel.has(loop.axis)) {
       mapping_.grid.push_back(loop.axis);
-      if (loop.vectorized && scan_axis_ == kNoAxis) {
+      if (loop.vectorized) {
         lane = mapping_.grid_lane = loop.axis;
         around_vector_loop_ = around;
       }
-    } else if (lane == kNoAxis && (loop.vectorized || loop.axis == scan_axis_)) {
+    } else if (loop.vectorized) {
       lane = loop.axis;
       mapping_.lanes[id] = true;
       mapping_.row_axes.add(lane);
-      mapping_.vectorizes_scans |= lane == scan_axis_;
+      mapping_.vectorizes_scans |= program_.serial.has(lane);
     } else {
       has_plain_loops_ = true;
     }
@@ -162,7 +135,6 @@ class Mapper {
 
   const Program& program_;
   Mapping& mapping_;
-  AxisId scan_axis_ = kNoAxis;
   const Loop* around_vector_loop_ = nullptr;
   bool has_plain_loops_ = false;  ///< In a task, and not vectorised.
   int cost_ = 0;
@@ -177,7 +149,5 @@ bool Mapping::is_contiguous(ValueId offset, int buffer, AxisId lane) const {
     return access.offset == offset && access.buffer == buffer && access.along == lane;
   });
 }
-
-bool has_loops(const Block& block) { return std::ranges::count(block, Kind::Loop, &Statement::kind) > 0; }
 
 }  // namespace tarry::cuda

@@ -75,6 +75,4 @@ void for_each_statement(const Program& program, const Block& block, const auto& 
   }
 }
 
-bool has_loops(const Block& block);
-
 }  // namespace tarry::cuda
