@@ -1,4 +1,4 @@
-// A product, a row program and a product as one kernel.
+// Flash attention: a GEMM, a row program and a GEMM as one kernel.
 
 #include <limits>
 
@@ -18,7 +18,7 @@ std::int64_t rows_that_fill() { return 12 * backend_for(default_device()).target
 struct Sizes {
   std::int64_t queries = 70;
   std::int64_t keys = 75;
-  std::int64_t depth = 5;
+  std::int64_t head_size = 5;
   std::int64_t width = 6;
   DType dtype = DType::Float32;
 };
@@ -26,8 +26,8 @@ struct Sizes {
 struct Inputs {
   explicit Inputs(const Sizes& sizes)
       : heads(rows_that_fill() / sizes.queries + 1),
-        q(sample({heads, sizes.queries, sizes.depth}, sizes.dtype, {.low = -2, .high = 2})),
-        k(sample({heads, sizes.keys, sizes.depth}, sizes.dtype, {.low = -2, .high = 2})),
+        q(sample({heads, sizes.queries, sizes.head_size}, sizes.dtype, {.low = -2, .high = 2})),
+        k(sample({heads, sizes.keys, sizes.head_size}, sizes.dtype, {.low = -2, .high = 2})),
         v(sample({heads, sizes.keys, sizes.width}, sizes.dtype)) {}
 
   Tensor scores() const { return matmul(q, k.mT()); }
@@ -38,21 +38,21 @@ struct Inputs {
   Tensor v;
 };
 
-/// `sweeps` is how often the kernel computes the scores.
-void check_attention(int sweeps, const std::function<Tensor()>& build) {
+/// `passes` is how often the kernel computes the scores.
+void check_attention(int passes, const std::function<Tensor()>& build) {
   Tensor found = build();
   const std::string source = source_for(found);
   CHECK(count_of(source, "__global__") == 1);
   CHECK(count_of(source, "  online_softmax(") + count_of(source, "  reduce_scores(") +
             count_of(source, "  weigh_scores(") ==
-        sweeps);
+        passes);
   const Tensor pending = build();
   const std::string mismatch = first_mismatch(oracle(Tensors{pending}).front(), bits_of(found));
   INFO(mismatch);
   CHECK(mismatch.empty());
 }
 
-TEST_CASE("attention is one sweep, right at the edges of its tiles") {
+TEST_CASE("attention is one pass, right at the edges of its tiles") {
   const MachineVariant small_device(0, /*scale=*/2);
   for (const Sizes& sizes : {Sizes{}, Sizes{64, 64, 16, 16}, Sizes{33, 129, 2, 9}, Sizes{150, 20, 17, 70}}) {
     INFO(sizes.queries << " queries, " << sizes.keys << " keys");
@@ -61,14 +61,14 @@ TEST_CASE("attention is one sweep, right at the edges of its tiles") {
   }
 }
 
-TEST_CASE("a softmax that users write themselves is one sweep too") {
+TEST_CASE("a softmax that users write themselves is one pass too") {
   const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   const Tensor bias = sample({70, 75});
   check_attention(1, [&] {
     const Tensor scores = in.scores() * 0.5 + bias;
-    const Tensor powers = exp(scores - max(scores, -1, true));
-    return tanh(matmul(powers / sum(powers, -1, true), in.v));
+    const Tensor exps = exp(scores - max(scores, -1, true));
+    return tanh(matmul(exps / sum(exps, -1, true), in.v));
   });
 }
 
@@ -93,7 +93,7 @@ TEST_CASE("heads may share keys, be interleaved, and be 16 bits wide") {
                   [&] { return nn::attention(heads(40, 2 * groups), heads(70, groups), heads(70, groups)); });
 }
 
-TEST_CASE("other row programs take a sweep for each fold, and one to weigh") {
+TEST_CASE("other row programs take a pass for each reduction, and one to weigh") {
   const MachineVariant small_device(0, /*scale=*/2);
   const Inputs in({});
   check_attention(2, [&] {
