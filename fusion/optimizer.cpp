@@ -1,6 +1,7 @@
 #include "fusion/optimizer.h"
 
 #include "fusion/grouping/grouping.h"
+#include "fusion/lowering/extern_calls.h"
 #include "fusion/lowering/lowering.h"
 #include "fusion/pass_log.h"
 #include "fusion/scheduling/schedule.h"

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "graph/op.h"
 
 namespace tarry {
 
+struct ExternCall;
+
 using OpId = std::int32_t;
 inline constexpr OpId kNoOp = -1;
 
 /// An op in its place in a graph.
 struct GraphOp : Op {
-  std::array<OpId, kMaxOperands> operands{kNoOp, kNoOp, kNoOp};
+  std::vector<OpId> operands{};  ///< `arity` of them.
   /// Of a view or an update. A strided input keeps its strides in `map.step`.
   IndexMap map{};
   bool strided = false;
@@ -26,6 +29,8 @@ struct GraphOp : Op {
   bool donated = false;
   /// Where its run of `Graph::parameters` starts: its shape, then its steps, then its starts.
   std::int32_t first_parameter = 0;
+  /// Of a `Call`.
+  std::shared_ptr<const ExternCall> call{};
 };
 
 /// The ops of one flush, operands first.
@@ -40,7 +45,7 @@ struct Graph {
 /// Whether an op's shape is among the parameters. The others take theirs from their operands.
 constexpr bool has_parameters(OpKind kind) {
   return kind == OpKind::Input || kind == OpKind::Constant || kind == OpKind::Iota || is_view(kind) ||
-         kind == OpKind::Update || kind == OpKind::Call;
+         kind == OpKind::Update || is_extern(kind);
 }
 
 constexpr bool is_known_step(std::int64_t step) { return step >= -1 && step <= 1; }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "graph/layout.h"
@@ -27,21 +28,23 @@ enum class OpKind : std::uint8_t {
   Reduce,    ///< (x) reduced by `scalar` over `dims`, in the op's dtype.
   Contract,  ///< (a, b): the sum of their products over `dims`, in the op's dtype.
   Scan,      ///< (x): the running fold by `scalar` along `dims`.
-  Call,      ///< The result of the `Routine` at address `immediate`, on dense operands.
-  Bundle,    ///< Stands for its operands, in a call that has more than an op can hold. It has no value.
+  Call,      ///< (any operands, dense): the first result of an extern call. See graph/extern_call.h.
+  Result,    ///< (call): a further result of that call.
 };
 
 /// The `scalar` of a scatter that overwrites.
 inline constexpr ScalarOp kAssign = ScalarOp::Cast;
 
+/// Of any op but a call.
 inline constexpr int kMaxOperands = 3;
+inline constexpr int kMaxCallOperands = std::numeric_limits<std::uint16_t>::max();
 
 /// One recorded op, apart from its operands.
 struct Op {
   OpKind kind = OpKind::Input;
   ScalarOp scalar = ScalarOp::Cast;
   DType dtype = DType::Float32;
-  std::uint8_t arity = 0;
+  std::uint16_t arity = 0;
   DimSet dims{};
   /// A constant's bits. A map may carry one operand here too, which saves recording an op for it.
   std::uint64_t immediate = 0;
@@ -51,6 +54,8 @@ struct Op {
 
 constexpr bool is_view(OpKind kind) { return kind == OpKind::View || kind == OpKind::Reshape; }
 constexpr bool is_reduction(OpKind kind) { return kind == OpKind::Reduce || kind == OpKind::Contract; }
+constexpr bool is_lookup(OpKind kind) { return kind == OpKind::Gather || kind == OpKind::Scatter; }
+constexpr bool is_extern(OpKind kind) { return kind == OpKind::Call || kind == OpKind::Result; }
 constexpr bool has_index_map(OpKind kind) { return kind == OpKind::View || kind == OpKind::Update; }
 
 }  // namespace tarry

@@ -68,7 +68,7 @@ enum class StepKind : std::uint8_t {
 /// One kernel launch.
 struct Step {
   StepKind kind = StepKind::Loops;
-  /// With stages or a call, this only lists the arguments, and the last buffer is the result.
+  /// With stages or a call, this only lists the arguments. The results are the last buffers.
   Program program;
   std::vector<Stage> stages;
   ExternStep call;

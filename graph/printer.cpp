@@ -323,6 +323,18 @@ std::vector<std::string> names_of(const Step& step, const std::vector<int>& argu
   return names;
 }
 
+/// As in `b1, b2 = sort(b0, descending=true, ...)`. An effect's tokens are its last operand and result.
+void print_call(const Step& step, Listing& out) {
+  const ExternCall& call = *step.call.call;
+  std::vector<std::string> arguments;
+  std::vector<std::string> results;
+  const int count = static_cast<int>(step.buffers.size());
+  for (int slot = 0; slot < count; ++slot)
+    (slot < count - call.result_count ? arguments : results).push_back(argument_name(step, slot));
+  std::ranges::move(describe_attributes(call), std::back_inserter(arguments));
+  out.line("{} = {}({})", fmt::join(results, ", "), call.name, fmt::join(arguments, ", "));
+}
+
 }  // namespace
 
 std::string argument_name(const Step& step, int argument) {
@@ -339,6 +351,7 @@ std::string axis_name(int number) { return fmt::format("i{}", number); }
 
 std::string print_loops(const Step& step) {
   Listing out;
+  if (step.kind == StepKind::Extern) print_call(step, out);
   if (step.is_one_program()) {
     std::vector<int> arguments(step.program.argument_count());
     std::iota(arguments.begin(), arguments.end(), 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "graph/dtype_traits.h"
@@ -350,6 +351,21 @@ void verify_attention(const Step& step) {
   if (middle.online_softmax) verify_online_softmax(middle.program, *middle.online_softmax, subject);
 }
 
+void verify_call(const Step& step, const Subject& subject) {
+  const auto& [call, ranks, is_read, lookups] = step.call;
+  const auto count = static_cast<std::size_t>(call->result_count);
+  subject.require(step.ops.size() == count && is_read.size() == count && step.buffers.size() >= count &&
+                      std::ranges::equal(step.ops, std::span(step.buffers).last(count)),
+                  "its last buffers are all the results of its call");
+  subject.require(ranks.size() == step.buffers.size() &&
+                      std::reduce(ranks.begin(), ranks.end()) == std::ssize(step.sizes),
+                  "its sizes are the shapes of its buffers");
+  subject.require(
+      !call->has_effect || (step.buffers.size() > count && step.program.buffers.back() == kTokenDType &&
+                            step.program.buffers[step.buffers.size() - count - 1] == kTokenDType),
+      "an effect takes a token and gives one");
+}
+
 }  // namespace
 
 void verify_values(const Program& program) {
@@ -388,6 +404,9 @@ void verify_step(const Step& step, const Target& target) {
                   "the target fuses rows of tiles");
   subject.require(step.kind != StepKind::Attention || target.can.tile_fusion == Target::TileFusion::Attention,
                   "the target has flash attention");
+  subject.require((step.kind == StepKind::Extern) == (step.call.call != nullptr),
+                  "it has a call if that is its kind");
+  if (step.kind == StepKind::Extern) verify_call(step, subject);
   if (step.is_one_program()) verify_program(program, target);
   for (int number = 0; number < std::ssize(step.stages); ++number) {
     verify_stage(step, number);
@@ -415,6 +434,8 @@ void verify_memory(const Plan& plan, const Graph& graph) {
           allocation.kind != Allocation::Kind::Reuse ||
               (std::ranges::count(step.releases, allocation.source) > 0 && !is_the_users(allocation.source)),
           "it overwrites only what nothing reads again");
+      subject.require(step.kind != StepKind::Extern || allocation.kind == Allocation::Kind::Fresh,
+                      "a call's results have memory of their own");
       subject.require(live.insert(allocation.op).second, "no other step writes its results");
     }
     for (const OpId buffer : step.buffers) subject.require(live.contains(buffer), "its buffers are there");

@@ -143,7 +143,6 @@ std::vector<Edge> edges_of(const Graph& graph, const KernelFacts& kernel) {
       std::erase(unused, source);
     }
   }
-  // A call with many operands names them through bundles, which are in no kernel.
   for (const OpId source : unused) edges.push_back({source, kernel.ops.back(), true});
   return edges;
 }

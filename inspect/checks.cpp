@@ -36,10 +36,14 @@ class Checker final : public Observer {
   }
 
   void step_ran(const Flush& flush, int step, std::int64_t /*start*/, std::int64_t /*end*/) override {
-    if (!check_ || !check_->for_fusion) return;
-    for (const Allocation& allocation : flush.plan.steps[step].allocations) {
+    if (!check_) return;
+    guarded([&] { check_->rerun.keep_effects(flush, step); });
+    if (!check_->for_fusion) return;
+    const Step& ran = flush.plan.steps[step];
+    for (const Allocation& allocation : ran.allocations) {
       const OpId id = allocation.op;
-      if (flush.plan.owners[id] != id) continue;
+      const bool may_be_unwritten = ran.kind == StepKind::Extern && !ran.call.is_read[id - ran.ops.front()];
+      if (flush.plan.owners[id] != id || may_be_unwritten) continue;
       check_->stored.insert_or_assign(
           id, stored_value(flush.graph.ops[id], flush.frame.slots[id], flush.executor));
     }

@@ -15,7 +15,7 @@ class Tolerances {
   explicit Tolerances(const Graph& graph) {
     for (const GraphOp& op : graph.ops) {
       const bool folds = is_reduction(op.kind) || op.kind == OpKind::Scan;
-      Lineage lineage{folds && is_float(op.dtype), op.kind == OpKind::Bundle ? 0 : tolerance_for(op.dtype)};
+      Lineage lineage{folds && is_float(op.dtype), tolerance_for(op.dtype)};
       for (const OpId operand : std::span(op.operands).first(op.arity)) {
         if (!lineages_[operand].follows_reduction) continue;
         lineage = {true, std::max(lineage.tolerance, lineages_[operand].tolerance)};

@@ -43,7 +43,7 @@ class Shadows {
     added.dtype = dtype;
     added.map = map;
     added.arity = static_cast<std::uint8_t>(operands.size());
-    std::ranges::copy(operands, added.operands.begin());
+    added.operands = operands;
     return rerun_.add(added);
   }
 
@@ -79,7 +79,7 @@ class Shadows {
     OpId most = number(kFinite);
     for (int place = 0; place < op.arity; ++place) {
       if (shadow(place) == kNoOp) continue;
-      const bool is_opaque = op.kind == OpKind::Call || op.kind == OpKind::Bundle;
+      const bool is_opaque = op.kind == OpKind::Call;
       most = map(ScalarOp::Maximum,
                  {most, is_opaque ? greatest(shadow(place)) : greatest_over(shadow(place), op.dims)});
     }
@@ -89,7 +89,6 @@ class Shadows {
   OpId shadow_for(OpId id) {
     const GraphOp op = rerun_[id];
     const auto shadow = [&](int place) { return shadows_[op.operands[place]]; };
-    if (op.kind == OpKind::Bundle) return inherited(op);
     if (!is_float(op.dtype)) return kNoOp;
     // These only move elements.
     if (is_view(op.kind)) return add(op, {shadow(0)}, DType::Int32, op.map);
@@ -104,7 +103,8 @@ class Shadows {
         map(ScalarOp::Where, {map(ScalarOp::NotEqual, {id, id}), number(kNaN),
                               map(ScalarOp::Where, {is_infinite, number(kInfinite), number(kFinite)})});
     if (op.kind == OpKind::Constant) return state;
-    const OpId given = op.kind == OpKind::Input ? number(kInfinite) : inherited(op);
+    const GraphOp computed_by = op.kind == OpKind::Result ? rerun_[op.operands[0]] : op;
+    const OpId given = op.kind == OpKind::Input ? number(kInfinite) : inherited(computed_by);
     const OpId blame = map(ScalarOp::Add, {state, number(2 * (count_ - id))});
     const OpId passed_on =
         map(ScalarOp::Where, {map(ScalarOp::Equal, {state, number(kFinite)}), state, given});
@@ -132,8 +132,8 @@ std::string problem_for(const Rerun& rerun, const Shadows& shadows, int shadow) 
     arguments.push_back(operand.text(operand.index_of(position)));
   const std::string what = op.kind == OpKind::Map
                                ? fmt::format("{}({})", primitive_of(op), fmt::join(arguments, ", "))
-                           : op.kind == OpKind::Input ? "its result"
-                                                      : "its " + primitive_of(op);
+                           : op.kind == OpKind::Input || is_extern(op.kind) ? "its result"
+                                                                            : "its " + primitive_of(op);
   return fmt::format("made the first {}: {} is {}, at {} of {}", Shadows::is_nan(shadow) ? "NaN" : "infinity",
                      what, Shadows::is_nan(shadow) ? "nan" : values[1].text(index), position, type_of(op));
 }

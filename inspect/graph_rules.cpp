@@ -22,13 +22,13 @@ bool has_arity(const GraphOp& op) {
     case OpKind::View:
     case OpKind::Reshape:
     case OpKind::Reduce:
+    case OpKind::Result:
     case OpKind::Scan: return op.arity == 1;
     case OpKind::Update:
     case OpKind::Gather:
     case OpKind::Contract: return op.arity == 2;
     case OpKind::Scatter: return op.arity == 3;
-    case OpKind::Call:
-    case OpKind::Bundle: return op.arity > 0;
+    case OpKind::Call: return true;
   }
   return false;
 }
@@ -138,11 +138,6 @@ class OpCheck {
     return !folds || (info(op_.scalar).arity == 2 && !is_comparison(op_.scalar));
   }
 
-  bool uses_bundles_well() const {
-    return op_.kind == OpKind::Call || op_.kind == OpKind::Bundle ||
-           all_operands([](const GraphOp& each) { return each.kind != OpKind::Bundle; });
-  }
-
  private:
   const GraphOp& operand(int place) const { return graph_.ops[op_.operands[place]]; }
   const Shape& shape(int place) const { return operand(place).shape; }
@@ -184,10 +179,8 @@ const char* problem_with(const Graph& graph, OpId id) {
   if (byte_size(op.shape, op.dtype).value_or(0) == 0) return "has an impossible shape";
   if (!std::ranges::all_of(op.map.step, is_modest)) return "has an impossible step";
   const bool is_input = op.kind == OpKind::Input;
-  if (is_input || op.kind == OpKind::Bundle ? op.output : op.strided || op.donated)
-    return "has a flag that its kind cannot have";
+  if (is_input ? op.output : op.strided || op.donated) return "has a flag that its kind cannot have";
   const OpCheck check(graph, op);
-  if (!check.uses_bundles_well()) return "uses an op that has no value";
   if (!check.has_axes()) return "has axes that do not fit its operands";
   if (!check.has_shape()) return "has a shape that does not fit its operands";
   if (!is_defined_on(op.scalar, op.dtype)) return "is not defined on its dtype";

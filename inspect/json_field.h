@@ -23,6 +23,7 @@ class Field {
  public:
   Field(const nlohmann::json& json, const char* name) : json_(json), name_(name) {}
 
+  const nlohmann::json& json() const { return json_; }
   bool has(const char* key) const { return json_.contains(key); }
   Field operator[](const char* key) const {
     if (!has(key)) throw Damage{fmt::format("{} lacks \"{}\"", name_, key)};
@@ -32,6 +33,8 @@ class Field {
   bool flag(const char* key) const { return has(key) && json_[key] == true; }
   const std::string& text() const { return expect(json_.is_string(), "text").get_ref<const std::string&>(); }
   std::uint64_t bits() const { return expect(json_.is_number_unsigned(), "a whole number"); }
+  bool boolean() const { return expect(json_.is_boolean(), "true or false"); }
+  std::int64_t integer() const { return expect(json_.is_number_integer(), "a whole number"); }
   double amount() const { return expect(json_.is_number() && json_ >= 0, "an amount"); }
 
   std::int64_t number(std::int64_t least = 0, std::int64_t most = kMostBytes) const {
@@ -50,6 +53,10 @@ class Field {
       if (text() == name(place)) return place;
     }
     throw Damage{fmt::format("\"{}\" is {}, which is unknown", name_, quote(text()))};
+  }
+
+  DType dtype() const {
+    return DType(choice(kDTypeCount, [](int each) { return to_string(DType(each)); }));
   }
 
   std::vector<Field> items(std::size_t least = 0, std::size_t most = kMostBytes) const {

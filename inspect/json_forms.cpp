@@ -69,7 +69,7 @@ Json op_json(const Analysis& analysis, int graph, OpId id) {
             {"kind", name_of(op.kind)},
             {"primitive", primitive_of(op)},
             {"expression", expression_of(analysis.graph, id)},
-            {"operands", std::vector(op.operands.begin(), op.operands.begin() + op.arity)},
+            {"operands", op.operands},
             {"dtype", to_string(op.dtype)},
             {"shape", std::vector(op.shape.begin(), op.shape.end())},
             {"output", op.output},

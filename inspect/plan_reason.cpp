@@ -106,8 +106,12 @@ std::string other_work(const Graph& graph, const Graph& earlier) {
     if (!is_work(op)) continue;
     before = std::find_if(before, earlier.ops.end(), is_work);
     if (before == earlier.ops.end()) return fmt::format("they ended before {}", mention(graph, id));
-    if (op.kind != before->kind || op.scalar != before->scalar ||
-        (op.kind == OpKind::Call && op.immediate != before->immediate)) {
+    const bool are_calls = op.call && before->call;
+    if (are_calls && op.call->function == before->call->function && *op.call != *before->call) {
+      return fmt::format("{} is {}, and had other attributes or results", mention(graph, id),
+                         expression_of(graph, id));
+    }
+    if (op.kind != before->kind || op.scalar != before->scalar || (are_calls && *op.call != *before->call)) {
       return fmt::format("{} is {}, in the place of {} from {}", mention(graph, id), primitive_of(op),
                          primitive_of(*before), call_of(before->site));
     }

@@ -9,6 +9,7 @@
 #include "inspect/measure.h"
 #include "inspect/wording.h"
 #include "streams/record.h"
+#include "streams/record_call.h"
 #include "streams/storage.h"
 #include "tarry/creation.h"
 #include "tarry/elementwise.h"
@@ -74,6 +75,44 @@ Tensor input_for(const GraphOp& op, std::int64_t bound, const random::Generator&
   return from_storage(std::move(storage), op.shape, op.dtype, default_device(), op.site);
 }
 
+/// Gives a tensor for each of the call's ops. `operands` has one for each of its operands' ops.
+std::vector<Tensor> record_call_again(const Graph& graph, OpId id, std::vector<Tensor> operands) {
+  const GraphOp& op = graph.ops[id];
+  const ExternCall& call = *op.call;
+  if (call.has_effect) fail(op.site, ErrorKind::Value, "it has an effect, so its flush cannot be run again");
+  std::vector<TensorType> types;
+  for (const GraphOp& result : std::span(graph.ops).subspan(id, call.result_count))
+    types.push_back({result.shape, result.dtype});
+  for (const auto& [place, dtype, shape] : call.empty_operands)
+    operands.insert(operands.begin() + place, zeros(shape, dtype));
+  for (const auto& [place, dtype, shape] : call.empty_results)
+    types.insert(types.begin() + place, {shape, dtype});
+  std::vector<Tensor> results =
+      record_call(*call.function, operands, types, CallOptions{call.attributes}, op.site);
+  std::erase_if(results, [](const Tensor& result) { return result.size() == 0; });
+  return results;
+}
+
+/// Records an op that is no call. `value_of` gives an operand's tensor.
+Tensor record_again(const Graph& graph, OpId id, const auto& value_of) {
+  Op op = graph.ops[id];
+  Operands operands{};
+  bool has_immediate = op.kind != OpKind::Map || op.arity < 2;
+  for (int place = 0; place < op.arity; ++place) {
+    const OpId operand = graph.ops[id].operands[place];
+    const GraphOp& given = graph.ops[operand];
+    // A number travels in its op, as it did when the program recorded it.
+    if (given.kind == OpKind::Constant && given.shape.rank() == 0 &&
+        (op.scalar != ScalarOp::Where || place > 0) && !std::exchange(has_immediate, true)) {
+      op.immediate =
+          Scalar::from_bits(given.immediate, given.dtype).bits_as(immediate_dtype(op.scalar, given.dtype));
+    } else {
+      operands[place] = value_of(operand);
+    }
+  }
+  return has_index_map(op.kind) ? record(op, operands, graph.ops[id].map) : record(op, operands);
+}
+
 /// `values` has the inputs in their places.
 std::vector<Tensor> record_graph(const Graph& graph, std::vector<Tensor> values) {
   const auto value_of = [&](OpId id) -> const Tensor* {
@@ -82,24 +121,15 @@ std::vector<Tensor> record_graph(const Graph& graph, std::vector<Tensor> values)
   };
   std::vector<Tensor> outputs;
   for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
-    Op op = graph.ops[id];
-    Operands operands{};
-    bool has_immediate = op.kind != OpKind::Map || op.arity < 2;
-    for (int place = 0; place < op.arity; ++place) {
-      const OpId operand = graph.ops[id].operands[place];
-      const GraphOp& given = graph.ops[operand];
-      // A number travels in its op, as it did when the program recorded it.
-      if (given.kind == OpKind::Constant && given.shape.rank() == 0 &&
-          (op.scalar != ScalarOp::Where || place > 0) && !std::exchange(has_immediate, true)) {
-        op.immediate =
-            Scalar::from_bits(given.immediate, given.dtype).bits_as(immediate_dtype(op.scalar, given.dtype));
-      } else {
-        operands[place] = value_of(operand);
-      }
+    const GraphOp& op = graph.ops[id];
+    if (op.kind == OpKind::Call) {
+      std::vector<Tensor> operands;
+      for (const OpId operand : op.operands) operands.push_back(*value_of(operand));
+      std::ranges::move(record_call_again(graph, id, std::move(operands)), values.begin() + id);
+    } else if (op.arity > 0 && op.kind != OpKind::Result) {
+      values[id] = record_again(graph, id, value_of);
     }
-    if (op.arity > 0)
-      values[id] = has_index_map(op.kind) ? record(op, operands, graph.ops[id].map) : record(op, operands);
-    if (!graph.ops[id].output) continue;
+    if (!op.output) continue;
     outputs.push_back(*value_of(id));
     Handle::node(outputs.back())->promised_dense = !graph.ops[id].any_order;
   }

@@ -12,15 +12,26 @@ Rerun::Rerun(const Flush& flush) : graph_(flush.graph), executor_(flush.executor
     Frame::Slot& slot = slots_.emplace_back();
     if (op.kind == OpKind::Constant) op.immediate = given.constant;
     if (op.kind == OpKind::Input && op.donated) {
-      slot.owned = executor_.allocate(bytes_of(op));
-      executor_.copy(*slot.owned, *given.buffer, 0, bytes_of(op));
-      slot.word = std::bit_cast<std::int64_t>(slot.owned->data);
+      keep_copy(id, given);
     } else if (op.kind == OpKind::Input) {
       slot.owned = BufferRef(given.buffer);
       slot.word = given.word;
     }
     op.output = op.any_order = op.donated = false;
   }
+}
+
+void Rerun::keep_effects(const Flush& flush, int step) {
+  for (const OpId id : flush.plan.steps[step].ops) {
+    if (comes_of_effect(graph_, id)) keep_copy(id, flush.frame.slots[id]);
+  }
+}
+
+void Rerun::keep_copy(OpId id, const Frame::Slot& given) {
+  Frame::Slot& slot = slots_[id];
+  slot.owned = executor_.allocate(bytes_of(graph_.ops[id]));
+  executor_.copy(*slot.owned, *given.buffer, 0, bytes_of(graph_.ops[id]));
+  slot.word = std::bit_cast<std::int64_t>(slot.owned->data);
 }
 
 OpId Rerun::add(const GraphOp& op) {
@@ -32,9 +43,11 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse,
                                     std::unique_ptr<Executable>* kept) const {
   std::vector<bool> needed(graph_.ops.size());
   for (const OpId id : wanted) needed[id] = true;
-  for (auto id = std::ssize(needed) - 1; id >= 0; --id) {
-    for (int place = 0; needed[id] && place < graph_.ops[id].arity; ++place)
-      needed[graph_.ops[id].operands[place]] = true;
+  for (auto id = static_cast<OpId>(needed.size()); id-- > 0;) {
+    const GraphOp& op = graph_.ops[id];
+    if (!needed[id] || comes_of_effect(graph_, id)) continue;
+    for (const OpId operand : op.operands) needed[operand] = true;
+    if (op.kind == OpKind::Call) std::fill_n(needed.begin() + id, op.call->result_count, true);
   }
 
   Graph graph;
@@ -44,7 +57,9 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse,
     if (!needed[id]) continue;
     places[id] = static_cast<OpId>(graph.ops.size());
     GraphOp& op = graph.ops.emplace_back(graph_.ops[id]);
-    for (int place = 0; place < op.arity; ++place) op.operands[place] = places[op.operands[place]];
+    if (comes_of_effect(graph_, static_cast<OpId>(id)))
+      op = {{.dtype = op.dtype, .shape = op.shape, .site = op.site}};
+    for (OpId& operand : op.operands) operand = places[operand];
     Frame::Slot& slot = frame.slots.emplace_back();
     slot.constant = op.immediate;
     if (op.kind != OpKind::Input) continue;
@@ -54,9 +69,9 @@ std::vector<Elements> Rerun::values(std::span<const OpId> wanted, bool fuse,
   std::vector<OpId> outputs;
   for (const OpId id : wanted) {
     OpId output = places[id];
-    if (const GraphOp& op = graph_.ops[id]; op.kind == OpKind::Input) {
+    if (const GraphOp& op = graph.ops[output]; op.kind == OpKind::Input) {
       GraphOp copy{{.kind = OpKind::Map, .dtype = op.dtype, .arity = 1, .shape = op.shape, .site = op.site}};
-      copy.operands[0] = std::exchange(output, static_cast<OpId>(graph.ops.size()));
+      copy.operands = {std::exchange(output, static_cast<OpId>(graph.ops.size()))};
       graph.ops.push_back(copy);
     }
     graph.ops[outputs.emplace_back(output)].output = true;

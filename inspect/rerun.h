@@ -14,6 +14,9 @@ class Rerun {
  public:
   explicit Rerun(const Flush& flush);
 
+  /// A call with an effect must not run again, so this keeps the results of a step that has just run one.
+  void keep_effects(const Flush& flush, int step);
+
   const GraphOp& operator[](OpId id) const { return graph_.ops[id]; }
   /// Appends an op, for `values` to compute.
   OpId add(const GraphOp& op);
@@ -24,9 +27,11 @@ class Rerun {
                                std::unique_ptr<Executable>* kept = nullptr) const;
 
  private:
+  void keep_copy(OpId id, const Frame::Slot& given);
+
   Graph graph_;
   Executor& executor_;
-  std::vector<Frame::Slot> slots_;
+  std::vector<Frame::Slot> slots_;  ///< Of the inputs, and of the results of effects.
 };
 
 /// What a frame has stored for an op.

@@ -5,6 +5,7 @@
 #include "inspect/json_field.h"
 #include "inspect/names.h"
 #include "inspect/schedule_json.h"
+#include "inspect/trace_calls.h"
 #include "inspect/trace_format.h"
 #include "inspect/wording.h"
 #include "io/byte_size.h"
@@ -15,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kLongestHeader = 4096;
-constexpr int kOpKinds = static_cast<int>(OpKind::Bundle) + 1;
+constexpr int kOpKinds = static_cast<int>(OpKind::Result) + 1;
 
 void read_sizes(const Field& json, GraphOp& op) {
   op.shape = json["shape"].per_axis(1);
@@ -25,27 +26,13 @@ void read_sizes(const Field& json, GraphOp& op) {
   if (has_index_map(op.kind)) std::ranges::copy(json["start"].per_axis(0), op.map.start.begin());
 }
 
-bool is_sound_call(const Graph& graph, const GraphOp& op) {
-  const std::string_view name =
-      std::ranges::find(routines(), op.immediate, [](const auto& each) { return each.second; })->first;
-  if (name == "custom") return true;
-  if (op.arity != 1) return false;
-  const GraphOp& operand = graph.ops[op.operands[0]];
-  if (name == "true places") return op.dtype == DType::Int64 && operand.dtype == DType::Bool;
-  Shape rows = operand.shape;
-  if (rows.rank() == 0 || rows.rank() != op.shape.rank()) return false;
-  if (name.ends_with("values")) return op.dtype == operand.dtype && rows == op.shape;
-  if (op.dtype != DType::Int64) return false;
-  rows[rows.rank() - 1] = std::min(rows.back(), op.shape.back());
-  return rows == op.shape;
-}
-
 void check(const Graph& graph) {
   for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
     if (const char* problem = problem_with(graph, id)) throw Damage{fmt::format("op {} {}", id, problem)};
-    const GraphOp& op = graph.ops[id];
-    if (op.kind == OpKind::Call && !is_sound_call(graph, op))
-      throw Damage{fmt::format("op {} is a sort or search that does not fit its operand", id)};
+  }
+  for (OpId id = 0; id < std::ssize(graph.ops); ++id) {
+    if (const char* problem = is_extern(graph.ops[id].kind) ? problem_with_call(graph, id) : nullptr)
+      throw Damage{fmt::format("op {} {}", id, problem)};
   }
 }
 
@@ -55,6 +42,8 @@ ModuleSource source_from(const Field& json) {
 
 class Decoder {
  public:
+  explicit Decoder(std::int64_t version) : version_(version) {}
+
   void read(const Field& record) {
     const std::string& kind = record["record"].text();
     if (kind == "site") return read_site(record);
@@ -96,7 +85,7 @@ class Decoder {
   GraphOp op_from(const Field& json) const {
     GraphOp op;
     op.kind = OpKind(json["kind"].choice(kOpKinds, [](int kind) { return name_of(OpKind(kind)); }));
-    op.dtype = DType(json["dtype"].choice(kDTypeCount, [](int dtype) { return to_string(DType(dtype)); }));
+    op.dtype = json["dtype"].dtype();
     op.site = site_from(json);
     op.strided = json.flag("strided");
     op.output = json.flag("output");
@@ -107,18 +96,17 @@ class Decoder {
       op.scalar = ScalarOp(json["scalar"].choice(std::size(kScalarOps), name));
     }
     if (json.has("operands")) {
-      for (const Field& operand : json["operands"].items(0, kMaxOperands))
-        op.operands[op.arity++] = operand.index(std::numeric_limits<OpId>::max());
+      for (const Field& operand :
+           json["operands"].items(0, op.kind == OpKind::Call ? kMaxCallOperands : kMaxOperands))
+        op.operands.push_back(operand.index(std::numeric_limits<OpId>::max()));
+      op.arity = static_cast<std::uint16_t>(op.operands.size());
     }
     if (json.has("axes")) op.dims = json["axes"].axes();
     if (has_index_map(op.kind)) {
       std::ranges::copy(json["along"].per_axis(IndexMap::kBroadcast, kMaxRank - 1), op.map.along.begin());
       op.map.whole = json["whole"].axes();
     }
-    if (op.kind == OpKind::Call) {
-      const auto name = [](int routine) { return routines()[routine].first; };
-      op.immediate = routines()[json["routine"].choice(std::ssize(routines()), name)].second;
-    }
+    if (op.kind == OpKind::Call) op.call = decode_call(json);
     read_sizes(json, op);
     return op;
   }
@@ -127,7 +115,9 @@ class Decoder {
     Analysis analysis{.stream = record["stream"].index(std::numeric_limits<int>::max()),
                       .target = record["target"].text(),
                       .fused = record.flag("fused")};
-    for (const Field& op : record["ops"].items(1)) analysis.graph.ops.push_back(op_from(op));
+    const Json upgraded = version_ == 1 ? upgrade_calls(record["ops"].json()) : Json();
+    for (const Field& op : (version_ == 1 ? Field(upgraded, "ops") : record["ops"]).items(1))
+      analysis.graph.ops.push_back(op_from(op));
     check(analysis.graph);
     const std::size_t ops = analysis.graph.ops.size();
     for (const Field& kernel : record["kernels"].items()) {
@@ -197,6 +187,7 @@ class Decoder {
     for (auto& [id, op] : run.changes) std::swap(op, graph.ops[id]);
   }
 
+  std::int64_t version_;
   History history_;
   Lines lines_;
   std::vector<CallSite> sites_;
@@ -231,11 +222,12 @@ History decode_trace(std::string_view text, const FileUse& file) {
   std::int64_t done = -1;
   try {
     const Field header(json, "the header");
-    if (const std::int64_t version = header["version"].number(1); version > kTraceVersion)
+    const std::int64_t version = header["version"].number(1);
+    if (version > kTraceVersion)
       file.fail("the trace is of version {}, and this Tarry reads up to version {}", version, kTraceVersion);
     // What follows the counted records is one that its program was killed while writing.
     const std::int64_t count = header["records"].number();
-    Decoder decoder;
+    Decoder decoder(version);
     for (done = 0; done < count; ++done) {
       const Json record = parse(take_line(text));
       if (record.is_discarded() && text.empty())

@@ -4,6 +4,7 @@
 
 #include "inspect/names.h"
 #include "inspect/schedule_json.h"
+#include "inspect/trace_calls.h"
 #include "inspect/trace_format.h"
 #include "inspect/wording.h"
 
@@ -39,17 +40,13 @@ Json encode(const GraphOp& op, const Graph& graph, int site) {
   json["dtype"] = to_string(op.dtype);
   json["site"] = site;
   if (op.scalar != ScalarOp::Cast) json["scalar"] = info(op.scalar).name;
-  if (op.arity > 0) json["operands"] = list_of(op.operands, op.arity);
+  if (op.arity > 0) json["operands"] = op.operands;
   if (!op.dims.empty()) json["axes"] = list_of(op.dims);
   if (has_index_map(op.kind)) {
     json["along"] = list_of(op.map.along, op.shape.rank());
     json["whole"] = list_of(op.map.whole);
   }
-  if (op.kind == OpKind::Call) {
-    json["routine"] = std::find_if(routines().begin(), routines().end() - 1, [&](const auto& routine) {
-                        return routine.second == op.immediate;
-                      })->first;
-  }
+  if (op.kind == OpKind::Call) encode_call(*op.call, json);
   if (op.strided) json["strided"] = true;
   if (op.output) json["output"] = true;
   if (op.any_order) json["any_order"] = true;

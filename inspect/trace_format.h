@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
 #include <string_view>
@@ -15,14 +14,10 @@
 namespace tarry::inspect {
 
 inline constexpr std::string_view kTraceFormat = "tarry-trace";
-inline constexpr int kTraceVersion = 1;
+inline constexpr int kTraceVersion = 2;
 
 /// How every trace starts.
 std::string trace_opening();
-
-/// What a trace calls each routine, and its address here. The last stands for any other.
-using NamedRoutines = std::array<std::pair<std::string_view, std::uint64_t>, 6>;
-const NamedRoutines& routines();
 
 class TraceEncoder {
  public:

@@ -123,13 +123,14 @@ std::string_view name_of(OpKind kind) {
     case OpKind::Contract: return "contract";
     case OpKind::Scan: return "scan";
     case OpKind::Call: return "call";
-    case OpKind::Bundle: return "bundle";
+    case OpKind::Result: return "result";
   }
   return "";
 }
 
 std::string primitive_of(const GraphOp& op) {
   if (op.kind == OpKind::Map) return info(op.scalar).name;
+  if (op.kind == OpKind::Call) return printable(op.call->name);
   const bool combines = op.kind == OpKind::Reduce || op.kind == OpKind::Scan ||
                         (op.kind == OpKind::Scatter && op.scalar != kAssign);
   return combines ? fmt::format("{} {}", name_of(op.kind), info(op.scalar).name)
@@ -149,12 +150,16 @@ std::string number_text(std::uint64_t bits, DType dtype) {
 std::string expression_of(const Graph& graph, OpId id) {
   const GraphOp& op = graph.ops[id];
   if (op.kind == OpKind::Constant) return number_text(op.immediate, op.dtype);
-  if (op.arity == 0) return primitive_of(op);
+  if (is_token(graph, id) && op.kind == OpKind::Result) return fmt::format("token(%{})", op.operands[0]);
+  if (op.arity == 0 && op.kind != OpKind::Call) return primitive_of(op);
   std::vector<std::string> arguments;
   for (const OpId operand : std::span(op.operands).first(op.arity)) {
     const GraphOp& given = graph.ops[operand];
     arguments.push_back(given.kind == OpKind::Constant ? number_text(given.immediate, given.dtype)
                                                        : fmt::format("%{}", operand));
+  }
+  if (op.kind == OpKind::Call) {
+    for (const std::string& text : describe_attributes(*op.call)) arguments.push_back(printable(text));
   }
   std::vector<int> dims;
   for (const int dim : op.dims) dims.push_back(dim);

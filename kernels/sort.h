@@ -1,19 +1,26 @@
 #pragma once
 
-#include "kernels/routine.h"
+#include "kernels/extern_function.h"
 
 namespace tarry {
 
-struct SortKind {
-  bool descending;
-  bool gives_values;  ///< Only on the CPU.
+/// A sort's attributes.
+struct SortOptions {
+  bool descending = false;
+  bool values = false;  ///< Only on the CPU.
+  bool indices = false;
+
+  std::vector<Attribute> to_attributes() const;
+  static SortOptions from(std::span<const Attribute> attributes);
 };
 
-/// Takes rows `[..., n]` of any dtype, and gives as int64 `[..., k]` the first `k` indices of each row's
-/// stable sort, or else all its values. NaN is the largest value, and the two zeros are equal.
-const Routine& sort_routine(SortKind kind);
+/// The stable sort of rows `[..., n]` of any dtype. Its results are the first `k` values of each row, their
+/// int64 indices, or both in that order, each `[..., k]`. For values alone `k` is `n`.
+/// NaN is the largest value, and the two zeros are equal.
+const ExternFunction& sort_function();
 
-/// The same on the host's memory.
-void sort_on_host(const DenseTensor& rows, const DenseTensor& result, SortKind kind);
+/// The same on the host's memory. One of the results may be null.
+void sort_on_host(const DenseTensor& rows, const DenseTensor* values, const DenseTensor* indices,
+                  bool descending);
 
 }  // namespace tarry

@@ -248,8 +248,10 @@ class OrderSorter {
   Tools<Entry> tools_;
 };
 
+/// With an `OrderSorter`, `gathered` may ask for the values too, which are taken while their row is in cache.
 template <class Key, class Sorter>
-void sort_rows(const DenseTensor& rows, const DenseTensor& result, bool descending) {
+void sort_rows(const DenseTensor& rows, const DenseTensor& result, const DenseTensor* gathered,
+               bool descending) {
   const std::int64_t length = rows.shape.back();
   const std::int64_t wanted = result.shape.back();
   const std::int64_t count = rows.shape.elements() / length;
@@ -266,30 +268,36 @@ void sort_rows(const DenseTensor& rows, const DenseTensor& result, bool descendi
   }
   parallel_for(tasks, static_cast<int>(sorters.size()), [&](std::int64_t task, int thread) {
     for (std::int64_t row = task * rows_per_task; row < std::min(count, (task + 1) * rows_per_task); ++row) {
-      sorters[thread].sort(reinterpret_cast<const Key*>(rows.data) + row * length,
-                           reinterpret_cast<typename Sorter::Result*>(result.data) + row * wanted);
+      const Key* const keys = reinterpret_cast<const Key*>(rows.data) + row * length;
+      auto* const sorted = reinterpret_cast<typename Sorter::Result*>(result.data) + row * wanted;
+      sorters[thread].sort(keys, sorted);
+      if (gathered == nullptr) continue;
+      std::transform(sorted, sorted + wanted, reinterpret_cast<Key*>(gathered->data) + row * wanted,
+                     [keys](auto index) { return keys[index]; });
     }
   });
 }
 
 template <class Key>
-void sort_keys(const DenseTensor& rows, const DenseTensor& result, SortKind kind) {
-  if (kind.gives_values) return sort_rows<Key, ValueSorter<Key>>(rows, result, kind.descending);
+void sort_keys(const DenseTensor& rows, const DenseTensor* values, const DenseTensor* indices,
+               bool descending) {
+  if (indices == nullptr) return sort_rows<Key, ValueSorter<Key>>(rows, *values, nullptr, descending);
   if constexpr (sizeof(Key) <= 4) {
     if (rows.shape.back() >> 32 == 0)
-      return sort_rows<Key, OrderSorter<Key, std::uint64_t>>(rows, result, kind.descending);
+      return sort_rows<Key, OrderSorter<Key, std::uint64_t>>(rows, *indices, values, descending);
   }
-  sort_rows<Key, OrderSorter<Key, Wide>>(rows, result, kind.descending);
+  sort_rows<Key, OrderSorter<Key, Wide>>(rows, *indices, values, descending);
 }
 
 }  // namespace
 
-void sort_on_host(const DenseTensor& rows, const DenseTensor& result, SortKind kind) try {
+void sort_on_host(const DenseTensor& rows, const DenseTensor* values, const DenseTensor* indices,
+                  bool descending) try {
   switch (size_of(rows.dtype)) {
-    case 1: return sort_keys<std::uint8_t>(rows, result, kind);
-    case 2: return sort_keys<std::uint16_t>(rows, result, kind);
-    case 4: return sort_keys<std::uint32_t>(rows, result, kind);
-    default: return sort_keys<std::uint64_t>(rows, result, kind);
+    case 1: return sort_keys<std::uint8_t>(rows, values, indices, descending);
+    case 2: return sort_keys<std::uint16_t>(rows, values, indices, descending);
+    case 4: return sort_keys<std::uint32_t>(rows, values, indices, descending);
+    default: return sort_keys<std::uint64_t>(rows, values, indices, descending);
   }
 } catch (const std::bad_alloc&) {
   throw Error(ErrorKind::Memory, "there is no memory to sort in");

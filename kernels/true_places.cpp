@@ -17,27 +17,35 @@ std::uint64_t bits_of(const std::byte* bools, std::int64_t count) {
   return bits;
 }
 
-class TruePlaces final : public Routine {
+class TruePlaces final : public ExternFunction {
  public:
-  void run(Executor& executor, std::span<const DenseTensor> operands,
-           const DenseTensor& result) const override {
+  TruePlaces() : ExternFunction("true_places") {}
+
+  void run(Executor& executor, const ExternArguments& call) const override {
     if (executor.device() != Device::cpu()) throw Error(ErrorKind::Device, "this search is for the CPU");
-    const std::int64_t size = operands[0].shape.elements();
+    const DenseTensor& mask = call.operands[0];
+    const DenseTensor& result = call.results[0];
+    const std::int64_t size = mask.shape.elements();
     auto* next = reinterpret_cast<std::int64_t*>(result.data);
     auto* const end = next + result.shape.elements();
     for (std::int64_t first = 0; first < size; first += 64) {
-      std::uint64_t bits = bits_of(operands[0].data + first, std::min<std::int64_t>(64, size - first));
+      std::uint64_t bits = bits_of(mask.data + first, std::min<std::int64_t>(64, size - first));
       for (; bits != 0 && next < end; bits &= bits - 1) *next++ = first + std::countr_zero(bits);
     }
     std::fill(next, end, 0);  // Borrowed memory may have changed since it was counted.
+  }
+
+  bool accepts(const ExternArguments& call) const override {
+    return call.operands.size() == 1 && call.results.size() == 1 && call.operands[0].dtype == DType::Bool &&
+           call.results[0].dtype == DType::Int64;
   }
 };
 
 }  // namespace
 
-const Routine& true_places_routine() {
-  static const TruePlaces kRoutine;
-  return kRoutine;
+const ExternFunction& true_places_function() {
+  static const TruePlaces function;
+  return function;
 }
 
 }  // namespace tarry

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "kernels/routine.h"
+#include "kernels/extern_function.h"
 
 namespace tarry {
 
 /// For the CPU. Takes bools, and gives as int64 the row-major places of the first so many that are true.
-const Routine& true_places_routine();
+const ExternFunction& true_places_function();
 
 }  // namespace tarry

@@ -5,7 +5,7 @@
 #include "graph/immediate.h"
 #include "kernels/true_places.h"
 #include "ops/composing.h"
-#include "streams/record.h"
+#include "streams/record_call.h"
 
 namespace tarry {
 namespace {
@@ -43,7 +43,8 @@ Tensor true_places(const Tensor& mask) {
                          .item<std::int64_t>(Call::site());
   if (count == 0) return zeros({0}, DType::Int64, mask.device());
   if (mask.device() == Device::cpu())
-    return record_call(true_places_routine(), {&dense, 1}, {count}, DType::Int64, Call::site());
+    return record_call(true_places_function(), {&dense, 1}, TensorType{{count}, DType::Int64}, {},
+                       Call::site());
   // Each goes to its rank among them, and the others to one spare place at the end.
   const Tensor flat = flatten(dense);
   const Tensor ranks = where(flat, cumulative_sum(flat) - 1, count);

@@ -4,7 +4,7 @@
 
 #include "kernels/sort.h"
 #include "ops/composing.h"
-#include "streams/record.h"
+#include "streams/record_call.h"
 #include "tarry/indexing.h"
 
 namespace tarry {
@@ -13,13 +13,26 @@ namespace {
 /// A search that compares so many pairs takes about as long as recording a binary one.
 constexpr std::int64_t kMostComparedPairs = 1 << 16;
 
-/// The first `count` indices or values of the sorted order along `dim`.
-Tensor order(const Tensor& x, int dim, std::int64_t count, SortKind kind) {
+/// The first `count` values or indices of the sorted order along `dim`, or both. They have no gradient.
+TopK order(const Tensor& x, int dim, std::int64_t count, SortOptions options) {
   const Tensor rows = moveaxis(detach(x), dim, -1);
   Shape shape = rows.shape();
   shape[shape.rank() - 1] = count;
-  const DType dtype = kind.gives_values ? x.dtype() : DType::Int64;
-  return moveaxis(record_call(sort_routine(kind), {&rows, 1}, shape, dtype, Call::site()), -1, dim);
+  const std::array<TensorType, 2> both{{{shape, x.dtype()}, {shape, DType::Int64}}};
+  const std::span types(both.begin() + (options.values ? 0 : 1), both.end() - (options.indices ? 0 : 1));
+  const std::vector<Tensor> results =
+      record_call(sort_function(), {&rows, 1}, types, CallOptions{options.to_attributes()}, Call::site());
+  return {options.values ? moveaxis(results.front(), -1, dim) : Tensor(),
+          options.indices ? moveaxis(results.back(), -1, dim) : Tensor()};
+}
+
+/// Whether the sort itself can give the values. Otherwise they are gathered, which has a gradient.
+bool sort_gives_values(const Tensor& x) { return x.device() == Device::cpu() && !tracks(x); }
+
+TopK values_and_indices(const Tensor& x, int dim, std::int64_t count, bool descending) {
+  TopK sorted = order(x, dim, count, {descending, sort_gives_values(x), /*indices=*/true});
+  if (!sorted.values.defined()) sorted.values = take_along_axis(x, sorted.indices, dim);
+  return sorted;
 }
 
 /// Whether each element of a sorted vector differs from the one before.
@@ -75,16 +88,16 @@ Tensor bisect(const Tensor& keys, const Tensor& wanted, Side side) {
 Tensor argsort(const Tensor& x, int axis, bool descending, CallSite site) {
   const Call call(site, "argsort", x);
   const int dim = dim_of(axis, x.shape());
-  return order(x, dim, x.shape()[dim], {descending, false});
+  return order(x, dim, x.shape()[dim], {.descending = descending, .indices = true}).indices;
 }
 
 Tensor sort(const Tensor& x, int axis, bool descending, CallSite site) {
   const Call call(site, "sort", x);
-  // The CPU's quicksort takes nothing narrower than 16 bits.
-  if (x.device() != Device::cpu() || tracks(x) || size_of(x.dtype()) == 1)
-    return take_along_axis(x, argsort(x, axis, descending), axis);
   const int dim = dim_of(axis, x.shape());
-  return order(x, dim, x.shape()[dim], {descending, true});
+  // The CPU's quicksort takes nothing narrower than 16 bits, so bytes are sorted with their indices.
+  if (!sort_gives_values(x) || size_of(x.dtype()) == 1)
+    return values_and_indices(x, dim, x.shape()[dim], descending).values;
+  return order(x, dim, x.shape()[dim], {.descending = descending, .values = true}).values;
 }
 
 TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest, CallSite site) {
@@ -92,8 +105,7 @@ TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest, CallSite site
   const int dim = dim_of(axis, x.shape());
   if (k < 0 || k > x.shape()[dim])
     reject(ErrorKind::Value, "axis {} of shape {} has no top {}", axis, x.shape(), k);
-  const Tensor indices = order(x, dim, k, {largest, false});
-  return {take_along_axis(x, indices, dim), indices};
+  return values_and_indices(x, dim, k, largest);
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, Side side, const Tensor& sorter,
@@ -126,9 +138,7 @@ UniqueCounts unique_counts(const Tensor& x, CallSite site) {
 
 Unique unique_all(const Tensor& x, CallSite site) {
   const Call call(site, "unique_all", x);
-  const Tensor elements = flatten(x);
-  const Tensor sorter = argsort(elements);
-  const Tensor sorted = take(elements, sorter);
+  const auto [sorted, sorter] = values_and_indices(flatten(x), 0, x.size(), /*descending=*/false);
   const Tensor is_start = starts_run(sorted);
   const Tensor starts = true_places(is_start);
   return {.values = take(sorted, starts),

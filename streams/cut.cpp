@@ -13,8 +13,6 @@ constexpr std::int32_t kNotRecomputable = kCheapToRecompute + 1;
 /// While a cut is collected, a node's `id` says whether it is a root.
 constexpr OpId kRoot = -2;
 
-bool only_forwards(OpKind kind) { return is_view(kind) || kind == OpKind::Bundle; }
-
 bool is_copy(const Node& node) {
   return node.kind == OpKind::Map && node.scalar == ScalarOp::Cast && node.operands[0]->dtype == node.dtype;
 }
@@ -38,6 +36,7 @@ void Cut::collect(std::span<Node* const> roots, bool fuse) {
   frontier_.clear();
   newest_first_.clear();
   entries_.clear();
+  calls_.clear();
   inputs_.clear();
   has_failed_input_ = false;
   const auto clear_scratch = [&] {
@@ -70,21 +69,24 @@ void Cut::find_ancestors(std::span<Node* const> roots) {
     Node* const node = newest_first_.emplace_back(frontier_.front());
     std::ranges::pop_heap(frontier_, {}, &Node::sequence);
     frontier_.pop_back();
-    for (Node* operand : node->operands) {
-      if (operand == nullptr) continue;
+    for_each_operand(*node, [&](Node* operand) {
       if (operand->pending()) {
         reach(operand);
         ++operand->uses;
       } else {
         ++inputs_[operand].uses;
       }
-    }
+    });
   }
 }
 
 void Cut::list_entries() {
   for (auto place = newest_first_.rbegin(); place != newest_first_.rend(); ++place) {
     Node& node = **place;
+    if (is_extern(node.kind)) [[unlikely]] {
+      if (node.kind == OpKind::Call) list_call(node);
+      continue;
+    }
     Entry entry{&node, node.kind};
     entry.strided = node.kind == OpKind::Input && !node.dense;  // A captured function's argument.
     for (int operand = 0; operand < node.arity; ++operand) {
@@ -97,6 +99,44 @@ void Cut::list_entries() {
     node.id = static_cast<OpId>(entries_.size());
     entries_.push_back(entry);
   }
+}
+
+/// Lists a call with all its results, whether the roots depend on them or not, so that it runs only once.
+void Cut::list_call(Node& call) {
+  const PendingCall& pending = PendingCall::of(call);
+  std::vector<OpId> operands;
+  operands.reserve(pending.operands.size());
+  for (Node* const operand : pending.operands) operands.push_back(add_operand(call, operand));
+  const auto id = static_cast<OpId>(entries_.size());
+  calls_.push_back({id, std::move(operands)});
+  entries_.push_back({.node = &call, .kind = OpKind::Call, .output = call.id == kRoot});
+  for (const auto& twin : pending.twins)
+    entries_.push_back(
+        {.node = twin.get(), .kind = OpKind::Result, .operands = {id, kNoOp, kNoOp}, .dropped = true});
+
+  std::int32_t uses = call.uses;
+  for (Node* result = call.newer;
+       result != nullptr && result->operands[0] == &call && result->kind == OpKind::Result;
+       result = result->newer) {
+    const OpId result_id = id + static_cast<OpId>(result->immediate);
+    const bool is_reached = result->uses > 0 || result->id == kRoot;
+    const std::int32_t references = result->references.load(std::memory_order_acquire);
+    if (!is_reached) ++uses;
+    if (references == 0) continue;  // Another thread is waiting to discard it.
+    Entry& entry = entries_[result_id];
+    entry.node = result;
+    entry.dropped = false;
+    entry.output = result->id == kRoot;
+    entry.held = references > result->uses;
+    if (is_reached) result->id = result_id;
+  }
+  entries_[id].held = call.references.load(std::memory_order_acquire) > uses;
+  call.id = id;
+}
+
+std::span<const OpId> Cut::operands_of(OpId id) const {
+  if (entries_[id].kind != OpKind::Call) return entries_[id].operands;
+  return std::ranges::lower_bound(calls_, id, {}, &CallEntry::id)->operands;
 }
 
 OpId Cut::add_operand(Node& user, Node* operand) {
@@ -119,10 +159,8 @@ OpId Cut::add_operand(Node& user, Node* operand) {
 void Cut::choose_outputs(bool fuse) {
   // A held view stays a view, and so holds its source.
   for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    if (!entry->held || entry->output || !only_forwards(entry->kind)) continue;
-    for (const OpId operand : entry->operands) {
-      if (operand != kNoOp) entries_[operand].held = true;
-    }
+    if (!entry->held || entry->output || !is_view(entry->kind)) continue;
+    entries_[entry->operands[0]].held = true;
     // A carried view is to become an alias, so that the chain does not grow, and needs memory for that.
     if (Entry& source = entries_[entry->operands[0]];
         entry->carried && (source.kind == OpKind::Iota || source.kind == OpKind::Constant))
@@ -143,14 +181,14 @@ void Cut::choose_outputs(bool fuse) {
     }
     if (entry.kind == OpKind::Constant || entry.kind == OpKind::Iota) continue;
 
-    std::int32_t cost = only_forwards(entry.kind)           ? 0
+    std::int32_t cost = is_view(entry.kind)                 ? 0
                         : entry.kind == OpKind::Map && fuse ? info(node.scalar).cost
                                                             : kNotRecomputable;
     for (const OpId operand : entry.operands) {
       if (operand != kNoOp) cost += entries_[operand].recompute_cost;
     }
     if (entry.kind == OpKind::Map && node.deferred && !entry.held) cost = kNotRecomputable;
-    if (entry.held && !only_forwards(entry.kind) && (cost > kCheapToRecompute || node.deferred)) {
+    if (entry.held && !is_view(entry.kind) && (cost > kCheapToRecompute || node.deferred)) {
       entry.output = true;
     }
     entry.any_order = entry.output && has_transposes && !node.promised_dense && !is_copy(node);

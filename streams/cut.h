@@ -27,6 +27,7 @@ class Cut {
     /// A view of a view that was held at an earlier flush and is no longer, as `x = x[1:]` makes in a loop.
     bool carried = false;
     bool strided = false;  ///< An input that is described by its strides.
+    bool dropped = false;  ///< A call's result whose node is gone. `node` is its twin.
     /// The additions that would recompute it from values that stay in memory.
     std::int32_t recompute_cost = 0;
 
@@ -37,6 +38,8 @@ class Cut {
   void collect(std::span<Node* const> roots, bool fuse);
 
   const std::vector<Entry>& entries() const { return entries_; }
+  /// Of any kind of entry. Some may be `kNoOp`.
+  std::span<const OpId> operands_of(OpId id) const;
   /// All of the graph that a plan may rely on.
   std::span<const std::uint32_t> key() const { return {key_.data(), key_size_}; }
   std::span<const std::int64_t> parameters() const { return {parameters_.data(), parameter_count_}; }
@@ -45,16 +48,24 @@ class Cut {
   Graph graph() const;
 
  private:
+  struct CallEntry {
+    OpId id;
+    std::vector<OpId> operands;
+  };
+
   void find_ancestors(std::span<Node* const> roots);
   void list_entries();
+  void list_call(Node& call);
   OpId add_operand(Node& user, Node* operand);
   void choose_outputs(bool fuse);
   void describe(bool fuse);
+  void describe_calls();
 
   std::vector<Node*> frontier_;
   std::vector<Node*> newest_first_;
   NodeCounts inputs_;
   std::vector<Entry> entries_;
+  std::vector<CallEntry> calls_;
   std::vector<std::uint32_t> key_;
   std::vector<std::int64_t> parameters_;
   std::size_t key_size_ = 0;

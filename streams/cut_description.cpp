@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/extern_call.h"
 #include "graph/immediate.h"
 #include "streams/cut.h"
 
@@ -83,7 +84,7 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
       entry.kind, node.dtype, shape_class(node.shape), entry.output, entry.donated, entry.strided,
       entry.any_order);
   if (entry.strided) *out++ = step_classes(node.storage.strides.begin(), rank);
-  if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant) return out;
+  if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant || entry.kind == OpKind::Call) return out;
 
   *out++ = pack<kScalarOpBits, kDimSetBits, kArityBits>(node.scalar, node.dims.bits(), node.arity);
   for (int operand = 0; operand < node.arity; ++operand) *out++ = entry.operands[operand];
@@ -91,8 +92,6 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
     *out++ = step_classes(node.map->step.data(), rank);
     *out++ = node.map->whole.bits();
     out = std::ranges::copy(std::bit_cast<Words<Along>>(node.map->along), out).out;
-  } else if (entry.kind == OpKind::Call) {
-    out = std::ranges::copy(std::bit_cast<Words<std::uint64_t>>(node.immediate), out).out;
   }
   return out;
 }
@@ -111,11 +110,26 @@ void Cut::describe(bool fuse) {
   }
   key_size_ = key - key_.data();
   parameter_count_ = parameters - parameters_.data();
+  if (!calls_.empty()) describe_calls();
+}
+
+/// The calls take any number of words, which follow those of the entries.
+void Cut::describe_calls() {
+  key_.resize(key_size_);
+  key_.front() |= static_cast<std::uint32_t>(entries_.size()) << 1;  // Says where they start.
+  for (const auto& [id, operands] : calls_) {
+    key_.push_back(static_cast<std::uint32_t>(operands.size()));
+    key_.insert(key_.end(), operands.begin(), operands.end());
+    append_key(*PendingCall::of(*entries_[id].node).call, key_);
+  }
+  key_size_ = key_.size();
 }
 
 Graph Cut::graph() const {
   Graph graph;
+  graph.ops.reserve(entries_.size());
   for (const Entry& entry : entries_) {
+    const std::span operands = operands_of(static_cast<OpId>(graph.ops.size()));
     const Node& node = *entry.node;
     GraphOp& op = graph.ops.emplace_back();
     if (entry.is_immediate()) {
@@ -129,7 +143,9 @@ Graph Cut::graph() const {
     }
     op.kind = entry.kind;
     op.site = node.site;
-    op.operands = entry.operands;
+    op.operands.assign(operands.begin(), operands.begin() + op.arity);
+    if (entry.kind == OpKind::Call) op.call = PendingCall::of(node).call;
+    if (is_extern(entry.kind)) op.immediate = 0;
     op.strided = entry.strided;
     if (op.strided) std::ranges::copy(node.storage.strides, op.map.step.begin());
     if (has_index_map(entry.kind)) op.map = *node.map;

@@ -5,7 +5,7 @@
 #include <exception>
 
 #include "graph/fail.h"
-#include "kernels/routine.h"
+#include "kernels/extern_function.h"
 #include "runtime/counters.h"
 #include "runtime/float_mode.h"
 #include "runtime/thread_pool.h"
@@ -26,9 +26,11 @@ std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) cons
     errors[failure.op] =
         std::make_shared<Error>(error_of(graph.ops[failure.blamed], failure.kind, failure.problem));
   }
-  for (std::size_t id = 0; id < errors.size(); ++id) {
-    for (const OpId operand : graph.ops[id].operands) {
-      if (operand != kNoOp && errors[operand]) errors[id] = errors[operand];
+  for (OpId id = 0; id < std::ssize(errors); ++id) {
+    // A token fails only if its call did not run, whatever a check has found in the operands since.
+    if (is_token(graph, id)) continue;
+    for (const OpId operand : graph.ops[call_id(graph, id)].operands) {
+      if (errors[operand]) errors[id] = errors[operand];
     }
   }
   return errors;
@@ -55,12 +57,13 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
     const Step& step = *distinct[place];
     const std::int64_t start = now();
     take_module_source();
-    distinct_kernels_[place] = step.kind == StepKind::Extern ? prepare_routine(step) : backend.prepare(step);
+    distinct_kernels_[place] = step.kind == StepKind::Extern ? prepare_extern(step) : backend.prepare(step);
     origin.steps[&step - plan_.steps.data()] = {start, now(), take_module_source()};
   });
   for (const std::ptrdiff_t place : places) kernels_.push_back(distinct_kernels_[place].get());
   for (const Step& step : plan_.steps) {
     fault_count_ += step.program.fault_count;
+    has_effect_after_lookup_ |= !step.call.lookups.empty();
     arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));
   }
   buffers_.resize(arguments_.size());
@@ -93,7 +96,9 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
     const auto fail_with = [&](ErrorKind kind, const char* problem) {
       fail_step(step, frame, {kNoOp, plan_.owners[step.allocations.front().op], kind, problem});
     };
-    if (frame.failures.empty() || !skip_if_starved(step, frame)) {
+    const bool is_skipped = (!frame.failures.empty() && skip_if_starved(step, frame)) ||
+                            (has_effect_after_lookup_ && skip_if_index_was_bad(step, executor, frame));
+    if (!is_skipped) {
       try {
         if (index > 0) stop_if_host_gives_up();
         launch(index, executor, frame, faults);
@@ -114,7 +119,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
   spares_.clear();
   count(&Stats::kernels_launched, launched);
   count(&Stats::bytes_moved, bytes_moved);
-  if (fault_count_ > 0) collect_faults(executor, frame);
+  if (fault_count_ > 0) collect_faults(executor, frame.failures);
 }
 
 void Executable::release(Frame::Slot& slot) {
@@ -201,6 +206,17 @@ bool Executable::skip_if_starved(const Step& step, Frame& frame) const {
   return true;
 }
 
+/// A bad index is otherwise found after the last step, and an effect must not happen on what it gave.
+bool Executable::skip_if_index_was_bad(const Step& step, Executor& executor, Frame& frame) const {
+  if (step.call.lookups.empty() || fault_count_ == 0) return false;
+  std::vector<Frame::Failure> faults;
+  collect_faults(executor, faults);
+  const auto cause = std::ranges::find_first_of(faults, step.call.lookups, {}, &Frame::Failure::op);
+  if (cause == faults.end()) return false;
+  fail_step(step, frame, *cause);
+  return true;
+}
+
 void Executable::fail_step(const Step& step, Frame& frame, const Frame::Failure& failure) const {
   for (const Allocation& allocation : step.allocations) {
     frame.failures.push_back(failure);
@@ -209,13 +225,13 @@ void Executable::fail_step(const Step& step, Frame& frame, const Frame::Failure&
   }
 }
 
-void Executable::collect_faults(Executor& executor, Frame& frame) const {
+void Executable::collect_faults(Executor& executor, std::vector<Frame::Failure>& failures) const {
   const std::span<const Fault> faults = executor.finish_checks();
   if (std::ranges::all_of(faults, [](const Fault& fault) { return fault.bound == 0; })) return;
   const Fault* fault = faults.data();
   for (const Step& step : plan_.steps) {
     for (const OpId op : step.faults) {
-      if (fault->bound != 0) frame.failures.push_back({op, op, ErrorKind::Index, out_of_range(*fault)});
+      if (fault->bound != 0) failures.push_back({op, op, ErrorKind::Index, out_of_range(*fault)});
       ++fault;
     }
   }

@@ -78,8 +78,9 @@ class Executable {
   void look_ahead(int index, const Frame& frame) const;
   void launch(int index, Executor& executor, Frame& frame, Fault* faults);
   bool skip_if_starved(const Step& step, Frame& frame) const;
+  bool skip_if_index_was_bad(const Step& step, Executor& executor, Frame& frame) const;
   void fail_step(const Step& step, Frame& frame, const Frame::Failure& failure) const;
-  void collect_faults(Executor& executor, Frame& frame) const;
+  void collect_faults(Executor& executor, std::vector<Frame::Failure>& failures) const;
 
   const Plan plan_;
   const LaunchTable launch_table_;
@@ -87,6 +88,7 @@ class Executable {
   std::vector<Kernel*> kernels_;
   std::vector<std::unique_ptr<Kernel>> distinct_kernels_;
   int fault_count_ = 0;
+  bool has_effect_after_lookup_ = false;
 
   std::vector<std::int64_t> parameters_;
   std::vector<std::int64_t> sizes_;

@@ -65,8 +65,19 @@ void Queue::compute(std::span<Node* const> nodes, FlushCause cause, const std::f
       if (!node->pending() || node->queue != this || (node->is_blank && cause == FlushCause::Eval)) continue;
       if (!pending_.settle_view(*node)) roots_.push_back(root_for(*node));
     }
+    if (!effects_.empty()) add_effects_to_roots();
     if (!roots_.empty()) run_roots(cause, after_cut);
   } while (!roots_.empty());
+}
+
+/// Also lets go of the tokens that have been computed.
+void Queue::add_effects_to_roots() {
+  std::erase_if(effects_, [&](Node* token) {
+    if (token->pending()) return false;
+    if (token->references.fetch_sub(1, std::memory_order_acq_rel) == 1) pending_.discard(*token);
+    return true;
+  });
+  roots_.insert(roots_.end(), effects_.begin(), effects_.end());
 }
 
 Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
@@ -78,6 +89,7 @@ Graph Queue::preview(std::span<Node* const> nodes, bool fuse) {
     const bool is_alias = !source.pending() && view_chain_layout(*node, source.storage.strides);
     if (!is_alias) roots_.push_back(root_for(*node));
   }
+  add_effects_to_roots();
   cut_.collect(roots_, fuse);
   return cut_.graph();
 }
@@ -99,13 +111,14 @@ bool Queue::pass_on_failures() {
   std::vector<std::shared_ptr<const Error>> errors(entries.size());
   for (std::size_t id = 0; id < entries.size(); ++id) {
     if (entries[id].kind == OpKind::Input) errors[id] = entries[id].node->error;
-    for (const OpId operand : entries[id].operands) {
+    for (const OpId operand : cut_.operands_of(static_cast<OpId>(id))) {
       if (operand != kNoOp && errors[operand]) errors[id] = errors[operand];
     }
   }
   // Oldest first: failing a node can destroy only older ones.
   for (std::size_t id = 0; id < entries.size(); ++id) {
-    if (errors[id] && entries[id].kind != OpKind::Input) pending_.fail(*entries[id].node, errors[id]);
+    if (errors[id] && entries[id].kind != OpKind::Input && !entries[id].dropped)
+      pending_.fail(*entries[id].node, errors[id]);
   }
   return true;
 }

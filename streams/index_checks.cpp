@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/fail.h"
+#include "kernels/extern_function.h"
 #include "streams/index_range.h"
 #include "streams/queue.h"
 #include "streams/recording.h"
@@ -72,6 +73,7 @@ class Prover {
     const Op& op = ops_.op(id);
     if (is_float(op.dtype) || --budget_ < 0) return IndexRange::of(op.dtype);
     if (const Node* const node = ops_.computed(id)) return scanned(*node);
+    if (is_extern(op.kind)) return IndexRange::of(op.dtype);
     std::array<IndexRange, kMaxOperands> operands{};
     const int followed = is_lookup(op.kind) ? 1 : op.arity;
     for (int place = 0; place < followed; ++place) {
@@ -110,12 +112,18 @@ class Prover {
   IndexRange last_range_{};
 };
 
+/// Whether a pending op can fail by itself, for a reason other than lack of memory.
+bool can_fail(const Node& node) {
+  return is_lookup(node.kind) ||
+         (node.kind == OpKind::Call && PendingCall::of(node).call->function->can_fail());
+}
+
 /// The unchecked nodes that `root` depends on, with itself. Throws if it depends on a failure.
 std::vector<Node*> unchecked_ancestors(Node& root) {
   std::vector<Node*> found{&root};
   std::unordered_set<const Node*> seen;
   for (std::size_t next = 0; next < found.size(); ++next) {
-    for (Node* const operand : found[next]->operands) {
+    for (Node* const operand : operands_of(*found[next])) {
       if (operand == nullptr) continue;
       if (operand->is(Node::State::Failed)) throw Error(*operand->error);
       if (operand->pending() && operand->unchecked && seen.insert(operand).second) found.push_back(operand);

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <bit>
 #include <functional>
 #include <span>
 
-#include "kernels/routine.h"
 #include "runtime/executor.h"
 #include "streams/node.h"
 
@@ -14,14 +12,6 @@
 // `position + arange(4)` is between the least position and the greatest plus 3.
 
 namespace tarry {
-
-constexpr bool is_lookup(OpKind kind) { return kind == OpKind::Gather || kind == OpKind::Scatter; }
-
-/// Whether an op can fail by itself, for a reason other than lack of memory.
-inline bool can_fail(const Op& op) {
-  return is_lookup(op.kind) ||
-         (op.kind == OpKind::Call && std::bit_cast<const Routine*>(op.immediate)->can_fail());
-}
 
 /// Throws what reading `version` would. What it cannot bound, it computes, unless a function is being
 /// captured.

@@ -5,6 +5,8 @@
 #include <bit>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "graph/graph.h"
 #include "runtime/buffer.h"
@@ -46,7 +48,7 @@ struct Node : Op {
 
   // While pending.
   Queue* queue = nullptr;
-  /// A null among the first `arity` stands for `immediate`.
+  /// A null among the first `arity` stands for `immediate`. A call has its own list: see `PendingCall`.
   std::array<Node*, kMaxOperands> operands{};
   Node* older = nullptr;
   Node* newer = nullptr;
@@ -83,6 +85,35 @@ struct Node : Op {
   static void* operator new(std::size_t bytes);
   static void operator delete(void* memory) noexcept;
 };
+
+/// What a pending `Call` node has no room for. The node's `immediate` is its address, and owns it.
+///
+/// The call's `Result` nodes follow it directly in the queue, each with its place among the results as its
+/// `immediate`. Any of them may be dropped. A flush that runs the call settles all that are left.
+struct PendingCall {
+  static PendingCall& of(const Node& node) { return *std::bit_cast<PendingCall*>(node.immediate); }
+
+  std::shared_ptr<const ExternCall> call;
+  std::vector<Node*> operands;
+  /// A twin of each `Result` node, on no queue. The function needs memory for a dropped result too.
+  std::vector<std::unique_ptr<Node>> twins;
+};
+
+/// The operands of a pending node, of any kind. Some may be null.
+inline std::span<Node* const> operands_of(const Node& node) {
+  return node.kind == OpKind::Call ? std::span<Node* const>(PendingCall::of(node).operands) : node.operands;
+}
+
+/// Calls `visit` with those that are not null. The loop over a plain op's has a fixed length, and unrolls.
+void for_each_operand(const Node& node, auto visit) {
+  if (node.kind == OpKind::Call) [[unlikely]] {
+    for (Node* const operand : PendingCall::of(node).operands) visit(operand);
+    return;
+  }
+  for (Node* const operand : node.operands) {
+    if (operand != nullptr) visit(operand);
+  }
+}
 
 /// The layout of a pending view or reshape, given its operand's strides, where strides can say it.
 inline std::optional<Layout> layout_of_view(const Node& view, const Shape& strides) {

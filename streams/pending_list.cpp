@@ -17,6 +17,12 @@ bool try_reference(Node& node) {
   return references > 0;
 }
 
+void count_uses(const Node& user) {
+  for_each_operand(user, [](Node* operand) {
+    if (operand->pending()) ++operand->uses;
+  });
+}
+
 std::pair<std::uint64_t, std::uintptr_t> memory_of(const Node* computed) {
   const Buffer* const buffer = computed->storage.buffer.get();
   return {buffer->origin.generation, reinterpret_cast<std::uintptr_t>(buffer)};
@@ -56,16 +62,18 @@ void PendingList::unlink(Node& node) noexcept {
 void PendingList::release_operands(Node& node) noexcept {
   Node* dying = nullptr;  // A stack, linked through `older`.
   const auto let_go = [&](Node& user) {
-    for (Node* operand : std::exchange(user.operands, {})) {
-      if (operand == nullptr || operand->references.fetch_sub(1, std::memory_order_acq_rel) != 1) continue;
+    for_each_operand(user, [&](Node* operand) {
+      if (operand->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
       if (operand->pending()) unlink(*operand);
       operand->older = std::exchange(dying, operand);
-    }
+    });
+    if (user.kind == OpKind::Call) delete &PendingCall::of(user);
   };
   let_go(node);
+  node.operands = {};
   while (dying != nullptr) {
     Node* const dead = std::exchange(dying, dying->older);
-    let_go(*dead);
+    if (dead->pending()) let_go(*dead);
     destroy(dead);
   }
 }
@@ -136,11 +144,8 @@ void PendingList::share(Which which, std::vector<Tensor>& handles) {
   for (Node* node = newest_; node != nullptr; node = node->older) {
     const std::int32_t uses = std::exchange(node->uses, 0);
     const bool chosen = which == Which::Held ? node->references > uses : uses == 0;
-    if (chosen && node->kind != OpKind::Bundle && try_reference(*node))
-      handles.push_back(Handle::adopt(node));
-    for (Node* operand : node->operands) {
-      if (operand != nullptr && operand->pending()) ++operand->uses;
-    }
+    if (chosen && try_reference(*node)) handles.push_back(Handle::adopt(node));
+    count_uses(*node);
   }
   std::reverse(handles.begin() + static_cast<std::ptrdiff_t>(first), handles.end());
 }
@@ -169,9 +174,9 @@ PendingList::Kept PendingList::kept() {
 void PendingList::find_kept_inputs() {
   inputs_.clear();
   for (const Node* node = newest_; node != nullptr; node = node->older) {
-    for (Node* operand : node->operands) {
-      if (operand != nullptr && !operand->pending()) ++inputs_[operand].uses;
-    }
+    for_each_operand(*node, [&](Node* operand) {
+      if (!operand->pending()) ++inputs_[operand].uses;
+    });
   }
   kept_inputs_.clear();
   for (const auto& [node, uses, id] : inputs_.entries()) {
@@ -205,15 +210,13 @@ void PendingList::find_keepers() {
            std::ranges::binary_search(kept_inputs_, memory_of(operand), {}, memory_of);
   };
   for (Node* node = oldest; node != newest_; node = node->newer)
-    node->id = std::ranges::any_of(node->operands, leads_to_kept) ? 1 : 0;
+    node->id = std::ranges::any_of(operands_of(*node), leads_to_kept) ? 1 : 0;
 
   for (Node* node = newest_->older; node != nullptr; node = node->older) {
     const bool is_held = node->references > std::exchange(node->uses, 0);
-    if (std::exchange(node->id, 0) != 0 && is_held && node->kind != OpKind::Bundle) keepers_.push_back(node);
+    if (std::exchange(node->id, 0) != 0 && is_held) keepers_.push_back(node);
     if (is_held && is_view(node->kind)) continue;  // Its source is as good as held.
-    for (Node* operand : node->operands) {
-      if (operand != nullptr && operand->pending()) ++operand->uses;
-    }
+    count_uses(*node);
   }
 }
 

@@ -89,6 +89,42 @@ void Queue::record(Node& node) {
   flush_for_bound(*passed);
 }
 
+void Queue::append_call(std::span<const std::unique_ptr<Node>> results) {
+  const Lock lock(*this, /*brief=*/true);
+  // A captured function's effects are its recording's to run.
+  if (PendingCall::of(*results.front()).call->has_effect && !capturing_)
+    effects_.emplace_back(results.back().get())->references.fetch_add(1, std::memory_order_relaxed);
+  if (is_watched() && (recording_start_ == 0 || pending_.size() == 0)) recording_start_ = now();
+  for (const auto& node : results) {
+    node->queue = this;
+    for_each_operand(*node,
+                     [](Node* operand) { operand->references.fetch_add(1, std::memory_order_relaxed); });
+    pending_.append(*node);
+  }
+}
+
+void Queue::check_bounds(const Node& call) {
+  std::optional<QueueBounds::Passed> passed;
+  if (const Lock lock(*this, /*brief=*/true); call.pending() && !capturing_) {
+    for (const Node* operand : PendingCall::of(call).operands) bounds_.count_operand(*operand);
+    passed = bounds_.after_record(call, pending_);
+  }
+  if (!passed) return;
+  const FlushSite asking(call.site);
+  flush_for_bound(*passed);
+}
+
+bool Queue::is_held_only_by(std::span<Node* const> holds) {
+  std::vector<Tensor> others;
+  const Lock lock(*this);
+  others.reserve(pending_.size());  // Nothing may throw while `uses` is set.
+  for (Node* const node : holds) {
+    if (node->pending() && node->queue == this) ++node->uses;
+  }
+  pending_.share(PendingList::Which::Held, others);
+  return others.empty();
+}
+
 /// Computes the ends of the graph, or only the running totals. What else is held is stored or not as at any
 /// flush.
 void Queue::flush_for_bound(QueueBounds::Passed passed) {

@@ -32,11 +32,17 @@ class Queue {
   /// Appends a node whose operands are computed or pending here, and references them. Flushes if the queue
   /// is then past a bound.
   void record(Node& node);
+  /// The same for a call and then its `Result` nodes, which stay together. It throws only before it has
+  /// changed anything, and leaves the bounds to `check_bounds`.
+  void append_call(std::span<const std::unique_ptr<Node>> results);
+  void check_bounds(const Node& call);
+  /// Whether the pending nodes have no reference from outside the queue but one for each of `holds`.
+  bool is_held_only_by(std::span<Node* const> holds);
   /// Destroys a node that was pending here when its last reference went.
   void discard(Node& node) noexcept;
 
-  /// Submits the work for those of the nodes that are pending here. The caller holds them. `after_cut` is
-  /// called once it is settled what will be computed and stored.
+  /// Submits the work for those of the nodes that are pending here. The caller holds them. Every pending
+  /// call with an effect goes too. `after_cut` is called once it is settled what will be computed and stored.
   void flush(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
   /// Flushes every held node, and waits.
   void synchronize();
@@ -87,6 +93,7 @@ class Queue {
 
   // The rest are called with the lock held.
   void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
+  void add_effects_to_roots();
   void run_roots(FlushCause cause, const std::function<void()>& after_cut);
   bool pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);
@@ -103,6 +110,8 @@ class Queue {
   std::mutex mutex_;
   std::unique_ptr<Executor> executor_;
   PendingList pending_;
+  /// The tokens that pending calls will give. A reference to each keeps its call from being dropped.
+  std::vector<Node*> effects_;
   QueueBounds bounds_;
   PlanCache plans_;
   bool capturing_ = false;

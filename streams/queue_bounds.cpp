@@ -28,12 +28,7 @@ std::uint64_t hash_of(const Op& op) {
 
 std::optional<QueueBounds::Passed> QueueBounds::after_record(const Node& node, PendingList& pending) {
   for (const Node* operand : node.operands) {
-    if (operand == nullptr || operand->pending() || !operand->storage.buffer) continue;
-    const auto [bytes, generation] = operand->storage.buffer->origin;
-    count(bytes);
-    if (generation > weighed_generation_) bytes_new_ += static_cast<double>(bytes);
-    has_new_tensor_ |= generation > newest_generation_;
-    newest_generation_ = std::max(newest_generation_, generation);
+    if (operand != nullptr) count_operand(*operand);
   }
   const QueueLimits limits = queue_limits();
   ops_excused_ = std::min(ops_excused_, pending.size() - 1);

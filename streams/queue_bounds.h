@@ -19,6 +19,15 @@ class QueueBounds {
 
   /// To be called with each op, once it is in the list.
   std::optional<Passed> after_record(const Node& node, PendingList& pending);
+  /// `after_record` does this for each of `Node::operands`, which a call's are not among.
+  void count_operand(const Node& operand) {
+    if (operand.pending() || !operand.storage.buffer) return;
+    const auto [bytes, generation] = operand.storage.buffer->origin;
+    count(bytes);
+    if (generation > weighed_generation_) bytes_new_ += static_cast<double>(bytes);
+    has_new_tensor_ |= generation > newest_generation_;
+    newest_generation_ = std::max(newest_generation_, generation);
+  }
   /// A flush has stored results, which ops that are still pending may now keep alive.
   void after_results(std::int64_t bytes);
   /// After a flush that was asked for, or else one for a bound.

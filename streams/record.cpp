@@ -1,10 +1,6 @@
 #include "streams/record.h"
 
-#include <bit>
-#include <vector>
-
 #include "graph/fail.h"
-#include "streams/index_checks.h"
 #include "streams/queue.h"
 #include "streams/recording.h"
 #include "streams/shared_memory.h"
@@ -40,7 +36,7 @@ Tensor append(const Op& op, const Operands& operands, Device device, const Index
   node->site.scope = thread.scope;
   if (map != nullptr) node->map = *map;
   node->is_outside_replay = thread.is_outside_replay;
-  bool unchecked = can_fail(op);
+  bool unchecked = is_lookup(op.kind);
   for (int place = 0; place < op.arity; ++place) {
     if (operands[place] == nullptr) continue;
     Node* const operand = node->operands[place] = Handle::node(*operands[place]);
@@ -113,26 +109,6 @@ Tensor record_copy(const Tensor& tensor, const CallSite& site) {
 Tensor record_dense(const Tensor& tensor, const CallSite& site) {
   Node& node = Handle::node(tensor, site);
   return will_be_dense(node) ? Handle::share(&node) : record_copy(tensor, site);
-}
-
-Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,
-                   const CallSite& site) {
-  std::vector<Tensor> left;
-  for (const Tensor& operand : operands) left.push_back(record_dense(operand, site));
-  const auto take_last = [&](Op op) {
-    op.arity = std::min<std::size_t>(left.size(), kMaxOperands);
-    op.site = site;
-    Operands last{};
-    for (int place = 0; place < op.arity; ++place) last[place] = &left[left.size() - op.arity + place];
-    Tensor result = record(op, last);
-    left.resize(left.size() - op.arity);
-    return result;
-  };
-  while (left.size() > kMaxOperands) left.push_back(take_last({.kind = OpKind::Bundle}));
-  return take_last({.kind = OpKind::Call,
-                    .dtype = dtype,
-                    .immediate = std::bit_cast<std::uint64_t>(&routine),
-                    .shape = shape});
 }
 
 }  // namespace tarry

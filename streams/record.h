@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 
 #include "graph/op.h"
 #include "tarry/tensor.h"
@@ -11,8 +10,6 @@
 // a result that is not empty, such as a sum of nothing, is the caller's to replace.
 
 namespace tarry {
-
-class Routine;
 
 /// The first `op.arity` count. In a map, at most one may be null, and then stands for `op.immediate`.
 using Operands = std::array<const Tensor*, kMaxOperands>;
@@ -27,10 +24,6 @@ Tensor record(const Op& op, const Operands& operands, const IndexMap& map);
 
 /// Records a constant or an iota.
 Tensor record(const Op& op, Device device);
-
-/// Records a routine on one or more operands, none of them empty.
-Tensor record_call(const Routine& routine, std::span<const Tensor> operands, const Shape& shape, DType dtype,
-                   const CallSite& site);
 
 /// Whether a view of `node` can be made from its memory, with no op. It cannot while a captured function or a
 /// `ViewTracker` must see where the view comes from.

@@ -6,13 +6,15 @@
 #include <set>
 #include <unordered_map>
 
-#include "streams/index_checks.h"
+#include "graph/fail.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
+
+constexpr const char* kKeepsTensor = "it keeps a tensor that it computed or was given";
 
 constinit std::atomic<std::int64_t> sessions_opened = 0;
 
@@ -59,6 +61,7 @@ struct Recording::Session {
     this_thread().queue(queue->device()) = std::move(outer_queue);
     queue->set_capturing(false);
     for (const Tensor& placeholder : placeholders) queue->settle_placeholder(*Handle::node(placeholder));
+    effects.run();
   }
 
   /// A placeholder is pending, so that reading one is an error too.
@@ -81,6 +84,19 @@ struct Recording::Session {
            });
   }
 
+  /// The same question while the results are still held, and could yet be given as they are.
+  bool keeps_more_than(std::span<const Tensor> results) const {
+    std::vector<Node*> nodes;
+    const auto add = [&](std::span<const Tensor> handles) {
+      for (const Tensor& handle : handles) nodes.push_back(Handle::node(handle));
+    };
+    add(results);
+    add(placeholders);
+    for (const auto& [constants, redraw] : draws) add(constants);
+    for (const OpenChains::Chain& chain : effects.chains()) nodes.push_back(chain.last.node());
+    return !queue->is_held_only_by(nodes);
+  }
+
   static inline thread_local Session* current = nullptr;
   const std::int64_t id = ++sessions_opened;
   std::shared_ptr<Queue> queue;
@@ -88,6 +104,7 @@ struct Recording::Session {
   std::vector<Tensor> placeholders;
   std::optional<Watch::Reads> reads;
   std::vector<std::pair<std::vector<Tensor>, Redraw>> draws;
+  OpenChains effects;
   const char* obstacle = nullptr;
 };
 
@@ -104,6 +121,18 @@ void Recording::note_obstacle(const char* obstacle) {
 
 void Recording::note_read_back(const Node& node) {
   if (Watch::Reads* const reads = Watch::Reads::current()) reads->read_back.insert(&node);
+}
+
+Token* Recording::token_of(const std::shared_ptr<EffectState>& effect, Device device, const CallSite& site) {
+  Session* const session = Session::current;
+  if (session == nullptr) return nullptr;
+  Token* const last = session->effects.find(*effect);
+  if (this_thread().queue(device) == session->queue)
+    return last != nullptr ? last : &session->effects.start(effect, device, site);
+  if (last != nullptr)
+    fail(site, ErrorKind::Value, "a captured function cannot use one effect on two streams");
+  session->obstacle = "it has an effect on another stream";
+  return nullptr;
 }
 
 Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
@@ -129,7 +158,8 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
     }
     trace = {};
     session.draws.clear();
-    if (session.has_leftovers()) attempt.obstacle = "it keeps a tensor that it computed or was given";
+    session.effects.forget();
+    if (session.has_leftovers()) attempt.obstacle = kKeepsTensor;
   }
   attempt.results = attempt.recording->run(caller, plans, /*is_first=*/true);
   if (!attempt.obstacle.empty()) attempt.recording = nullptr;
@@ -155,6 +185,8 @@ std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
   }
   if (std::ranges::any_of(session.placeholders, [&](const Tensor& each) { return each.device() != device_; }))
     return "its arguments are on several devices";
+  // What it keeps would be computed again after a replay, and an effect must not be.
+  if (!session.effects.chains().empty() && session.keeps_more_than(trace.results)) return kKeepsTensor;
   return adopt_graph(session, trace.results, caller);
 }
 
@@ -175,6 +207,12 @@ std::string Recording::adopt_graph(Session& session, std::span<const Tensor> res
     if (node->queue != session.queue.get()) return "it records on another stream";
     roots.push_back(node);
   }
+  std::set<const Node*> first_tokens;
+  for (const auto& [effect, first, last] : session.effects.chains()) {
+    if (!last.node()->pending()) continue;  // Its one call was refused.
+    first_tokens.insert(first.node());
+    roots.push_back(last.node());
+  }
 
   Cut cut;
   {
@@ -190,7 +228,7 @@ std::string Recording::adopt_graph(Session& session, std::span<const Tensor> res
     graph_.ops[id].output = graph_.ops[id].any_order = graph_.ops[id].donated = false;
     if (!entry.is_immediate()) ids[entry.node] = id;
     if (entry.kind == OpKind::Constant) constants_.push_back(id);
-    if (entry.kind != OpKind::Input) continue;
+    if (entry.kind != OpKind::Input || first_tokens.contains(entry.node)) continue;
     const auto found = places.find(entry.node);
     if (found == places.end()) {
       fixed_inputs_.emplace_back(id, Handle::share(entry.node));
@@ -220,6 +258,11 @@ std::string Recording::adopt_graph(Session& session, std::span<const Tensor> res
     std::ranges::transform(constants, std::back_inserter(draws_.back().constants), id_of);
   }
   find_state();
+  for (const auto& [effect, first, last] : session.effects.chains()) {
+    if (!last.node()->pending()) continue;
+    chains_.push_back({effect, ids.at(first.node()), ids.at(last.node())});
+    graph_.ops[outputs_.emplace_back(chains_.back().last)].output = true;
+  }
   is_brief_ = device_ == Device::cpu() && is_brief(graph_);
   return {};
 }
@@ -245,9 +288,7 @@ void Recording::find_state() {
   for (auto id = static_cast<OpId>(graph_.ops.size()); id-- > 0;) {
     if (!feeds_state[id]) continue;
     if (is_lookup(graph_.ops[id].kind)) state_lookups_.push_back(id);
-    for (const OpId operand : graph_.ops[id].operands) {
-      if (operand != kNoOp) feeds_state[operand] = true;
-    }
+    for (const OpId operand : graph_.ops[id].operands) feeds_state[operand] = true;
   }
 }
 

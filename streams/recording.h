@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "streams/recorded_effects.h"
 #include "streams/replay_plan.h"
 #include "streams/surroundings.h"
 #include "tarry/capture_caller.h"
@@ -36,6 +37,9 @@ class Recording {
   /// Says that the function does something that a replay would not, as in "it seeds a generator".
   static void note_obstacle(const char* obstacle);
   static void note_read_back(const Node& node);
+  /// The token that the function's next call with this effect takes, and then replaces. It is null unless the
+  /// call will be part of the recording.
+  static Token* token_of(const std::shared_ptr<EffectState>& effect, Device device, const CallSite& site);
 
   const Surroundings& surroundings() const { return surroundings_; }
 
@@ -99,6 +103,7 @@ class Recording {
   std::vector<OpId> constants_;
   std::vector<OpId> outputs_;
   std::vector<Draw> draws_;
+  std::vector<RecordedChain> chains_;
   std::vector<Result> results_;
   std::vector<std::size_t> written_;  ///< The last results are the next versions of these inputs.
   std::vector<OpId> state_lookups_;   ///< Those that the next versions of state depend on.

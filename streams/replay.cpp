@@ -22,11 +22,6 @@ bool is_given_away(const Tensor& tensor) {
   return is_given_up(tensor) && owns_its_memory(*Handle::node(tensor));
 }
 
-void mark_failed(const Tensor& tensor, std::shared_ptr<const Error> error) {
-  Handle::node(tensor)->error = std::move(error);
-  Handle::node(tensor)->state = Node::State::Failed;
-}
-
 /// The inputs whose memory a run that failed has put to another use. One that has only had some of its own
 /// rows written is not among them.
 std::unordered_set<OpId> overwritten_inputs(const Plan& plan, const Graph& graph, const Frame& frame) {
@@ -61,6 +56,8 @@ void store_writes(Caller& caller, std::span<const std::size_t> written, std::spa
 }
 
 std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_first) {
+  std::optional<ReplayTurns> turns;
+  if (!chains_.empty()) turns.emplace(chains_, graph_, device_);
   caller.release_written();
   bool plan_is_new = false;
   const Variant& variant = variant_for(caller, can_write_in_place(caller), plans, plan_is_new);
@@ -70,6 +67,7 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
   {
     const Queue::Lock lock(*this_thread().queue(device_), /*brief=*/is_brief_ && !is_first && !is_watched());
     bind(frame, variant, caller, lock.executor());
+    if (turns) turns->bind(frame, lock.executor());
     const auto give = [&] {
       lock.execute(runner->executable, frame, FlushCause::Replay, plan_is_new,
                    [&] { return graph_of(variant.donated); });
@@ -79,6 +77,7 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
       if (frame.slots[id].owned) lock.executor().publish(*frame.slots[id].owned);
     }
   }
+  if (turns) turns->hand_on(frame);
   std::vector<Tensor> results = take_results(frame, caller);
   // What a debugging mode finds is in values that were computed, and is thrown when they are read.
   const auto spoils = [](const Frame::Failure& failure) {

@@ -91,6 +91,16 @@ Tensor record_exposed(const Op& op, Operands operands, const std::function<Tenso
   return is_view(op.kind) ? in_place_of(*Handle::node(result), copy_now(result, op.site)) : result;
 }
 
+Exposure shield_operands(std::span<Tensor> operands, const CallSite& site) {
+  Exposure exposure = Exposure::None;
+  for (Tensor& operand : operands) {
+    if (!is_exposed(*Handle::node(operand)) || Recording::in_progress() != 0) continue;
+    if (sharing_of(*Handle::node(operand)) == Sharing::Exported) operand = copy_now(operand, site);
+    exposure = std::max(exposure, present_exposure(*Handle::node(operand)));
+  }
+  return std::min(exposure, Exposure::Indirect);
+}
+
 Tensor copy_now(const Tensor& tensor, const CallSite& site) {
   Tensor copy = record_copy(tensor, site);
   compute_now(copy, site);

@@ -27,6 +27,10 @@ bool may_hold_odd_bools(const Node& node);
 /// Records an op of which some operand `is_exposed`. `append` puts it on the queue, with the operands given.
 Tensor record_exposed(const Op& op, Operands operands, const std::function<Tensor(const Operands&)>& append);
 
+/// The same for the dense operands of an extern call, which it replaces where it must. Gives the results'
+/// exposure.
+Node::Exposure shield_operands(std::span<Tensor> operands, const CallSite& site);
+
 /// A dense copy that has been computed on return. It has the tensor's gradient.
 Tensor copy_now(const Tensor& tensor, const CallSite& site);
 

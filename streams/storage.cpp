@@ -52,6 +52,11 @@ Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device dev
   return sharing_of(*node) == Sharing::Exported ? snapshot(std::move(tensor), site) : tensor;
 }
 
+void mark_failed(const Tensor& tensor, std::shared_ptr<const Error> error) {
+  Handle::node(tensor)->error = std::move(error);
+  Handle::node(tensor)->state = Node::State::Failed;
+}
+
 Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dtype, Device device,
                  const CallSite& site) {
   return filled(shape, dtype, device, site,

@@ -11,6 +11,8 @@ namespace tarry {
 
 /// A computed tensor over memory that is aligned to its elements. Strides of rank 0 stand for dense ones.
 Tensor from_storage(Storage storage, const Shape& shape, DType dtype, Device device, const CallSite& site);
+/// Makes a computed tensor, which no other thread can see, a failed one.
+void mark_failed(const Tensor& tensor, std::shared_ptr<const Error> error);
 
 /// A computed tensor with a copy of `bytes`, which hold its elements in row-major order.
 Tensor from_host(std::span<const std::byte> bytes, const Shape& shape, DType dtype, Device device,

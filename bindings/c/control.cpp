@@ -1,4 +1,4 @@
-// Streams, the caller's own ops, and settings.
+// Streams and settings.
 
 #include <forward_list>
 
@@ -13,25 +13,11 @@ struct tarry_stream {
 struct tarry_evaluation {
   Evaluation evaluation;
 };
-struct tarry_custom_op {
-  CustomOp op;
-};
 
 namespace {
 
 /// The innermost first.
 thread_local std::forward_list<StreamScope> entered;
-
-CustomFunction calling(tarry_custom_function function, void* user) {
-  if (function == nullptr) return {};
-  return [=](const CustomCall& call) {
-    const tarry_memory result = to_c(call.result);
-    std::vector<tarry_memory> operands;
-    for (const MemoryView& operand : call.operands) operands.push_back(to_c(operand));
-    const char* const problem = function(&result, operands.data(), operands.size(), call.cuda_stream, user);
-    if (problem != nullptr) throw Error(ErrorKind::Value, problem);
-  };
-}
 
 }  // namespace
 
@@ -73,21 +59,6 @@ tarry_status tarry_evaluation_wait(const tarry_evaluation* evaluation) {
 }
 
 void tarry_evaluation_free(tarry_evaluation* evaluation) { delete evaluation; }
-
-tarry_status tarry_custom_op_new(const tarry_custom_op** out, const char* name, tarry_custom_function cpu,
-                                 tarry_custom_function cuda, void* user) {
-  return guarded([&] {
-    auto& result = *required(out);
-    result = new tarry_custom_op{{required(name), calling(cpu, user), calling(cuda, user)}};
-  });
-}
-
-tarry_status tarry_custom(tarry_out out, const tarry_custom_op* op, const tarry_in* operands, size_t count,
-                          tarry_shape shape, tarry_dtype dtype) {
-  return produce(out, [&] {
-    return required(op)->op(tensors(operands, count), from_c(shape), from_c_dtype(dtype), kNoSite);
-  });
-}
 
 tarry_status tarry_counter(int64_t* out, const char* name) {
   return guarded([&] {

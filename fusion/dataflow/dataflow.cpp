@@ -1,7 +1,6 @@
 #include "fusion/dataflow/dataflow.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 
 #include "fusion/dataflow/accumulations.h"
@@ -103,19 +102,14 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
                 .any_order = op.any_order,
                 .donated = op.donated,
                 .owner = id};
-    for (const OpId operand : op.operands) {
-      if (operand == kNoOp) continue;
-      const auto& stands_for =
-          ops_[operand].kind == OpKind::Bundle ? ops_[operand].operands : std::vector{operand};
-      flow.operands.insert(flow.operands.end(), stands_for.begin(), stands_for.end());
-    }
+    flow.operands = op.operands;
+    flow.call = op.call;
     if (has_index_map(op.kind)) {
       const auto& mapped = op.kind == OpKind::View ? shapes[id] : shapes[op.operands[1]];
       read_index_map(graph, op, shapes[op.operands[0]], static_cast<int>(mapped.size()), sizes_, flow);
     }
     if (op.strided) read_strides(graph, op, sizes_, flow);
     if (op.kind == OpKind::Reshape) flow.runs = reshape_runs(graph.ops[op.operands[0]].shape, op.shape);
-    if (op.kind == OpKind::Call) flow.routine = std::bit_cast<const Routine*>(op.immediate);
     ops_.push_back(std::move(flow));
   }
   specialize_stencil_offsets(ops_, sizes_);
@@ -171,7 +165,7 @@ void Dataflow::reorder() {
     const FlowOp& op = ops_[id];
     const bool is_split = op.kind == OpKind::Reduce && operand(op, 0).owner == id;
     if (is_split) order_.push_back(op.operands[0]);
-    if (op.kind != OpKind::Bundle) order_.push_back(id);
+    order_.push_back(id);
   }
 }
 

@@ -21,7 +21,7 @@ struct FlowOp {
   ScalarOp scalar;
   DType dtype;
   DimSet dims;
-  std::vector<OpId> operands{};  ///< A call's include those of its bundles.
+  std::vector<OpId> operands{};
   std::vector<Size> shape{};
 
   // The `IndexMap` of a view or an update. A strided input keeps its strides in `steps`.
@@ -32,7 +32,7 @@ struct FlowOp {
   bool is_shifted = false;         ///< A view that is one tap of a stencil. Its `starts` are constants.
   bool accumulates = false;        ///< It adds one more term to a long running total.
   std::vector<ReshapeRun> runs{};  ///< Of a reshape.
-  const Routine* routine = nullptr;
+  std::shared_ptr<const ExternCall> call{};
 
   bool output = false;
   bool any_order = false;

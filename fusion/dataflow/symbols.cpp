@@ -32,7 +32,6 @@ class Unifier {
   using Symbols = std::vector<Symbol>;
 
   Symbols symbols_of(const GraphOp& op) {
-    if (op.kind == OpKind::Bundle) return {};
     if (!has_parameters(op.kind)) return broadcast(op);
     Symbols shape;
     for (int dim = 0; dim < op.shape.rank(); ++dim)

@@ -36,7 +36,8 @@ class FormChooser {
     const FlowOp& op = flow_[id];
     switch (op.kind) {
       case OpKind::Input:
-      case OpKind::Call: return Form::Memory;
+      case OpKind::Call:
+      case OpKind::Result: return Form::Memory;
       case OpKind::Map:
       case OpKind::Gather: return Form::Element;
       case OpKind::Update: return form_of_update(id);

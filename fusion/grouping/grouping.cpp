@@ -97,7 +97,7 @@ class Grouper {
   std::optional<Reason> why_always_stored(OpId id) const {
     if (flow_[id].split_dim >= 0) return Reason::SplitReduction;
     if (!fuse_ && forms_[id].form != Form::Free) return Reason::FusionOff;
-    if (flow_[id].kind == OpKind::Call) return Reason::OpaqueCall;
+    if (is_extern(flow_[id].kind)) return Reason::OpaqueCall;
     if (forms_[id].form == Form::InPlace) return Reason::WrittenInPlace;
     return needs_[id].in_memory;
   }
@@ -178,6 +178,7 @@ class Grouper {
 
   void start_group(OpId id) {
     const FlowOp& op = flow_[id];
+    if (op.kind == OpKind::Result) return;  // The group of its call stores it.
     const int index = static_cast<int>(groups_.size());
     Group& group = groups_.emplace_back(flow_, forms_);
     if (op.kind == OpKind::Call) {

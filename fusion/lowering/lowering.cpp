@@ -237,17 +237,4 @@ LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>
   return {std::move(step), std::move(merged)};
 }
 
-Step lower_call(OpId call, const Dataflow& flow) {
-  Step step{
-      .kind = StepKind::Extern, .call = {flow[call].routine}, .ops = {call}, .buffers = flow[call].operands};
-  step.buffers.push_back(call);
-  for (const OpId id : step.buffers) {
-    step.program.buffers.push_back(flow[id].dtype);
-    step.call.ranks.push_back(flow[id].rank());
-    for (const Size size : flow[id].shape) step.sizes.push_back(size.id());
-  }
-  step.program.size_count = static_cast<int>(step.sizes.size());
-  return step;
-}
-
 }  // namespace tarry::fusion

@@ -14,7 +14,4 @@ struct LoweredGroup {
 /// Spells a group out as scalar values, on as few axes as will do.
 LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>& forms);
 
-/// The step for a group that is one call.
-Step lower_call(OpId call, const Dataflow& flow);
-
 }  // namespace tarry::fusion

@@ -8,6 +8,7 @@ namespace tarry::fusion {
 namespace {
 
 std::vector<OpId> results_of(const Step& step) {
+  if (step.kind == StepKind::Extern) return step.ops;
   if (!step.is_one_program()) return {step.buffers.back()};
   std::vector<OpId> results;
   for (const Store& store : step.program.stores) {
@@ -54,7 +55,8 @@ class MemoryPlanner {
     Step& step = steps_[index];
     const std::vector<OpId> results = results_of(step);
     for (const OpId op : touched_by(step)) {
-      if (last_step_[op] == index && !flow_[op].output) step.releases.push_back(op);
+      const bool is_repeat = std::ranges::count(step.releases, op) > 0;  // As in `call(x, x)`.
+      if (last_step_[op] == index && !flow_[op].output && !is_repeat) step.releases.push_back(op);
     }
     std::vector<OpId> reusable = step.releases;
     std::erase_if(reusable, [&](OpId op) {

@@ -262,6 +262,60 @@ TARRY_CALL tarry_custom_op_new(const tarry_custom_op** out, const char* name, ta
 TARRY_CALL tarry_custom(tarry_out out, const tarry_custom_op* op, const tarry_in* operands, size_t count,
                         tarry_shape shape, tarry_dtype dtype);
 
+// The same with any number of results, attributes and an effect
+
+enum {
+  TARRY_ATTRIBUTE_BOOL,   ///< In `integer`.
+  TARRY_ATTRIBUTE_INT,    ///< In `integer`.
+  TARRY_ATTRIBUTE_FLOAT,  ///< In `number`.
+  TARRY_ATTRIBUTE_TEXT,   ///< In `text`.
+  TARRY_ATTRIBUTE_INTS,   ///< In `integers` and `count`.
+};
+typedef struct tarry_attribute {
+  const char* name;
+  int32_t type;
+  int64_t integer;
+  double number;
+  const char* text;
+  const int64_t* integers;
+  size_t count;
+} tarry_attribute;
+
+/// What one run works on. The attributes are in the order that the call gave them.
+typedef struct tarry_call {
+  const tarry_memory* results;
+  size_t result_count;
+  const tarry_memory* operands;
+  size_t operand_count;
+  const tarry_attribute* attributes;
+  size_t attribute_count;
+  void* cuda_stream;
+} tarry_call;
+/// Returns NULL, or what went wrong.
+typedef const char* (*tarry_call_function)(const tarry_call* call, void* user);
+TARRY_CALL tarry_custom_op_define(const tarry_custom_op** out, const char* name, tarry_call_function cpu,
+                                  tarry_call_function cuda, void* user);
+
+typedef struct tarry_effect tarry_effect;
+TARRY_CALL tarry_effect_new(tarry_effect** out);
+TARRY_CALL tarry_effect_wait(const tarry_effect* effect);
+/// Its pending calls still run.
+TARRY_API void tarry_effect_free(tarry_effect* effect);
+
+typedef struct tarry_type {
+  tarry_shape shape;
+  tarry_dtype dtype;
+} tarry_type;
+typedef struct tarry_call_options {
+  const tarry_attribute* attributes;  ///< They are copied.
+  size_t attribute_count;
+  const tarry_effect* effect;  ///< Or NULL.
+} tarry_call_options;
+/// `CustomOp::call`. `results` is an array of outputs, one for each of `types`. `options` may be NULL.
+TARRY_CALL tarry_custom_call(tarry_tensor** results, const tarry_type* types, size_t result_count,
+                             const tarry_custom_op* op, const tarry_in* operands, size_t operand_count,
+                             const tarry_call_options* options);
+
 // Control
 
 /// A member of `tarry::Stats`, such as "kernels_compiled".

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tarry/async.h"
+#include "tarry/attributes.h"
 #include "tarry/callers.h"
 #include "tarry/capture.h"
 #include "tarry/compare.h"
@@ -12,6 +13,7 @@
 #include "tarry/dlpack.h"
 #include "tarry/dtype.h"
 #include "tarry/dtype_info.h"
+#include "tarry/effect.h"
 #include "tarry/elementwise.h"
 #include "tarry/error.h"
 #include "tarry/explain.h"

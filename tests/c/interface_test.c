@@ -211,6 +211,52 @@ static void test_control(void) {
   tarry_stream_free(stream);
 }
 
+/// Gives its operand's first element plus each attribute, and counts its runs.
+static const char* add_attributes(const tarry_call* call, void* runs) {
+  const tarry_attribute* given = call->attributes;
+  const float first = *(const float*)call->operands[0].data;
+  count_call(runs);
+  if (call->result_count != 2) return "it has two results";
+  if (call->attribute_count != 5 || strcmp(given[3].name, "mode") != 0) return "its attributes are wrong";
+  *(float*)call->results[0].data =
+      first + (float)(given[0].integer + given[1].integer) + (float)given[2].number;
+  *(float*)call->results[1].data =
+      first + (float)strlen(given[3].text) + (float)given[4].integers[given[4].count - 1];
+  return NULL;
+}
+
+static const tarry_custom_op* adder = NULL;
+
+static void test_custom_calls(void) {
+  static int runs = 0;
+  const tarry_attribute attributes[] = {
+      {.name = "flag", .type = TARRY_ATTRIBUTE_BOOL, .integer = 7},
+      {.name = "count", .type = TARRY_ATTRIBUTE_INT, .integer = 20},
+      {.name = "rate", .type = TARRY_ATTRIBUTE_FLOAT, .number = 0.5},
+      {.name = "mode", .type = TARRY_ATTRIBUTE_TEXT, .text = "abc"},
+      {.name = "axes", .type = TARRY_ATTRIBUTE_INTS, .integers = (int64_t[]){0, 40}, .count = 2}};
+  const tarry_type types[] = {{{1, {1}}, TARRY_FLOAT32}, {{1, {1}}, TARRY_FLOAT32}};
+  tarry_tensor* results[2] = {NULL, NULL};
+  tarry_effect* effect = NULL;
+  OK(tarry_custom_op_define(&adder, "adder", add_attributes, NULL, &runs));
+  OK(tarry_effect_new(&effect));
+  const tarry_call_options options = {attributes, 5, effect};
+  OK(tarry_custom_call(results, types, 2, adder, (tarry_in[]){x}, 1, &options));
+  OK(tarry_custom_call(results, types, 2, adder, (tarry_in[]){x}, 1, &options));
+  GIVES(tarry_share(&y, results[1]), 44);
+  GIVES(tarry_share(&y, results[0]), 22.5);
+  EXPECT(runs == 2);
+
+  OK(tarry_custom_call(NULL, NULL, 0, adder, (tarry_in[]){x}, 1, &options));
+  FAILS(tarry_effect_wait(effect), TARRY_ERROR_VALUE, "adder: it has two results");
+  OK(tarry_effect_wait(effect));
+  FAILS(tarry_custom_call(results, types, 2, op, NULL, 0, NULL), TARRY_ERROR_VALUE, "one result");
+  FAILS(tarry_custom_call(results, NULL, 2, adder, NULL, 0, NULL), TARRY_ERROR_VALUE, "NULL");
+  tarry_free(results[0]);
+  tarry_free(results[1]);
+  tarry_effect_free(effect);
+}
+
 static tarry_status add_at(tarry_tensor** results, const tarry_in* arguments, void* recordings) {
   ++*(int*)recordings;
   return tarry_index_add(&results[0], arguments[0], arguments[1], two, 0);
@@ -262,6 +308,7 @@ int main(void) {
   test_memory_and_files();
   test_quantised_files();
   test_control();
+  test_custom_calls();
   test_capture();
   test_capture_reads_user_tensors();
 

@@ -15,7 +15,7 @@ struct Symbols {
     op.shape = shape;
     op.dims = dims;
     op.arity = static_cast<std::uint8_t>(operands.size());
-    std::ranges::copy(operands, op.operands.begin());
+    op.operands = operands;
     graph.ops.push_back(op);
     return static_cast<OpId>(graph.ops.size()) - 1;
   }

@@ -140,6 +140,7 @@ constexpr std::pair<const char*, Tensor (*)()> kCases[] = {
     {"residual_layer_norm", residual_layer_norm},
     {"cumulative_sum", [] { return cumulative_sum(input({512, 1024}), 1); }},
     {"sort", [] { return sort(abs(input({16, 256}))) * 2; }},
+    {"top_k", [] { return nn::softmax(topk(input({16, 256}), 8).values); }},
     {"matrix_times_vector", [] { return product({1024, 512}, {512}); }},
     {"linear_relu", linear_relu},
     {"bfloat16_gemm", [] { return product({128, 256}, {256, 192}, BFloat16); }},

@@ -113,6 +113,13 @@ TEST_CASE("the verifier refuses flash attention whose softmax is not the program
                 [&](Planned& p) { middle(p).online_softmax->shift = middle(p).online_softmax->total; });
 }
 
+TEST_CASE("the verifier refuses a call that has lost a result") {
+  const Planned top(topk(input({4, 64}), 3).indices);
+  check_refused(top, "all the results of its call", [](Planned& p) { p.plan.steps[0].ops.pop_back(); });
+  check_refused(top, "the shapes of its buffers", [](Planned& p) { ++p.plan.steps[0].call.ranks[0]; });
+  check_refused(top, "a call if that is its kind", [](Planned& p) { p.plan.steps[0].call = {}; });
+}
+
 TEST_CASE("the verifier refuses a memory plan that loses a value") {
   const Tensor held = input({64, 64});
   const Planned chain(matmul(matmul(held, held), held));

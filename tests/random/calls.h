@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
+#include "runtime/cuda/driver.h"
 #include "tarry/tarry.h"
 #include "tests/support/oracle.h"
 #include "tests/support/samples.h"
@@ -20,6 +22,39 @@ inline Tensor pad_all(const Tensor& x, int width, PadMode mode) {
   return pad(x, std::vector<PadWidth>(x.ndim(), {width, width}), mode, 1);
 }
 inline Tensor largest(const Tensor& x, std::int64_t k, int axis) { return topk(x, k, axis).values; }
+/// One extern call that gives each operand rotated by `shift` elements, whatever its dtype.
+inline std::vector<Tensor> rotate_each(const std::vector<Tensor>& tensors, std::int64_t shift) {
+  const auto on_cpu = [](const CustomCall& call) {
+    for (std::size_t place = 0; place < call.operands.size(); ++place) {
+      const MemoryView& operand = call.operands[place];
+      const auto* const bytes = static_cast<const std::byte*>(operand.data);
+      const std::int64_t count = operand.shape.elements();
+      const int width = size_of(operand.dtype);
+      std::rotate_copy(bytes, bytes + call.attribute<std::int64_t>("shift") % count * width,
+                       bytes + count * width, static_cast<std::byte*>(call.results[place].data));
+    }
+  };
+  const auto on_cuda = [](const CustomCall& call) {
+    for (std::size_t place = 0; place < call.operands.size(); ++place) {
+      const MemoryView& operand = call.operands[place];
+      const std::int64_t bytes = operand.shape.elements() * size_of(operand.dtype);
+      const std::int64_t head = call.attribute<std::int64_t>("shift") * size_of(operand.dtype) % bytes;
+      const cuda::Address from = cuda::address_of(operand.data);
+      const cuda::Address to = cuda::address_of(call.results[place].data);
+      auto* const stream = static_cast<cuda::StreamHandle>(call.cuda_stream);
+      cuda::driver().cuMemcpyAsync(to, from + head, bytes - head, stream);
+      if (head > 0) cuda::driver().cuMemcpyAsync(to + bytes - head, from, head, stream);
+    }
+  };
+  static const CustomOp op("rotate_each", on_cpu, on_cuda);
+  std::vector<Tensor> operands;
+  std::vector<TensorType> types;
+  for (const Tensor& tensor : tensors) {
+    operands.push_back(detach(tensor));
+    types.push_back({tensor.shape(), tensor.dtype()});
+  }
+  return op.call(operands, types, {{{"shift", shift}}});
+}
 inline Tensor einsum_of(const char* equation, const Tensor& a, const Tensor& b) {
   return einsum(equation, {a, b});
 }

@@ -59,7 +59,7 @@ std::string name_of(Reason reason) { return fmt::format("boundary: {}", describe
 }  // namespace
 
 Reach::Reach() {
-  for (int kind = 0; kind <= static_cast<int>(OpKind::Call); ++kind) counts_[name_of(OpKind(kind))];
+  for (int kind = 0; kind <= static_cast<int>(OpKind::Result); ++kind) counts_[name_of(OpKind(kind))];
   for (int reason = 0; reason <= static_cast<int>(Reason::OpaqueCall); ++reason)
     counts_[name_of(Reason(reason))];
   for (const DType dtype : kAllDTypes) counts_[fmt::to_string(dtype)];

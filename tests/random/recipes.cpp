@@ -240,6 +240,26 @@ class Cook : private Pantry {
     return dice.one_in(2) ? CALL(sort, x, axis(), dice.one_in(2)) : CALL(argsort, x, axis(), dice.one_in(2));
   }
 
+  /// A call with up to five operands and as many results. Some are dropped, and some are read beside this
+  /// one.
+  Expression called() {
+    std::vector<Expression> operands{x};
+    for (int more = below(5); more > 0; --more)
+      operands.insert(operands.begin() + below(2), dice.one_in(3) ? other : partner(shape()));
+    Tensors tensors;
+    std::vector<std::string> texts;
+    for (const auto& [tensor, text] : operands) {
+      tensors.push_back(tensor);
+      texts.push_back(text);
+    }
+    const int shift = below(3);
+    const Tensors results = rotate_each(tensors, shift);
+    const int chosen = below(std::ssize(results));
+    if (dice.one_in(2)) side_results.push_back(results[below(std::ssize(results))]);
+    return {results[chosen],
+            fmt::format("rotate_each({{{}}}, {})[{}]", fmt::join(texts, ", "), shift, chosen)};
+  }
+
   Expression product() {
     if (rank() == 0) return x;
     const std::int64_t depth = shape().back();
@@ -374,15 +394,15 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},  {&Cook::loss_gradient, 0},
-    {&Cook::moments, 9},      {&Cook::accumulated, 1},  {&Cook::generated, 2}, {&Cook::unary, 9},
-    {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},      {&Cook::permuted, 7},
-    {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3}, {&Cook::rearranged, 5},
-    {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},  {&Cook::scattered, 3},
-    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},   {&Cook::sorted, 1},
-    {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},  {&Cook::paired, 3},
-    {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},   {&Cook::image_layers, 3},
-    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}};
+    {&Cook::input, 1},        {&Cook::stand_in, 0},      {&Cook::gradient, 0},  {&Cook::loss_gradient, 0},
+    {&Cook::moments, 9},      {&Cook::accumulated, 1},   {&Cook::generated, 2}, {&Cook::unary, 9},
+    {&Cook::binary, 18},      {&Cook::ternary, 3},       {&Cook::cast, 5},      {&Cook::permuted, 7},
+    {&Cook::sliced, 6},       {&Cook::reshaped, 7},      {&Cook::broadcast, 3}, {&Cook::rearranged, 5},
+    {&Cook::joined, 3},       {&Cook::updated, 5},       {&Cook::gathered, 3},  {&Cook::scattered, 3},
+    {&Cook::reduced, 5},      {&Cook::centred, 7},       {&Cook::scanned, 3},   {&Cook::sorted, 1},
+    {&Cook::product, 8},      {&Cook::attended, 4},      {&Cook::windowed, 3},  {&Cook::paired, 3},
+    {&Cook::quantized, 2},    {&Cook::long_chain, 1},    {&Cook::stencil, 5},   {&Cook::image_layers, 3},
+    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2}};
 
 }  // namespace
 

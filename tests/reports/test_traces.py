@@ -53,6 +53,29 @@ def test_version_1_opens_whole():
     assert "__global__" in profile.report(target="cuda:sm_90").text(sources=True)
 
 
+def test_the_calls_and_bundles_of_version_1_open_whole(tmp_path):
+    profile = tarry.Profile.load(STORED.with_name("version1_calls.trace"))
+    calls = [
+        [op["expression"] for op in json.loads(profile.report(flush).json())["ops"] if op["kind"] == "call"]
+        for flush in range(2)
+    ]
+    assert [re.sub(r"%\d+, ", "", call) for call in calls[0]] == [
+        "true_places(%0)",
+        "sort(descending=false, values=false, indices=true)",
+        "sort(descending=true, values=false, indices=true)",
+        "sort(descending=false, values=true, indices=false)",
+        "sort(descending=true, values=true, indices=false)",
+    ]
+    assert calls[1] == ["custom(%7, %4, %5, %0, %1, %2)"]
+    assert profile.compare(0, seconds=0).identical
+    with pytest.raises(ValueError, match="code is not in a trace"):
+        profile.compare(1, seconds=0)
+    assert len(json.loads(profile.report(1, target="cpu").json())["kernels"]) == 1
+
+    profile.save_trace(tmp_path / "trace")
+    assert tarry.Profile.load(tmp_path / "trace").report().html() == profile.report().html()
+
+
 def test_a_saved_trace_gives_the_same_reports(layers, tmp_path):
     with tarry.Profile() as profile:
         for count in (2, 2, 3):
@@ -128,7 +151,7 @@ def test_every_truncation_is_named(tmp_path):
         (b'{"weights": 1}', "not a Tarry trace"),
         (b"[" * 100000, "not a Tarry trace"),
         (b'{"traceEvents": [\n]}', "timeline"),
-        (b'{"format":"tarry-trace","version":2}', "version 2"),
+        (b'{"format":"tarry-trace","version":3}', "version 3"),
     ],
     ids=range(6),
 )

@@ -1,9 +1,8 @@
 #include <bit>
 #include <stdexcept>
 
-#include "kernels/routine.h"
 #include "streams/observer.h"
-#include "streams/record.h"
+#include "streams/record_call.h"
 #include "tarry/memory.h"
 #include "tarry/tarry.h"
 #include "tests/support/harness.h"
@@ -168,9 +167,9 @@ TEST_CASE("an index out of range fails only what depends on it, even within one 
 }
 
 TEST_CASE("a launch that fails gives an error, and never stale memory") {
-  struct Refusal final : Routine {
-    void run(Executor& /*executor*/, std::span<const DenseTensor> /*operands*/,
-             const DenseTensor& /*result*/) const override {
+  struct Refusal final : ExternFunction {
+    Refusal() : ExternFunction("refusal") {}
+    void run(Executor& /*executor*/, const ExternArguments& /*arguments*/) const override {
       throw Error(ErrorKind::Device, "the launch was refused");
     }
   };
@@ -178,7 +177,8 @@ TEST_CASE("a launch that fails gives an error, and never stale memory") {
   fused_and_unfused([] {
     const Stats moved = stats_during([] {
       const Tensor x = ones({8}) + 1;
-      const Tensor bad = record_call(refusal, {&x, 1}, {8}, DType::Float32, CallSite().named("refused")) + x;
+      const Tensor bad =
+          record_call(refusal, {&x, 1}, TensorType{{8}, DType::Float32}, {}, CallSite().named("refused")) + x;
       const Tensor good = x * 2;
       for (int read = 0; read < 2; ++read)
         check_error([&] { eval(bad, good); }, ErrorKind::Device, "launch was refused");

@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "graph/immediate.h"
-#include "kernels/routine.h"
+#include "kernels/extern_function.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
 #include "tarry/format.h"
@@ -85,6 +85,9 @@ Expected read_stored(const Node& node) {
   return result;
 }
 
+/// A `Result` is computed from the operands of its call. Any other node is given back.
+const Node& call_of(const Node& node) { return node.kind == OpKind::Result ? *node.operands[0] : node; }
+
 /// Interprets one op.
 class Interpreter {
  public:
@@ -132,9 +135,9 @@ class Interpreter {
       case OpKind::Reduce:
       case OpKind::Contract: return reduce();
       case OpKind::Scan: return scan();
-      case OpKind::Call: return call();
-      case OpKind::Input:
-      case OpKind::Bundle: return;
+      case OpKind::Call:
+      case OpKind::Result: return call();
+      case OpKind::Input: return;
     }
   }
 
@@ -233,25 +236,31 @@ class Interpreter {
     });
   }
 
+  /// Runs the call's function on the host. The op is any of its results.
   void call() {
+    const Node& first = call_of(op_);
+    const PendingCall& pending = PendingCall::of(first);
+    if (pending.call->has_effect) throw std::logic_error("the oracle must not run an effect");
     std::vector<std::vector<std::byte>> memory;
-    const auto dense = [&](const Shape& shape, DType dtype) {
-      return DenseTensor{memory.emplace_back(shape.elements() * size_of(dtype)).data(), dtype, shape};
+    std::vector<DenseTensor> tensors;
+    const auto add = [&](const Shape& shape, DType dtype) {
+      tensors.push_back({memory.emplace_back(shape.elements() * size_of(dtype)).data(), dtype, shape});
+      return tensors.back().data;
     };
-    std::vector<DenseTensor> inputs;
     for (const Expected* operand : operands_) {
       if (!std::ranges::all_of(operand->elements, &Outcome::exact))
         return result_.elements.resize(op_.shape.elements());
       const int width = size_of(operand->dtype);
-      std::byte* next = inputs.emplace_back(dense(operand->shape, operand->dtype)).data;
+      std::byte* next = add(operand->shape, operand->dtype);
       for (const Outcome& element : operand->elements)
         std::memcpy(std::exchange(next, next + width), &element.bits, width);
     }
-    const DenseTensor output = dense(op_.shape, op_.dtype);
-    std::bit_cast<const Routine*>(op_.immediate)->run(*make_host_executor(), inputs, output);
+    add(first.shape, first.dtype);
+    for (const auto& twin : pending.twins) add(twin->shape, twin->dtype);
+    const std::byte* const own = tensors[operands_.size() + (&op_ == &first ? 0 : op_.immediate)].data;
+    pending.call->function->run(*make_host_executor(), arrange_arguments(*pending.call, tensors));
     generate([&](const Index&) {
-      return Outcome::exactly(load(output.data + result_.elements.size() * size_of(op_.dtype), op_.dtype),
-                              op_.dtype);
+      return Outcome::exactly(load(own + result_.elements.size() * size_of(op_.dtype), op_.dtype), op_.dtype);
     });
   }
 
@@ -259,17 +268,6 @@ class Interpreter {
   const std::vector<const Expected*> operands_;
   Expected result_;
 };
-
-/// A pending node's operands, with a bundle's own in its place.
-std::vector<const Node*> operands_of(const Node& node) {
-  std::vector<const Node*> operands(node.operands.begin(), node.operands.begin() + node.arity);
-  while (!operands.empty() && operands.back() != nullptr && operands.back()->kind == OpKind::Bundle) {
-    const Node& bundle = *operands.back();
-    operands.pop_back();
-    operands.insert(operands.end(), bundle.operands.begin(), bundle.operands.begin() + bundle.arity);
-  }
-  return operands;
-}
 
 std::string describe(std::uint64_t bits, DType dtype) {
   return fmt::format("{} ({:#x})", Scalar::from_bits(bits, dtype).to_double(), bits);
@@ -296,7 +294,7 @@ std::vector<Expected> oracle(std::span<const Tensor> tensors) {
       continue;
     }
     std::vector<const Expected*> operands;
-    for (const Node* operand : operands_of(*node)) {
+    for (const Node* operand : operands_of(call_of(*node)).first(call_of(*node).arity)) {
       const auto found = known.find(operand);
       operands.push_back(found != known.end() ? &found->second : nullptr);
       if (operand != nullptr && found == known.end()) wanted.push_back(operand);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/routine.h"
+#include "kernels/extern_function.h"
 
 namespace tarry::cuda {
 
