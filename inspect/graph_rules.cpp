@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "graph/immediate.h"
+#include "graph/wide_integer.h"
 #include "io/byte_size.h"
 
 namespace tarry::inspect {
 namespace {
-
-/// Holds any sum of eight products of a size and a step.
-using Wide = __int128;
 
 bool is_modest(std::int64_t number) { return number >= -kMostBytes && number <= kMostBytes; }
 

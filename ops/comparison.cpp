@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/wide_integer.h"
 #include "ops/composing.h"
-#include "ops/wide_integer.h"
 
 namespace tarry {
 namespace {

@@ -60,7 +60,7 @@ Tensor index_table(const Shape& shape, Device device, const std::function<void(s
 /// The row-major places where a bool tensor is true. Reads back.
 Tensor true_places(const Tensor& mask);
 
-/// For classes and tokens, which do not count from the end: as unsigned, a negative one is out of range.
+/// Makes negative indices an error, for class and token ids. Cast to unsigned, they are out of range.
 inline Tensor from_start_only(const Tensor& indices) {
   return is_signed(indices.dtype()) ? primitive::cast(indices, DType::UInt64) : indices;
 }

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph/wide_integer.h"
 #include "ops/composing.h"
-#include "ops/wide_integer.h"
 #include "runtime/float_mode.h"
 #include "streams/record.h"
 #include "streams/storage.h"
@@ -89,7 +89,7 @@ Tensor from_numbers(List<Scalar> numbers, const Shape& shape, std::optional<DTyp
     for (const Scalar number : numbers) dtype = std::max(*dtype, number.dtype());
   }
   const std::size_t width = size_of(*dtype);
-  // Each is written as 8 bytes, whose surplus the next overwrites.
+  // Each number is written as 8 bytes. If the dtype is narrower, the next number overwrites the excess.
   std::vector<std::byte> bytes(numbers.size() * width + sizeof(std::uint64_t));
   for (std::size_t place = 0; place < numbers.size(); ++place) {
     const std::uint64_t bits = bits_in(numbers[place], *dtype);

@@ -202,11 +202,11 @@ Tensor floor_divide(const Operand& left, const Operand& right) {
 Tensor remainder(const Operand& left, const Operand& right) {
   const DType dtype = numeric(common_dtype(left, right));
   const Pair pair(left, right, widened(dtype));
-  const auto rule = [pair](const Flow& flow) {
+  const auto vjp = [pair](const Flow& flow) {
     return flow.input == 0 ? flow.grad : -flow.grad * tarry::floor_divide(pair.a, pair.b);
   };
   return with_gradient(primitive::cast(FlooredDivision(pair.a, pair.b).remainder(), dtype),
-                       {&pair.a, &pair.b}, rule);
+                       {&pair.a, &pair.b}, vjp);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
@@ -234,8 +234,8 @@ Tensor logaddexp(const Operand& left, const Operand& right) {
   const auto [a, b] = Pair(left, right, widened(dtype));
   const Tensor gap = where((a == b) & tarry::isinf(a), 0, a - b);
   const Tensor result = tarry::maximum(a, b) + apply(Log1p, apply(Exp, -apply(Abs, gap)));
-  const auto rule = [gap](const Flow& flow) { return flow.grad * nn::sigmoid(flow.input == 0 ? gap : -gap); };
-  return primitive::cast(with_gradient(result, {&a, &b}, rule), dtype);
+  const auto vjp = [gap](const Flow& flow) { return flow.grad * nn::sigmoid(flow.input == 0 ? gap : -gap); };
+  return primitive::cast(with_gradient(result, {&a, &b}, vjp), dtype);
 }
 
 Tensor nextafter(const Operand& left, const Operand& right) {
@@ -293,7 +293,7 @@ Tensor fma(const Operand& a, const Operand& b, const Operand& c, CallSite site) 
     dtype = result_type(dtype, operand->number());
     ++numbers;
   }
-  // A map carries one number in float32, and would round a second to `dtype`.
+  // A map has one float32 immediate. A second number would become a constant, rounded to `dtype`.
   if (is_float(dtype))
     return primitive::cast(primitive::map(Fma, numbers > 1 ? widened(dtype) : dtype, {&a, &b, &c}), dtype);
   return apply(Add, apply(Multiply, a, b, dtype), c, dtype);

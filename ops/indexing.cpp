@@ -45,7 +45,7 @@ Tensor true_places(const Tensor& mask) {
   if (mask.device() == Device::cpu())
     return record_call(true_places_function(), {&dense, 1}, TensorType{{count}, DType::Int64}, {},
                        Call::site());
-  // Each goes to its rank among them, and the others to one spare place at the end.
+  // Stream compaction: a prefix sum gives each true element its slot. The false ones share a spare last slot.
   const Tensor flat = flatten(dense);
   const Tensor ranks = where(flat, cumulative_sum(flat) - 1, count);
   return range_of(scatter(zeros({count + 1}, DType::Int64, mask.device()), ranks, positions(flat, 0)), 0, 0,
@@ -74,7 +74,8 @@ Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis, Cal
   require_integer(indices, "the indices");
   const int dim = dim_of(*axis, x.shape());
   if (indices.ndim() == 0) return drop_dims(take(x, flatten(indices), dim), DimSet::of(dim));
-  // The gradient of a gather over the indices' leading axes would hold a copy of `x` for each of their steps.
+  // The indices are flattened. Broadcasting `x` over their leading axes instead would make the gradient hold
+  // a copy of `x` for each position along them.
   if (indices.ndim() > 1) {
     return primitive::reshape(take(x, flatten(indices), dim), shape_of_take(x.shape(), indices.shape(), dim));
   }

@@ -33,7 +33,8 @@ Tensor join(List<Tensor> tensors, int axis) {
     const Selection region = Selection::along(shape, dim, starts[part], starts[part + 1] - starts[part]);
     result = primitive::update(result, primitive::cast(detach(tensors[part]), dtype), region);
   }
-  // The updates' own rules would clear each part of the gradient in turn.
+  // Each input's gradient is a slice. The VJPs of the updates would also zero that slice, once for each
+  // input.
   return with_gradient(result, inputs, [dim, starts = std::move(starts)](const Flow& flow) {
     return range_of(flow.grad, dim, starts[flow.input], starts[flow.input + 1] - starts[flow.input]);
   });
@@ -48,7 +49,8 @@ Tensor join_each(List<Tensor> tensors, int axis, const auto& prepare) {
 
 Tensor at_least(const Tensor& x, int rank) { return add_dims(x, std::max(0, rank - x.ndim()), 0); }
 
-/// Repeats `x` along a new dimension `place`, and merges that with its neighbour `dim`.
+/// Broadcasts `x` along a new dimension `place`, and merges that with its neighbour `dim`. For `[a, b]`, a
+/// `place` of `dim` gives `[a, b, a, b]`, and one of `dim + 1` gives `[a, a, b, b]`.
 Tensor repeat_beside(const Tensor& x, int dim, int place, std::int64_t times) {
   require_at_least(times, 0, "the number of repeats");
   if (times == 1) return unchanged(x);

@@ -2,12 +2,10 @@
 
 #include "graph/rounding.h"
 #include "ops/composing.h"
+#include "ops/tuning.h"
 
 namespace tarry {
 namespace {
-
-constexpr std::int64_t kMostShifts = 7;
-constexpr std::int64_t kMergedWindows = 4;
 
 /// Zeros of `size` along `dim`, with `x` there at every `step` from `start`.
 Tensor shifted(const Tensor& x, int dim, std::int64_t size, std::int64_t start, std::int64_t step = 1) {
@@ -22,7 +20,7 @@ Tensor sum_of(std::int64_t count, const auto& term) {
   return total;
 }
 
-/// A copy for each place in the window.
+/// For narrow windows: the sum of one shifted copy for each position in the window.
 Tensor add_short(const Tensor& windows, int dim, const Overlap& overlap) {
   const std::vector<Tensor> layers = unstack(windows, dim + 1);
   return sum_of(std::ssize(layers), [&](std::int64_t place) {
@@ -31,7 +29,8 @@ Tensor add_short(const Tensor& windows, int dim, const Overlap& overlap) {
   });
 }
 
-/// Every few neighbours as one window, which is a little wider and so has far fewer others overlap it.
+/// Adds each `kMergedWindows` neighbours into one window. It is a little wider, but the step is that many
+/// times longer, so far fewer windows overlap.
 Tensor merge_neighbours(const Tensor& windows, int dim, std::int64_t step) {
   const std::int64_t count = windows.shape()[dim];
   const std::int64_t together = std::min(kMergedWindows, count);
@@ -42,7 +41,8 @@ Tensor merge_neighbours(const Tensor& windows, int dim, std::int64_t step) {
   });
 }
 
-/// Cut into pieces of one step, the windows' pieces of one number lie end to end. A copy for each number.
+/// Cuts each window into pieces of one step. The windows' i-th pieces do not overlap, so the result is the
+/// sum of one shifted copy for each i.
 Tensor add_in_pieces(const Tensor& windows, int dim, std::int64_t step) {
   const std::int64_t width = windows.shape()[dim + 1];
   const std::int64_t pieces = divide_up(width, step);

@@ -143,7 +143,7 @@ void write_placed(Tensor& base, const Placement& placement, const Tensor& value,
 
 Tensor base_around(const Tensor& view, const Placement& placement, CallSite site) {
   const Call call(site, "view", view);
-  // A whole number of the largest stride, so that the view is a slice of it.
+  // The base's size is a multiple of the largest stride, so that the view is a slice of a reshape of it.
   std::int64_t period = 1;
   for (const std::int64_t dim : by_stride(view.shape(), placement))
     period = std::max(period, std::abs(placement.strides[static_cast<int>(dim)]));

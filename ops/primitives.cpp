@@ -185,26 +185,26 @@ Tensor scatter(ScalarOp combine, const Tensor& base, const Tensor& indices, cons
   return result;
 }
 
-DType accumulator(ScalarOp fold, DType dtype) {
+DType accumulator(ScalarOp combine, DType dtype) {
   if (is_16_bit_float(dtype)) return DType::Float32;
-  if (size_of(dtype) >= 4 || fold == ScalarOp::Maximum || fold == ScalarOp::Minimum) return dtype;
+  if (size_of(dtype) >= 4 || combine == ScalarOp::Maximum || combine == ScalarOp::Minimum) return dtype;
   return is_unsigned(dtype) ? DType::UInt32 : DType::Int32;
 }
 
-Tensor reduce(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype) {
-  dtype = accumulator(fold, dtype);
+Tensor reduce(ScalarOp combine, const Tensor& x, DimSet dims, DType dtype) {
+  dtype = accumulator(combine, dtype);
   if (dims.empty()) return cast(x, dtype);
   const Shape shape = with_size(x.shape(), dims, 1);
-  Tensor result = x.size() == 0 ? constant(shape, identity_of(fold, dtype), dtype, x.device())
-                                : record(make_op(OpKind::Reduce, 1, dtype, shape, dims, fold), {&x});
-  if (tracks(x) && is_float(dtype)) note_reduce(result, fold, x, dims);
+  Tensor result = x.size() == 0 ? constant(shape, identity_of(combine, dtype), dtype, x.device())
+                                : record(make_op(OpKind::Reduce, 1, dtype, shape, dims, combine), {&x});
+  if (tracks(x) && is_float(dtype)) note_reduce(result, combine, x, dims);
   return result;
 }
 
-Tensor scan(ScalarOp fold, const Tensor& x, int dim, DType dtype) {
-  dtype = accumulator(fold, dtype);
-  Tensor result = record(make_op(OpKind::Scan, 1, dtype, x.shape(), DimSet::of(dim), fold), {&x});
-  if (tracks(x) && is_float(dtype)) note_scan(result, fold, x, dim);
+Tensor scan(ScalarOp combine, const Tensor& x, int dim, DType dtype) {
+  dtype = accumulator(combine, dtype);
+  Tensor result = record(make_op(OpKind::Scan, 1, dtype, x.shape(), DimSet::of(dim), combine), {&x});
+  if (tracks(x) && is_float(dtype)) note_scan(result, combine, x, dim);
   return result;
 }
 

@@ -31,10 +31,10 @@ Tensor gather(const Tensor& source, const Tensor& indices, int dim);
 /// `indices` and `values` broadcast to the shape of `base`, but for its size along `dim`.
 Tensor scatter(ScalarOp combine, const Tensor& base, const Tensor& indices, const Tensor& values, int dim);
 
-// These give `accumulator(fold, dtype)`, so that a composite can go on before it rounds.
-DType accumulator(ScalarOp fold, DType dtype);
-Tensor reduce(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype);
-Tensor scan(ScalarOp fold, const Tensor& x, int dim, DType dtype);
+// These give `accumulator(combine, dtype)`, so that a composite can go on before it rounds.
+DType accumulator(ScalarOp combine, DType dtype);
+Tensor reduce(ScalarOp combine, const Tensor& x, DimSet dims, DType dtype);
+Tensor scan(ScalarOp combine, const Tensor& x, int dim, DType dtype);
 Tensor contract(const Tensor& a, const Tensor& b, DimSet dims, DType dtype);
 
 /// Widens `shape` to what it and `other` broadcast to.

@@ -142,8 +142,8 @@ Tensor normal(double mean, double stddev, const Shape& shape, const Options& opt
   // Box and Muller's transform. One draw has bits enough for two float32 fractions.
   const Tensor bits = draw(shape, options);
   const Tensor radius = sqrt(log(fraction(bits, dtype, true)) * -2);
-  const Tensor turn = fraction(dtype == DType::Float64 ? draw(shape, options) : bits << 32, dtype, false);
-  return astype(radius * cos(turn * (2 * std::numbers::pi)) * stddev + mean, dtype);
+  const Tensor phase = fraction(dtype == DType::Float64 ? draw(shape, options) : bits << 32, dtype, false);
+  return astype(radius * cos(phase * (2 * std::numbers::pi)) * stddev + mean, dtype);
 }
 
 Tensor bernoulli(const Operand& p, const Shape& shape, const Options& options, CallSite site) {
@@ -196,12 +196,13 @@ Tensor categorical(const Tensor& logits, int axis, const Options& options, CallS
   const int dim = dim_of(axis, logits.shape());
   const std::int64_t classes = logits.shape()[dim];
   require_at_least(classes, 1, "the number of classes");
-  // The noise would be rounded away beside large logits. A row with no finite maximum becomes NaN.
+  // The Gumbel-max trick. The maximum is subtracted first, or large logits would round the noise away. A row
+  // with no finite maximum becomes NaN.
   const Tensor wide = widen(detach(logits));
   const Tensor scores = wide - max(wide, dim, /*keepdims=*/true) + gumbel(logits.shape(), noise);
   const Tensor is_best = scores == max(scores, dim, /*keepdims=*/true);
   const Tensor best = flatten(min(where(is_best, positions(scores, dim), classes), dim));
-  // In such a row no class is the best, which looking it up among the classes finds.
+  // In a row of NaN, `best` is `classes`. This gather finds it out of range, and so reports the row.
   const Tensor all = primitive::iota(classes, logits.device());
   const Tensor checked = record({.kind = OpKind::Gather,
                                  .dtype = DType::Int64,

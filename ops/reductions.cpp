@@ -13,19 +13,19 @@ DType sum_dtype(DType dtype) {
   return is_float(dtype) ? dtype : is_unsigned(dtype) ? DType::UInt64 : DType::Int64;
 }
 
-Tensor reduce_as(ScalarOp fold, const Tensor& x, DimSet dims, DType dtype) {
-  return primitive::cast(primitive::reduce(fold, x, dims, dtype), dtype);
+Tensor reduce_as(ScalarOp combine, const Tensor& x, DimSet dims, DType dtype) {
+  return primitive::cast(primitive::reduce(combine, x, dims, dtype), dtype);
 }
 
-Tensor extreme(ScalarOp fold, const Tensor& x, DimSet dims) {
+Tensor extreme(ScalarOp combine, const Tensor& x, DimSet dims) {
   if (count_over(x.shape(), dims) == 0)
     reject(ErrorKind::Value, "an axis to reduce is empty in shape {}", x.shape());
-  return reduce_as(fold, x, dims, x.dtype());
+  return reduce_as(combine, x, dims, x.dtype());
 }
 
-Tensor place_of_extreme(ScalarOp fold, const Tensor& tracked, DimSet dims) {
+Tensor place_of_extreme(ScalarOp combine, const Tensor& tracked, DimSet dims) {
   const Tensor x = detach(tracked);
-  Tensor found = x == extreme(fold, x, dims);
+  Tensor found = x == extreme(combine, x, dims);
   if (is_float(x.dtype())) found = found | isnan(x);
   Tensor place;
   for (const int dim : dims)
@@ -34,18 +34,18 @@ Tensor place_of_extreme(ScalarOp fold, const Tensor& tracked, DimSet dims) {
   return primitive::reduce(Minimum, where(found, place, count_over(x.shape(), dims)), dims, DType::Int64);
 }
 
-Tensor running(ScalarOp fold, const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+Tensor running(ScalarOp combine, const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
                bool include_initial) {
   if (!axis && x.ndim() > 1) reject(ErrorKind::Value, "needs an axis for shape {}", x.shape());
   const Tensor terms = astype(axis ? x : flatten(x), dtype.value_or(x.dtype()));
   const int dim = dim_of(axis.value_or(0), terms.shape());
   const DType result_dtype = dtype.value_or(sum_dtype(x.dtype()));
-  Tensor result = primitive::cast(primitive::scan(fold, terms, dim, result_dtype), result_dtype);
+  Tensor result = primitive::cast(primitive::scan(combine, terms, dim, result_dtype), result_dtype);
   if (!include_initial) return result;
   Shape longer = result.shape();
   const std::int64_t count = longer[dim]++;
   return primitive::surround(result, Selection::along(longer, dim, 1, count),
-                             identity_of(fold, result_dtype));
+                             identity_of(combine, result_dtype));
 }
 
 /// The bodies of the ops in the table.
@@ -73,13 +73,13 @@ Tensor nansum(const Tensor& x, DimSet dims) {
 
 Tensor logsumexp(const Tensor& x, DimSet dims) {
   const Tensor values = widen(detach(x));
-  const Tensor peak = primitive::reduce(Maximum, values, dims, values.dtype());
-  const Tensor shift = where(isinf(peak), 0, peak);
-  // Beside a large shift, the logarithm is rounded away, so the gradient keeps the two apart.
-  const auto rule = [x, shift](const Flow& flow) {
+  const Tensor largest = primitive::reduce(Maximum, values, dims, values.dtype());
+  const Tensor shift = where(isinf(largest), 0, largest);
+  // Adding a large shift rounds the logarithm away, so the VJP takes the logarithm from before the addition.
+  const auto vjp = [x, shift](const Flow& flow) {
     return flow.grad * exp(widen(x) - shift - where(flow.result == -kInfinity, 0, flow.result));
   };
-  return narrow(with_gradient(log(sum(exp(values - shift), dims)), {&x}, rule, Keep::Result) + shift, x);
+  return narrow(with_gradient(log(sum(exp(values - shift), dims)), {&x}, vjp, Keep::Result) + shift, x);
 }
 
 }  // namespace define

@@ -1,6 +1,7 @@
 // The ops of tarry/shaping.h that cut one tensor into several.
 
 #include "ops/composing.h"
+#include "ops/tuning.h"
 #include "streams/record.h"
 #include "streams/storage.h"
 #include "tarry/indexing.h"
@@ -74,12 +75,9 @@ std::vector<Tensor> unstack(const Tensor& x, int axis, CallSite site) {
   layer.keep(0, dim).keep(dim + 1, x.ndim());
   std::vector<Tensor> layers;
   layers.reserve(x.shape()[dim]);
-  // So many views of a computed tensor would only crowd the queue. A few stay views, and so one input of a
-  // plan.
-  constexpr std::int64_t kMostRecorded = 64;
   const Node& node = *Handle::node(x);
   const bool are_aliases =
-      can_view_in_memory(node) && x.shape()[dim] > kMostRecorded && x.size() > 0 && !tracks(x);
+      can_view_in_memory(node) && x.shape()[dim] > kMostRecordedParts && x.size() > 0 && !tracks(x);
   const Shape strides =
       are_aliases ? view_layout(node.storage.strides, layer.map, x.ndim() - 1).strides : Shape();
   for (std::int64_t index = 0; index < x.shape()[dim]; ++index) {

@@ -70,11 +70,11 @@ Tensor root_at_three_scales(const Tensor& x, DimSet dims, double divisor) {
 Tensor root_of_squares(const Tensor& x, DimSet dims, double divisor) {
   const Tensor root = x.dtype() == DType::Float64 ? root_at_three_scales(detach(x), dims, divisor)
                                                   : sqrt(sum_of_squares(detach(x), dims) / divisor);
-  const auto rule = [x, divisor](const Flow& flow) {
+  const auto vjp = [x, divisor](const Flow& flow) {
     const Tensor zero = flow.result == 0;
     return widen(x) / where(zero, 1, flow.result) * where(zero, 0, flow.grad / divisor);
   };
-  return with_gradient(primitive::cast(root, working(x.dtype())), {&x}, rule, Keep::Result);
+  return with_gradient(primitive::cast(root, working(x.dtype())), {&x}, vjp, Keep::Result);
 }
 
 Tensor root_of_powers(const Tensor& sizes, double p, DimSet dims) {
@@ -84,16 +84,17 @@ Tensor root_of_powers(const Tensor& sizes, double p, DimSet dims) {
 Tensor vector_norm(const Tensor& input, double p, DimSet dims) {
   if (p == 2) return root_of_squares(is_float(input.dtype()) ? input : widen(input), dims, 1);
   const Tensor x = widen(input);
-  const auto fold = [&](ScalarOp by, const Tensor& terms) {
+  const auto reduce_by = [&](ScalarOp by, const Tensor& terms) {
     return primitive::reduce(by, terms, dims, x.dtype());
   };
-  if (p == 0) return fold(Add, abs(sign(x)));
-  if (p == 1) return fold(Add, abs(x));
-  if (p == kInfinity) return count_over(x.shape(), dims) == 0 ? fold(Add, x) : fold(Maximum, abs(x));
-  if (p == -kInfinity) return fold(Minimum, abs(x));
+  if (p == 0) return reduce_by(Add, abs(sign(x)));
+  if (p == 1) return reduce_by(Add, abs(x));
+  if (p == kInfinity)
+    return count_over(x.shape(), dims) == 0 ? reduce_by(Add, x) : reduce_by(Maximum, abs(x));
+  if (p == -kInfinity) return reduce_by(Minimum, abs(x));
   if (std::abs(p) < 1) return root_of_powers(abs(x), p, dims);
-  // In units of the size that counts most, the largest term is 1.
-  const Tensor dominant = fold(p > 0 ? Maximum : Minimum, abs(detach(x)));
+  // Divided by the dominant magnitude, the largest term is 1, so no power overflows.
+  const Tensor dominant = reduce_by(p > 0 ? Maximum : Minimum, abs(detach(x)));
   const Tensor unit = where((dominant > 0) & isfinite(dominant), dominant, 1);
   return root_of_powers(abs(x) / unit, p, dims) * unit;
 }

@@ -58,7 +58,7 @@ class Prover {
     const IndexRange range = range_of(ops_.operand(lookup, 1));
     if (range.least >= -bound && range.greatest < bound) return true;
     if (!range.is_attained) return false;
-    const IndexRange::Wide index = range.greatest >= bound ? range.greatest : range.least;
+    const Wide index = range.greatest >= bound ? range.greatest : range.least;
     throw error_of(op, ErrorKind::Index,
                    out_of_range({index < kClamped ? static_cast<std::int64_t>(index) : kClamped, bound}));
   }

@@ -8,12 +8,6 @@
 namespace tarry {
 namespace {
 
-using Wide = IndexRange::Wide;
-
-Wide widened(Scalar number) {
-  return is_unsigned(number.dtype()) ? Wide{number.bits_as(DType::UInt64)} : Wide{number.to_int64()};
-}
-
 IndexRange hull(std::initializer_list<Wide> values) { return {std::min(values), std::max(values)}; }
 IndexRange either(const IndexRange& a, const IndexRange& b) {
   return hull({a.least, a.greatest, b.least, b.greatest});
@@ -121,12 +115,12 @@ IndexRange IndexRange::of(DType dtype) {
   // A float is in no range, so that nothing is concluded from one.
   constexpr Wide kBeyondAny = Wide{1} << 65;
   if (is_float(dtype)) return {-kBeyondAny, kBeyondAny};
-  return {widened(lowest(dtype)), widened(highest(dtype))};
+  return {to_wide(lowest(dtype)), to_wide(highest(dtype))};
 }
 
 IndexRange IndexRange::of_constant(std::uint64_t bits, DType dtype) {
   if (is_float(dtype)) return of(dtype);
-  const Wide value = widened(Scalar::from_bits(bits, dtype));
+  const Wide value = to_wide(Scalar::from_bits(bits, dtype));
   return {value, value, /*is_attained=*/true};
 }
 

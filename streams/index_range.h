@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "graph/wide_integer.h"
 #include "runtime/executor.h"
 #include "streams/node.h"
 
@@ -11,8 +12,6 @@ namespace tarry {
 
 /// Bounds on the elements of a tensor.
 struct IndexRange {
-  __extension__ using Wide = __int128;
-
   Wide least;
   Wide greatest;
   /// Both are elements, and not merely bounds.

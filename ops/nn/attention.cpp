@@ -4,15 +4,11 @@
 #include "ops/gradients/blockwise.h"
 #include "ops/nn/softmax.h"
 #include "ops/spare_dims.h"
+#include "ops/tuning.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
 namespace {
-
-/// Past so many queries and keys, the gradient computes the weights again and does not store them.
-constexpr std::int64_t kMostTokensStored = 512;
-/// Enough rows to repay each block's pass over the keys and the values.
-constexpr std::int64_t kQueriesInBlock = 256;
 
 Tensor apply_masks(Tensor scores, const Tensor& mask, bool causal) {
   if (mask.defined()) {
@@ -49,7 +45,7 @@ Tiling tiling_of(const Shape& shape, std::array<Axis, 2> axes, std::int64_t quer
       if (axis == Axis::Queries) {
         part.range(dim, first, count);
       } else if (axis == Axis::Keys && causal) {
-        // Without the keys that none of its queries sees, the block is causal in its own right.
+        // The causal mask is aligned to the last key, so each block drops the keys after its last query's.
         part.range(dim, 0, std::max<std::int64_t>(0, keys - (queries - first - count)));
       } else {
         part.keep(dim);

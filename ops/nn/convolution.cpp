@@ -1,18 +1,18 @@
 #include "graph/rounding.h"
 #include "ops/composing.h"
 #include "ops/nn/windows.h"
+#include "ops/tuning.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
 namespace {
 
-constexpr std::int64_t kMostPhases = 4;
-
 DimSet last_dims(const Tensor& x, int count) {
   return DimSet::below(x.ndim()) - DimSet::below(x.ndim() - count);
 }
 
-/// Whether a convolution's adjoint is a few convolutions too: one for each place within a stride.
+/// Whether the transposed convolution is a few convolutions of stride 1: one for each phase, which is a
+/// position modulo the stride.
 bool has_few_phases(const Windows& windows) {
   for (int axis = 0; axis < windows.size.rank(); ++axis) {
     if (windows.stride[axis] > (windows.dilation[axis] > 1 ? 1 : windows.size[axis])) return false;
@@ -35,9 +35,10 @@ Tensor padded_range(const Tensor& x, int dim, std::int64_t start, std::int64_t c
                        : primitive::surround(part, Selection::along(shape, dim, first - start, kept), 0);
 }
 
-/// The gradient of a convolution's input. Its elements that are a stride apart meet the same taps.
+/// The transposed convolution, by polyphase decomposition. Input elements that are a stride apart meet the
+/// same taps of the filter, so each phase is a convolution of stride 1, and the phases are interleaved.
 struct Adjoint {
-  /// `filters` have the inputs first. The axes before `axis` are already those of one phase.
+  /// `filters` are `[input, output, taps...]`. The spatial axes before `axis` are already cut to one phase.
   Tensor of(const Tensor& grad, const Tensor& filters, int axis = 0) const {
     if (axis == windows.size.rank())
       return convolve(axis, grad, filters, {}, {1, 0, windows.dilation, groups});
@@ -81,7 +82,8 @@ Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& b
   const Windows windows(axes, Shape(std::span(weight.shape().begin() + 2, axes)), options.stride,
                         options.padding, options.dilation);
 
-  // Both become [batch, (group,) output, window..., input, place in the window...].
+  // An implicit GEMM: both become views of [batch, (group,) output, window..., input, place in the
+  // window...].
   const bool grouped = groups > 1;
   const Tensor padded = windows.padded(x, 0);
   const Tensor image = grouped ? split_dim(padded, 1, groups, weight.shape(1)) : padded;
@@ -97,18 +99,19 @@ Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& b
 
   const DType dtype = promote(x.dtype(), weight.dtype());
   const Tensor left = primitive::view(filters, taps);
-  const DimSet depth = last_dims(left, axes + 1);
+  const DimSet k = last_dims(left, axes + 1);
   const Tensor right = primitive::view(image, patches);
   const auto as_image = [=](const Tensor& sums) {
-    return grouped ? flatten(drop_dims(sums, depth), 1, 2) : drop_dims(sums, depth);
+    return grouped ? flatten(drop_dims(sums, k), 1, 2) : drop_dims(sums, k);
   };
-  Tensor sums = primitive::contract(left, right, depth, dtype);
+  Tensor sums = primitive::contract(left, right, k, dtype);
 
-  // The primitives' rules would store a gradient for each window, and then add up their overlaps.
+  // The input's gradient is a transposed convolution. The primitives' VJPs would store a gradient for each
+  // window, and then add up their overlaps (col2im).
   if (tracks(x) && has_few_phases(windows) && x.size() > 0 && sums.size() > 0) {
     const Adjoint adjoint{windows, x.shape(), groups};
     const DimSet over_windows =
-        (DimSet::below(left.ndim()) - depth - DimSet::below(input_dim + 1)) | DimSet::of(0);
+        (DimSet::below(left.ndim()) - k - DimSet::below(input_dim + 1)) | DimSet::of(0);
     attach(sums, {&x, &left}, [=](const Flow& flow) {
       if (flow.input == 1) return primitive::contract(flow.grad, right, over_windows, flow.grad.dtype());
       return adjoint.of(as_image(flow.grad),

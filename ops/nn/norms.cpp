@@ -24,7 +24,7 @@ struct Normalised {
   Tensor scale;
 };
 
-/// In the working dtype. The rule finds the statistics again, in the same kernel as its own two means.
+/// In the working dtype. The VJP recomputes the statistics, in the same kernel as its own two means.
 Tensor normalise(const Tensor& x, DimSet dims, double eps, Centre centre) {
   return with_gradient(Normalised(detach(x), dims, eps, centre).value, {&x}, [=](const Flow& flow) {
     const auto [y, scale] = Normalised(x, dims, eps, centre);

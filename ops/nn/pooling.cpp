@@ -41,7 +41,7 @@ Tensor pool_unevenly(Pooling pooling, const Tensor& x, int dim, std::int64_t cou
   const auto size = [&](std::int64_t window) {
     return divide_up((window + 1) * length, count) - start(window);
   };
-  // A short window is filled up with -1, which is in range, and then left out.
+  // Short windows are padded with the index -1, which is valid to gather, and is then masked out.
   const std::int64_t widest = length / count + 2;
   const Tensor places = index_table({count * widest}, x.device(), [&](std::int64_t* next) {
     for (std::int64_t window = 0; window < count; ++window, next += widest) {

@@ -41,7 +41,8 @@ Tensor class_loss(const Tensor& logits, const Tensor& classes) {
 
 Tensor wide_softmax(const Tensor& x, int dim, MaskedRows masked) {
   const Tensor values = widen(detach(x));
-  // A row that has any finite value sums to 1 or more, so these bounds touch only the others.
+  // These lower bounds make a fully masked row 0 instead of NaN. Any other row has a finite maximum and a sum
+  // of at least 1, and so is unchanged.
   const auto at_least = [&](const Tensor& row, double least) {
     return masked == MaskedRows::Zero ? maximum(row, least) : row;
   };

@@ -24,7 +24,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, CallSit
 Tensor embedding(const Tensor& indices, const Tensor& table, CallSite site) {
   const Call call(site, "embedding", indices, table);
   require_rank(table, 2, "the table");
-  // With the rule of `take`, the tape would hold the converted indices, and a kernel would store them.
+  // With the VJP of `take`, the tape would hold the converted indices, and a kernel would store them.
   const auto vjp = [indices](GradientSum& own, List<GradientSum*> sums) {
     const Tensor grad = own.total();
     sums[0]->add_at(primitive::reshape(from_start_only(indices), {indices.size(), 1}), 0,

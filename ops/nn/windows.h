@@ -4,7 +4,7 @@
 
 namespace tarry::nn {
 
-/// One number for each of `axes`, from one for all or one for each.
+/// `extent` with a number for each of `axes`. A single number stands for all of them.
 Shape for_each_axis(const Shape& extent, int axes, std::int64_t least, const char* what);
 
 /// Windows over the last axes of a tensor. A convolution is a product over a view of them, and a pool a
