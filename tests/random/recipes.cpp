@@ -18,7 +18,7 @@ class Cook : private Pantry {
       sizes.insert(below(sizes.rank() + 1), size_within(kMostElements / sizes.elements()));
     }
     // Near the limit on rank, composites merge axes. Short ones leave room for all to be longer than 1.
-    if (dice.one_in(12)) {
+    if (sizes.rank() == 5 && !dice.one_in(4)) {
       sizes = Shape::filled(kMaxRank - below(2), 1);
       for (std::int64_t& size : sizes) size = dice.pick({1, 2, 2, 2, 3, 4});
     }
