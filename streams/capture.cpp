@@ -6,15 +6,11 @@
 #include "runtime/log.h"
 #include "streams/recording.h"
 #include "streams/thread_state.h"
+#include "streams/tuning.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
-
-constexpr std::size_t kRecordingsKept = 64;
-/// An effect may happen only once, as when a table is filled on first use. After this many calls in a row
-/// that had one, the function runs as a plain one for those arguments.
-constexpr int kAttempts = 3;
 
 using Obstacle = std::shared_ptr<const std::string>;
 
@@ -180,7 +176,7 @@ std::vector<Tensor> Recordings::call(Caller& caller, std::span<const std::uint64
   }
   caller.note = nullptr;
   caller.outside.clear();
-  if (refused != nullptr && refused->attempts >= kAttempts)
+  if (refused != nullptr && refused->attempts >= kMostCaptureAttempts)
     return state_->run_plainly(caller, refused->obstacle);
   return state_->record(caller, others, refused != nullptr ? refused->attempts : 0);
 }

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
+#include "streams/tuning.h"
+
 namespace tarry {
 namespace {
 
-/// A held value that takes more than this to recompute is stored.
-constexpr std::int32_t kCheapToRecompute = 96;
-constexpr std::int32_t kNotRecomputable = kCheapToRecompute + 1;
+constexpr std::int32_t kNotRecomputable = kMostRecomputeCost + 1;
 
 /// While a cut is collected, a node's `id` says whether it is a root.
 constexpr OpId kRoot = -2;
@@ -188,7 +188,7 @@ void Cut::choose_outputs(bool fuse) {
       if (operand != kNoOp) cost += entries_[operand].recompute_cost;
     }
     if (entry.kind == OpKind::Map && node.deferred && !entry.held) cost = kNotRecomputable;
-    if (entry.held && !is_view(entry.kind) && (cost > kCheapToRecompute || node.deferred)) {
+    if (entry.held && !is_view(entry.kind) && (cost > kMostRecomputeCost || node.deferred)) {
       entry.output = true;
     }
     entry.any_order = entry.output && has_transposes && !node.promised_dense && !is_copy(node);

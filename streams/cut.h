@@ -12,7 +12,8 @@ namespace tarry {
 bool owns_its_memory(const Node& node);
 
 /// The part of a queue that one flush computes: some roots and what they depend on, in recording order.
-/// It decides what is live. A queue reuses one, so that a flush allocates nothing.
+/// It does the liveness analysis: which values are stored, and which inputs are donated. A queue reuses one,
+/// so that a flush allocates nothing.
 class Cut {
  public:
   /// One op of the graph.
@@ -23,7 +24,7 @@ class Cut {
     bool held = false;       ///< Something outside the cut can still see it.
     bool output = false;     ///< It is to be stored.
     bool any_order = false;  ///< Nobody counts on its being stored in row-major order.
-    bool donated = false;
+    bool donated = false;    ///< An input that nothing else holds, and that may be overwritten.
     /// A view of a view that was held at an earlier flush and is no longer, as `x = x[1:]` makes in a loop.
     bool carried = false;
     bool strided = false;  ///< An input that is described by its strides.

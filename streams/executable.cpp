@@ -11,14 +11,9 @@
 #include "runtime/thread_pool.h"
 #include "runtime/waiting.h"
 #include "streams/index_checks.h"
+#include "streams/tuning.h"
 
 namespace tarry {
-namespace {
-
-constexpr std::size_t kMostSpares = 16;
-constexpr std::int64_t kLargestSpare = 16 << 10;
-
-}  // namespace
 
 std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) const {
   std::vector<std::shared_ptr<const Error>> errors(graph.ops.size());
@@ -67,10 +62,11 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
     arguments_.resize(std::max<std::size_t>(arguments_.size(), step.program.argument_count()));
   }
   buffers_.resize(arguments_.size());
-  spares_.reserve(kMostSpares);
+  spares_.reserve(kMostSpareBuffers);
 }
 
-/// A kernel may remember how it cut its last launch, so it serves only steps that are of one size for now.
+/// A kernel object may cache how it partitioned its last launch, so steps share one only if their sizes are
+/// equal.
 bool Executable::can_share_kernel(const Step& a, const Step& b) const {
   const auto value_of = [&](SizeId size) { return sizes_[size]; };
   return a.kind == b.kind && a.kind != StepKind::Extern &&
@@ -92,7 +88,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
   std::int64_t bytes_moved = 0;
   for (int index = 0; index < launch_table_.size(); ++index) {
     const Step& step = plan_.steps[index];
-    const LaunchTable::Row& stop = launch_table_[index];
+    const LaunchTable::Row& row = launch_table_[index];
     const auto fail_with = [&](ErrorKind kind, const char* problem) {
       fail_step(step, frame, {kNoOp, plan_.owners[step.allocations.front().op], kind, problem});
     };
@@ -103,7 +99,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
         if (index > 0) stop_if_host_gives_up();
         launch(index, executor, frame, faults);
         ++launched;
-        bytes_moved += sizes_[stop.bytes_moved];
+        bytes_moved += sizes_[row.bytes_moved];
         if (after_step) after_step(index);
       } catch (const Error& error) {
         fail_with(error.kind(), error.what());
@@ -113,8 +109,8 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
         fail_with(ErrorKind::Value, error.what());
       }
     }
-    faults += stop.fault_count;
-    for (const OpId op : stop.releases) release(frame.slots[op]);
+    faults += row.fault_count;
+    for (const OpId op : row.releases) release(frame.slots[op]);
   }
   spares_.clear();
   count(&Stats::kernels_launched, launched);
@@ -124,7 +120,7 @@ void Executable::run(Executor& executor, Frame& frame, const std::function<void(
 
 void Executable::release(Frame::Slot& slot) {
   BufferRef buffer = std::move(slot.owned);
-  if (buffer && slot.bytes > 0 && slot.bytes <= kLargestSpare && spares_.size() < kMostSpares &&
+  if (buffer && slot.bytes > 0 && slot.bytes <= kLargestSpareBuffer && spares_.size() < kMostSpareBuffers &&
       buffer->unique())
     spares_.emplace_back(slot.bytes, std::move(buffer));
 }
@@ -173,7 +169,7 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
   kernels_[index]->launch(executor, {arguments_.data(), buffers_.data(), faults});
 }
 
-/// Has what the next two launches need fetched while this one's kernel runs.
+/// Prefetches what the next two launches need, so that it arrives while this one's kernel runs.
 void Executable::look_ahead(int index, const Frame& frame) const {
   if (index + 2 >= launch_table_.size()) return;
   // GCC drops a loop, or a whole function, that only prefetches.

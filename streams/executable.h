@@ -21,7 +21,7 @@ struct Frame {
     std::int64_t word = 0;       ///< The address of its first element.
     std::uint64_t constant = 0;  ///< A constant that is stored has both.
     Buffer* buffer = nullptr;
-    BufferRef owned;  ///< Unless a live tensor keeps the buffer.
+    BufferRef owned;  ///< Null if a live tensor owns the buffer.
     // Of a buffer that this run asked for, as its `Allocation` has them.
     std::int64_t bytes = 0;
     int last_dim = -1;
@@ -33,7 +33,8 @@ struct Frame {
     OpId blamed;
     ErrorKind kind;
     std::string problem;
-    /// Unless its step was skipped or threw. An index out of range, or a NaN, is found afterwards.
+    /// False if its step was skipped or threw. An index out of range, or a NaN, is found after the step has
+    /// run.
     bool has_run = true;
   };
 
@@ -84,7 +85,7 @@ class Executable {
 
   const Plan plan_;
   const LaunchTable launch_table_;
-  /// By step. The layers of a model share theirs, which so stay in the processor's caches.
+  /// By step. A model's layers share one kernel object, so that it stays in the processor's caches.
   std::vector<Kernel*> kernels_;
   std::vector<std::unique_ptr<Kernel>> distinct_kernels_;
   int fault_count_ = 0;

@@ -28,8 +28,8 @@ Node* root_for(Node& node) {
                  "its result is read inside a captured function, where nothing is computed yet");
 }
 
-/// Keeps a cut's carried views alive through its run, since another thread may drop the handles that held
-/// them.
+/// Keeps a cut's loop-carried views alive through its run, since another thread may drop the handles that
+/// held them.
 class CarriedViews {
  public:
   CarriedViews(const Cut& cut, PendingList& pending) : pending_(pending) {
@@ -148,7 +148,7 @@ void Queue::run_cut(FlushCause cause, bool fuse) {
   frame_.slots.clear();
   frame_.slots.resize(executable->plan().owners.size());
   frame_.failures.clear();
-  // From here the dying inputs are spent, so whatever happens, no output may stay pending.
+  // From here donated inputs may be overwritten, so nothing could be run again: no output may stay pending.
   try {
     try {
       bind_inputs();

@@ -9,12 +9,11 @@
 #include "streams/queue.h"
 #include "streams/recording.h"
 #include "streams/storage.h"
+#include "streams/tuning.h"
 
 namespace tarry {
 namespace {
 
-/// The most ops that are looked at to bound one index. It also bounds the recursion.
-constexpr int kOpsFollowed = 48;
 /// Kernels report a larger unsigned index as this. Classes and tokens are read as unsigned.
 constexpr std::int64_t kClamped = std::numeric_limits<std::int64_t>::max();
 
@@ -53,7 +52,7 @@ class Prover {
   bool holds(Id lookup) {
     const Op& op = ops_.op(lookup);
     const std::int64_t bound = ops_.op(ops_.operand(lookup, 0)).shape[op.dims.first()];
-    budget_ = kOpsFollowed;
+    budget_ = kMostOpsPerIndexBound;
     known_.clear();
     const IndexRange range = range_of(ops_.operand(lookup, 1));
     if (range.least >= -bound && range.greatest < bound) return true;

@@ -6,10 +6,11 @@
 #include "runtime/executor.h"
 #include "streams/node.h"
 
-// A bad write loses nothing. Kernels check indices as they run, and by then a write in place has spent the
-// old version. So before a write, the host makes sure of the lookups that the new version depends on. It
-// bounds each index from the computed tensors that it comes of, which mostly takes no kernel:
-// `position + arange(4)` is between the least position and the greatest plus 3.
+// Makes sure that a write with a bad index loses nothing. Kernels check indices as they run, but by then an
+// in-place write has overwritten the donated old version. So before a write, the host proves that each gather
+// and scatter behind the new version is in range. It uses interval arithmetic on tensors that are in memory,
+// which mostly takes no kernel: `position + arange(4)` lies between the least position and the greatest
+// plus 3.
 
 namespace tarry {
 

@@ -52,7 +52,7 @@ IndexRange scan(const std::byte* first, const Node& node) {
   }
 }
 
-/// Nothing where it has no rule. The result may not fit the op's dtype.
+/// Nothing for an op whose range is not worked out here. The result may not fit the op's dtype.
 std::optional<IndexRange> of_map(ScalarOp op, std::span<const IndexRange> operands) {
   const IndexRange& a = operands.front();
   const IndexRange& b = operands[std::min<std::size_t>(1, operands.size() - 1)];

@@ -7,8 +7,9 @@
 
 namespace tarry {
 
-/// What each launch reads of its step, back to back in the order of the steps. A model's weights push all
-/// else out of the caches between two runs, and a plan's own lists are scattered over the heap.
+/// What each launch needs of its step, copied into contiguous arrays in launch order. A model's weights evict
+/// the plan from the caches between two runs, and its own lists are scattered over the heap, so each would be
+/// a miss.
 class LaunchTable {
  public:
   struct Row {

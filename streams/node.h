@@ -55,9 +55,9 @@ struct Node : Op {
   std::uint64_t sequence = 0;
   /// It was held at an earlier flush, and left to be recomputed.
   bool deferred = false;
-  /// Someone counts on its being stored in row-major order.
+  /// A reader relies on its being stored in row-major order.
   bool promised_dense = false;
-  /// It comes of `empty`, so `eval` has nothing to compute. It is stored when its memory is wanted.
+  /// It was made by `empty`, so `eval` has nothing to compute. It is stored when its memory is wanted.
   bool is_blank = false;
   /// It depends on a lookup whose indices nobody has checked yet, or on a failure. See `check_before_write`.
   std::atomic<bool> unchecked = false;
@@ -65,7 +65,7 @@ struct Node : Op {
   /// be computed from it. Once it is ready, its buffer has the last word. See streams/shared_memory.h.
   enum class Exposure : std::uint8_t { None, Indirect, Direct };
   std::atomic<Exposure> exposure = Exposure::None;
-  /// It comes of a captured function that ran as a plain one. For `explain`.
+  /// It was recorded by a captured function that could not be replayed. `explain` reports that.
   bool is_outside_replay = false;
   // Scratch for whoever walks the queue. Zero otherwise.
   std::int32_t uses = 0;

@@ -5,13 +5,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "streams/tuning.h"
+
 namespace tarry {
 namespace {
-
-constexpr std::size_t kVariantsKept = 32;
-constexpr std::size_t kMostGrowth = 4;
-/// A plan weighs the bytes of its key and a little more, which roughly follows its size.
-constexpr std::size_t kPlanWeight = 1 << 10;
 
 std::string_view as_text(std::span<const std::uint32_t> key) {
   return {reinterpret_cast<const char*>(key.data()), key.size_bytes()};
@@ -59,7 +56,7 @@ Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<E
   }
   auto& variants = recent_.front().variants;
   variants.push_front(std::move(executable));
-  if (variants.size() > kVariantsKept) {
+  if (variants.size() > kPlansKeptPerKey) {
     variants.pop_back();
   } else {
     weight_ += key.size_bytes() + kPlanWeight;
@@ -72,7 +69,7 @@ Executable& PlanCache::add(std::span<const std::uint32_t> key, std::unique_ptr<E
 void PlanCache::adapt_capacity(std::string_view missed) {
   const std::size_t weight = missed.size() + kPlanWeight;
   const bool was_dropped = std::ranges::count(dropped_, Hash()(missed), &Dropped::hash) > 0;
-  capacity_ = was_dropped ? std::min(capacity_ + weight, kMostGrowth * least_capacity_)
+  capacity_ = was_dropped ? std::min(capacity_ + weight, kMostPlanCacheGrowth * least_capacity_)
                           : std::max(capacity_, least_capacity_ + weight) - weight;
 }
 
@@ -81,7 +78,7 @@ void PlanCache::drop_oldest() {
   const std::size_t weight = oldest.variants.size() * (oldest.key.size() + kPlanWeight);
   dropped_.push_back({Hash()(oldest.key), weight});
   dropped_weight_ += weight;
-  for (; dropped_weight_ > (kMostGrowth - 1) * least_capacity_; dropped_.pop_front())
+  for (; dropped_weight_ > (kMostPlanCacheGrowth - 1) * least_capacity_; dropped_.pop_front())
     dropped_weight_ -= dropped_.front().weight;
   weight_ -= weight;
   places_.erase(oldest.key);

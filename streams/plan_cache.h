@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "streams/executable.h"
+#include "streams/tuning.h"
 
 namespace tarry {
 
@@ -17,8 +18,9 @@ namespace tarry {
 /// more room while what it has forgotten is asked for again.
 class PlanCache {
  public:
-  /// The capacity is in bytes of keys. The default is some 4,000 small plans, or 200,000 ops.
-  explicit PlanCache(std::size_t capacity = 4 << 20) : least_capacity_(capacity), capacity_(capacity) {}
+  /// The capacity is in bytes of keys.
+  explicit PlanCache(std::size_t capacity = kPlanCacheBytes)
+      : least_capacity_(capacity), capacity_(capacity) {}
 
   /// An executable of this structure whose guards hold, fitted to the parameters. Null if there is none.
   Executable* find(std::span<const std::uint32_t> key, std::span<const std::int64_t> parameters);

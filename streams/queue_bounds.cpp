@@ -4,17 +4,11 @@
 #include <bit>
 #include <utility>
 
+#include "streams/tuning.h"
 #include "tarry/settings.h"
 
 namespace tarry {
 namespace {
-
-/// Less than this share of the bound on bytes is not worth a flush: by default, 32 KiB.
-constexpr double kLeastWaitingShare = 4096;
-/// Weighing walks the queue. It takes about as long for each op as it took to fill this much memory.
-constexpr double kBytesPerOpWalked = 256;
-/// A shorter queue can stay at a power of two for ever, so it is weighed only if it has met some bytes since.
-constexpr std::int64_t kLongQueue = 64;
 
 std::uint64_t hash_of(const Op& op) {
   const auto fields =
@@ -44,24 +38,26 @@ bool QueueBounds::has_enough_ops(const Node& node, std::int64_t ops, std::int64_
   return ops + std::max<std::int64_t>(period, 1) > limit;
 }
 
-/// Most referenced bytes are weights that the user holds, and only a walk can tell. It is made when a new
-/// tensor has come, and at powers of two, which keeps recording linear.
+/// Measures the memory that only the queue keeps alive. Most bytes that ops refer to are weights that the
+/// user holds anyway, and only a walk over the queue can tell. To keep recording linear, it walks only after
+/// a new tensor has come, or when the queue's length is a power of two.
 std::optional<QueueBounds::Passed> QueueBounds::weigh(PendingList& pending, std::int64_t ops,
                                                       std::int64_t limit) {
-  const double least = static_cast<double>(limit) / kLeastWaitingShare;
+  const double least = static_cast<double>(limit) / kWaitingBytesRatio;
   const bool may_have_grown = std::exchange(has_new_tensor_, false) && bytes_referenced_ >= least &&
                               bytes_new_ >= kBytesPerOpWalked * static_cast<double>(pending.size());
   const bool is_due = bytes_referenced_ > static_cast<double>(limit) && (ops & (ops - 1)) == 0 &&
-                      (bytes_unweighed_ >= least || ops >= kLongQueue);
+                      (bytes_unweighed_ >= least || ops >= kLongQueueOps);
   if (!may_have_grown && !is_due) return std::nullopt;
   bytes_unweighed_ = bytes_new_ = 0;
   weighed_generation_ = newest_generation_;
   const PendingList::Kept kept = pending.kept();
   if (kept.bytes > limit) return Passed::Bytes;
-  // What one flush stored is one piece: a backward pass keeps the forward pass's results, and is no loop.
-  // It takes three pieces at least, and four if the total is as large as they are.
-  const auto piece = static_cast<double>(kept.largest_generation);
-  const double enough = std::max({3 * piece, 2 * (piece + static_cast<double>(kept.result_bytes)), least});
+  // Is this a loop that piles up terms? All that one flush stored counts as one term, since a backward pass
+  // keeps the forward pass's results and is no loop. It takes three terms at least, or four if the total is
+  // as large.
+  const auto term = static_cast<double>(kept.largest_generation);
+  const double enough = std::max({3 * term, 2 * (term + static_cast<double>(kept.result_bytes)), least});
   if (may_have_grown && static_cast<double>(kept.bytes) >= enough) return Passed::Terms;
   return std::nullopt;
 }

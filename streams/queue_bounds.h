@@ -40,7 +40,7 @@ class QueueBounds {
 
   /// Pending ops that the last automatic flush left behind, and that so do not count towards the next.
   std::int64_t ops_excused_ = 0;
-  /// A hash of the last 64 ops, which tells the places in a loop's body apart.
+  /// A rolling hash of the last 64 ops, which identifies a place in a loop's body.
   std::uint64_t place_ = 0;
   /// Where the bound on ops last cut, and how many ops were pending when that place last came round.
   std::optional<std::uint64_t> cut_place_;
@@ -54,7 +54,7 @@ class QueueBounds {
   double bytes_new_ = 0;
   std::uint64_t weighed_generation_ = 0;
   std::uint64_t newest_generation_ = 0;
-  /// Memory was filled since the op before, so what the queue keeps alive now adds to the peak.
+  /// A tensor was stored since the last op, so what the queue keeps alive now adds to peak memory.
   bool has_new_tensor_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "graph/fail.h"
 #include "streams/queue.h"
 #include "streams/thread_state.h"
+#include "streams/tuning.h"
 #include "tarry/settings.h"
 
 namespace tarry {
@@ -25,9 +26,6 @@ std::shared_ptr<Queue> open_capturing_queue(Device device) {
   return queue;
 }
 
-/// Elements that a brief replay computes in all, counting each term of a product: some 50 microseconds' work.
-constexpr double kMostBriefWork = 1 << 18;
-
 bool is_brief(const Graph& graph) {
   double work = 0;
   for (const GraphOp& op : graph.ops) {
@@ -40,7 +38,7 @@ bool is_brief(const Graph& graph) {
     }
     work += terms;
   }
-  return work <= kMostBriefWork;
+  return work <= kMostBriefReplayWork;
 }
 
 }  // namespace
@@ -166,7 +164,8 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
   return attempt;
 }
 
-/// Gives an obstacle, or nothing. Either way the written versions end up last among the trace's results.
+/// Returns why the function cannot be replayed, or nothing. Either way the written versions end up last among
+/// the trace's results.
 std::string Recording::adopt(Session& session, Trace& trace, Caller& caller) {
   // Before the results move, since they are known by their addresses.
   std::string obstacle = surroundings_.adopt(*session.reads, trace, session.placeholders, caller);

@@ -19,8 +19,8 @@ class Recording {
   /// New bits for some constants.
   using Redraw = std::function<std::vector<std::uint64_t>()>;
 
-  /// A first call. It has no recording if the function does more than compute, since a replay would skip the
-  /// rest.
+  /// The outcome of a first call. If the function did something that a replay would skip, `obstacle` says
+  /// what, and there is no recording.
   struct Attempt {
     std::vector<Tensor> results;
     std::shared_ptr<Recording> recording;
@@ -32,7 +32,7 @@ class Recording {
   // For what happens inside such a function. Outside one, these do nothing.
   /// 0 outside. Otherwise it is unique to this run of the function.
   static std::int64_t in_progress();
-  /// Has these constants take new values at each replay.
+  /// Gives these constants new values at each replay, as a random op's counter needs.
   static void redraw_at_replay(std::vector<Tensor> constants, Redraw redraw);
   /// Says that the function does something that a replay would not, as in "it seeds a generator".
   static void note_obstacle(const char* obstacle);
@@ -68,7 +68,7 @@ class Recording {
     std::vector<OpId> constants;
     Redraw redraw;
   };
-  /// The plan for one choice of the inputs that are overwritten.
+  /// The plan for one set of donated inputs.
   struct Variant {
     std::vector<bool> donated;
     std::shared_ptr<ReplayPlan> plan;
@@ -108,7 +108,7 @@ class Recording {
   std::vector<std::size_t> written_;  ///< The last results are the next versions of these inputs.
   std::vector<OpId> state_lookups_;   ///< Those that the next versions of state depend on.
 
-  /// Its kernels take microseconds, about as long as telling the host of a wait would.
+  /// Its kernels take only microseconds, so a replay keeps Python's GIL.
   bool is_brief_ = false;
 
   std::mutex mutex_;  ///< For adding a variant. None is ever removed.

@@ -8,12 +8,10 @@
 #include "streams/recording.h"
 #include "streams/storage.h"
 #include "streams/thread_state.h"
+#include "streams/tuning.h"
 
 namespace tarry {
 namespace {
-
-/// Past this many, a new choice of inputs to overwrite runs the plan that overwrites none.
-constexpr int kMostVariants = 8;
 
 bool is_given_up(const Tensor& tensor) {
   return Handle::node(tensor)->references.load(std::memory_order_acquire) == 1;
@@ -90,7 +88,7 @@ std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_f
   return results;
 }
 
-/// State is overwritten only once it is sure that no bad index can spoil its next version.
+/// State is donated only if every index behind its next version is proved to be in range.
 bool Recording::can_write_in_place(Caller& caller) const {
   const auto is_at_stake = [&](const Input& input) {
     return input.is_state && is_given_away(caller.input(input.place));
@@ -117,7 +115,8 @@ const Recording::Variant& Recording::variant_for(Caller& caller, bool in_place, 
     if (std::ranges::equal(known->donated, inputs_, {}, {}, is_donated)) return *known;
     ++count;
   }
-  if (count >= kMostVariants && in_place) return variant_for(caller, /*in_place=*/false, plans, plan_is_new);
+  if (count >= kMostDonationVariants && in_place)
+    return variant_for(caller, /*in_place=*/false, plans, plan_is_new);
 
   auto made = std::make_unique<Variant>();
   std::ranges::transform(inputs_, std::back_inserter(made->donated), is_donated);

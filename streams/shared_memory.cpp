@@ -12,7 +12,7 @@ namespace {
 
 using Exposure = Node::Exposure;
 
-/// Null unless the node is ready, and its memory is or was in another's hands.
+/// Null unless the node is ready, and its memory is or was borrowed or exported.
 const Buffer* shared_buffer(const Node& node) {
   const Buffer* const buffer = is_exposed(node) && !node.pending() ? node.storage.buffer.get() : nullptr;
   return buffer != nullptr && buffer->access == Access::Shared ? buffer : nullptr;
@@ -23,8 +23,8 @@ Exposure present_exposure(const Node& node) {
   return sharing_of(node) != Sharing::None ? Exposure::Direct : Exposure::None;
 }
 
-/// It waits for the device too, since a stranger's write follows no stream of ours. A failure is left for a
-/// read to report.
+/// It waits for the device too, since another library's write is not ordered with our streams. A failure is
+/// left for a read to report.
 void compute_now(const Tensor& tensor, const CallSite& site) {
   Node* const node = Handle::node(tensor);
   const FlushSite asking(site);

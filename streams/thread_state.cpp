@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "streams/queue.h"
+#include "streams/tuning.h"
 
 namespace tarry {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 #ifdef TARRY_SANITIZED
 constexpr int kSpareNodes = 0;  // Reuse would hide a use after free.
 #else
-constexpr int kSpareNodes = 4096;
+constexpr int kSpareNodes = kMostSpareNodes;
 #endif
 
 constinit thread_local ThreadState* current = nullptr;
