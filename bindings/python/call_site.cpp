@@ -18,6 +18,7 @@
 #include "casters.h"
 #include "scopes.h"
 #include "tarry/callers.h"
+#include "tuning.h"
 
 #if PY_VERSION_HEX < 0x030C0000
 #include <internal/pycore_frame.h>
@@ -87,7 +88,7 @@ struct KnownLine {
 };
 
 /// Direct-mapped. Tarry's own lines are never in it, so `here` need not test for them.
-constinit std::array<KnownLine, 4096> known_lines{};
+constinit std::array<KnownLine, kCallSiteCacheSize> known_lines{};
 
 KnownLine& slot_of(Instruction instruction) {
   const std::size_t hash = reinterpret_cast<std::uintptr_t>(instruction.code) / 16 * 61 +
@@ -95,15 +96,15 @@ KnownLine& slot_of(Instruction instruction) {
   return known_lines[hash % known_lines.size()];
 }
 
-/// Tensors keep the name, and may outlive the code, so it is never freed. A program may compile code under a
-/// new name at every request, as in "<expression 12>"; such names stop being kept well before those of files.
+/// Tensors keep the name, and may outlive the code, so it is never freed.
 const char* lasting_name(PyObject* file) {
   static auto* const names = new std::unordered_set<std::string>;
   static std::size_t bytes_kept = 0;
   const nb::object bytes = checked(PyUnicode_AsEncodedString(file, "utf-8", "backslashreplace"));
   std::string name = PyBytes_AS_STRING(bytes.ptr());
   if (const auto known = names->find(name); known != names->end()) return known->c_str();
-  if (bytes_kept > (name.starts_with('<') ? 1U << 20 : 4U << 20)) return "<generated code>";
+  if (bytes_kept > (name.starts_with('<') ? kMaxGeneratedNameBytes : kMaxFileNameBytes))
+    return "<generated code>";
   bytes_kept += name.size() + 64;  // With its node in the set.
   return names->insert(std::move(name)).first->c_str();
 }
@@ -131,8 +132,6 @@ std::optional<Line> line_of(Instruction instruction) {
 
 // How many callers are wanted. All of this is under the GIL.
 
-constexpr int kMaxDepth = 16;
-
 constinit std::optional<int> chosen_depth;  ///< Without one, it is 1 while watching or capturing, and else 0.
 constinit int captures_recording = 0;       ///< On all threads.
 constinit thread_local bool is_capturing = false;
@@ -155,9 +154,9 @@ void choose_flag() {
 int wanted_depth() { return chosen_depth.value_or(is_capturing || watched_flag() ? 1 : 0); }
 
 void set_caller_depth(std::optional<int> depth) {
-  if (depth && (*depth < 0 || *depth > kMaxDepth)) {
+  if (depth && (*depth < 0 || *depth > kMaxCallerDepth)) {
     refuse(PyExc_ValueError, here().named("set_caller_depth"),
-           fmt::format("{} is not from 0 to {}", *depth, kMaxDepth));
+           fmt::format("{} is not from 0 to {}", *depth, kMaxCallerDepth));
   }
   chosen_depth = depth;
   choose_flag();
@@ -168,9 +167,10 @@ std::optional<int> depth_from_environment() {
   const std::string_view text = variable != nullptr ? variable : "";
   if (text.empty()) return {};
   int depth = -1;
-  if (std::from_chars(text.begin(), text.end(), depth).ptr != text.end() || depth < 0 || depth > kMaxDepth) {
-    throw std::invalid_argument(
-        fmt::format("TARRY_CALLER_DEPTH is '{}', but must be a whole number from 0 to {}", text, kMaxDepth));
+  if (std::from_chars(text.begin(), text.end(), depth).ptr != text.end() || depth < 0 ||
+      depth > kMaxCallerDepth) {
+    throw std::invalid_argument(fmt::format(
+        "TARRY_CALLER_DEPTH is '{}', but must be a whole number from 0 to {}", text, kMaxCallerDepth));
   }
   return depth;
 }
@@ -183,7 +183,7 @@ CallSite linked(CallSite site, const CallSite& caller) {
     std::tuple<const char*, const char*, std::uint32_t> key;
     const char* linked_file;
   };
-  static constinit std::array<Link, 4096> links{};
+  static constinit std::array<Link, kCallSiteCacheSize> links{};
   const std::tuple key{site.file, caller.file, caller.line};
   const std::size_t hash = reinterpret_cast<std::uintptr_t>(site.file) / 8 * 61 +
                            reinterpret_cast<std::uintptr_t>(caller.file) / 8 * 127 + caller.line;
@@ -202,7 +202,7 @@ bool adds_to(const Line& inner, const Line& caller) {
 
 [[gnu::noinline]] CallSite walk_stack() noexcept try {
   const int depth = wanted_depth();
-  std::array<Line, 1 + kMaxDepth> lines;  // The op's own, and then its callers.
+  std::array<Line, 1 + kMaxCallerDepth> lines;  // The op's own, and then its callers.
   int count = 0;
   bool is_outside_capture = false;
   for (Frame frame = innermost_frame(); frame != nullptr; frame = outer_frame(frame)) {

@@ -7,11 +7,6 @@
 #include "views.h"
 
 namespace tarry::python {
-namespace {
-
-constexpr Py_ssize_t kNamesKept = 4096;
-
-}  // namespace
 
 bool is_plain_container(PyObject* object) {
   if (PyTuple_CheckExact(object) || PyList_CheckExact(object) || PyDict_CheckExact(object)) return true;
@@ -25,9 +20,9 @@ bool is_array(PyObject* leaf) {
 }
 
 Arguments::Arguments(CaptureObject& capture) : capture_(capture) {
-  sources.reserve(kFew);
-  tensors.reserve(kFew);
-  words.reserve(2 * kFew);
+  sources.reserve(kInlineArguments);
+  tensors.reserve(kInlineArguments);
+  words.reserve(2 * kInlineArguments);
 }
 
 void Arguments::add(PyObject* nest) {
@@ -54,7 +49,7 @@ void Arguments::add_tensor(PyObject* tensor) {
   note(Tag::Tensor);
   sources.push_back(nb::borrow(tensor));
   tensors.push_back(handle_of(tensor));
-  // They decide which of its reshapes are views.
+  // Strides are part of the key, since they decide which of its reshapes are views.
   const Placement* const placement = placement_of(tensor);
   if (placement == nullptr || placement->is_row_major) return;
   for (const std::int64_t stride : placement->strides) note(Tag::Strides, stride);
@@ -83,7 +78,7 @@ std::uint64_t Arguments::number_of(PyObject* name) {
   if (PyObject* const known = PyDict_GetItemWithError(capture_.numbering, name))
     return PyLong_AsUnsignedLongLong(known);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  if (PyDict_GET_SIZE(capture_.numbering) >= kNamesKept) PyDict_Clear(capture_.numbering);
+  if (PyDict_GET_SIZE(capture_.numbering) >= kMaxNumberedArguments) PyDict_Clear(capture_.numbering);
   const std::uint64_t number = capture_.next_number++;
   nb::handle(capture_.numbering)[nb::handle(name)] = number;
   return number;

@@ -139,7 +139,7 @@ class PythonCaller final : public Caller {
   /// The function, the tensors among its arguments, and then the other objects there.
   void load_roots() {
     registers_.clear();
-    registers_.reserve(Arguments::kFewRegisters);
+    registers_.reserve(kInlineRegisters);
     registers_.push_back(nb::borrow(capture_.function));
     for (const nb::object& each : given_.sources) registers_.push_back(each);
     for (const nb::object& each : given_.objects) registers_.push_back(each);

@@ -8,6 +8,7 @@
 
 #include "bindings.h"
 #include "tarry/capture.h"
+#include "tuning.h"
 
 // What the files behind `tarry.capture` share. A replay may take a microsecond in all, so a call with few
 // arguments allocates nothing for them.
@@ -35,14 +36,14 @@ bool is_plain_container(PyObject* object);
 /// A tensor, or another library's array, which is an input as a tensor is.
 bool is_array(PyObject* leaf);
 
-/// A call's arguments, as tensors, as objects that guards check, and as words that say all the rest.
+/// A call's arguments, flattened: the tensors, the objects that guards check, and `words`, the key that picks
+/// a recording. That encodes the nesting and every plain value.
 class Arguments {
  public:
   explicit Arguments(CaptureObject& capture);
   void add(PyObject* nest);
 
-  /// It has room for this many registers of guards too.
-  static constexpr std::size_t kFewRegisters = 64;
+  /// An arena on the stack, which has room for the guards' registers too.
   std::pmr::memory_resource* memory() { return &memory_; }
 
  private:
@@ -58,7 +59,6 @@ class Arguments {
     Object,
     Container
   };
-  static constexpr std::size_t kFew = 16;
 
   void note(Tag tag, std::uint64_t value = 0) { words.push_back(value << 8 | static_cast<int>(tag)); }
   void add_leaf(PyObject* leaf);
@@ -67,9 +67,9 @@ class Arguments {
   std::uint64_t number_of(PyObject* name);
 
   CaptureObject& capture_;
-  alignas(
-      Tensor) std::array<std::byte, kFew * (sizeof(nb::object) + sizeof(Tensor) + 2 * sizeof(std::uint64_t)) +
-                                        kFewRegisters * sizeof(nb::object)> room_;
+  alignas(Tensor) std::array<std::byte, kInlineArguments * (sizeof(nb::object) + sizeof(Tensor) +
+                                                            2 * sizeof(std::uint64_t)) +
+                                            kInlineRegisters * sizeof(nb::object)> room_;
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
 
  public:

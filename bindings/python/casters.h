@@ -9,8 +9,8 @@
 #include "conversions.h"
 #include "tarry/list.h"
 
-// Teaches nanobind the library's vocabulary. Unlike nanobind's own casters these may throw, which is how an
-// error comes to name its cause; so they have `optional` forms of their own, and must not go in its
+// nanobind's type casters for the library's types. Unlike nanobind's own casters these may throw, which is
+// how an error comes to name its cause; so they have `optional` forms of their own, and must not go in its
 // containers as arguments.
 
 namespace tarry::python {
@@ -119,7 +119,7 @@ struct type_caster<tarry::Scalar> : TarryCaster<std::optional<tarry::Scalar>> {
   }
 };
 
-/// nanobind's own would read a tensor that requires gradients, and say nothing.
+/// nanobind's own caster would take a tensor for a number, and silently drop its gradient.
 template <>
 struct type_caster<double> : TarryCaster<double> {
   static constexpr auto Name = const_name("float");

@@ -41,8 +41,8 @@ nb::object equals(const DTypeObject& self, nb::handle other) {
   return nb::bool_(text == to_string(self.value));
 }
 
-/// Those equals all hash differently. This is the hash of NumPy's dtype, so that the two find each other in a
-/// dict.
+/// A dtype equals its name, NumPy's dtype and NumPy's scalar type, whose hashes all differ. It takes that of
+/// NumPy's dtype, so that either finds the other in a dict.
 Py_hash_t hash_of(const DTypeObject& self) {
   static std::array<Py_hash_t, kDTypeCount> hashes{};
   Py_hash_t& hash = hashes[static_cast<int>(self.value)];

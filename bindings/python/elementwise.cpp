@@ -1,5 +1,5 @@
-// Operators, and the functions of one or two operands. They are most of what a program records, so they go
-// round nanobind's dispatch.
+// Operators, and the functions of one or two operands. They are most of what a program records, so they
+// bypass nanobind's dispatch.
 
 #include "tarry/elementwise.h"
 
@@ -29,7 +29,8 @@ using BinaryOp = Tensor (*)(const Operand&, const Operand&, CallSite);
 
 bool holds_floats(PyObject* object) { return is_tensor(object) && is_float(handle_of(object).dtype()); }
 
-/// Whether the op is about which values its dtype has, so that `half == [0.1]` is of float16's 0.1.
+/// Whether a list operand is rounded to the tensor's dtype first: `half == [0.1]` compares with float16's
+/// 0.1.
 bool needs_one_dtype(BinaryOp op) {
   constexpr BinaryOp kOps[] = {less, less_equal, equal, not_equal, greater, greater_equal, nextafter};
   return std::ranges::count(kOps, op) > 0;

@@ -23,7 +23,7 @@ class Self : public nb::object {
 
 nb::object only_element(PyObject* self) { return checked(to_python(Tensor(handle_of(self)).item(here()))); }
 
-/// It is how a loss is logged, but also how `math.exp` would cut a gradient, so `grad` does not allow it.
+/// `float(loss)` is allowed for logging, but not inside `grad`, where `math.exp(x)` would drop a gradient.
 PyObject* as_float(PyObject* self) {
   return guarded([&] {
     if (handle_of(self).requires_grad() && is_differentiating()) {
@@ -170,7 +170,7 @@ nb::object capsule_of(Managed* managed) {
 
 using IntegerPair = std::pair<int, int>;
 
-/// Nothing if this thread is to wait, which makes the memory safe on any stream.
+/// The consumer's CUDA stream. Without one the export waits on the host, which is safe for any stream.
 std::optional<void*> consumer_stream(std::optional<std::intptr_t> stream, Device device,
                                      const CallSite& site) {
   if (!stream || *stream == -1 || device == Device::cpu()) return std::nullopt;
@@ -196,9 +196,9 @@ nb::object to_capsule(const Self& self, std::optional<std::intptr_t> stream,
   };
   if (device != own) return capsule(Tensor(handle_of(self.ptr())).to_device(device, site));
 
-  // Earlier ops keep the memory that they read, and the tensor moves to the memory that the consumer gets.
-  // One with views stays with them. A further handle here would count as sharing, and these calls take their
-  // own before they give up the GIL.
+  // The consumer may write, so a tensor whose memory is shared first moves to a copy, and earlier ops keep
+  // the original. A tensor with views must stay with them. No handle is copied here, since that would count
+  // as sharing; the callees copy theirs before they release the GIL.
   if (copied != true && family_of(self.ptr()) == nullptr)
     write_through(self.ptr(), unshared(handle_of(self.ptr()), site));
   return capsule(handle_of(self.ptr()));

@@ -1,13 +1,15 @@
-// Who is in a family.
+// Adding views to a family, and removing them.
 
 #include "family.h"
 
 #include <array>
 
+#include "tuning.h"
+
 namespace tarry::python {
 namespace {
 
-/// Most views are temporaries, and a trip to the heap would cost a fifth of recording one.
+/// A free list. Most views are temporaries, and a trip to the heap would cost a fifth of recording one.
 template <class Object>
 class Recycler {
  public:
@@ -20,7 +22,7 @@ class Recycler {
   }
 
  private:
-  static inline std::array<void*, 32> spare;
+  static inline std::array<void*, kSpareViewRecords> spare;
   static inline std::size_t count = 0;
 };
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <memory>
 
+#include "tuning.h"
+
 namespace tarry::python {
 namespace {
 
@@ -177,8 +179,7 @@ std::optional<std::size_t> Guards::first_failure(Registers& registers) const {
 }
 
 bool Guards::are_distinct(std::span<const nb::object> registers) const {
-  constexpr std::size_t kFew = 12;  // Up to here, comparing each pair is quicker than sorting.
-  if (distinct_.size() <= kFew) {
+  if (distinct_.size() <= kMaxPairwiseObjects) {
     for (std::size_t later = 1; later < distinct_.size(); ++later) {
       for (std::size_t earlier = 0; earlier < later; ++earlier) {
         if (registers[distinct_[earlier]].is(registers[distinct_[later]])) return false;

@@ -8,11 +8,10 @@
 
 #include <unistd.h>
 
+#include "tuning.h"
+
 namespace tarry::python {
 namespace {
-
-/// A shorter flush is not worth two system calls.
-constexpr std::int64_t kLongMilliseconds = 50;
 
 enum class Stage : std::uint8_t { Idle, Timing, Counting, NotCounting };
 thread_local Stage stage = Stage::Idle;
@@ -47,7 +46,7 @@ bool is_interrupted_twice() noexcept {
   if (stage == Stage::Idle) {
     stage = Stage::Timing;
     start = milliseconds();
-  } else if (stage == Stage::Timing && milliseconds() - start > kLongMilliseconds) {
+  } else if (stage == Stage::Timing && milliseconds() - start > kLongFlushMilliseconds) {
     stage = start_counting() ? Stage::Counting : Stage::NotCounting;
   }
   return stage == Stage::Counting && presses >= 2;

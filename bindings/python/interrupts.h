@@ -1,7 +1,7 @@
 #pragma once
 
-// Python sees Ctrl-C only once a flush has ended. One that is stopped sooner cannot be taken up again, since
-// it has spent its inputs; so that takes a second Ctrl-C.
+// Python sees Ctrl-C only once a flush has ended. A flush that is stopped sooner cannot be resumed, since it
+// may have overwritten its donated inputs, so stopping one takes a second Ctrl-C.
 
 namespace tarry::python {
 

@@ -19,7 +19,7 @@ std::string text_attribute(nb::handle object, const char* name);
 /// Whether a function or a type comes from a pure module, and is no exception there.
 bool is_pure(nb::handle definition);
 
-/// Only an object that never changes may hash by its value.
+/// Taken as a sign of immutability: by convention, only such objects hash by value.
 bool hashes_by_value(const PyTypeObject* type);
 /// Whether every call may return this very object: a number, a string, a dtype or the like.
 bool is_immutable(PyObject* object);

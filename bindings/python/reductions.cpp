@@ -79,12 +79,12 @@ void define_reductions(nb::module_& module) {
   define_typed_reduction(module, "sum", sum, sum);
   define_typed_reduction(module, "prod", prod, prod);
 
-  const auto define_spread = [&](const char* name, decltype(&var) op, const char* doc) {
+  const auto define_deviation = [&](const char* name, decltype(&var) op, const char* doc) {
     module.def(name, located(op), "x"_a, "axis"_a = nb::none(), nb::kw_only(), "correction"_a = 0.0,
                "keepdims"_a = false, doc);
   };
-  define_spread("var", var, "The squared deviations from the mean, over their count less `correction`.");
-  define_spread("std", stddev, "The square root of `var`.");
+  define_deviation("var", var, "The squared deviations from the mean, over their count less `correction`.");
+  define_deviation("std", stddev, "The square root of `var`.");
   module.def("norm", located(norm), "x"_a, "p"_a = 2.0, "axis"_a = nb::none(), "keepdims"_a = false,
              "The vector norm for any `p`, with 0 and the infinities.");
   module.def("sum_to_shape", located(sum_to_shape), "x"_a, "shape"_a,

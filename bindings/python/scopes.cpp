@@ -104,7 +104,7 @@ auto innermost_of(Blocks<Setting>& blocks, const void* owner) {
   return found.base() == blocks.begin() ? blocks.end() : std::prev(found.base());
 }
 
-/// Generators that take turns leave their blocks in any order.
+/// Interleaved generators may leave their blocks in any order, so this need not be the innermost.
 template <class Setting>
 void leave(Blocks<Setting> Scopes::* kind, nb::handle owner, const nb::args& error, const char* name) {
   edit_scopes([&](Scopes& scopes) {

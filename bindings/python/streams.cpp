@@ -9,6 +9,7 @@
 #include "slots.h"
 #include "tarry/async.h"
 #include "tarry/stream.h"
+#include "tuning.h"
 
 namespace tarry::python {
 namespace {
@@ -40,7 +41,7 @@ PyObject* evaluate(PyObject*, PyObject* const* first, Py_ssize_t count) {
 
 /// Waits a little at a time, so that Ctrl-C is seen. The work goes on, and can be waited for again.
 std::vector<Tensor> wait_for(const Evaluation& evaluation) {
-  while (!evaluation.wait_for(0.02)) {
+  while (!evaluation.wait_for(kSignalPollSeconds)) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
   const std::span tensors = evaluation.wait();

@@ -28,7 +28,7 @@ void read_slice(const PySliceObject& given, Slice& slice) {
   if (given.step != Py_None) slice.step = bound(given.step);
 }
 
-/// For what is neither an `int` nor a slice.
+/// The slow path, for an index that is neither an `int` nor a slice.
 Index index_from(PyObject* object, PyObject* indexed, const CallSite& site) {
   if (object == Py_None) return new_axis;
   if (object == Py_Ellipsis) return ellipsis;
@@ -86,7 +86,7 @@ PyObject* read(PyObject* self, PyObject* key) {
   });
 }
 
-/// Whether only the interpreter's stack holds it.
+/// Whether it is a temporary, which only the interpreter's stack holds.
 bool is_temporary(PyObject* object) {
 #if PY_VERSION_HEX >= 0x030E0000
   return PyUnstable_Object_IsUniqueReferencedTemporary(object) != 0;

@@ -9,14 +9,11 @@
 #include "code_names.h"
 #include "purity.h"
 #include "survey.h"
+#include "tuning.h"
 #include "views.h"
 
 namespace tarry::python {
 namespace {
-
-// Past these, checking at each call would cost more than running the function.
-constexpr std::size_t kMostObjects = 200'000;
-constexpr std::size_t kMostArrayBytes = 1 << 20;
 
 /// Native types whose state is all in the objects that they show the garbage collector.
 constexpr std::string_view kHolders[] = {
@@ -66,8 +63,8 @@ void Survey::add(const Guards::Step& step, const std::string& label) {
 
 void Survey::visit_all() {
   for (; !to_visit_.empty() && obstacle_.empty(); to_visit_.pop_front()) {
-    if (registers_.size() > kMostObjects)
-      return note_obstacle(fmt::format("it can reach over {} objects", kMostObjects));
+    if (registers_.size() > kMaxSurveyedObjects)
+      return note_obstacle(fmt::format("it can reach over {} objects", kMaxSurveyedObjects));
     visit(to_visit_.front());
   }
 }
@@ -177,7 +174,7 @@ void Survey::visit_native(std::size_t place, PyTypeObject* type) {
     if (receiver != nullptr && !PyModule_Check(receiver)) return add({Action::LoadFixed, place, receiver});
     if (is_pure(object)) return;
   } else if (PyObject_CheckBuffer(object) != 0) {
-    if (const auto contents = contents_of(object, kMostArrayBytes))
+    if (const auto contents = contents_of(object, kMaxGuardedArrayBytes))
       return add({Action::HasContents, place, nb::bytes(contents->data(), contents->size()).ptr()});
   } else if (hashes_by_value(type)) {
     return add({Action::Equals, place, object});

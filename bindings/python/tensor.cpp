@@ -1,4 +1,4 @@
-// The `Tensor` type: its life, and its attributes.
+// The `Tensor` type: allocation, deallocation and attributes.
 
 #include <array>
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include "conversions.h"
 #include "slots.h"
 #include "tarry/shaping.h"
+#include "tuning.h"
 #include "views.h"
 
 namespace tarry::python {
@@ -17,8 +18,8 @@ PyTypeObject* tensor_type = nullptr;
 
 namespace {
 
-/// Most tensors are temporaries, which die within an expression.
-std::array<TensorObject*, 64> spare_objects;
+/// A free list, since most tensors are temporaries that die within an expression.
+std::array<TensorObject*, kSpareTensors> spare_objects;
 std::size_t spare_count = 0;
 
 void deallocate(PyObject* self) {
@@ -38,7 +39,7 @@ void deallocate(PyObject* self) {
 PyObject* shape(PyObject* self, void*) {
   return guarded([&] {
     auto* const object = reinterpret_cast<TensorObject*>(self);
-    const Shape& sizes = handle_of(self).shape();  // Even if it is known, since `capture` notes what is read.
+    const Shape& sizes = handle_of(self).shape();  // Even if it is cached: `capture` must see the read.
     if (object->shape == nullptr) object->shape = to_python(sizes);
     return Py_XNewRef(object->shape);
   });

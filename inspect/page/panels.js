@@ -66,7 +66,8 @@ const LISTS = {
     return rows(lines, (line) => {
       const cost = total(line.made, graph.cost);
       const text = line.text || distinct(line.ops.map((op) => op.call)).join(", ");
-      const place = [line.line, ...line.callers.slice(0, 1).map(shortPlaceOf)].join(" < ");
+      const brief = (each) => (each.file === line.file ? each.line : shortPlaceOf(each));
+      const place = chainOf(line).slice(0, 2).map(brief).join(" < ");
       const node = row(line, place, code(text), costText(graph, cost), cost / most);
       return firsts.has(line) ? [element("h3", {}, line.file), node] : node;
     });

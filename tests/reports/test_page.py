@@ -59,7 +59,7 @@ def test_a_helpers_line_is_listed_for_each_caller(show):
     rows = page.locator("#list .row", has_text="return tarry.sort(x @ x)")
     expect(rows).to_have_count(2)
     caller = dense.__code__.co_firstlineno + 5
-    expect(rows.last).to_contain_text(f"< test_page.py:{caller}")
+    expect(rows.last).to_contain_text(f"< {caller}")
     rows.last.click()
     expect(page.locator("#details pre").last).to_have_text("tarry.eval(dense(hidden))")
     expect(page.locator("svg .kernel", has_text=f"< test_page.py:{caller}")).to_have_count(2)
