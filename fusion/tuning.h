@@ -19,15 +19,16 @@ namespace tarry::fusion {
 inline constexpr int kLeastAccumulationLength = 7;
 
 /// The most that a slice may trim from a dimension and still be a tap of a stencil, with its offset compiled
-/// in. Unit: elements. Reasoned: it admits a radius of 4. Other slices tend to move, and would compile at
-/// each offset.
+/// in.
+/// Unit: elements. Reasoned: it admits a radius of 4. Other slices tend to move, and would compile at each
+/// offset.
 inline constexpr std::int64_t kWidestStencilBorder = 8;
 
 // Updates: forms/forms.cpp.
 
 /// The longest chain of updates that is fused as selects. Each element evaluates every piece, so a longer
-/// chain is written in place. Unit: updates. Case: the concats of `sobel_edges`, which takes 6 kernels in
-/// place of 3 at half the value.
+/// chain is written in place.
+/// Unit: updates. Case: the concats of `sobel_edges`, which takes 6 kernels in place of 3 at half the value.
 inline constexpr int kMostFusedUpdates = 4;
 
 // GEMM or plain loops: forms/gemm_forms.cpp.
@@ -77,8 +78,9 @@ inline constexpr std::int64_t kLeastSpecializedStackElements = 1 << 16;
 // Layouts: forms/layouts.cpp.
 
 /// The most loops that one merged dimension is split back into. With more factors, its index is divided
-/// instead. Unit: loops. Case: merging attention heads in Llama's prompt, which takes one more kernel at half
-/// the value.
+/// instead.
+/// Unit: loops. Case: merging attention heads in Llama's prompt, which takes one more kernel at half the
+/// value.
 inline constexpr std::size_t kMostLoopsPerDim = 4;
 
 // Split-K: forms/split_k.cpp.
@@ -97,7 +99,8 @@ inline constexpr std::int64_t kWidestColumnStrip = 256;
 inline constexpr std::int64_t kLeastMemoryBoundRows = 256;
 
 /// How far behind a reduction the pass looks for a broadcast, which would mean that it is not bound by
-/// memory. Unit: ops. Reasoned: a fixed bound keeps planning linear in the ops.
+/// memory.
+/// Unit: ops. Reasoned: a fixed bound keeps planning linear in the ops.
 inline constexpr int kBroadcastSearchDepth = 16;
 
 // Inlining or storing: grouping/inline_cost.cpp and grouping/fusion_rules.cpp.
@@ -132,7 +135,8 @@ inline constexpr int kInlineCostCap = 1000;
 inline constexpr std::size_t kMostTrackedSources = 64;
 
 /// A use in a piece this many times narrower than its loop is a border, and recomputing for it counts as
-/// free. Unit: a ratio of extents. Case: a pad whose borders are slices of the tensor itself, which took two
+/// free.
+/// Unit: a ratio of extents. Case: a pad whose borders are slices of the tensor itself, which took two
 /// kernels.
 inline constexpr std::int64_t kBorderOnlyRatio = 32;
 
@@ -152,8 +156,8 @@ inline constexpr std::size_t kMostAxesPerKernel = 24;
 inline constexpr int kMostViewsPerLoad = 4;
 
 /// A running total is stored after this many terms, which frees them. A store and a load for every 4 terms
-/// add half as much again to their traffic. Unit: terms. Case: the running totals of
-/// tests/faults/loops_test.cpp, which kept every term alive.
+/// add half as much again to their traffic.
+/// Unit: terms. Case: the running totals of tests/faults/loops_test.cpp, which kept every term alive.
 inline constexpr int kMostWaitingTerms = 4;
 
 /// The smallest terms, on average, for which a running total is stored.
@@ -217,8 +221,8 @@ inline constexpr double kHorizontalReduction = 12;
 inline constexpr std::int64_t kLeastTileFusedRowsPerTask = 12;
 
 /// The longest K of a chain's first GEMM. Behind a longer one, a trip through memory is cheap beside the
-/// arithmetic, and large blocks of rows are worth more. Unit: elements. Case: `lstm_cell` with K = 512, whose
-/// two GEMMs are joined at twice the value.
+/// arithmetic, and large blocks of rows are worth more.
+/// Unit: elements. Case: `lstm_cell` with K = 512, whose two GEMMs are joined at twice the value.
 inline constexpr std::int64_t kLongestTileFusedK = 256;
 
 /// The most reductions between the two GEMMs of flash attention.

@@ -12,8 +12,7 @@
 //   after    partial[i, p] = sum over k in part p of x[i, k]     a task for each i and p
 //            s[i] = sum over p of partial[i, p]
 //
-// The parts depend on the sizes and the `Target`, never on the number of threads, and so do the result's
-// bits.
+// The parts depend only on the sizes and the `Target`, so the result has the same bits at any thread count.
 
 namespace tarry::fusion {
 

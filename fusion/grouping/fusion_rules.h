@@ -12,8 +12,7 @@
 // for most:
 //
 // - Elementwise work is recomputed at each use, if that costs less than a trip through memory.
-// - A reduction or a GEMM is computed once. Two copies could round differently, and `x == max(x)` match
-// nothing.
+// - A reduction or a GEMM is computed once, since two copies could round differently.
 // - A kernel has one GEMM at most, with cheap elementwise work before it and elementwise work after it.
 //
 //   op                 its uses                               answer

@@ -11,7 +11,7 @@
 // It grows from a write towards the inputs. Computing an element asks for elements of the op's operands, and
 // the grouping pass then decides whether those are computed here too, or loaded.
 //
-//   y = x.mT / sum(z, 1, keepdims=True)
+//   t = x.mT; s = sum(z, 1, keepdims=True); y = t / s
 //   element      asks for
 //   y[i, j]      t[i, j], s[i, 0]
 //   t[i, j]      x[j, i]

@@ -119,8 +119,7 @@ Run<Number> run_program(unsigned seed, const std::vector<Number>& parameters) {
 }
 
 TEST_CASE("guards pass exactly where a random program would branch alike, and its formulas are then right") {
-  std::mt19937 random(0);
-  const auto draw = [&] {
+  const auto draw = [](std::mt19937& random) {
     std::vector<std::int64_t> parameters(3);
     for (std::int64_t& parameter : parameters) parameter = static_cast<std::int64_t>(1 + random() % 8);
     return parameters;
@@ -128,12 +127,13 @@ TEST_CASE("guards pass exactly where a random program would branch alike, and it
   std::array<int, 2> by_verdict{};
   for (unsigned seed = 0; seed < 500; ++seed) {
     INFO("seed " << seed);
-    const std::vector<std::int64_t> present = draw();
+    std::mt19937 random(~seed);
+    const std::vector<std::int64_t> present = draw(random);
     SizeTable table(present);
     const Run<Size> plan =
         run_program<Size>(seed, {table.parameter(0), table.parameter(1), table.parameter(2)});
 
-    for (const auto& parameters : {present, draw(), draw(), draw(), draw()}) {
+    for (const auto& parameters : {present, draw(random), draw(random), draw(random), draw(random)}) {
       const Run<std::int64_t> direct = run_program(seed, parameters);
       std::vector<std::int64_t> values;
       const bool passes = table.formulas().evaluate(parameters, values);
