@@ -2,6 +2,7 @@
 
 #include "fusion/grouping/grouping.h"
 #include "fusion/lowering/extern_calls.h"
+#include "fusion/lowering/legalize.h"
 #include "fusion/lowering/lowering.h"
 #include "fusion/pass_log.h"
 #include "fusion/scheduling/schedule.h"
@@ -30,6 +31,8 @@ Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
     }
     auto [step, axes] = lower(group, flow, forms);
     log.after_lowering(step);
+    legalize(step);
+    log.after_legalization(step);
     schedule(step, axes, target);
     log.after("scheduling", step);
     plan.steps.push_back(std::move(step));

@@ -92,6 +92,14 @@ void PassLog::after_lowering(const Step& step) const {
   print("lowering", [&] { return print_loops(step); });
 }
 
+void PassLog::after_legalization(const Step& step) const {
+  if (verifies_) {
+    verify_values(step.program);
+    verify_numerics(step.program);
+  }
+  print("legalisation", [&] { return print_loops(step); });
+}
+
 void PassLog::after(std::string_view pass, const Step& step) const {
   if (verifies_) verify_step(step, target_);
   print(pass, [&] { return print_loops(step); });

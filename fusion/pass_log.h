@@ -13,6 +13,7 @@ class PassLog {
   void after_forms(const std::vector<OpForm>& forms) const;
   void after_grouping(const Grouping& grouping) const;
   void after_lowering(const Step& step) const;
+  void after_legalization(const Step& step) const;
   /// For any pass that leaves a step with its loops.
   void after(std::string_view pass, const Step& step) const;
   void after_memory_plan(const Plan& plan) const;

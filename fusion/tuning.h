@@ -186,6 +186,13 @@ inline constexpr std::int64_t kShortestShuffledLoop = 16;
 /// value.
 inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
 
+// Numerical policy: lowering/legalize.cpp.
+
+/// A float sum starts from zero again after this many steps of a loop, and adds up the blocks' sums.
+/// Unit: steps, each of a whole vector if the loop is vectorised. Reasoned: it costs one more addition in
+/// 128, and the worst error of n steps falls from n roundings to 128 + n / 128.
+inline constexpr std::int32_t kSumBlock = 128;
+
 // scheduling/schedule.cpp
 
 /// Another order must beat the first by this much, since the first is the one that memory is laid out in.

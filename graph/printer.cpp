@@ -44,6 +44,14 @@ std::string assignment_by(ScalarOp op) {
   return op == kAssign ? "=" : fmt::format("{}=", symbol_of(op).empty() ? info(op).name : symbol_of(op));
 }
 
+/// "in blocks of 128" or "in float64", where legalisation has chosen more than a plain total.
+std::vector<std::string> accumulation_notes(const Value& value) {
+  const auto [dtype, block] = value.accumulation;
+  if (block > 0) return {fmt::format("in blocks of {}", block)};
+  if (size_of(dtype) > size_of(value.dtype)) return {fmt::format("in {}", dtype)};
+  return {};
+}
+
 /// Whether a value is always written out, and never named.
 bool is_always_inlined(const Value& value) {
   return value.kind == ValueKind::Literal || value.kind == ValueKind::Size ||
@@ -142,7 +150,8 @@ class ProgramPrinter {
     }
     for (const ValueId id : accumulated_in(loop)) {
       const std::string term = term_of(program_.values[id]);
-      out_.line("{} {} {}", name(id), assignment_by(program_.values[id].op), term);
+      out_.line("{} {} {}{}", name(id), assignment_by(program_.values[id].op), term,
+                notes_text(accumulation_notes(program_.values[id])));
     }
   }
 
@@ -160,8 +169,10 @@ class ProgramPrinter {
 
   void print_store(const Store& store) {
     const std::string offset = use(store.offset).text;
-    out_.line("{}[{}] {} {}", arguments_[store.buffer], offset, assignment_by(store.combine),
-              use(store.value).text);
+    const bool widens =
+        store.combine != kAssign && size_of(store.combine_dtype) > size_of(program_.buffers[store.buffer]);
+    out_.line("{}[{}] {} {}{}", arguments_[store.buffer], offset, assignment_by(store.combine),
+              use(store.value).text, widens ? fmt::format(" (in {})", store.combine_dtype) : "");
   }
 
   void print_loop(const Loop& loop) {
@@ -234,8 +245,9 @@ class ProgramPrinter {
       case ValueKind::Load: return {fmt::format("{}[{}]", arguments_[value.slot], fmt::join(texts, " if "))};
       case ValueKind::Apply: break;
       default:
-        return {fmt::format("{} {}({} for {})", value.kind == ValueKind::Scan ? "scan" : "reduce",
-                            info(value.op).name, term_of(value), counters(value.reduced))};
+        return {fmt::format("{} {}({} for {}{})", value.kind == ValueKind::Scan ? "scan" : "reduce",
+                            info(value.op).name, term_of(value), counters(value.reduced),
+                            notes_text(accumulation_notes(value)))};
     }
     if (value.op == ScalarOp::Cast) return {fmt::format("{}({})", value.dtype, texts[0])};
     if (value.op == ScalarOp::Bitcast) return {fmt::format("bitcast<{}>({})", value.dtype, texts[0])};

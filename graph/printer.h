@@ -8,7 +8,7 @@
 //
 //   for i0 < n0 (parallel):
 //     for i1 < n1 (vectorised):
-//       v0 += b0[n1*i0 + i1]
+//       v0 += b0[n1*i0 + i1] (in blocks of 128)
 //     for i2 < n1 (parallel, vectorised):
 //       b1[n1*i0 + i2] = b0[n1*i0 + i2] / v0
 //

@@ -76,6 +76,15 @@ const Loop* inner_loop_accumulating(const Program& program, const Loop& loop, Va
   return nullptr;
 }
 
+int sum_block(const Program& program, const Loop& loop) {
+  int shortest = 0;
+  for (const ValueId id : loop.accumulators) {
+    const int block = program.values[id].accumulation.block;
+    if (block > 0 && (shortest == 0 || block < shortest)) shortest = block;
+  }
+  return shortest;
+}
+
 int cost_of(const Value& value) {
   switch (value.kind) {
     case ValueKind::Apply:

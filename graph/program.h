@@ -64,6 +64,9 @@ const Loop* only_inner_loop(const Program& program, const Loop& loop);
 /// The loop directly inside that accumulates a value too, or null.
 const Loop* inner_loop_accumulating(const Program& program, const Loop& loop, ValueId id);
 
+/// The shortest `Accumulation::block` among what the loop accumulates, or 0 if none is summed in blocks.
+int sum_block(const Program& program, const Loop& loop);
+
 /// What computing a value from its inputs costs, in additions.
 int cost_of(const Value& value);
 /// What a block costs, apart from the steps of the loops in it.

@@ -9,8 +9,16 @@
 // Every op on single elements: its enumerator, its name, its operand count, and its cost in additions.
 // The names of the math functions are C's, which SLEEF and CUDA share.
 //
-// Operands have one dtype, except the condition of Where. On integers, Divide and Fmod truncate and give 0
-// for a zero divisor, and a shift by the width or more shifts everything out.
+// Operands have one dtype, except the condition of Where. Every op is defined on all inputs, and never traps:
+//
+// - Integers wrap. Divide and Fmod truncate, and give 0 for a zero divisor.
+// - A shift by the width or more shifts everything out.
+// - Cast from a float to an integer truncates and saturates, and gives 0 for NaN.
+// - Maximum and Minimum give NaN if either operand is NaN.
+//
+// Each back end spells these cases itself, because the best spelling is the machine's. A GPU has one
+// instruction for a maximum that passes NaN on, where x86 needs a comparison and a select; x86 divides a
+// vector of integers as floats, where a GPU thread can branch. The tests hold both to one oracle.
 #define TARRY_SCALAR_OPS(X)          \
   X(Cast, "cast", 1, 1)              \
   X(Bitcast, "bitcast", 1, 0)        \

@@ -24,7 +24,7 @@ enum class ValueKind : std::uint8_t {
   Within,    ///< (index, bound): whether 0 <= index < bound.
   Checked,   ///< (index, bound): the index, from the end if negative. Out of range: 0, and fault `slot`.
   Load,      ///< (offset, optional condition) of buffer `slot`. Where the condition fails, reads nothing.
-  Apply,     ///< `op` of its operands. 16-bit floats are only ever cast, bitcast or selected.
+  Apply,     ///< `op` of its operands. Once legalised, it does no arithmetic on 16-bit floats.
   Reduce,    ///< (x) reduced by `op` over `reduced`.
   Dot,       ///< (a, b): the sum of their products over `reduced`. It may use fused multiply-adds.
   Scan,      ///< (x) reduced by `op` up to the present step of the loop over `reduced`.
@@ -39,6 +39,16 @@ struct Term {
   friend auto operator<=>(const Term&, const Term&) = default;
 };
 
+/// How a reduction or a scan keeps its running total. fusion/lowering/legalize.h chooses it.
+struct Accumulation {
+  /// Of the total that goes from step to step. Only a scan's may be wider than its value.
+  DType dtype = DType::Bool;
+  /// If not 0, each loop sums at most this many steps from zero, and then adds that sum to the total.
+  std::int32_t block = 0;
+
+  friend auto operator<=>(const Accumulation&, const Accumulation&) = default;
+};
+
 /// One scalar, as a function of the loop counters. Indices are int64.
 struct Value {
   ValueKind kind = ValueKind::Literal;
@@ -50,8 +60,10 @@ struct Value {
   std::vector<Term> terms{};
   AxisSet reduced{};
   AxisSet varies{};  ///< The axes that it depends on.
+  Accumulation accumulation{};
 
   bool is_reduction() const { return kind == ValueKind::Reduce || kind == ValueKind::Dot; }
+  bool accumulates() const { return is_reduction() || kind == ValueKind::Scan; }
 
   /// Calls `visit` on a reference to the id of each value that `value` reads.
   static void for_each_input(auto& value, auto visit) {

@@ -7,6 +7,7 @@
 
 #include "graph/dtype_traits.h"
 #include "graph/fail.h"
+#include "graph/immediate.h"
 
 namespace tarry {
 namespace {
@@ -73,15 +74,17 @@ void verify_apply(const Program& program, const Value& value, const Subject& sub
   if (value.op == ScalarOp::Cast) return;
   if (value.op == ScalarOp::Bitcast)
     return subject.require(size_of(operands) == size_of(value.dtype), "a bitcast keeps the width");
+  // Until legalisation, arithmetic may mix a 16-bit float with a float32 number (graph/immediate.h).
+  const auto agree = [&](DType a, DType b) {
+    return immediate_dtype(value.op, a) == immediate_dtype(value.op, b);
+  };
   for (int place = 0; place < arity; ++place) {
     const bool is_condition = value.op == ScalarOp::Where && place == 0;
-    subject.require(program.values[value.operands[place]].dtype == (is_condition ? DType::Bool : operands),
+    subject.require(agree(program.values[value.operands[place]].dtype, is_condition ? DType::Bool : operands),
                     "its operands have one dtype");
   }
-  subject.require(value.dtype == (is_comparison(value.op) ? DType::Bool : operands),
+  subject.require(agree(value.dtype, is_comparison(value.op) ? DType::Bool : operands),
                   "it has its operands' dtype, or is a comparison's bool");
-  subject.require(!is_16_bit_float(operands) || value.op == ScalarOp::Where,
-                  "16-bit floats are only cast, bitcast or selected");
 }
 
 void verify_types(const Program& program, ValueId id) {
@@ -147,6 +150,38 @@ void verify_store(const Program& program, int id) {
   subject.require(offset.kind == ValueKind::Affine, "its offset is an affine index");
   subject.require((offset.varies | value.varies).within(store.axes),
                   "it happens for each value of what it stores");
+}
+
+void require_legal_op(ScalarOp op, DType dtype, const Subject& subject) {
+  using enum ScalarOp;
+  subject.require(!is_16_bit_float(dtype) || op == Bitcast || op == Where,
+                  "16-bit floats are only cast, bitcast or selected");
+  subject.require(dtype != DType::Bool || (op != Add && op != Multiply && op != Maximum && op != Minimum),
+                  "arithmetic on bools is logic");
+}
+
+void verify_legal_apply(const Program& program, const Value& value, const Subject& subject) {
+  if (value.op == ScalarOp::Cast) {
+    const DType from = program.values[value.operands[0]].dtype;
+    return subject.require((!is_16_bit_float(from) && !is_16_bit_float(value.dtype)) ||
+                               from == DType::Float32 || value.dtype == DType::Float32,
+                           "a 16-bit float is cast only to or from float32");
+  }
+  require_legal_op(value.op, value.dtype, subject);
+  Value::for_each_input(
+      value, [&](ValueId input) { require_legal_op(value.op, program.values[input].dtype, subject); });
+}
+
+void verify_accumulation(const Value& value, bool is_gemm, const Subject& subject) {
+  const auto [dtype, block] = value.accumulation;
+  require_legal_op(value.op, value.dtype, subject);
+  if (value.op != ScalarOp::Add || !is_float(value.dtype) || is_gemm) {
+    subject.require(dtype == value.dtype && block == 0, "only float sums in loops accumulate specially");
+  } else if (value.kind == ValueKind::Scan) {
+    subject.require(dtype == DType::Float64 && block == 0, "a running float sum is kept in float64");
+  } else {
+    subject.require(dtype == value.dtype && block > 0, "a float sum is taken in blocks");
+  }
 }
 
 AxisSet set_of(const std::vector<AxisId>& axes) {
@@ -294,6 +329,7 @@ class NestVerifier {
 
 void verify_program(const Program& program, const Target& target) {
   verify_values(program);
+  verify_numerics(program);
   verify_loops(program);
   for (int id = 0; const Loop& loop : program.loops) {
     const Subject subject{"loop", id++};
@@ -383,6 +419,21 @@ void verify_values(const Program& program) {
     verify_types(program, id);
   }
   for (int id = 0; id < std::ssize(program.stores); ++id) verify_store(program, id);
+}
+
+void verify_numerics(const Program& program) {
+  for (ValueId id = 0; id < std::ssize(program.values); ++id) {
+    const Value& value = program.values[id];
+    if (value.kind == ValueKind::Apply) verify_legal_apply(program, value, {"value", id});
+    if (value.accumulates()) verify_accumulation(value, id == program.gemm.value, {"value", id});
+  }
+  for (int id = 0; const Store& store : program.stores) {
+    const Subject subject{"store", id++};
+    const DType dtype = program.buffers[store.buffer];
+    subject.require(store.combine_dtype == (is_16_bit_float(dtype) ? DType::Float32 : dtype),
+                    "it combines in its buffer's dtype, or in float32 for a 16-bit float");
+    require_legal_op(store.combine, store.combine_dtype, subject);
+  }
 }
 
 void verify_loops(const Program& program) { NestVerifier(program).verify(); }

@@ -28,7 +28,7 @@ class Lowerer {
       const DType dtype = flow[write.target.op].dtype;
       const ValueId value = value_of(write.value);
       program.stores.push_back({values_.buffer_slot(write.target.op, dtype), offset_of(write.target), value,
-                                role(write.axes), canonical(write.combine, dtype)});
+                                role(write.axes), write.combine});
       step.ops.push_back(flow[write.target.op].owner);
     }
     std::ranges::sort(step.ops);
@@ -105,7 +105,7 @@ class Lowerer {
 
     Value value{.kind = op.kind == OpKind::Scan ? ValueKind::Scan : ValueKind::Reduce,
                 .dtype = op.dtype,
-                .op = canonical(op.scalar, op.dtype),
+                .op = op.scalar,
                 .reduced = role(computation.reduced),
                 .varies = role(group_.axes_of(element.access))};
     if (op.kind == OpKind::Contract) {
@@ -200,7 +200,7 @@ class Lowerer {
       ValueId index = value_of(lookup.indices);
       // An unsigned index past the range of int64 must not come round to a negative one.
       if (values_[index].dtype == DType::UInt64) {
-        const ValueId most = values_.add({.dtype = DType::UInt64, .bits = ~std::uint64_t{0} >> 1});
+        const ValueId most = values_.literal(~std::uint64_t{0} >> 1, DType::UInt64);
         index = values_.apply(ScalarOp::Minimum, DType::UInt64, {index, most});
       }
       return values_.add({.kind = ValueKind::Checked,

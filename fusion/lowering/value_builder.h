@@ -1,27 +1,29 @@
 #pragma once
 
-#include <initializer_list>
 #include <map>
+#include <vector>
 
 #include "graph/plan.h"
 
 namespace tarry::fusion {
 
-/// Adds values to a step's program, each once, and gives out its argument slots.
+/// Adds values to a step's program, and gives out its argument slots. Equal values get one id (value
+/// numbering), which removes common subexpressions.
 class ValueBuilder {
  public:
   explicit ValueBuilder(Step& step) : step_(step) {}
 
   const Value& operator[](ValueId id) const { return step_.program.values[id]; }
 
-  /// Its `varies` gains that of its inputs, but for the axes that it folds away.
+  /// Its `varies` gains that of its inputs, but for the axes that it reduces.
   ValueId add(Value value);
 
   ValueId size(Size size);
   ValueId constant(OpId op, DType dtype);
-  ValueId cast(ValueId value, DType dtype);
-  /// With 16-bit floats widened round it, and arithmetic on bools made logic.
-  ValueId apply(ScalarOp op, DType dtype, std::vector<ValueId> operands);
+  ValueId literal(std::uint64_t bits, DType dtype) { return add({.dtype = dtype, .bits = bits}); }
+  /// A cast to the operand's own dtype adds nothing.
+  ValueId apply(ScalarOp op, DType dtype, const std::vector<ValueId>& operands);
+  ValueId cast(ValueId value, DType dtype) { return apply(ScalarOp::Cast, dtype, {value}); }
 
   int buffer_slot(OpId op, DType dtype);
   int fault_slot(OpId op);
@@ -33,8 +35,5 @@ class ValueBuilder {
 
 /// The size that a literal or a size value of a step stands for.
 Size size_in(const Step& step, ValueId id, SizeTable& sizes);
-
-/// The op that means the same on `dtype`, and that the back ends know for it.
-ScalarOp canonical(ScalarOp op, DType dtype);
 
 }  // namespace tarry::fusion

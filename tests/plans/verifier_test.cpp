@@ -63,6 +63,29 @@ TEST_CASE("the verifier refuses values that are out of order, of the wrong dtype
   check_refused(softmax, "each value of what it stores", [](Planned& p) { p.program().stores[0].axes = {}; });
 }
 
+TEST_CASE("the verifier refuses a program that breaks the numerical policy") {
+  const Planned rows(sum(input({64, 512}), 1));
+  check_refused(rows, "taken in blocks",
+                [](Planned& p) { p.first(ValueKind::Reduce).accumulation.block = 0; });
+  check_refused(rows, "only float sums",
+                [](Planned& p) { p.first(ValueKind::Reduce).op = ScalarOp::Maximum; });
+  const Planned scan(cumulative_sum(input({64, 512}), 1));
+  check_refused(scan, "kept in float64",
+                [](Planned& p) { p.first(ValueKind::Scan).accumulation.dtype = DType::Float32; });
+
+  const Planned halves(exp(input({64}, DType::Float16)));
+  check_refused(halves, "only cast, bitcast or selected",
+                [](Planned& p) { p.first(ValueKind::Apply).op = ScalarOp::Sqrt; });
+  check_refused(halves, "in float32 for a 16-bit float",
+                [](Planned& p) { p.program().stores[0].combine_dtype = DType::Float16; });
+  const Planned doubles(astype(input({64}, DType::Float16), DType::Float64));
+  check_refused(doubles, "cast only to or from float32",
+                [](Planned& p) { p.first(ValueKind::Apply).dtype = DType::Int32; });
+  const Planned bools(input({64}, DType::Bool) | input({64}, DType::Bool));
+  check_refused(bools, "arithmetic on bools",
+                [](Planned& p) { p.first(ValueKind::Apply).op = ScalarOp::Add; });
+}
+
 TEST_CASE("the verifier refuses loops that lose or misplace work") {
   const Planned softmax(nn::softmax(input({64, 512})));
   check_refused(softmax, "it has one statement", [](Planned& p) { p.remove(Kind::Store); });

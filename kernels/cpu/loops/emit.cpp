@@ -15,8 +15,6 @@ namespace {
 using Kind = Statement::Kind;
 using Stride = Program::Stride;
 
-/// A float sum starts afresh after this many steps, and adds up the blocks, so that it does not stall.
-constexpr std::int64_t kSumBlock = 128;
 constexpr int kStreamableStores = 64;
 
 // A sweep takes a few rows, or so many that there are at most `kMostJammedCopies`, whose sums are added up
@@ -265,8 +263,8 @@ class NestEmitter {
     const auto run = [&](const Range& part, const Accumulators& into) {
       ir_.count(part.from, part.to, stride, [&](const Reg& counter) { step(loop, counter, into); });
     };
-    const std::int64_t block = kSumBlock * stride;
-    if (!reductions_.has_float_sum(loop) || (range.to - range.from).known.value_or(block + 1) <= block)
+    const std::int64_t block = std::int64_t{sum_block(program_, loop)} * stride;
+    if (block == 0 || (range.to - range.from).known.value_or(block + 1) <= block)
       return run(range, accumulators);
     ir_.count(range.from, range.to, block, [&](const Reg& from) {
       reductions_.in_block(accumulators, [&](const Accumulators& partial) {

@@ -10,9 +10,7 @@ namespace {
 
 bool accumulates(const Loop& loop, ValueId id) { return std::ranges::count(loop.accumulators, id) > 0; }
 
-Reg identity(Ir& ir, ScalarOp op, DType dtype) {
-  return ir.literal(op == ScalarOp::And ? Scalar(-1) : identity_of(op, dtype), dtype);
-}
+Reg identity(Ir& ir, ScalarOp op, DType dtype) { return ir.literal(identity_of(op, dtype), dtype); }
 
 /// Each lane reduced with all before it, by Sklansky's scan: at each step, the upper half of a block takes in
 /// the last lane of the lower half. Neighbours then share their roundings, so a sum of positive terms never
@@ -44,7 +42,7 @@ Accumulators ReductionEmitter::start(const Loop& loop, int lanes) {
   for (const ValueId id : loop.accumulators) {
     const Value& value = program_.values[id];
     const int width = !loop.vectorized ? lanes_left_by(loop, id) : value.is_reduction() ? lanes : 1;
-    accumulators.emplace(id, ir_.variable(splat(identity(ir_, value.op, dtype_in_registers(value)), width)));
+    accumulators.emplace(id, ir_.variable(splat(identity(ir_, value.op, value.accumulation.dtype), width)));
   }
   return accumulators;
 }
@@ -56,24 +54,15 @@ Accumulators ReductionEmitter::narrowed(const Accumulators& accumulators, int la
   return narrow;
 }
 
-bool ReductionEmitter::is_float_sum(ValueId id) const {
-  const Value& value = program_.values[id];
-  return value.is_reduction() && value.op == ScalarOp::Add && is_float(value.dtype);
-}
-
-bool ReductionEmitter::has_float_sum(const Loop& loop) const {
-  return std::ranges::any_of(loop.accumulators, [&](ValueId id) { return is_float_sum(id); });
-}
-
 void ReductionEmitter::in_block(const Accumulators& accumulators,
                                 const std::function<void(const Accumulators&)>& steps) {
   Accumulators partial = accumulators;
   for (auto& [id, total] : partial) {
-    if (is_float_sum(id)) total = ir_.variable(splat(total.slot.like(0), total.slot.lanes));
+    if (is_blocked(id)) total = ir_.variable(splat(total.slot.like(0), total.slot.lanes));
   }
   steps(partial);
   for (const auto& [id, total] : accumulators) {
-    if (is_float_sum(id)) total.set(total.get() + partial.at(id).get());
+    if (is_blocked(id)) total.set(total.get() + partial.at(id).get());
   }
 }
 

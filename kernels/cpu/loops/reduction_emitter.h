@@ -23,8 +23,7 @@ class ReductionEmitter {
   /// For the narrower steps at the end of a vector loop.
   Accumulators narrowed(const Accumulators& accumulators, int lanes);
 
-  bool has_float_sum(const Loop& loop) const;
-  /// Has `steps` add to fresh float sums, and adds those to the totals.
+  /// One block of the blocked sums: `steps` adds to zeros, and those sums are then added to the totals.
   void in_block(const Accumulators& accumulators, const std::function<void(const Accumulators&)>& steps);
 
   void before_step(const Accumulators& accumulators);
@@ -33,7 +32,7 @@ class ReductionEmitter {
   void finish(const Accumulators& accumulators, const Loop* outer);
 
  private:
-  bool is_float_sum(ValueId id) const;
+  bool is_blocked(ValueId id) const { return program_.values[id].accumulation.block > 0; }
   int lanes_left_by(const Loop& loop, ValueId id) const;
   Reg accumulate(ValueId id, const Reg& total, const Loop& loop);
 

@@ -177,7 +177,7 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   const DType dtype = program_.buffers[target.buffer];
   Reg value = get(target.value);
   if (target.combine != kAssign) {
-    const DType wide = is_16_bit_float(dtype) ? DType::Float32 : dtype;
+    const DType wide = target.combine_dtype;
     const Reg old = apply(ScalarOp::Cast, wide, {read(target.buffer, target.offset, {})});
     value = apply(ScalarOp::Cast, dtype,
                   {apply(target.combine, wide, {old, apply(ScalarOp::Cast, wide, {value})})});

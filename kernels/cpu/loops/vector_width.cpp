@@ -28,8 +28,9 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
     const bool is_store = statement.kind == Statement::Kind::Store;
     const Value& value = program.values[is_store ? program.stores[statement.id].value : statement.id];
     if (value.kind == ValueKind::Affine || value.kind == ValueKind::Axis) continue;
+    const DType held = value.accumulates() ? value.accumulation.dtype : value.dtype;
     if (is_store || value.varies.has(lanes))
-      body.widest_element = std::max(body.widest_element, size_of(dtype_in_registers(value)));
+      body.widest_element = std::max(body.widest_element, size_of(held));
     if (statement.kind != Statement::Kind::Compute || !value.varies.has(lanes)) continue;
     const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
     const bool divides_integers =
@@ -42,11 +43,6 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
 }
 
 }  // namespace
-
-DType dtype_in_registers(const Value& value) {
-  const bool widens = value.kind == ValueKind::Scan && value.op == ScalarOp::Add && is_float(value.dtype);
-  return widens ? DType::Float64 : value.dtype;
-}
 
 VectorWidth vector_width(const Program& program, const Loop& loop, const InstructionSet& set) {
   Body body;

@@ -12,7 +12,4 @@ struct VectorWidth {
 
 VectorWidth vector_width(const Program& program, const Loop& loop, const InstructionSet& set);
 
-/// Its own, but for a running sum of floats, which has no blocks and gets more bits instead.
-DType dtype_in_registers(const Value& value);
-
 }  // namespace tarry::cpu

@@ -33,8 +33,8 @@ std::string_view symbol_of(ScalarOp op) {
 
 std::string cast(const std::string& x, DType from, DType to) {
   if (from == to) return x;
-  if (is_16_bit_float(from)) return cast(fmt::format("from_{}({})", type_name(from), x), DType::Float32, to);
-  if (is_16_bit_float(to)) return fmt::format("to_{}({})", type_name(to), cast(x, from, DType::Float32));
+  if (is_16_bit_float(from)) return fmt::format("from_{}({})", type_name(from), x);
+  if (is_16_bit_float(to)) return fmt::format("to_{}({})", type_name(to), x);
   if (to == DType::Bool) return fmt::format("({} != 0)", x);
   if (is_float(from) && !is_float(to)) {
     return fmt::format("saturate<{}>({}, {}, {})", type_name(to), x, literal(lowest(to).bits_as(to), to),
@@ -132,8 +132,7 @@ std::string apply(ScalarOp op, DType from, DType to, Operands operands) {
 }
 
 std::string combine(ScalarOp op, DType dtype, const std::string& a, const std::string& b) {
-  const DType wide = is_16_bit_float(dtype) ? DType::Float32 : dtype;
-  return cast(apply(op, wide, wide, std::array{cast(a, dtype, wide), cast(b, dtype, wide)}), wide, dtype);
+  return apply(op, dtype, dtype, std::array{a, b});
 }
 
 std::string identity_text(ScalarOp op, DType dtype) {

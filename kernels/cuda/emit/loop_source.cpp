@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "graph/fail.h"
 #include "graph/op.h"
@@ -15,9 +16,6 @@ namespace tarry::cuda {
 namespace {
 
 using Kind = Statement::Kind;
-
-/// A float sum starts afresh after this many steps of a loop, so that a long one neither stalls nor drifts.
-constexpr int kStepsInBlock = 128;
 
 /// The steps of a loop: from `begin` to `end`, `stride` at a time.
 struct Range {
@@ -181,13 +179,7 @@ class LoopWriter {
 
   // Reductions and scans.
 
-  /// A running sum is carried in float64, since it cannot be taken in blocks and would stall.
-  DType total_dtype(ValueId id) const {
-    const Value& reduction = program_.values[id];
-    return !reduction.is_reduction() && reduction.op == ScalarOp::Add && is_float(reduction.dtype)
-               ? DType::Float64
-               : reduction.dtype;
-  }
+  DType total_dtype(ValueId id) const { return program_.values[id].accumulation.dtype; }
 
   std::string combiner(ValueId id) const { return combiner_text(program_.values[id].op, total_dtype(id)); }
 
@@ -290,16 +282,14 @@ class LoopWriter {
   void steps_in_blocks(int id, const Range& range, bool divides) {
     const Loop& loop = program_.loops[id];
     std::vector<ValueId> sums = loop.accumulators;
-    std::erase_if(sums, [&](ValueId carried) {
-      const Value& reduction = program_.values[carried];
-      return !reduction.is_reduction() || reduction.op != ScalarOp::Add || !is_float(reduction.dtype);
-    });
+    std::erase_if(sums, [&](ValueId sum) { return program_.values[sum].accumulation.block == 0; });
+    const int steps_in_block = sum_block(program_, loop);
     const Value& extent = program_.values[program_.axes[loop.axis].extent];
-    const bool is_short =
-        is_one_step(id) || (extent.kind == ValueKind::Literal && extent.bits <= kStepsInBlock);
+    const bool is_short = is_one_step(id) || (extent.kind == ValueKind::Literal &&
+                                              std::cmp_less_equal(extent.bits, steps_in_block));
     if (sums.empty() || is_short) return steps(id, range, divides);
 
-    const std::string length = fmt::format("{} * {}", kStepsInBlock, range.stride);
+    const std::string length = fmt::format("{} * {}", steps_in_block, range.stride);
     out_.line("for (Index from{0} = {1}; from{0} < {2}; from{0} += {3}) {{", id, range.begin, range.end,
               length);
     out_.line("const Index to{0} = least({1}, from{0} + {2});", id, range.end, length);
