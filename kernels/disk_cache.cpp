@@ -15,6 +15,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "kernels/tuning.h"
 #include "runtime/log.h"
 #include "tarry/settings.h"
 
@@ -23,8 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uintmax_t kCacheBytes = 512 << 20;
-constexpr std::int64_t kLargestEntry = 64 << 20;
 constexpr std::string_view kSuffix = ".kernel";
 
 using File = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclose(file); })>;
@@ -57,7 +56,7 @@ void drop_oldest(const std::string& folder) {
   std::uintmax_t total = 0;
   for (const auto& [time, bytes, path] : entries) {
     total += bytes;
-    if (total > kCacheBytes) fs::remove(path, error);
+    if (total > kMostDiskCacheBytes) fs::remove(path, error);
   }
 }
 
@@ -83,7 +82,7 @@ std::optional<std::string> read_cached(const Digest& key) {
   const File file(std::fopen(entry_path(folder, key).c_str(), "rbe"));
   struct stat status{};
   if (!file || fstat(fileno(file.get()), &status) != 0 || !is_trusted(status)) return std::nullopt;
-  if (status.st_size < std::ssize(key) || status.st_size > kLargestEntry) return std::nullopt;
+  if (status.st_size < std::ssize(key) || status.st_size > kLargestCacheEntry) return std::nullopt;
 
   std::string contents(status.st_size, '\0');
   if (std::fread(contents.data(), contents.size(), 1, file.get()) != 1) return std::nullopt;
@@ -107,11 +106,11 @@ void write_cached(const Digest& key, std::string_view binary) {
   if (file < 0) return log(LogLevel::Warning, "the kernel cache '{}' cannot be written", folder);
   const std::string contents = checksum(key, binary).append(binary);
   const bool whole = write(file, contents.data(), contents.size()) == std::ssize(contents);
-  // The folder keeps it private. A cache that is shipped must be readable by whoever runs it.
+  // Readable by all, since a shipped cache may be run by another user. The folder's mode keeps it private.
   fchmod(file, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
   if (close(file) != 0 || !whole || std::rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
 
-  // Digests are uniform, so this is one write in 256, across all processes.
+  // Scanning the folder is slow. Digests are uniform, so one write in 256 does it, across all processes.
   if (key[0] == 0) drop_oldest(folder);
 }
 

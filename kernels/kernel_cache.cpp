@@ -9,6 +9,7 @@
 #include <malloc.h>
 
 #include "kernels/disk_cache.h"
+#include "kernels/tuning.h"
 #include "runtime/address_space.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/counters.h"
@@ -21,9 +22,6 @@
 namespace tarry {
 namespace {
 
-/// Plans keep their own modules alive beyond this.
-constexpr std::size_t kModulesKept = 4096;
-
 constinit thread_local ModuleSource furthest_source = ModuleSource::Memory;
 
 struct Entry {
@@ -31,6 +29,7 @@ struct Entry {
   std::shared_ptr<const Module> module;
 };
 
+/// An LRU cache. Its lock is not held during a compile: each entry has one of its own.
 class MemoryCache {
  public:
   MemoryCache() { hold_across_fork(mutex_, LockRank::Leaf); }
@@ -43,7 +42,7 @@ class MemoryCache {
       recent_.splice(recent_.begin(), recent_, known->second);
       return recent_.front().second;
     }
-    if (recent_.size() == kModulesKept) {
+    if (recent_.size() == kMostLoadedModules) {
       evicted = std::move(recent_.back().second);
       places_.erase(recent_.back().first);
       recent_.pop_back();
@@ -62,19 +61,19 @@ class MemoryCache {
   std::map<Key, Recent::iterator> places_;
 };
 
-/// A thread for which the C library found no room for a heap takes a whole page for each allocation.
+/// False if glibc found no address space for this thread's arena. It then maps a whole page for each
+/// allocation, and a compiler would soon run out.
 bool has_heap() {
   const std::unique_ptr<void, decltype(&std::free)> trial(std::malloc(1), std::free);
   return trial && malloc_usable_size(trial.get()) < 1024;
 }
 
-/// A compiler or a loader that cannot allocate ends the process, so none is called unless this much can be
-/// had.
+/// Throws a memory error now, where LLVM or NVRTC would end the process later.
 void require_headroom() {
-  constexpr std::int64_t kBytes = 64 << 20;
-  while (!has_heap() || !can_map(kBytes)) {
+  while (!has_heap() || !can_map(kCompileHeadroom)) {
     if (!make_room())
-      throw Error(ErrorKind::Memory, fmt::format("a new kernel needs {} bytes of memory to spare", kBytes));
+      throw Error(ErrorKind::Memory,
+                  fmt::format("a new kernel needs {} bytes of memory to spare", kCompileHeadroom));
   }
 }
 

@@ -17,7 +17,8 @@ class Compiler {
  public:
   virtual ~Compiler() = default;
 
-  /// All but the source that decides the binary: the compiler's version, its flags and the resolved target.
+  /// All that decides the binary, besides the source: the compiler's version, its flags and the resolved
+  /// target.
   virtual const std::string& identity() const = 0;
   virtual std::string compile(const std::string& source) const = 0;
   virtual std::shared_ptr<const Module> load(const std::string& binary) const = 0;
@@ -28,7 +29,7 @@ class Compiler {
 std::shared_ptr<const Module> cached_module(const Compiler& compiler, const std::string& source);
 
 enum class ModuleSource : std::uint8_t { Memory, Disk, Compiler };
-/// The furthest that this thread has gone for a module since it last asked.
+/// For traces: the slowest source that this thread has needed since the last call.
 ModuleSource take_module_source();
 
 }  // namespace tarry

@@ -36,12 +36,14 @@ class Lowerer {
   }
 
   Step step;
-  // What merging the axes must respect.
+  // What `MergedAxes` must respect: every index, every set of axes that are reduced or stored together, and
+  // the axes that have a bound of their own.
   std::vector<IndexId> indices;
   std::vector<AxisSet> roles;
   AxisSet bounded;
 
  private:
+  /// The loops of `axes`. It notes that they may not be merged with axes outside the set.
   AxisSet role(AxisSet axes) {
     roles.push_back(axes);
     return axes_.loops_of(axes);
@@ -69,7 +71,8 @@ class Lowerer {
         return values_.apply(ScalarOp::Where, op.dtype,
                              {all_of(computation.region), operands[1], operands[0]});
       case OpKind::Gather:
-        // An index is checked even where the source is the same all along it.
+        // A source that is broadcast along the axis never reads the index. This select does, so that an index
+        // out of range is still reported.
         if (needs_check(operands[0], computation.region[0].index)) {
           return values_.apply(ScalarOp::Where, op.dtype,
                                {all_of(computation.region), operands[0], operands[0]});
@@ -82,6 +85,7 @@ class Lowerer {
     }
   }
 
+  /// True if `source` does not depend on the lookup's bounds check, which would then be dead code.
   bool needs_check(ValueId source, IndexId lookup) {
     const ValueId checked = atom_value(group_.indices[lookup].terms.begin()->first);
     std::vector<bool> read(std::max(source, checked) + 1);
@@ -95,7 +99,7 @@ class Lowerer {
   ValueId reduction(const Element& element, const Computation& computation, std::vector<ValueId> operands) {
     const FlowOp& op = flow_[element.op];
     for (ValueId& operand : operands) operand = values_.cast(operand, op.dtype);
-    if (computation.reduced.empty()) {
+    if (computation.reduced.empty()) {  // It is unrolled, and the operands are its terms.
       const ScalarOp combine = op.kind == OpKind::Contract ? ScalarOp::Multiply : op.scalar;
       ValueId total = operands[0];
       for (std::size_t next = 1; next < operands.size(); ++next)
@@ -122,7 +126,7 @@ class Lowerer {
   }
 
   ValueId load(const Element& element) {
-    // A bound on other axes cannot be what keeps this element in range.
+    // Only a bound on its own axes can be what keeps this element in range, so the others need no mask.
     std::vector<Bound> bounds = element.access.bounds;
     std::erase_if(bounds, [&](const Bound& bound) {
       const AxisSet axes = group_.indices[bound.index].axes;
@@ -146,7 +150,8 @@ class Lowerer {
     return all;
   }
 
-  /// A bound on rows is one on their elements too, so it need not keep the two axes apart.
+  /// The index and the limit of a bound. One on rows is rewritten for the merged axis: with rows of n
+  /// elements, `i < m` becomes `n*i + j < n*m`. So it does not keep i and j from merging.
   std::pair<ValueId, ValueId> operands_of(const Bound& bound) {
     const Index& index = group_.indices[bound.index];
     const auto term = index.terms.begin();
@@ -198,7 +203,7 @@ class Lowerer {
     if (atom.kind == Atom::Kind::Lookup) {
       const Lookup& lookup = group_.lookups[atom.of];
       ValueId index = value_of(lookup.indices);
-      // An unsigned index past the range of int64 must not come round to a negative one.
+      // An unsigned index past the range of int64 must not wrap to a negative one.
       if (values_[index].dtype == DType::UInt64) {
         const ValueId most = values_.literal(~std::uint64_t{0} >> 1, DType::UInt64);
         index = values_.apply(ScalarOp::Minimum, DType::UInt64, {index, most});
@@ -225,8 +230,8 @@ class Lowerer {
 }  // namespace
 
 LoweredGroup lower(Group& group, const Dataflow& flow, const std::vector<OpForm>& forms) {
-  // Which axes can merge, and which steps are small, shows only in the indices, so a first lowering finds
-  // those.
+  // Only the lowered indices show which axes can merge and which strides are small. So a trial comes first,
+  // and is kept if it finds neither.
   MergedAxes separate(group);
   Lowerer trial(group, flow, forms, separate);
   MergedAxes merged(group, trial.indices, trial.roles, trial.bounded);

@@ -7,7 +7,7 @@ namespace {
 
 DType stored_as(DType dtype) { return dtype == DType::Bool ? DType::UInt8 : dtype; }
 
-/// How LLVM's masked intrinsics take their memory.
+/// The text that the calls of llvm.masked.load, store, gather and scatter have in common.
 struct Masked {
   Masked(const Place& place, const Reg& data, const Reg& mask)
       : scattered(place.offset.lanes > 1),
@@ -54,7 +54,8 @@ void store_stored(const Place& place, const Reg& data, const Reg& mask) {
   ir.emit(fmt::format("call void {}({}, {})", name, typed(data), masked.arguments));
 }
 
-/// Lanes that lie `step` apart take up as many vectors of memory. This is one of those, with 0 in the gaps.
+/// A strided access covers `step` whole vectors of memory. This is number `vector` of them, with 0 in the
+/// gaps. With a step of 2, [a b c d] gives [a 0 b 0] and [c 0 d 0].
 Reg spaced_out(const Reg& x, int step, int vector) {
   std::vector<int> picks(x.lanes);
   for (int lane = 0, at = vector * x.lanes; lane < x.lanes; ++lane, ++at)
@@ -74,13 +75,14 @@ Reg by_register(const Place& place, int lanes, const Reg& mask, int step, auto a
                    });
 }
 
-Reg load_spaced(const Place& start, int all_lanes, const Reg& mask, int step) {
+/// Loads whole vectors and shuffles them, which is quicker than a gather.
+Reg load_strided(const Place& start, int all_lanes, const Reg& mask, int step) {
   return by_register(start, all_lanes, mask, step, [&](const Place& place, const Reg& wanted, int /*first*/) {
     const int lanes = wanted.lanes;
     Reg gathered;
     std::vector<int> picks(lanes);
     for (int vector = 0; vector < step; ++vector) {
-      // Without a mask, only the gap after the last element might not exist.
+      // The gap after the last element may lie beyond the buffer, so a vector that reaches it is masked.
       const Reg loaded = load_stored(
           place + std::int64_t{vector} * lanes, lanes,
           mask || (vector + 1) * lanes > (lanes - 1) * step + 1 ? spaced_out(wanted, step, vector) : Reg());
@@ -92,7 +94,7 @@ Reg load_spaced(const Place& start, int all_lanes, const Reg& mask, int step) {
   });
 }
 
-void store_spaced(const Place& start, const Reg& data, const Reg& mask, int step) {
+void store_strided(const Place& start, const Reg& data, const Reg& mask, int step) {
   by_register(start, data.lanes, mask, step, [&](const Place& place, const Reg& wanted, int first) {
     for (int vector = 0; vector < step; ++vector) {
       store_stored(place + std::int64_t{vector} * wanted.lanes,
@@ -122,7 +124,7 @@ Reg Place::address() const {
 Reg load(const Place& place, int lanes, const Reg& mask, int step) {
   const Reg value = step == 1    ? load_stored(place, lanes, mask)
                     : step == -1 ? reversed(load_stored(place + (1 - lanes), lanes, reversed(mask)))
-                                 : load_spaced(place, lanes, mask, step);
+                                 : load_strided(place, lanes, mask, step);
   return place.dtype == DType::Bool ? value > 0 : value;
 }
 
@@ -130,10 +132,10 @@ void store(const Place& place, const Reg& value, const Reg& mask, int step) {
   const Reg data = convert(value, stored_as(value.dtype));
   if (step == 1) return store_stored(place, data, mask);
   if (step == -1) return store_stored(place + (1 - data.lanes), reversed(data), reversed(mask));
-  store_spaced(place, data, mask, step);
+  store_strided(place, data, mask, step);
 }
 
-void stream(const Place& place, const Reg& value) {
+void store_non_temporal(const Place& place, const Reg& value) {
   const Reg data = convert(value, stored_as(value.dtype));
   value.ir->declare("!0 = !{i32 1}");
   value.ir->emit(

@@ -2,8 +2,8 @@
 
 #include "kernels/cpu/jit/ir.h"
 
-// Loads and stores. A mask may be unset, for all lanes. What a mask leaves out is not touched, and reads as
-// 0.
+// Loads and stores of vectors. An unset mask means all lanes. A lane that is masked off touches no memory,
+// and loads as 0. A bool is a byte in memory.
 
 namespace tarry::cpu {
 
@@ -11,7 +11,7 @@ namespace tarry::cpu {
 struct Place {
   Pointer base;
   DType dtype;
-  Reg offset;  ///< In elements. A vector gives each lane a place of its own.
+  Reg offset;  ///< In elements. If it is a vector, the access is a gather or a scatter.
 
   Place operator+(const Reg& elements) const { return {base, dtype, offset + elements}; }
   Place operator+(std::int64_t elements) const { return {base, dtype, offset + elements}; }
@@ -22,12 +22,12 @@ struct Place {
 /// `lanes` elements that lie `step` apart, which is -1 or from 1 to 4.
 Reg load(const Place& place, int lanes = 1, const Reg& mask = {}, int step = 1);
 void store(const Place& place, const Reg& value, const Reg& mask = {}, int step = 1);
-/// Writes past the caches. The place must be aligned to a cache line.
-void stream(const Place& place, const Reg& value);
-/// Asks for the place's cache line, which need not exist, in cache `level`.
+/// Writes past the caches. The place must be aligned to a cache line. See `fence_non_temporal`.
+void store_non_temporal(const Place& place, const Reg& value);
+/// Prefetches the place's line into cache `level`, from 1 to 3. The address need not be valid.
 void prefetch(const Place& place, int level);
 
-/// The lanes from `first` up to `end`, which may be any numbers.
+/// A mask of the lanes with `first <= lane < end`. Either bound may lie outside the vector.
 Reg lanes_between(const Reg& first, const Reg& end, int lanes);
 
 }  // namespace tarry::cpu

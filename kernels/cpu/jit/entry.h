@@ -4,7 +4,7 @@
 
 namespace tarry::cpu {
 
-/// Every generated function takes one array of words.
+/// Every generated function takes one array of 64-bit words, so one C++ type can call them all.
 using Entry = void(const std::int64_t* words);
 
 template <class Arguments>

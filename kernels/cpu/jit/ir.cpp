@@ -9,17 +9,16 @@
 #include <fmt/ranges.h>
 
 #include "graph/dtype_traits.h"
+#include "kernels/cpu/tuning.h"
 
 namespace tarry::cpu {
 namespace {
-
-constexpr std::int64_t kMostUnrolledSteps = 4;
 
 int bits_of(DType dtype) { return dtype == DType::Bool ? 1 : bit_width(dtype); }
 bool is_machine_float(DType dtype) { return is_float(dtype) && !is_16_bit_float(dtype); }
 bool is_literal(const Reg& x) { return !x.name.starts_with('%'); }
 
-/// The spellings of one instruction for floats, signed and unsigned integers.
+/// The names of one instruction for floats, signed and unsigned integers.
 struct Spellings {
   std::string_view floats;
   std::string_view with_sign;
@@ -42,8 +41,9 @@ Reg cast(std::string_view instruction, const Reg& x, DType dtype) {
                     fmt::format("{} {} to {}", instruction, typed(x), type_of(dtype, x.lanes)));
 }
 
-void splat_alike(std::vector<Reg>& operands, int least = 1) {
-  const int lanes = std::max(least, std::ranges::max(operands, {}, &Reg::lanes).lanes);
+/// Gives all the operands as many lanes as the widest has.
+void splat_alike(std::vector<Reg>& operands) {
+  const int lanes = std::ranges::max(operands, {}, &Reg::lanes).lanes;
   for (Reg& operand : operands) operand = splat(operand, lanes);
 }
 

@@ -11,6 +11,15 @@
 #include "kernels/cpu/jit/instruction_set.h"
 #include "tarry/scalar.h"
 
+// A small builder for LLVM IR as text. The text is the kernel cache's key and what `explain` shows, so a
+// cached kernel needs no call into LLVM's IR at all. C++ operators on a `Reg` emit instructions:
+//
+//   const Reg y = x * 2 + 1;      %v1 = fmul <16 x float> %v0, splat (float 0x4000000000000000)
+//                                 %v2 = fadd <16 x float> %v1, splat (float 0x3FF0000000000000)
+//
+// Control flow takes its blocks as lambdas. A value that crosses it goes through a `Variable`, which LLVM's
+// mem2reg turns into phi nodes.
+
 namespace tarry::cpu {
 
 class Ir;
@@ -22,11 +31,11 @@ struct Reg {
   std::string name{};
   DType dtype = DType::Int64;
   int lanes = 1;
-  /// Of an int64 or a bool that is known now. Arithmetic on these is done here, so short loops can vanish.
+  /// Set for an int64 or a bool literal. Arithmetic on these is constant-folded, so short loops can unroll.
   std::optional<std::int64_t> known{};
 
   explicit operator bool() const { return ir != nullptr; }
-  /// A scalar of this one's dtype.
+  /// A scalar literal of this one's dtype.
   Reg like(Scalar number) const;
 };
 
@@ -34,14 +43,14 @@ struct Pointer {
   std::string name;
 };
 
-/// A slot that holds a register across loops and branches.
+/// A stack slot that holds a value across loops and branches.
 struct Variable {
   Reg slot;
   Reg get() const;
   void set(const Reg& value) const;
 };
 
-// The machine's own instructions, chosen by dtype. A scalar beside a vector is spread over its lanes.
+// The machine's own instructions, chosen by dtype. A scalar beside a vector is splatted.
 #define TARRY_REG_OPERATOR(symbol)                 \
   Reg operator symbol(const Reg& a, const Reg& b); \
   inline Reg operator symbol(const Reg& a, Scalar b) { return a symbol a.like(b); }
@@ -64,7 +73,7 @@ Reg operator-(const Reg& x);
 Reg operator~(const Reg& x);
 Reg equal(const Reg& a, const Reg& b);
 Reg select(const Reg& condition, const Reg& yes, const Reg& no);
-/// `b` if either is NaN.
+/// The minimum and the maximum, which give `b` if either is NaN.
 inline Reg lesser(const Reg& a, const Reg& b) { return select(a < b, a, b); }
 inline Reg greater(const Reg& a, const Reg& b) { return select(a > b, a, b); }
 Reg is_nan(const Reg& x);
@@ -77,11 +86,12 @@ Reg convert(const Reg& x, DType dtype);
 Reg bitcast(const Reg& x, DType dtype);
 
 Reg splat(const Reg& x, int lanes);
-/// Lanes of `a` and then `b`, by number.
+/// A shuffle. `picks` numbers the lanes of `a` and then those of `b`.
 Reg pick_lanes(const Reg& a, const Reg& b, std::span<const int> picks);
 /// `count` lanes, `step` apart. One lane is a scalar.
 Reg slice(const Reg& x, int first, int count, int step = 1);
-/// Calls `apply` on pieces of `lanes` lanes, widening a narrower operand, and joins the results.
+/// For an instruction of one fixed width: calls `apply` on each piece of `lanes` lanes, and joins the
+/// results. Narrower operands are repeated to fill one piece.
 Reg in_pieces(std::vector<Reg> operands, int lanes, const std::function<Reg(const std::vector<Reg>&)>& apply);
 
 std::string type_of(DType dtype, int lanes = 1);
@@ -102,13 +112,13 @@ class Ir {
 
   /// Defines `void name(ptr %words)`, whose arguments are an array of 64-bit words.
   void function(std::string_view name, const std::function<void()>& body);
-  /// Read on entry, wherever it is asked for.
+  /// An argument. It is loaded once, in the function's entry block.
   Reg word(int position);
   Pointer pointer_word(int position);
 
   Reg emit(DType dtype, int lanes, std::string_view instruction);
   void emit(std::string_view instruction);
-  /// Declares the function, and calls it.
+  /// Declares a pure function, and calls it.
   Reg call(DType dtype, int lanes, std::string_view function, const std::vector<Reg>& operands);
   /// Calls another generated function.
   void call_entry(const Pointer& entry, const std::vector<Reg>& words);
@@ -120,9 +130,9 @@ class Ir {
   Variable variable(const Reg& initial);
 
   void branch(const Reg& condition, const std::function<void()>& yes, const std::function<void()>& no = {});
-  /// Runs `body` while `condition`, which is emitted before the loop and at its end, holds.
+  /// `while (condition()) body()`. The loop is rotated, so the condition is emitted twice.
   void repeat(const std::function<Reg()>& condition, const std::function<void()>& body);
-  /// A loop of a few known steps is unrolled.
+  /// `for (i = from; i < to; i += step) body(i)`. A loop of a few known steps is unrolled.
   void count(const Reg& from, const Reg& to, std::int64_t step, const std::function<void(const Reg&)>& body);
 
  private:

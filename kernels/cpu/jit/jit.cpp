@@ -15,7 +15,7 @@
 namespace tarry::cpu {
 namespace {
 
-/// The IR is vectorised and its invariants are hoisted already, so a few cheap passes are all that it needs.
+/// The IR arrives vectorised and scheduled, so it needs only a few cheap passes and not the -O2 pipeline.
 constexpr const char* kPasses = "function(mem2reg,early-cse,loop-mssa(licm),dce)";
 
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
@@ -64,7 +64,7 @@ class LlvmCompiler final : public Compiler {
   }
 
  private:
-  /// A machine serves one thread at a time, and is slow on its first use.
+  /// A TargetMachine is not thread-safe and is slow on its first use, so idle ones are pooled.
   Machine take_machine() const {
     if (const std::lock_guard lock(mutex_); !idle_machines_.empty()) {
       Machine machine = std::move(idle_machines_.back());

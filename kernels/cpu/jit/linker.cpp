@@ -16,7 +16,7 @@ extern "C" float Sleef_expf_u10(float);  // NOLINT(readability-identifier-naming
 namespace tarry::cpu {
 namespace {
 
-/// Kernels find SLEEF by name, so nothing else would make the linker keep it.
+/// Kernels find SLEEF through `dlsym`. Without one real reference, the linker would drop the dependency.
 [[gnu::used, gnu::retain]] const auto kKeepsSleef = &Sleef_expf_u10;
 
 /// The default search of `dlsym` includes this library's own dependencies, even if it was loaded privately.
@@ -36,8 +36,8 @@ LLVMErrorRef define_from_libraries(LLVMOrcDefinitionGeneratorRef /*generator*/, 
   return nullptr;
 }
 
-/// Each object gets a library of its own, since they all use the same names. The C API cannot destroy a
-/// library, so emptied ones are used again.
+/// LLVM's ORC, used only to link. Each object gets a JITDylib of its own, since all define the same names.
+/// The C API cannot destroy a JITDylib, so emptied ones are used again.
 struct Linker {
   Linker() {
     check(LLVMOrcCreateLLJIT(&jit, nullptr));

@@ -9,9 +9,10 @@
 #include "kernels/cpu/jit/ir.h"
 #include "kernels/cpu/jit/jit.h"
 
-// Some generated functions serve all kernels. Each takes a struct of words, is compiled on first use, and
-// stays.
+// Generated functions that all kernels share, such as the microkernels. Each takes a struct of 64-bit words,
+// is compiled on first use, and is never unloaded.
 
+/// The position of a field in such a struct, for `Ir::word`.
 #define TARRY_WORD_OF(Arguments, field) static_cast<int>(offsetof(Arguments, field) / sizeof(std::int64_t))
 
 namespace tarry::cpu {
@@ -28,7 +29,8 @@ const Thing& once(const InstructionSet& set, const Key& key, auto build) {
   return thing;
 }
 
-/// One function on unsigned elements of so many bytes.
+/// A function that only moves or compares elements, so that one copy serves each size: `emit` gets the
+/// unsigned dtype of `element_bytes`.
 inline Entry* shared_function(const InstructionSet& set, const char* name, int element_bytes,
                               void (*emit)(Ir&, DType)) {
   const DType dtype = dtype_with(DTypeKind::Unsigned, element_bytes);

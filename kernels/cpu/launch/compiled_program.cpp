@@ -44,7 +44,7 @@ std::int64_t CompiledProgram::non_temporal_stores(const Launch& launch) const {
     if (bytes < thresholds().non_temporal_bytes || store.combine != kAssign ||
         launch.buffers[store.buffer] == nullptr)
       continue;
-    // Memory that is overwritten in place is in the cache already.
+    // A buffer that is overwritten in place has just been loaded, so its lines are in the cache already.
     const std::span buffers(launch.buffers, program.buffers.size());
     if (std::ranges::count(buffers, buffers[store.buffer]) == 1) chosen |= std::uint64_t{1} << id;
   }

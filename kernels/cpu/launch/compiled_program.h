@@ -13,10 +13,11 @@
 #include "kernels/cpu/isa/host.h"
 #include "kernels/cpu/jit/jit.h"
 #include "kernels/cpu/loops/emit.h"
+#include "kernels/cpu/tuning.h"
 
 namespace tarry::cpu {
 
-/// A run of the points of some axes, flattened with the last one fastest.
+/// A range of the points of some axes, flattened with the last one fastest.
 struct Span {
   std::int64_t from;
   std::int64_t to;
@@ -35,8 +36,8 @@ class CompiledProgram {
 
   std::int64_t points(AxisList axes, const Launch& launch) const;
 
-  /// A span is a few boxes: the end of one row, whole rows, and the start of another. This puts each in the
-  /// words, and calls `visit`.
+  /// Splits a span into boxes: the end of one row, whole rows, and the start of another. For each, it writes
+  /// the bounds to the words and calls `visit`.
   void for_each_box(AxisList axes, Span span, const Launch& launch, std::int64_t* thread_words,
                     const auto& visit) const {
     if (axes.empty()) return visit();
@@ -53,11 +54,11 @@ class CompiledProgram {
     }
   }
 
-  /// A thread's words for a launch, with a box that covers everything.
   int word_count() const { return words.area(static_cast<int>(areas.size())); }
+  /// Fills in a thread's words for a launch, with a box that covers the whole nest.
   void start_words(const Launch& launch, std::int64_t* thread_words) const;
 
-  /// How many threads it pays to wake for so many additions.
+  /// How many threads it pays to wake for `work` additions.
   static int threads_for(double work);
 
   const Program& program;
@@ -68,15 +69,17 @@ class CompiledProgram {
   Entry* body;
 
  private:
+  /// The word `Words::non_temporal`.
   std::int64_t non_temporal_stores(const Launch& launch) const;
 };
 
-/// Memory for each thread of a launch, in pieces that are aligned to cache lines. A little is on the stack.
+/// Scratch memory for each thread of a launch, in pieces that are aligned to cache lines. Reserve every
+/// piece, and then allocate. A small workspace is on the stack.
 class Workspace {
  public:
   Workspace() {}  // NOLINT(modernize-use-equals-default): that would zero the local memory.
 
-  /// Adds a piece, and tells where in a thread's memory it is.
+  /// Adds a piece, and returns its offset in each thread's memory.
   std::int64_t reserve(std::int64_t bytes) {
     return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, 64));
   }
@@ -87,7 +90,7 @@ class Workspace {
   std::int64_t thread_bytes_ = 0;
   std::byte* memory_ = nullptr;
   BufferRef pooled_;
-  alignas(64) std::array<std::byte, 16 << 10> local_;
+  alignas(64) std::array<std::byte, kStackWorkspaceBytes> local_;
 };
 
 }  // namespace tarry::cpu

@@ -6,7 +6,8 @@
 
 namespace tarry::cpu {
 
-/// The kernel for one program. It can also be a stage of a larger one, and then runs a few rows at a time.
+/// The kernel for one program. As a stage of a tile-fused kernel it is not launched, but run on a block of
+/// rows at a time, through these two functions.
 class ProgramKernel : public Kernel {
  public:
   /// Reserves each thread's memory for a launch, and estimates the work of all the rows, in additions.
@@ -17,7 +18,8 @@ class ProgramKernel : public Kernel {
                         bool is_first) const = 0;
 };
 
-/// Cuts the parallel axes into boxes for the threads.
+/// For a plain loop nest. It cuts the parallel axes into boxes, and the threads call the generated code on
+/// each.
 std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program);
 std::unique_ptr<ProgramKernel> make_gemm_kernel(const Program& program);
 
@@ -25,6 +27,8 @@ inline std::unique_ptr<ProgramKernel> make_kernel(const Program& program) {
   return program.gemm ? make_gemm_kernel(program) : make_nest_kernel(program);
 }
 
+/// Each task takes a block of rows through all the stages, so what they pass on stays in that thread's cache.
+/// In attention, the whole matrix of scores is then never in memory.
 std::unique_ptr<Kernel> make_tile_fused_kernel(const Step& step);
 
 }  // namespace tarry::cpu

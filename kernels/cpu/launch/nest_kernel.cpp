@@ -3,25 +3,16 @@
 
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/microkernels/transpose.h"
+#include "kernels/cpu/tuning.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
 namespace {
 
-/// Enough that a thread which is held up can be relieved by the others.
-constexpr std::int64_t kTasksPerThread = 8;
-/// A box with transposed loads must fit the second-level cache, and have rows long enough to prefetch.
-constexpr std::int64_t kTransposedSide = 256;
-/// Tensors that are in the caches need no long rows, and a box that fits the first level is quicker.
-constexpr std::int64_t kCachedTransposedRows = 32;
-constexpr std::int64_t kMostCachedPoints = 1 << 20;
-/// What a step costs outside lanes, against an element in them.
-constexpr int kScalarCost = 12;
-
 class NestKernel final : public ProgramKernel {
  public:
   explicit NestKernel(const Program& program)
-      : compiled_(program), box_(program.axes.size()), area_places_(compiled_.areas.size()) {
+      : compiled_(program), box_(program.axes.size()), area_offsets_(compiled_.areas.size()) {
     survey(program.body, {}, false);
     for (const Area& area : compiled_.areas) {
       transposers_.push_back(area.transposed ? transpose_function(area.bytes, compiled_.set) : nullptr);
@@ -57,11 +48,13 @@ class NestKernel final : public ProgramKernel {
   }
 
  private:
+  /// A block runs once for each point of `axes`, at a cost of `each`.
   struct Cost {
     AxisSet axes;
     int each;
   };
 
+  /// Notes the role of each axis and the cost of each block. `open` holds the axes of the enclosing loops.
   void survey(const Block& block, AxisSet open, bool in_vector_loop) {
     const Program& program = compiled_.program;
     for (const Statement& statement : block) {
@@ -70,17 +63,18 @@ class NestKernel final : public ProgramKernel {
       if (loop.tiling == Loop::Tiling::RowTiles) parallel_.push_back(only_inner_loop(program, loop)->axis);
       if (program.parallel.has(loop.axis) && std::ranges::count(parallel_, loop.axis) == 0)
         parallel_.push_back(loop.axis);
-      if (loop.vectorized) lanes_.add(loop.axis);
+      if (loop.vectorized) vectorized_.add(loop.axis);
       AxisSet inside = open | AxisSet::of(loop.axis);
       if (const AxisId part = program.axes[loop.axis].partial; part != kNoAxis) {
         inside.remove(part);
-        parts_.add(part);
+        partials_.add(part);
       }
       survey(loop.body, inside, in_vector_loop || loop.vectorized);
     }
     costs_.push_back({open, (1 + cost_of(program, block)) * (in_vector_loop ? 1 : kScalarCost)});
   }
 
+  /// In additions. It also resets the box to the whole nest.
   double work(const Launch& launch) {
     for (AxisId axis = 0; axis < std::ssize(box_); ++axis) box_[axis] = compiled_.extent(axis, launch);
     double total = 0;
@@ -101,14 +95,15 @@ class NestKernel final : public ProgramKernel {
       const std::int64_t extent = compiled_.extent(axis, launch);
       std::int64_t pieces = divide_up(wanted, tasks);
       if (transposed_.has(axis))
-        pieces = divide_up(extent, is_cached && !lanes_.has(axis) ? kCachedTransposedRows : kTransposedSide);
-      const std::int64_t unit = lanes_.has(axis)        ? kWidestLanes / 2
+        pieces =
+            divide_up(extent, is_cached && !vectorized_.has(axis) ? kCachedTransposedRows : kTransposedSide);
+      const std::int64_t unit = vectorized_.has(axis)   ? kWidestLanes / 2
                                 : transposed_.has(axis) ? kCachedTransposedRows
                                                         : 1;
       box_[axis] = std::min(extent, round_up(divide_up(extent, pieces), unit));
       tasks *= divide_up(extent, box_[axis]);
-      // The parts of a split fold are each one stretch of memory, which further cuts would break up.
-      if (parts_.has(axis) && tasks * kTasksPerThread >= wanted) break;
+      // Each partial of a split reduction reads one contiguous range, which further cuts would break up.
+      if (partials_.has(axis) && tasks * kTasksPerThread >= wanted) break;
     }
     return tasks;
   }
@@ -120,21 +115,22 @@ class NestKernel final : public ProgramKernel {
   }
 
   void reserve(Workspace& workspace) {
-    words_place_ = workspace.reserve(compiled_.word_count() * std::int64_t{sizeof(std::int64_t)});
-    for (std::size_t area = 0; area < area_places_.size(); ++area)
-      area_places_[area] = workspace.reserve(bytes_of(compiled_.areas[area]));
+    words_offset_ = workspace.reserve(compiled_.word_count() * std::int64_t{sizeof(std::int64_t)});
+    for (std::size_t area = 0; area < area_offsets_.size(); ++area)
+      area_offsets_[area] = workspace.reserve(bytes_of(compiled_.areas[area]));
   }
 
   std::int64_t* start_words(const Launch& launch, std::byte* memory) const {
-    auto* const words = reinterpret_cast<std::int64_t*>(memory + words_place_);
+    auto* const words = reinterpret_cast<std::int64_t*>(memory + words_offset_);
     compiled_.start_words(launch, words);
-    for (int area = 0; area < std::ssize(area_places_); ++area) {
-      words[compiled_.words.area(area)] = std::bit_cast<std::int64_t>(memory + area_places_[area]);
+    for (int area = 0; area < std::ssize(area_offsets_); ++area) {
+      words[compiled_.words.area(area)] = std::bit_cast<std::int64_t>(memory + area_offsets_[area]);
       words[compiled_.words.area(area) + 1] = std::bit_cast<std::int64_t>(transposers_[area]);
     }
     return words;
   }
 
+  /// A task's number is its box's position, with the innermost axis fastest.
   void run(const Launch& launch, std::int64_t task, std::byte* memory) const {
     const Words& at = compiled_.words;
     std::int64_t* const words = start_words(launch, memory);
@@ -153,15 +149,15 @@ class NestKernel final : public ProgramKernel {
   CompiledProgram compiled_;
   std::vector<Cost> costs_;
   std::vector<AxisId> parallel_;  ///< Outermost first.
-  AxisSet lanes_;
+  AxisSet vectorized_;
   AxisSet transposed_;
-  AxisSet parts_;
+  AxisSet partials_;
   std::vector<Entry*> transposers_;
 
   // Of the present launch.
   std::vector<std::int64_t> box_;
-  std::int64_t words_place_ = 0;
-  std::vector<std::int64_t> area_places_;
+  std::int64_t words_offset_ = 0;
+  std::vector<std::int64_t> area_offsets_;
 };
 
 }  // namespace

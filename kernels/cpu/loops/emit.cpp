@@ -97,7 +97,7 @@ class NestEmitter {
   }
 
   void fetch_ahead(const Prefetch& wanted) {
-    const auto fetch = [&] { values_.fetch_ahead(wanted); };
+    const auto fetch = [&] { values_.emit_prefetch(wanted); };
     const Reg streams = wanted.store >= 0 ? may_stream(wanted.store) : Reg();
     streams ? ir_.branch(~streams, fetch) : fetch();
   }

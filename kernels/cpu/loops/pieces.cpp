@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/tuning.h"
+
 namespace tarry::cpu {
 namespace {
 
-/// In additions.
-constexpr int kWorthABranch = 8;
-
 bool is_apply(const Value& value, ScalarOp op) { return value.kind == ValueKind::Apply && value.op == op; }
 
-/// A condition on the counters is as good as known to the processor, where one on data may not be.
+/// Whether a condition tests only bounds on indices. A branch on it predicts well, where one on data may not.
 bool is_region(const Program& program, ValueId id) {
   const Value& value = program.values[id];
   return value.kind == ValueKind::Within ||
@@ -34,7 +33,7 @@ std::vector<int> count_uses(const Program& program, const Block& block) {
 
 }  // namespace
 
-std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block, AxisId uneven) {
+std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block, AxisId divergent) {
   std::map<ValueId, Block> pieces;
   for (auto place = std::ssize(block); place-- > 0;) {
     if (block[place].kind != Statement::Kind::Compute) continue;
@@ -56,7 +55,9 @@ std::map<ValueId, Block> take_costly_pieces(const Program& program, Block& block
       cost += cost_of(program.values[statement.id]);
       Value::for_each_input(program.values[statement.id], [&](ValueId input) { --other_uses[input]; });
     }
-    if (cost < (uneven != kNoAxis && program.values[condition].varies.has(uneven) ? kWorthABranch : 1))
+    if (cost < (divergent != kNoAxis && program.values[condition].varies.has(divergent)
+                    ? kLeastBranchedPieceCost
+                    : 1))
       continue;
     pieces[selection].assign(piece.rbegin(), piece.rend());
     block.erase(block.begin(), block.begin() + place);
@@ -75,7 +76,7 @@ std::vector<ValueId> joined_regions(const Program& program, const Loop& loop) {
     if (program.is_plain(index) && program.stride(index, loop.axis) == Program::Stride::Unit)
       regions.push_back(id);
   }
-  // One region costs one mask, and three stretches would cost a short row more.
+  // A single region, as in a pad, costs one mask. Three partitions would cost a short row more.
   return regions.size() > 1 ? regions : std::vector<ValueId>();
 }
 

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/cpu/tuning.h"
+
 namespace tarry::cpu {
 namespace {
 
 using Kind = Statement::Kind;
 
-constexpr int kShortRowsAhead = 4;
-constexpr int kBytesAhead = 4096;
-
-/// The accesses of these loops that go along one row after another, by buffer.
+/// By buffer, the accesses that are contiguous along their own loop and have a fixed stride along `rows`.
 std::map<int, Prefetch> row_accesses(const Program& program, const std::vector<const Loop*>& loops,
                                      AxisId rows) {
   std::map<int, Prefetch> by_buffer;
@@ -40,7 +39,7 @@ std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, cons
     if (statement.kind == Kind::Loop && program.loops[statement.id].axis == lanes.axis)
       passes.push_back(&program.loops[statement.id]);
   }
-  // Memory would stand idle during the longest of several passes over a row.
+  // Of several passes over a row, only the costliest prefetches: memory is idle for longest during it.
   if (*std::ranges::max_element(passes, {}, [&](auto* pass) { return cost_of(program, pass->body); }) !=
       &lanes)
     return {};
@@ -53,15 +52,14 @@ std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, cons
       wanted.push_back(std::move(access));
     };
     if (program.gemm || !around.transposed.empty()) {
-      ask(around.axis, kShortRowsAhead);  // A tile's rows end before the processor has seen where they lead.
+      ask(around.axis, kPrefetchRows);
     } else if (access.store >= 0) {
       continue;
     } else if (passes.size() > 1) {
       ask(around.axis, 1);
     } else if (access.offsets.size() > 1 || !lanes.accumulators.empty()) {
-      ask(lanes.axis,
-          kBytesAhead /
-              size_of(program.buffers[buffer]));  // A stencil, or a reduction that stops at each row.
+      // A stencil, or a reduction that pauses at the end of each row.
+      ask(lanes.axis, kPrefetchDistance / size_of(program.buffers[buffer]));
     }
   }
   return wanted;

@@ -6,16 +6,19 @@
 
 namespace tarry::cpu {
 
-/// Asks for what the foremost of some accesses to one buffer will touch so many steps of `axis` later.
+/// A software prefetch of what the highest of `offsets` into `buffer` will touch `steps` steps of `axis`
+/// later.
 struct Prefetch {
   int buffer;
-  int store = -1;  ///< If the accesses are this store.
+  int store = -1;  ///< The store that makes the accesses, or -1 if loads do.
   std::vector<ValueId> offsets{};
   AxisId axis = kNoAxis;
   int steps = 0;
 };
 
-/// What each step of a vector loop should fetch, where the processor would not see it coming.
+/// What each step of the vector loop `lanes` should prefetch, where the hardware would not. `around` is the
+/// loop over its rows. In a softmax, for example, the pass that computes the exponentials prefetches the next
+/// row.
 std::vector<Prefetch> prefetches(const Program& program, const Loop& lanes, const Loop& around);
 
 }  // namespace tarry::cpu

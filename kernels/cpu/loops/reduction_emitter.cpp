@@ -12,7 +12,7 @@ bool accumulates(const Loop& loop, ValueId id) { return std::ranges::count(loop.
 
 Reg identity(Ir& ir, ScalarOp op, DType dtype) { return ir.literal(identity_of(op, dtype), dtype); }
 
-/// Each lane reduced with all before it, by Sklansky's scan: at each step, the upper half of a block takes in
+/// An inclusive scan of one vector, by Sklansky's method: at each step, the upper half of a block takes in
 /// the last lane of the lower half. Neighbours then share their roundings, so a sum of positive terms never
 /// falls.
 Reg scan_lanes(ScalarOp op, Reg x) {
@@ -28,7 +28,7 @@ Reg scan_lanes(ScalarOp op, Reg x) {
 
 }  // namespace
 
-/// The lanes of a reduction at the end of a loop that carries it.
+/// How many lanes a reduction's total has when a loop that accumulates it ends.
 int ReductionEmitter::lanes_left_by(const Loop& loop, ValueId id) const {
   if (values_.lanes.axis != kNoAxis)
     return program_.values[id].reduced.has(values_.lanes.axis) ? values_.lanes.count : values_.lanes_of(id);
@@ -108,7 +108,8 @@ Reg ReductionEmitter::accumulate(ValueId id, const Reg& total, const Loop& loop)
   if (inner_loop_accumulating(program_, loop, id) != nullptr)
     return apply(reduction.op, reduction.dtype, {total, values_.get(id)});
   const Reg first = values_.get(reduction.operands[0]);
-  // Only the first operand of a maximum is tested for NaN, and that test should not wait for the total.
+  // A maximum tests its first operand for NaN. The term goes first, so that the test is off the total's
+  // dependency chain.
   if (reduction.kind == ValueKind::Reduce) return apply(reduction.op, reduction.dtype, {first, total});
   const Reg second = values_.get(reduction.operands[1]);
   return is_float(reduction.dtype) ? intrinsic("fmuladd", {first, second, total}) : total + first * second;

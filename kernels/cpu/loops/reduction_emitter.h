@@ -6,13 +6,18 @@
 
 namespace tarry::cpu {
 
-/// The running results of the reductions and scans that a loop carries.
+/// The running totals of the reductions and scans that a loop accumulates.
 using Accumulators = std::map<ValueId, Variable>;
 
 /// Emits what reductions and scans do at the start of a loop, at each step, and at its end.
 ///
-/// A reduction stays spread over lanes for as long as it can: it is reduced across them only after its
-/// outermost loop.
+/// A reduction is kept as a vector of partial results for as long as it can be. The horizontal reduction
+/// comes only after its outermost loop:
+///
+///   for i < m:                        total = splat(0)
+///     for j < n (vectorised):         for i < m:
+///       v += x[n*i + j]                 for j < n, 64 at a time: total += x[n*i + j : 64]
+///                                     v = sum of the lanes of total
 class ReductionEmitter {
  public:
   ReductionEmitter(Ir& ir, const Program& program, ValueEmitter& values)

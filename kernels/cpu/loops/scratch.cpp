@@ -22,10 +22,11 @@ void Scratch::get(ValueId id, AxisSet over) {
   values_.set(id, load(scratch_place(id, over), values_.lanes_of(id), mask_for(id)));
 }
 
-/// The lanes' axis is the innermost. If the value is not kept over it, each point has a whole vector.
+/// The buffer is dense over the axes `over`, with the vector axis last. If that axis is not among them, each
+/// point holds a whole vector.
 ///
-/// Only the axes that the value changes along have a say in its place. One that is the same in all lanes is
-/// stored once for a whole step of them, and the loop that recalls it may take steps of another width.
+/// Axes along which the value is constant are left out. A value that is the same in all lanes is stored once
+/// for each vector, and the loop that reads it back may use vectors of another width.
 Place Scratch::scratch_place(ValueId id, AxisSet over) {
   over &= program_.values[id].varies;
   const AxisId vector_axis = values_.lanes.axis;

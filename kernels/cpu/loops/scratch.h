@@ -7,7 +7,8 @@
 
 namespace tarry::cpu {
 
-/// Emits the accesses to the memory that a thread has to itself: kept values, transposed loads, and tiles.
+/// Emits the accesses to a thread's private memory: values that wait between two loops (the exponentials of a
+/// softmax's row), boxes of transposed loads, and a GEMM's tiles.
 class Scratch {
  public:
   /// It adds to `areas` what the host must provide.
@@ -19,7 +20,8 @@ class Scratch {
   void put_tile(ValueId id);
   void get_tile(ValueId id);
 
-  /// Before the loop: transposes the whole box of each of its transposed loads.
+  /// Before the loop: copies the box of each of its transposed loads into scratch, transposed, so that the
+  /// vector loop inside reads it contiguously.
   void transpose(const Loop& loop);
   /// Tells whether the load is a transposed one, and if so reads it from its transposed box.
   bool read_transposed(ValueId id);

@@ -18,7 +18,7 @@ Reg is_below(const Reg& index, const Reg& bound) {
   return bitcast(index, DType::UInt64) < bitcast(bound, DType::UInt64);
 }
 
-/// By a branch, which takes no work in the lanes.
+/// A select on a scalar condition, as a branch, which needs no vector instruction.
 Reg select_whole(const Reg& condition, const Reg& yes, const Reg& no) {
   const int lanes = std::max(yes.lanes, no.lanes);
   const Variable chosen = condition.ir->variable(splat(no, lanes));
@@ -70,14 +70,14 @@ void ValueEmitter::compute(ValueId id) {
   }
 }
 
-void ValueEmitter::fetch_ahead(const Prefetch& wanted) {
+void ValueEmitter::emit_prefetch(const Prefetch& wanted) {
   Place ahead = first_place(wanted.buffer, wanted.offsets.front());
   for (const ValueId other : wanted.offsets | std::views::drop(1))
     ahead.offset = greater(ahead.offset, affine(other));
-  fetch_lines(ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps);
+  prefetch_lines(ahead + get(program_.factor(wanted.offsets.front(), wanted.axis)) * wanted.steps);
 }
 
-void ValueEmitter::fetch_lines(const Place& ahead) const {
+void ValueEmitter::prefetch_lines(const Place& ahead) const {
   for (std::int64_t lane = 0; lane < lanes.count; lane += kCacheLine / size_of(ahead.dtype))
     prefetch(ahead + lane, 1);
 }
@@ -96,7 +96,7 @@ Reg ValueEmitter::get(ValueId id) {
   return registers_[id] + ir_.iota(DType::Int64, lanes.count) * registers_[program_.factor(id, lanes.axis)];
 }
 
-/// As if every lane's counter were the first one's. `get` adds the steps.
+/// `get` adds the other lanes' steps, where they are needed.
 Reg ValueEmitter::affine(ValueId id) {
   const Value& value = program_.values[id];
   Reg sum = registers_[value.operands[0]];
@@ -121,12 +121,14 @@ Reg ValueEmitter::checked(const Value& value) {
   const Reg given = get(value.operands[0]);
   const Reg bound = get(value.operands[1]);
   if (given.lanes > 1) return wrapped(given, bound, value.slot);
-  // One at a time, a single test for the usual case is half the work.
+  // A scalar index is nearly always in range and not negative, which one unsigned comparison shows.
   const Variable index = ir_.variable(given);
   ir_.branch(~is_below(given, bound), [&] { index.set(wrapped(given, bound, value.slot)); });
   return index.get();
 }
 
+/// Counts a negative index from the end. One that is still out of range is reported in its fault, and gives
+/// 0.
 Reg ValueEmitter::wrapped(const Reg& given, const Reg& bound, int fault_slot) {
   const Reg index = select(given < 0, given + bound, given);
   const Reg is_valid = is_below(index, bound);
@@ -159,20 +161,20 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
                      : load(scattered_place(buffer, offset), lanes.count, mask);
   };
   if (step == 1 && !lanes.mask && !program_.is_plain(offset)) {
-    // A row that was looked up is far from the last one, so the rest of it is asked for at once.
+    // A row that was looked up is far from the last one, so its next vector is prefetched.
     const Reg rest = ranges[lanes.axis].to - counters[lanes.axis] - lanes.count;
-    fetch_lines(first + lesser(rest, rest.like(lanes.count)));
+    prefetch_lines(first + lesser(rest, rest.like(lanes.count)));
   }
   if (!condition) return load_where(lanes.mask);
-  // A load that no lane wants is skipped: a gather costs as much with none, and a masked load far more if it
-  // points at a page that is not there.
+  // A load with no active lane is skipped. A gather would cost as much as ever, and a masked load far more if
+  // it pointed at an unmapped page.
   const Variable value = ir_.variable(splat(ir_.literal(0, first.dtype), lanes.count));
   ir_.branch(any_lane(condition),
              [&] { value.set(load_where(both(lanes.mask, condition.lanes > 1 ? condition : Reg()))); });
   return value.get();
 }
 
-void ValueEmitter::write(const Store& target, const Reg& may_stream) {
+void ValueEmitter::write(const Store& target, const Reg& may_be_non_temporal) {
   const Stride stride = lane_stride(target.offset);
   const DType dtype = program_.buffers[target.buffer];
   Reg value = get(target.value);
@@ -188,11 +190,12 @@ void ValueEmitter::write(const Store& target, const Reg& may_stream) {
   value = splat(value, lanes.count);
   const int step = program_.small_step(target.offset, lanes.axis);
   if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
-  if (step != 1 || !may_stream || (lanes.mask && !lanes.is_full) || lanes.count * size_of(dtype) < kCacheLine)
+  if (step != 1 || !may_be_non_temporal || (lanes.mask && !lanes.is_full) ||
+      lanes.count * size_of(dtype) < kCacheLine)
     return store(place, value, lanes.mask, step);
   const Reg is_aligned = (place.address() & (kCacheLine - 1)) < 1;
   ir_.branch(
-      both(may_stream & is_aligned, lanes.is_full), [&] { stream(place, value); },
+      both(may_be_non_temporal & is_aligned, lanes.is_full), [&] { store_non_temporal(place, value); },
       [&] { store(place, value, lanes.mask); });
 }
 

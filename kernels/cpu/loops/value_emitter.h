@@ -13,9 +13,10 @@ namespace tarry::cpu {
 struct Lanes {
   AxisId axis = kNoAxis;
   int count = 1;
-  Reg mask{};     ///< Unset if all are in range.
-  Reg is_full{};  ///< If set, whether the mask has them all. Such a step may stream, for the sake of short
-                  ///< pieces.
+  Reg mask{};  ///< Unset if all are in range.
+  /// If set, whether the mask has every lane. Such a step may store non-temporally, which matters for short
+  /// partitions.
+  Reg is_full{};
 };
 
 struct Range {
@@ -23,18 +24,19 @@ struct Range {
   Reg to;
 };
 
-/// Emits a program's values and stores at the present point of its loops. A value that does not change along
-/// the lanes stays a scalar, and so does an index that only steps through them.
+/// Emits a program's values and stores, at the present point of its loops. A value that is uniform across the
+/// lanes stays a scalar. So does an index that is affine in the vector axis: it is held as its first lane, so
+/// that `x[n*i + j]` is one contiguous load and not a gather.
 class ValueEmitter {
  public:
   ValueEmitter(Ir& ir, const Program& program);
 
   void compute(ValueId id);
-  void fetch_ahead(const Prefetch& wanted);
-  /// `may_stream` is unset for a store that never streams.
-  void write(const Store& store, const Reg& may_stream);
+  void emit_prefetch(const Prefetch& wanted);
+  /// `may_be_non_temporal` is unset for a store that never is.
+  void write(const Store& store, const Reg& may_be_non_temporal);
 
-  /// With a lane for each step, if it changes along them.
+  /// A vector if the value varies along the vector axis, and otherwise a scalar.
   Reg get(ValueId id);
   void set(ValueId id, Reg value) { registers_[id] = std::move(value); }
   int lanes_of(ValueId id) const {
@@ -46,10 +48,10 @@ class ValueEmitter {
   Place first_place(int buffer, ValueId offset);
 
   Lanes lanes;
-  /// By axis. That of the lanes is the first lane's.
+  /// By axis. The vector axis has its first lane's counter.
   std::vector<Reg> counters;
   std::vector<Range> ranges;
-  /// Conditions that are the same in all lanes, though they change along their axis. They stay scalars.
+  /// Conditions on the vector axis that are uniform within the present loop partition. They stay scalars.
   std::vector<ValueId> regions;
 
  private:
@@ -57,7 +59,7 @@ class ValueEmitter {
   Reg within(ValueId id);
   Reg checked(const Value& value);
   Reg wrapped(const Reg& given, const Reg& bound, int fault_slot);
-  void fetch_lines(const Place& ahead) const;
+  void prefetch_lines(const Place& ahead) const;
   Reg read(int buffer, ValueId offset, const Reg& condition);
   Place scattered_place(int buffer, ValueId offset);
   bool steps_through_lanes(ValueId id) const;

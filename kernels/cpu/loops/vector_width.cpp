@@ -4,13 +4,10 @@
 #include <bit>
 
 #include "kernels/cpu/isa/vector_ops.h"
+#include "kernels/cpu/tuning.h"
 
 namespace tarry::cpu {
 namespace {
-
-/// Wider vectors hide the latency of a long chain, but multiply the code and with it the compile time. This
-/// bounds a loop's, in additions.
-constexpr int kMostCode = 1024;
 
 struct Body {
   int cost = 0;
@@ -35,9 +32,9 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
     const bool gathers = value.kind == ValueKind::Load && program.small_step(value.operands[0], lanes) == 0;
     const bool divides_integers =
         is_integer(value.dtype) && (value.op == ScalarOp::Divide || value.op == ScalarOp::Fmod);
-    body.cost += program.is_shift(statement.id) ? 4
-                 : gathers                      ? 160
-                 : divides_integers             ? kMostCode
+    body.cost += program.is_shift(statement.id) ? kShiftCodeCost
+                 : gathers                      ? kGatherCodeCost
+                 : divides_integers             ? kMostInterleavedCost
                                                 : cost_of(value);
   }
 }
@@ -47,13 +44,15 @@ void measure(const Program& program, const Loop& loop, AxisId lanes, Body& body)
 VectorWidth vector_width(const Program& program, const Loop& loop, const InstructionSet& set) {
   Body body;
   measure(program, loop, loop.axis, body);
-  int registers = 4;
-  while (registers > 1 &&
-         (registers * body.cost > kMostCode || 2 * registers * body.accumulators > set.vector_registers))
+  // Accumulators may take half of the registers.
+  int registers = kMostInterleavedRegisters;
+  while (registers > 1 && (registers * body.cost > kMostInterleavedCost ||
+                           2 * registers * body.accumulators > set.vector_registers))
     registers /= 2;
 
   int narrow = set.vector_bytes / std::max(narrowest_masked_element(set), body.widest_element);
   int wide = std::min(registers * set.vector_bytes / body.widest_element, 8 * set.lanes());
+  // A short known loop needs no lanes beyond its extent.
   if (const Value& extent = program.values[program.axes[loop.axis].extent];
       extent.kind == ValueKind::Literal) {
     narrow = std::min(narrow, static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(extent.bits, 2))));

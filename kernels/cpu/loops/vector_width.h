@@ -5,9 +5,10 @@
 
 namespace tarry::cpu {
 
+/// How many steps of a vector loop are taken at once. For float32 on AVX-512, up to 64 and 16.
 struct VectorWidth {
-  int wide;    ///< For the bulk of a loop: several registers, whose work overlaps.
-  int narrow;  ///< For its ends.
+  int wide;    ///< For the bulk of the loop: several registers, interleaved to hide latency.
+  int narrow;  ///< For its masked tail: one register.
 };
 
 VectorWidth vector_width(const Program& program, const Loop& loop, const InstructionSet& set);

@@ -14,7 +14,7 @@ namespace tarry::cpu {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-/// Adding this rounds a float to an integer, which the sum then has in its low bits.
+/// Adding this rounds a float to an integer, and leaves that integer in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23F;
 
 Reg bits_of(const Reg& x) { return bitcast(x, DType::Int32); }
@@ -38,8 +38,9 @@ Reg evaluate(const PiecewisePolynomial& pieces, const Reg& x) {
   return intrinsic("copysign", {fma(sum, t, pieces.splits_slope ? greater(t, constant) : constant), x});
 }
 
-/// The sine of `x` plus so many quarter turns.
-Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
+/// sin(x + quadrants * pi / 2), which is the cosine for one quadrant. Beyond 2^15 the range reduction would
+/// lose digits, so libm takes over.
+Reg sine(ScalarOp op, const Reg& x, int quadrants) {
   const Reg size = intrinsic("fabs", {x});
   const Reg rounded = fma(size, x.like(2 * std::numbers::inv_pi), x.like(kRounder));
   const Reg r = reduce_range(size, rounded - kRounder, coefficients::kHalfPi);
@@ -47,7 +48,8 @@ Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
   const Reg sin = fma(horner(coefficients::kSin, square) * square, r, r);
   const Reg cos = fma(horner(coefficients::kCos, square), square, x.like(1));
 
-  const Reg quadrant = bits_of(rounded) + quarter_turns;
+  // Bit 0 of the quadrant chooses the polynomial, and bit 1 the sign.
+  const Reg quadrant = bits_of(rounded) + quadrants;
   const Reg flips = op == ScalarOp::Sin ? (quadrant << 30) ^ bits_of(x) : quadrant << 30;
   const Reg unsigned_result = select((quadrant << 31) < 0, cos, sin);
   const Reg result = float_of(bits_of(unsigned_result) ^ (flips & std::numeric_limits<std::int32_t>::min()));
@@ -57,7 +59,7 @@ Reg sine(ScalarOp op, const Reg& x, int quarter_turns) {
 Reg logarithm(const Reg& x, const LogBase& base) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
 
-  // x is m * 2^e, with m within a factor of root 2 of 1.
+  // x is (1 + f) * 2^e, with 1 + f between sqrt(1/2) and sqrt(2).
   const Reg is_subnormal = x < std::numeric_limits<float>::min();
   const Reg bits = bits_of(select(is_subnormal, x * 0x1p23, x));
   const Reg exponent = (bits - std::bit_cast<std::int32_t>(kRootHalf)) >> 23;
@@ -78,6 +80,7 @@ Reg logarithm(const Reg& x, const LogBase& base) {
 }  // namespace
 
 Reg inline_exp(const Reg& x) {
+  // At these bounds the result is already 0 or infinity. NaN passes through them.
   const Reg bounded = greater(x.like(-104), lesser(x.like(89), x));
   const Reg n = fma(bounded, x.like(std::numbers::log2e), x.like(kRounder)) - kRounder;
   const Reg r = reduce_range(bounded, n, coefficients::kLn2);
@@ -95,14 +98,14 @@ Reg inline_log2(const Reg& x) { return logarithm(x, coefficients::kBase2); }
 Reg inline_log10(const Reg& x) { return logarithm(x, coefficients::kBase10); }
 
 Reg inline_cbrt(const Reg& x) {
-  // A third of the bits is a third of the exponent, and within 4%. Newton's method does the rest.
+  // A third of the bits has a third of the exponent, which is a guess within 4%. Newton's method refines it.
   constexpr std::int32_t kBias = std::bit_cast<std::int32_t>(0.9832F) / 3 * 2;
   const Reg given = intrinsic("fabs", {x});
   const Reg is_tiny = given < 0x1p-48;
   const Reg size = select(is_tiny, given * 0x1p96, given);
   Reg root = float_of(convert(convert(bits_of(size), DType::Float32) * (1.0 / 3), DType::Int32) + kBias);
   for (int step = 0; step < 2; ++step) root = fma(size / (root * root) - root, x.like(1.0 / 3), root);
-  // The last residual is exact, so that a cube's root is.
+  // The last step's residual is computed exactly, so that the root of a perfect cube is exact.
   const Reg square = root * root;
   const Reg residual = fma(fma(-root, root, square), root, fma(-square, root, size));
   root = root + residual / (square * 3);
@@ -111,14 +114,15 @@ Reg inline_cbrt(const Reg& x) {
 }
 
 Reg inline_atan(const Reg& x) {
+  // Beyond 1, atan(x) is pi / 2 - atan(1 / x).
   const Reg size = intrinsic("fabs", {x});
   const Reg steep = size > 1;
   const Reg t = select(steep, x.like(1) / size, size);
   const Reg square = t * t;
   const Reg small = horner(coefficients::kAtan, square) * square;
-  const Reg from_upright =
+  const Reg reflected =
       (x.like(coefficients::kHalfPi[0]) - t) + fma(-small, t, x.like(coefficients::kHalfPi[1]));
-  return intrinsic("copysign", {select(steep, from_upright, fma(small, t, t)), x});
+  return intrinsic("copysign", {select(steep, reflected, fma(small, t, t)), x});
 }
 
 Reg inline_tanh(const Reg& x) { return evaluate(coefficients::kTanh, x); }

@@ -2,8 +2,9 @@
 
 #include "kernels/cpu/jit/ir.h"
 
-// The hot float32 functions, spelled out in place. Each is within 2 ULP, and gives the same bits on every
-// instruction set.
+// The common float32 functions, emitted inline: a range reduction, a polynomial from coefficients.h, and a
+// reconstruction. For example, exp(x) is 2^n * p(r), where n = round(x / log(2)) and r = x - n * log(2).
+// Each is within 2 ULP, and gives the same bits on every instruction set.
 
 namespace tarry::cpu {
 

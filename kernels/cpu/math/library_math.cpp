@@ -9,7 +9,7 @@
 namespace tarry::cpu {
 namespace {
 
-/// Where SLEEF's documented range ends, for the functions whose results go on.
+/// The end of SLEEF's documented domain, for functions that still have finite results beyond it.
 std::optional<double> range_of(ScalarOp op) {
   switch (op) {
     case ScalarOp::Exp:

@@ -25,6 +25,7 @@ Reg widen(const Reg& x) {
       fmt::format("fpext {} {} to {}", half_type(x.lanes), half.name, type_of(DType::Float32, x.lanes)));
 }
 
+/// To nearest, with ties to even. A NaN is made quiet, or dropping its low bits could leave an infinity.
 Reg narrow(const Reg& x, DType dtype) {
   if (dtype == DType::BFloat16) {
     const Reg bits = bitcast(x, DType::UInt32);
@@ -52,7 +53,8 @@ Reg cast(const Reg& x, DType dtype) {
   return is_float(x.dtype) && !is_float(dtype) ? saturate(x, dtype) : convert(x, dtype);
 }
 
-/// No processor divides integers in lanes, but a float with bits to spare does it exactly.
+/// Few processors divide vectors of integers. Division in a float that has digits to spare gives the same
+/// quotient, and does vectorise.
 Reg truncated_quotient(const Reg& a, const Reg& b) {
   const DType exact = size_of(a.dtype) <= 2 ? DType::Float32 : DType::Float64;
   const auto as_floats = [&] { return convert(convert(a, exact) / convert(b, exact), a.dtype); };
@@ -66,6 +68,7 @@ Reg truncated_quotient(const Reg& a, const Reg& b) {
   return quotient.get();
 }
 
+/// The machine traps on a divisor of 0, and on the lowest integer over -1, so neither reaches it.
 Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
   if (b.known > 0 && std::has_single_bit<std::uint64_t>(*b.known))
     return op == ScalarOp::Fmod ? a % b : a / b;
@@ -77,7 +80,7 @@ Reg divide_integers(ScalarOp op, const Reg& a, const Reg& b) {
   return select(by_zero, a.like(0), select(by_minus_one, -a, quotient));
 }
 
-/// The reciprocal of any integer but 1 and -1 truncates to 0.
+/// By repeated squaring. The reciprocal of any integer but 1 and -1 truncates to 0.
 Reg integer_power(const Reg& base, const Reg& exponent) {
   Ir& ir = *base.ir;
   const int lanes = std::max(base.lanes, exponent.lanes);
@@ -107,7 +110,7 @@ Reg extreme(ScalarOp op, const Reg& a, const Reg& b) {
   return is_float(a.dtype) ? select(is_nan(a), a, chosen) : chosen;
 }
 
-/// Each 32-bit word has a 64-bit lane of its own, which is how the processor multiplies them.
+/// Each 32-bit word has a 64-bit lane of its own, so that a multiplication gives both halves of its product.
 Reg philox(const Reg& counter, const Reg& key) {
   constexpr std::uint64_t kLow = 0xffffffff;
   std::array words{counter, counter >> 32, counter.like(0), counter.like(0)};

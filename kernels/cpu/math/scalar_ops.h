@@ -5,10 +5,10 @@
 
 namespace tarry::cpu {
 
-/// One op of the table, on scalars or in lanes. It never traps, whatever is in lanes that are masked off.
+/// One op of graph/scalar_op.h, on scalars or vectors. It never traps, whatever is in masked lanes.
 Reg apply(ScalarOp op, DType dtype, const std::vector<Reg>& operands);
 
-/// Reductions a vector's halves into each other by `op` until `lanes` are left.
+/// A horizontal reduction: combines a vector's two halves by `op`, until `lanes` are left.
 Reg reduce_lanes(ScalarOp op, Reg x, int lanes);
 
 }  // namespace tarry::cpu

@@ -16,7 +16,7 @@ namespace numbers = std::numbers;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-/// Adding this rounds to an integer, which the sum then has in its low bits.
+/// Adding this rounds a double to an integer, and leaves that integer in the low bits of the sum.
 constexpr double kRounder = 0x1.8p52;
 
 Reg magnitude(const Reg& x) { return intrinsic("fabs", {x}); }
@@ -49,7 +49,7 @@ constexpr auto kAsin = taylor<11>([](int k) {                                 //
   return odd(k) * (1 << 2 * k) * factorial(k) * factorial(k) / factorial(2 * k);
 });
 
-/// `e^x - less`, for `x` held within where a float32 of it has long overflowed or vanished.
+/// `exp(x) - less`. `x` is clamped to 200 either way, where a float32 result is long since infinite or 0.
 Reg exponential(const Reg& x, double less = 0) {
   const Reg bounded = greater(x.like(-200), lesser(x.like(200), x));
   const Reg rounded = fma(bounded, x.like(numbers::log2e), x.like(kRounder + 1023));
@@ -58,9 +58,9 @@ Reg exponential(const Reg& x, double less = 0) {
   return fma(power, r * horner(kExpm1, r), power - less);
 }
 
-/// Of anything but a subnormal float64.
+/// By log(m) = 2 * atanh((m - 1) / (m + 1)). `x` must not be a subnormal float64, which no float32 is.
 Reg logarithm(const Reg& x) {
-  // x is m * 2^e, with m within a factor of root 2 of 1.
+  // x is m * 2^e, with m between sqrt(1/2) and sqrt(2).
   constexpr std::uint64_t kOne = std::bit_cast<std::uint64_t>(1.0);
   const Reg biased = (bits_of(x) + (kOne - std::bit_cast<std::uint64_t>(numbers::sqrt2 / 2))) >> 52;
   const Reg m = float_of(bits_of(x) - (biased << 52) + kOne);
@@ -71,11 +71,12 @@ Reg logarithm(const Reg& x) {
   return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
 }
 
+/// atan2.
 Reg angle(const Reg& y, const Reg& x) {
   const Reg steep = magnitude(y) > magnitude(x);
   const Reg low = select(steep, magnitude(x), magnitude(y));
   const Reg high = select(steep, magnitude(y), magnitude(x));
-  // Past a sixteenth of a turn, it is measured from the diagonal.
+  // Past pi / 8, it is pi / 4 + atan((t - 1) / (t + 1)), whose series converges sooner.
   const Reg far = low > high * (numbers::sqrt2 - 1);
   const Reg t = select(far, low - high, low) / select(far, low + high, high);
   const Reg eighth = x.like(numbers::pi / 4);
@@ -85,7 +86,7 @@ Reg angle(const Reg& y, const Reg& x) {
   return signed_as(select(bitcast(x, DType::Int64) < 0, x.like(numbers::pi) - result, result), y);
 }
 
-/// Beyond a half, it is found from the distance to 1. A quarter turn less this is then accurate too.
+/// Beyond 1/2, asin(x) is pi / 2 - 2 * asin(sqrt((1 - x) / 2)). That keeps pi / 2 - asin(x) accurate near 1.
 Reg arcsine(const Reg& x) {
   const Reg far = magnitude(x) > 0.5;
   const Reg square = select(far, fma(magnitude(x), x.like(-0.5), x.like(0.5)), x * x);
@@ -113,7 +114,7 @@ Reg power(const Reg& x, const Reg& y) {
   return select(is_one, x.like(1), select((x < 0) & (x > -kInfinity) & ~is_whole, x.like(kNaN), result));
 }
 
-/// Exact while the quotient is small enough that rounding cannot carry it to a whole number.
+/// fmod, which is exact while the quotient is below 2^28: float64 cannot then round it up to an integer.
 Reg remainder(const Reg& a, const Reg& b) {
   const Reg quotient = whole(wide(a) / wide(b));
   const Reg rest = signed_as(narrow(fma(-quotient, wide(b), wide(a))), a);
