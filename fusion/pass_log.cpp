@@ -54,11 +54,12 @@ std::string memory_text(const Step& step) {
 }  // namespace
 
 PassLog::PassLog(const Graph& graph, const Dataflow& flow, const Target& target)
-    : graph_(graph),
-      flow_(flow),
-      target_(target),
-      verifies_(environment_flag("TARRY_VERIFY").value_or(false)),
-      prints_(environment_flag("TARRY_PRINT_PASSES").value_or(false)) {}
+    : graph_(graph), flow_(flow), target_(target) {
+  static const bool verifies = environment_flag("TARRY_VERIFY").value_or(false);
+  static const bool prints = environment_flag("TARRY_PRINT_PASSES").value_or(false);
+  verifies_ = verifies;
+  prints_ = prints;
+}
 
 void PassLog::print(std::string_view pass, const auto& make_text) const {
   if (prints_) std::fputs(fmt::format("after {}:\n{}\n", pass, make_text()).c_str(), stderr);

@@ -193,33 +193,48 @@ inline constexpr std::int64_t kLeastShuffledKernelPoints = 512;
 /// 128, and the worst error of n steps falls from n roundings to 128 + n / 128.
 inline constexpr std::int32_t kSumBlock = 128;
 
-// scheduling/schedule.cpp
+// Scheduling: scheduling/. What vector accesses cost is in `Target`.
 
-/// Another order must beat the first by this much, since the first is the one that memory is laid out in.
+/// Another loop order must cost less than this share of the first, which is the order of memory.
+/// Unit: ratio. Reasoned: the model knows no caches, so a near tie goes to the order that they like.
 inline constexpr double kWorthReordering = 0.9;
-/// What it costs more to jump through memory from row to row, where the first order goes on to the next.
-inline constexpr double kJumping = 1.5;
-inline constexpr int kStoreAndLoad = 2;
+
+/// How much dearer an order is that jumps through memory from row to row, where the first goes straight on.
+/// Unit: ratio. Reasoned: such an order defeats the prefetcher, so it must save a third to be taken.
+inline constexpr double kJumpPenalty = 1.5;
+
+/// What a trip through scratch costs.
+/// Unit: additions. Reasoned: one store and one load, both in the first-level cache.
+inline constexpr int kScratchCost = 2;
+
+/// The most values that are counted when pricing a recomputation. A larger one goes through scratch.
+/// Unit: values. Reasoned: it bounds the search, and so many values are hardly ever cheaper than scratch.
+inline constexpr std::size_t kMostValuesRecomputed = 16;
+
+/// Rows are preloaded only for a vector loop at least this long.
+/// Unit: elements. Reasoned: one AVX-512 vector. With fewer, the lanes would be idle.
 inline constexpr std::int64_t kLeastPreloadedLanes = 16;
+
+/// The longest row that is preloaded.
+/// Unit: elements. Reasoned: along a longer one, the horizontal reduction that preloading spares is a small
+/// part of the work.
 inline constexpr std::int64_t kLongestPreloadedRow = 128;
+
+/// The fewest times that a preloaded row must be read.
+/// Unit: steps. Reasoned: gathering it costs many loads' worth, which the reads must pay back.
 inline constexpr std::int64_t kLeastPreloadUses = 8;
 
+/// The dearest value that row tiles compute again for each row, where the loop computed it once for all.
+/// Unit: additions. Reasoned: it admits masks and index checks, and keeps out divisions and math functions.
 inline constexpr int kMostCostRepeatedPerRow = 4;
 
-// scheduling/vectorize.cpp
-
-// A model device, in additions.
-inline constexpr double kLanes = 16;
+/// The extent that the cost model assumes where it is a launch argument.
+/// Unit: elements. Reasoned: a few vectors long, so that vectors pay but a horizontal reduction still counts.
 inline constexpr double kUnknownExtent = 64;
-inline constexpr double kShuffledAccess = 4;
-inline constexpr double kGather = 24;
-inline constexpr double kScatter = 32;
-/// With strided loads beside it, one element at a time is quicker.
-inline constexpr double kScatterByIndex = 96;
-/// An access that goes down its rows in a strip. Rows that are a multiple of a page share a few cache sets.
-inline constexpr double kStrip = 3;
-inline constexpr double kEdgeOfRegion = 6;
-inline constexpr double kHorizontalReduction = 12;
+
+/// What an access costs more if it walks down its rows in strips one vector wide.
+/// Unit: additions. Reasoned: rows that are a multiple of a page apart share a few cache sets.
+inline constexpr double kStripPenalty = 3;
 
 // Tile fusion: steps/row_chain.cpp and steps/attention.cpp.
 

@@ -21,8 +21,8 @@ struct Store {
 
 struct Axis {
   ValueId extent = kNoValue;  ///< A literal or a size.
-  /// If set, the loop covers only share number `part` of the extent, cut into as many as `part` has steps.
-  /// Any cut will do, and a share may be empty.
+  /// Set for split-K. The extent is cut into as many parts as axis `partial` has steps, and the loop covers
+  /// only the part that its counter names. Any cut will do, and a part may be empty.
   AxisId partial = kNoAxis;
 
   friend bool operator==(const Axis&, const Axis&) = default;
@@ -34,9 +34,9 @@ struct Statement {
     Loop,        ///< Loop `id`.
     Store,       ///< Store `id`.
     PutScratch,  ///< Saves value `id` on chip, for the same step of later loops over the axes `over`.
-    GetScratch,  ///< Value `id`, as it was kept.
-    PutTile,     ///< Writes value `id` to an operand tile of the product.
-    GetTile,     ///< Value `id`, the product, from its finished tile.
+    GetScratch,  ///< Value `id`, from scratch.
+    PutTile,     ///< Writes value `id` to a packed operand of the GEMM.
+    GetTile,     ///< Value `id`, the GEMM's result, from the microkernel's tile.
   };
   Kind kind;
   std::int32_t id;
@@ -47,12 +47,12 @@ struct Statement {
 using Block = std::vector<Statement>;
 
 struct Loop {
-  /// How a vector loop takes turns with the one loop inside it, whose steps are rows.
+  /// How a vector loop takes turns with the one loop inside it, whose steps are rows. See
+  /// fusion/scheduling/loop_tiling.h.
   enum class Tiling : std::uint8_t {
     None,          ///< Each vector goes down all the rows.
-    RowTiles,      ///< A few rows at a time are each taken from end to end. They share their tails' masks.
-    UnrollAndJam,  ///< Each vector goes down a few rows and adds to the stored result; then the next few
-                   ///< rows.
+    RowTiles,      ///< A few rows at a time are each taken from end to end.
+    UnrollAndJam,  ///< Each vector reduces a few rows into the stored result, and then the next few.
   };
 
   AxisId axis = kNoAxis;
@@ -60,8 +60,8 @@ struct Loop {
   bool vectorized = false;
   Tiling tiling = Tiling::None;
   Block body{};
-  /// The reductions and scans that it carries. A reduction that an inner loop carries too takes that loop's
-  /// result.
+  /// The reductions and scans that advance at each step. If an inner loop lists a reduction too, this one
+  /// accumulates that loop's results.
   std::vector<ValueId> accumulators{};
   /// Loads in the vector loop just inside that are contiguous along this axis and not along that one. They
   /// are best read in tiles and transposed.

@@ -8,7 +8,8 @@
 #include "graph/value.h"
 
 // The loop program: what one kernel computes, and in which loops. It assumes no device, and holds no size,
-// address or constant, so that one compiled kernel serves them all.
+// address or constant, so that one compiled kernel serves them all. printer.h shows one, and verifier.h has
+// its rules.
 
 namespace tarry {
 
@@ -41,7 +42,8 @@ struct Program {
   /// Whether a value is an int64 quotient or remainder by a known power of two, which costs next to nothing.
   bool is_shift(ValueId id) const;
 
-  /// Whether an offset or index is linear in the loop counters.
+  /// Whether an offset or index is linear in the loop counters, as `n*i + j` is and `index[i]` and `i / n`
+  /// are not.
   bool is_plain(ValueId index) const;
   /// Whether a value is a load from such an offset, without a condition.
   bool is_plain_load(ValueId id) const {

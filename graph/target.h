@@ -53,12 +53,25 @@ struct Target {
     std::int64_t least_tiled_results = 0;
   };
 
+  /// What one vector's worth costs, in additions, where a contiguous load or store is 1. The defaults are
+  /// reasoned from x86's instruction timings at 16 lanes.
+  struct VectorCosts {
+    double shuffle = 4;   ///< An access with a small step, or in transposed tiles.
+    double gather = 24;   ///< A load for each lane, and putting them together.
+    double scatter = 32;  ///< The same for stores.
+    /// Stores at looked-up indices. With strided loads beside them, a scalar loop is quicker.
+    double indexed_scatter = 96;
+    double mask = 6;                   ///< Testing each lane against the edge of a pad or a concatenation.
+    double horizontal_reduction = 12;  ///< Reducing the lanes to one.
+  };
+
   std::string architecture;  ///< "avx2", or "sm_90".
   /// The 32-bit elements that one instruction works on: a register's lanes, or a warp's threads.
   int vector_lanes;
   Capabilities can;
   Limits limits;
   Costs costs;
+  VectorCosts vector_costs{};
 };
 
 }  // namespace tarry

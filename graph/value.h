@@ -15,6 +15,13 @@ using ValueId = std::int32_t;
 inline constexpr AxisId kNoAxis = -1;
 inline constexpr ValueId kNoValue = -1;
 
+inline AxisSet set_of(const std::vector<AxisId>& axes) {
+  AxisSet set;
+  for (const AxisId axis : axes) set.add(axis);
+  return set;
+}
+
+/// A value's operands are listed in brackets.
 enum class ValueKind : std::uint8_t {
   Literal,   ///< `bits`.
   Size,      ///< The launch's size number `slot`.

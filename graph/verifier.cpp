@@ -184,12 +184,6 @@ void verify_accumulation(const Value& value, bool is_gemm, const Subject& subjec
   }
 }
 
-AxisSet set_of(const std::vector<AxisId>& axes) {
-  AxisSet set;
-  for (const AxisId axis : axes) set.add(axis);
-  return set;
-}
-
 /// Walks a nest as a back end would, and keeps what is in scope.
 class NestVerifier {
  public:

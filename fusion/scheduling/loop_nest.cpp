@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "fusion/tuning.h"
+
 namespace tarry::fusion {
 namespace {
 
@@ -23,6 +25,7 @@ class NestBuilder {
   using ScopeId = int;
   static constexpr ScopeId kNowhere = -1;
 
+  /// The body of one loop, or of the whole nest. `open` are the axes of the loops round it.
   struct Scope {
     ScopeId parent = kNowhere;
     int loop = -1;
@@ -37,10 +40,11 @@ class NestBuilder {
     AxisSet scratch_over;
   };
 
-  /// Every loop made here carries the reductions `accumulators`.
+  /// Writes a scope's body: the reductions that its goals wait for, the values that do not change further in,
+  /// the inner loops, and then its own statements. Every loop made here accumulates `accumulators`.
   void fill(ScopeId scope, std::vector<Goal> goals, const std::vector<ValueId>& accumulators) {
-    for (std::vector<ValueId> reduced; !(reduced = ready_reductions(scope, goals)).empty();)
-      run_reductions(scope, reduced);
+    for (std::vector<ValueId> ready; !(ready = ready_reductions(scope, goals)).empty();)
+      run_reductions(scope, ready);
     hoist(scope, goals);
     const std::vector<Goal> here =
         take(goals, [&](const Goal& goal) { return goal.axes.within(scopes_[scope].open); });
@@ -87,8 +91,8 @@ class NestBuilder {
     }
   }
 
-  /// Marks what the goals need that is not to be had in the scope yet. Values follow their inputs, so one
-  /// sweep from the last does it.
+  /// By value, whether the goals need it and the scope does not have it yet. Values follow their inputs, so
+  /// one pass from the last does it.
   std::vector<bool> missing(ScopeId scope, const std::vector<Goal>& goals) const {
     std::vector<bool> wanted(homes_.size());
     for (const Goal& goal : goals) {
@@ -96,7 +100,7 @@ class NestBuilder {
     }
     for (auto id = static_cast<ValueId>(wanted.size()); id-- > 0;) {
       if (wanted[id] && is_available(id, scope)) wanted[id] = false;
-      if (!wanted[id] || id == program_.gemm.value || !load_over(id, scope).empty()) continue;
+      if (!wanted[id] || id == program_.gemm.value || !scratch_axes_for(id, scope).empty()) continue;
       Value::for_each_input(program_.values[id], [&](ValueId input) { wanted[input] = true; });
     }
     return wanted;
@@ -112,7 +116,7 @@ class NestBuilder {
     std::vector<bool> waits(wanted.size());
     std::vector<ValueId> ready;
     for (ValueId id = 0; id < std::ssize(wanted); ++id) {
-      if (!wanted[id] || id == program_.gemm.value || !load_over(id, scope).empty()) continue;
+      if (!wanted[id] || id == program_.gemm.value || !scratch_axes_for(id, scope).empty()) continue;
       const Value& value = program_.values[id];
       Value::for_each_input(value, [&](ValueId input) { waits[id] = waits[id] || waits[input]; });
       if (!value.is_reduction() || !belongs(id, scope)) continue;
@@ -123,28 +127,28 @@ class NestBuilder {
     return ready;
   }
 
-  void run_reductions(ScopeId scope, const std::vector<ValueId>& reduced) {
-    Goal goal{{}, scopes_[scope].open | program_.values[reduced.front()].reduced, std::nullopt};
-    for (const ValueId id : reduced) {
+  void run_reductions(ScopeId scope, const std::vector<ValueId>& reductions) {
+    Goal goal{{}, scopes_[scope].open | program_.values[reductions.front()].reduced, std::nullopt};
+    for (const ValueId id : reductions) {
       Value::for_each_input(program_.values[id], [&](ValueId input) { goal.needs.push_back(input); });
     }
-    fill(scope, {goal}, reduced);
-    for (const ValueId id : reduced) homes_[id] = {scope, scope, {}};
+    fill(scope, {goal}, reductions);
+    for (const ValueId id : reductions) homes_[id] = {scope, scope, {}};
   }
 
   /// Computes all that the goals need and that does not change in the loops further in.
   void hoist(ScopeId scope, const std::vector<Goal>& goals) {
     const std::vector<bool> wanted = missing(scope, goals);
-    std::vector<AxisSet> scratch_loads(wanted.size());
+    std::vector<AxisSet> scratch_axes(wanted.size());
     for (ValueId id = 0; id < std::ssize(wanted); ++id) {
-      if (wanted[id]) scratch_loads[id] = load_over(id, scope);
+      if (wanted[id]) scratch_axes[id] = scratch_axes_for(id, scope);
     }
     for (ValueId id = 0; id < std::ssize(wanted); ++id) {
       if (!wanted[id] || !belongs(id, scope)) continue;
-      if (scratch_loads[id].empty()) {
+      if (scratch_axes[id].empty()) {
         compute(id, scope);
       } else {
-        recall(id, scope, scratch_loads[id]);
+        load_from_scratch(id, scope, scratch_axes[id]);
       }
     }
   }
@@ -157,7 +161,7 @@ class NestBuilder {
     homes_[id] = {scope, scope, {}};
   }
 
-  void recall(ValueId id, ScopeId scope, AxisSet over) {
+  void load_from_scratch(ValueId id, ScopeId scope, AxisSet over) {
     Home& home = homes_[id];
     if (home.scratch_over.empty())
       scopes_[home.computed].body.push_back({Statement::Kind::PutScratch, id, over});
@@ -173,10 +177,11 @@ class NestBuilder {
 
   bool is_available(ValueId id, ScopeId scope) const { return encloses(homes_[id].available, scope); }
 
-  /// The axes to keep a value over, if an earlier loop computed it and recalling it pays.
-  AxisSet load_over(ValueId id, ScopeId scope) const {
+  /// The axes that a value would wait in scratch over, if an earlier loop computed it and that pays. Else
+  /// none.
+  AxisSet scratch_axes_for(ValueId id, ScopeId scope) const {
     const Home& home = homes_[id];
-    // Accesses read an index's terms, to see how it steps through the lanes. So the terms are what is kept.
+    // An index is computed again from its terms, since a load must see them to know its stride.
     if (home.computed == kNowhere || program_.values[id].kind == ValueKind::Affine) return {};
     ScopeId shared = scope;
     while (!encloses(shared, home.computed)) shared = scopes_[shared].parent;
@@ -188,13 +193,13 @@ class NestBuilder {
     return recompute_cost(id, scope, counted) > scratch_.price && scratch_.fits(over) ? over : AxisSet();
   }
 
-  /// Exact only as far as the decision needs.
+  /// In additions. It stops counting once it is past the price of scratch.
   int recompute_cost(ValueId id, ScopeId scope, std::set<ValueId>& counted) const {
     if (is_available(id, scope) || !counted.insert(id).second) return 0;
     if (!homes_[id].scratch_over.empty()) return 1;
     const Value& value = program_.values[id];
     int cost = value.reduced.empty() ? cost_of(value) : scratch_.price + 1;
-    if (counted.size() > 16) return scratch_.price + 1;
+    if (counted.size() > kMostValuesRecomputed) return scratch_.price + 1;
     Value::for_each_input(value, [&](ValueId input) {
       if (cost <= scratch_.price) cost += recompute_cost(input, scope, counted);
     });

@@ -16,12 +16,6 @@ namespace {
 
 using Order = std::vector<AxisId>;
 
-AxisSet set_of(const Order& order) {
-  AxisSet axes;
-  for (const AxisId axis : order) axes.add(axis);
-  return axes;
-}
-
 Order joined(std::initializer_list<Order> parts) {
   Order all;
   for (const Order& part : parts) all.insert(all.end(), part.begin(), part.end());
@@ -34,13 +28,14 @@ Order with_last(Order order, AxisId axis) {
 }
 
 /// The two innermost parallel axes.
-AxisSet plane_of(Order order, const Program& program) {
+AxisSet innermost_plane(Order order, const Program& program) {
   std::erase_if(order, [&](AxisId axis) { return !program.parallel.has(axis); });
   return set_of({order.end() - std::min<std::ptrdiff_t>(2, std::ssize(order)), order.end()});
 }
 
-/// If not, one of the two jumps in any order.
-bool reads_as_it_writes(const Program& program) {
+/// True if some load has the store's offset, as in `y = x + 1`. One loop order is then contiguous for both.
+/// In `y = x.mT + 1` none is, so no order is penalised.
+bool has_load_with_store_layout(const Program& program) {
   return !program.gemm && std::ranges::any_of(program.values, [&](const Value& value) {
     return value.kind == ValueKind::Load && value.operands[0] == program.stores.front().offset;
   });
@@ -60,13 +55,15 @@ struct Nest {
   std::vector<Loop> loops;  ///< The program's, and its own.
   double cost = std::numeric_limits<double>::infinity();
 
+  /// Makes its loops the program's.
   Block install(Program& program) && {
     program.loops = std::move(loops);
     return std::move(block);
   }
 };
 
-/// Tries each of the orders. `vector_candidates` tells which axes an order may are vectorised.
+/// The cheapest nest of any of the orders. The first, which is the order of memory, wins near ties.
+/// `vector_candidates(order)` are the axes that may be vectorised.
 Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
                const ScratchPolicy& scratch, const Target& target, auto vector_candidates) {
   const std::vector<Loop> loops_before = program.loops;
@@ -74,9 +71,10 @@ Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vect
   for (auto order = orders.begin(); order != orders.end(); ++order) {
     if (std::find(orders.begin(), order, *order) != order) continue;
     Block block = build_loop_nest(program, goals, *order, scratch);
-    const bool jumps =
-        reads_as_it_writes(program) && plane_of(*order, program) != plane_of(orders.front(), program);
-    const double cost = vectorize(program, block, vector_candidates(*order), target) * (jumps ? kJumping : 1);
+    const bool jumps = has_load_with_store_layout(program) &&
+                       innermost_plane(*order, program) != innermost_plane(orders.front(), program);
+    const double cost =
+        vectorize(program, block, vector_candidates(*order), target) * (jumps ? kJumpPenalty : 1);
     if (order == orders.begin() || cost < best.cost * kWorthReordering)
       best = {std::move(block), program.loops, cost};
     program.loops = loops_before;
@@ -84,19 +82,19 @@ Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vect
   return best;
 }
 
-/// Preloading spares a reduction across lanes for each short row, at the price of gathering the rows once.
+/// Preloading spares a horizontal reduction for each short row, at the price of gathering the rows once.
 /// The cost model does not know sizes, so they are checked here.
 bool preloading_pays(const Nest& nest, const Program& program, const MergedAxes& axes) {
   return std::ranges::all_of(nest.loops, [&](const Loop& loop) {
     const Size extent = axes.loops[loop.axis].extent;
     if (loop.vectorized) return extent >= kLeastPreloadedLanes;
     if (program.parallel.has(loop.axis)) return true;
-    const bool keeps = std::ranges::count(loop.body, Statement::Kind::PutScratch, &Statement::kind) > 0;
-    return keeps ? extent <= kLongestPreloadedRow : extent >= kLeastPreloadUses;
+    const bool is_preload = std::ranges::count(loop.body, Statement::Kind::PutScratch, &Statement::kind) > 0;
+    return is_preload ? extent <= kLongestPreloadedRow : extent >= kLeastPreloadUses;
   });
 }
 
-/// The axes whose steps may store to one place.
+/// The axes of a scatter, two of whose steps may store to one place. They are never vectorised.
 AxisSet scattered_axes(const Program& program) {
   AxisSet axes;
   for (const Store& store : program.stores) {
@@ -111,7 +109,7 @@ void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy
   std::iota(natural.begin(), natural.end(), 0);
   std::vector<Order> orders{axes.order.arrange(natural)};
   for (const AxisId axis : natural) {
-    // Innermost, for lanes; or just outside the innermost, for transposed loads.
+    // Each axis is tried innermost, as the vector axis, and next to innermost, for transposed loads.
     orders.push_back(axes.order.arrange(with_last(natural, axis)));
     orders.push_back(axes.order.arrange(with_last(with_last(natural, axis), natural.back())));
   }
@@ -173,7 +171,7 @@ void schedule_gemm(Program& program, const ScratchPolicy& scratch, const Target&
   const auto innermost = [&](const Order& order) {
     return order.empty() ? AxisSet() : AxisSet::of(order.back()) - set_of(gemm.batch);
   };
-  // A tile is written along whichever of its two sides its operand is read along.
+  // An operand is packed along whichever of its two sides it is contiguous along.
   const auto tile = [&](ValueId operand, const Order& first, const Order& second) {
     const std::vector orders{joined({gemm.batch, first, second}), joined({gemm.batch, second, first})};
     const Goal goal{{operand}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand}};
@@ -189,7 +187,7 @@ void schedule_gemm(Program& program, const ScratchPolicy& scratch, const Target&
       best_nest(program, store_goals(program), {epilogue}, scratch, target, innermost).install(program);
 }
 
-/// The axes that something is kept over, in a loop that does not are vectorised.
+/// The axes of scratch that a scalar loop uses. Registers cannot serve as that, since each lane has its own.
 AxisSet scratch_axes_outside_vectors(const Program& program) {
   AxisSet axes;
   for (const Loop& loop : program.loops) {
@@ -199,23 +197,22 @@ AxisSet scratch_axes_outside_vectors(const Program& program) {
 }
 
 void choose_loops(Program& program, const MergedAxes& axes, const Target& target) {
+  const bool scratch_is_registers = target.can.scratch == Target::Scratch::Registers;
   AxisSet refused;
-  const ScratchPolicy scratch{
-      [&](AxisSet over) {
-        if (target.can.scratch == Target::Scratch::Registers && (over.size() > 1 || over.meets(refused)))
-          return false;
-        Size points = axes.loops[over.first()].extent;
-        for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
-        return points <= target.limits.scratch_row;
-      },
-      target.can.scratch == Target::Scratch::Registers ? 0 : kStoreAndLoad};
+  const auto fits_in_scratch = [&](AxisSet over) {
+    if (scratch_is_registers && (over.size() > 1 || over.meets(refused))) return false;
+    Size points = axes.loops[over.first()].extent;
+    for (const AxisId axis : over - AxisSet::of(over.first())) points = points * axes.loops[axis].extent;
+    return points <= target.limits.scratch_row;
+  };
+  const ScratchPolicy scratch{fits_in_scratch, scratch_is_registers ? 0 : kScratchCost};
   if (program.gemm) {
     sort_gemm_axes(program, axes, target);
     return schedule_gemm(program, scratch, target);
   }
   schedule_nest(program, axes, scratch, target);
-  // Which loops are vectorised is known only once they are built.
-  while (target.can.scratch == Target::Scratch::Registers && !scratch_axes_outside_vectors(program).empty()) {
+  // Which loops are vectorised is known only once they are built, so a wrong guess means building them again.
+  while (scratch_is_registers && !scratch_axes_outside_vectors(program).empty()) {
     refused |= scratch_axes_outside_vectors(program);
     program.loops.clear();
     schedule_nest(program, axes, scratch, target);

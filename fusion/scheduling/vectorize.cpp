@@ -13,7 +13,8 @@ using Stride = Program::Stride;
 
 class Vectorizer {
  public:
-  Vectorizer(Program& program, const Target& target) : program_(program) {
+  Vectorizer(Program& program, const Target& target)
+      : program_(program), costs_(target.vector_costs), lanes_(16) {
     if (target.can.scratch == Target::Scratch::Registers)
       decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
     for (const Loop& loop : program.loops) {
@@ -23,7 +24,6 @@ class Vectorizer {
   }
 
   double run(const Block& nest, AxisSet candidates) {
-    // From the inside out.
     std::vector<AxisId> axes;
     list_inner_first(nest, axes);
     double best = cost(nest, nullptr, kNoAxis);
@@ -52,27 +52,31 @@ class Vectorizer {
     }
   }
 
-  /// `transpose` is the axis along which loads in this block may be transposed.
-  double cost(const Block& block, const Loop* around, AxisId lane, AxisId transpose = kNoAxis) const {
+  /// `around` is the loop whose body it is, and `vector_axis` that of the vector loop that it is in, if any.
+  /// Loads that are contiguous along `transpose` may be read in tiles.
+  double cost(const Block& block, const Loop* around, AxisId vector_axis, AxisId transpose = kNoAxis) const {
     double total = 0;
     for (const Statement& statement : block) {
       if (statement.kind == Statement::Kind::Loop) {
-        total += loop_cost(program_.loops[statement.id], around, lane);
+        total += loop_cost(program_.loops[statement.id], around, vector_axis);
       } else if (statement.kind == Statement::Kind::Store) {
         const Store& store = program_.stores[statement.id];
-        const bool by_index = lane != kNoAxis && program_.stride(store.offset, lane) == Stride::Irregular;
-        total += access_cost(store.offset, lane, by_index ? kScatterByIndex : kScatter) +
-                 strip_cost(store.offset, around, lane);
+        const bool by_index =
+            vector_axis != kNoAxis && program_.stride(store.offset, vector_axis) == Stride::Irregular;
+        total += access_cost(store.offset, vector_axis, by_index ? costs_.indexed_scatter : costs_.scatter) +
+                 strip_cost(store.offset, around, vector_axis);
       } else if (statement.kind != Statement::Kind::Compute) {
         total += 1;
       } else if (const Value& value = program_.values[statement.id]; value.kind == ValueKind::Load) {
-        total += can_transpose(value, lane, transpose) ? kShuffledAccess
-                                                       : access_cost(value.operands[0], lane, kGather);
-        total += strip_cost(value.operands[0], around, lane);
-      } else if (value.kind == ValueKind::Within && lane != kNoAxis && value.varies.has(lane)) {
-        total += kEdgeOfRegion;
+        total += can_transpose(value, vector_axis, transpose)
+                     ? costs_.shuffle
+                     : access_cost(value.operands[0], vector_axis, costs_.gather);
+        total += strip_cost(value.operands[0], around, vector_axis);
+      } else if (value.kind == ValueKind::Within && vector_axis != kNoAxis && value.varies.has(vector_axis)) {
+        total += costs_.mask;
       } else {
-        total += lane != kNoAxis && value.reduced.has(lane) ? kHorizontalReduction : cost_of(value);
+        total += vector_axis != kNoAxis && value.reduced.has(vector_axis) ? costs_.horizontal_reduction
+                                                                          : cost_of(value);
       }
     }
     return total;
@@ -83,61 +87,64 @@ class Vectorizer {
     return extent.kind == ValueKind::Literal ? static_cast<double>(extent.bits) : kUnknownExtent;
   }
 
-  double plain_cost(const Loop& loop, AxisId lane) const {
+  double scalar_loop_cost(const Loop& loop, AxisId vector_axis) const {
     return steps_of(loop) *
-           (1 + static_cast<double>(loop.accumulators.size()) + cost(loop.body, &loop, lane));
+           (1 + static_cast<double>(loop.accumulators.size()) + cost(loop.body, &loop, vector_axis));
   }
 
-  double vectorized_cost(const Loop& loop, const Loop* around) const {
-    const auto carried = static_cast<double>(loop.accumulators.size());
-    const double body = 1 + carried + cost(loop.body, &loop, loop.axis, transpose_axis(around, loop));
-    return std::ceil(steps_of(loop) / kLanes) * body + carried * kHorizontalReduction;
+  double vector_loop_cost(const Loop& loop, const Loop* around) const {
+    const auto accumulators = static_cast<double>(loop.accumulators.size());
+    const double body = 1 + accumulators + cost(loop.body, &loop, loop.axis, transpose_axis(around, loop));
+    return std::ceil(steps_of(loop) / lanes_) * body + accumulators * costs_.horizontal_reduction;
   }
 
-  /// One of the loops over a chosen axis may leave the lanes to a loop inside it.
+  /// An axis may have several loops. One with an inner loop stays scalar if that one makes better vectors.
   bool is_worth_vectorizing(const Loop& loop, const Loop* around) const {
     if (!chosen_.has(loop.axis)) return false;
     return decided_together_.has(loop.axis) ||
            std::ranges::count(loop.body, Statement::Kind::Loop, &Statement::kind) == 0 ||
-           vectorized_cost(loop, around) <= plain_cost(loop, kNoAxis);
+           vector_loop_cost(loop, around) <= scalar_loop_cost(loop, kNoAxis);
   }
 
-  double loop_cost(const Loop& loop, const Loop* around, AxisId lane) const {
-    return lane == kNoAxis && is_worth_vectorizing(loop, around) ? vectorized_cost(loop, around)
-                                                                 : plain_cost(loop, lane);
+  double loop_cost(const Loop& loop, const Loop* around, AxisId vector_axis) const {
+    return vector_axis == kNoAxis && is_worth_vectorizing(loop, around) ? vector_loop_cost(loop, around)
+                                                                        : scalar_loop_cost(loop, vector_axis);
   }
 
-  double access_cost(ValueId offset, AxisId lane, double irregular) const {
-    if (lane == kNoAxis) return 1;
-    switch (program_.stride(offset, lane)) {
+  double access_cost(ValueId offset, AxisId vector_axis, double irregular) const {
+    if (vector_axis == kNoAxis) return 1;
+    switch (program_.stride(offset, vector_axis)) {
       case Stride::None:
       case Stride::Unit: return 1;
       case Stride::Reversed: return 2;
-      default: return program_.small_step(offset, lane) != 0 ? kShuffledAccess : irregular;
+      default: return program_.small_step(offset, vector_axis) != 0 ? costs_.shuffle : irregular;
     }
   }
 
-  /// A reduction has no other way to go, and a few known rows are as many streams. The loop just inside the
-  /// lanes is taken a band at a time.
-  double strip_cost(ValueId offset, const Loop* around, AxisId lane) const {
-    if (lane == kNoAxis || around->axis == lane || !program_.parallel.has(around->axis)) return 0;
+  /// The penalty for walking down a matrix in strips one vector wide, as `for j (vectorised): for i: x[i][j]`
+  /// does. A reduction over `i` has no other way, a few known rows prefetch well, and row tiles undo it.
+  double strip_cost(ValueId offset, const Loop* around, AxisId vector_axis) const {
+    if (vector_axis == kNoAxis || around->axis == vector_axis || !program_.parallel.has(around->axis))
+      return 0;
     const bool has_row_tiles = std::ranges::any_of(program_.loops, [&](const Loop& loop) {
-      return loop.axis == lane && only_inner_loop(program_, loop) == around &&
+      return loop.axis == vector_axis && only_inner_loop(program_, loop) == around &&
              allows_row_tiles(program_, loop);
     });
-    const bool is_strip = program_.stride(offset, lane) == Stride::Unit &&
+    const bool is_strip = program_.stride(offset, vector_axis) == Stride::Unit &&
                           program_.stride(offset, around->axis) == Stride::Constant &&
                           steps_of(*around) >= kUnknownExtent;
-    return is_strip && !has_row_tiles ? kStrip : 0;
+    return is_strip && !has_row_tiles ? kStripPenalty : 0;
   }
 
-  /// Tiles need two axes whose steps can be taken in any order.
-  AxisId transpose_axis(const Loop* around, const Loop& lanes) const {
+  /// The axis of the loop just outside a vector loop, if the two can be taken in square tiles. Both must be
+  /// parallel.
+  AxisId transpose_axis(const Loop* around, const Loop& loop) const {
     if (around == nullptr || program_.gemm) return kNoAxis;
-    return program_.parallel.has(around->axis) && program_.parallel.has(lanes.axis) ? around->axis : kNoAxis;
+    return program_.parallel.has(around->axis) && program_.parallel.has(loop.axis) ? around->axis : kNoAxis;
   }
 
-  /// Whether a load's condition holds in a rectangle of these two axes.
+  /// Whether a load's condition holds in a rectangle of these two axes, as a pad's does. A tile is then cut
+  /// to it.
   bool is_rectangle(ValueId condition, AxisId across, AxisId down) const {
     if (condition == kNoValue) return true;
     const auto [first, second, third] = program_.values[condition].operands;
@@ -148,12 +155,12 @@ class Vectorizer {
     return program_.is_plain(first) && lesser == Stride::None && greater <= Stride::Unit;
   }
 
-  bool can_transpose(const Value& load, AxisId lane, AxisId transpose) const {
+  bool can_transpose(const Value& load, AxisId vector_axis, AxisId transpose) const {
     const ValueId offset = load.operands[0];
-    return transpose != kNoAxis && is_rectangle(load.operands[1], lane, transpose) &&
+    return transpose != kNoAxis && is_rectangle(load.operands[1], vector_axis, transpose) &&
            program_.stride(offset, transpose) == Stride::Unit &&
-           access_cost(offset, lane, kGather) == kGather &&
-           program_.stride(offset, lane) == Stride::Constant && program_.is_plain(offset);
+           access_cost(offset, vector_axis, costs_.gather) == costs_.gather &&
+           program_.stride(offset, vector_axis) == Stride::Constant && program_.is_plain(offset);
   }
 
   void mark(const Block& block, Loop* around) {
@@ -175,8 +182,10 @@ class Vectorizer {
   }
 
   Program& program_;
+  const Target::VectorCosts costs_;
+  const double lanes_;
   AxisSet chosen_;
-  /// All the loops over one of these are vectorised or none does, so that they agree on how values are kept.
+  /// All the loops over one of these are vectorised or none is, so that they agree on the layout of scratch.
   AxisSet decided_together_;
 };
 

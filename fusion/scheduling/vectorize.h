@@ -2,11 +2,21 @@
 
 #include "graph/plan.h"
 
+// Chooses the vector axis, by a small cost model. From the innermost axis out, it tries vectorising each, and
+// keeps the choice if the whole nest gets cheaper. Contiguous accesses cost 1, and gathers far more.
+//
+//   before   for j < n0:                         after   for j < n0 (vectorised):
+//              for i < n1:                                 for i < n1:
+//                s += x[n0*i + j]                            s += x[n0*i + j]
+//              y[j] = s                                    y[j] = s
+//
+// It goes by strides and by the extents that are compiled in, and never by other sizes, which would each need
+// a kernel of their own.
+
 namespace tarry::fusion {
 
-/// Marks the loops of a nest that are to be vectorised, and the loads that are to be transposed for them.
-/// Only `candidates` may be chosen. Returns an estimate of the nest's cost. It goes by strides and by the
-/// extents that the plan is tied to, and never by other sizes, which would each need a kernel of their own.
+/// Marks the nest's vector loops, which are over `candidates` only, and the loads that are to be transposed
+/// for them. Returns an estimate of the nest's cost, in additions.
 double vectorize(Program& program, const Block& nest, AxisSet candidates, const Target& target);
 
 }  // namespace tarry::fusion

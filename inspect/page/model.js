@@ -86,6 +86,9 @@ function linkGraphs(data) {
       source: data.sources[kernel.source],
       boundaries: [],
     });
+    kernel.schedule?.buffers.forEach((buffer, slot) =>
+      Object.assign(buffer, { name: `b${slot}`, op: ops[buffer.op] }),
+    );
     kernel.edges = kernel.edges.map(([from, to, isRead]) => ({ from: ops[from], to: ops[to], isRead }));
     kernel.writerOf = new Map(kernel.reads.map((op) => [op, op.writer]));
     for (const op of kernel.ops) op.kernels.push(kernel);

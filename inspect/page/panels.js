@@ -98,6 +98,24 @@ function showSource(kernel) {
   viewer.showModal();
 }
 
+/** A trace need not hold schedules. */
+function scheduleSection({ schedule }) {
+  if (!schedule) return [];
+  const bufferRow = ({ op, name, layout, access }) =>
+    row(op, name, plain([`%${op.id}`, layout, access].filter(Boolean).join(", ")));
+  return [
+    element("h3", {}, "Schedule"),
+    facts({
+      Strategy: schedule.strategies.join(", "),
+      "Loop order": schedule.loop_order.join(", "),
+      "Vectorised along": schedule.vector_axes.join(", "),
+    }),
+    ...schedule.refused.map(({ strategy, reason }) => paragraph(`Not ${strategy}: ${reason}.`)),
+    ...rows(schedule.buffers, bufferRow),
+    schedule.loops && element("pre", { className: "loops" }, `${schedule.arguments}\n${schedule.loops}`.trim()),
+  ];
+}
+
 function costFacts(kernels) {
   const [bytes, operations, seconds] = ["bytes", "operations", "seconds"].map((field) =>
     total(kernels, field),
@@ -140,7 +158,7 @@ const DETAILS = {
       ),
       element("h3", {}, "How to read it"),
       paragraph(
-        "A blue box is one kernel, round the ops that it fuses; the bar on top is its cost beside the dearest one's. Dashed ops are read from memory, heavy ones are written to it, and green ones sum or fold. An orange note is a value that goes through memory, with the reason.",
+        "A blue box is one kernel, round the ops that it fuses; the bar on top is its cost beside the dearest one's. Dashed ops are read from memory, heavy ones are written to it, and green ones are reductions. An orange note is a value that goes through memory, with the reason.",
       ),
       paragraph("Click a line, an op, a kernel or a note. Esc comes back here."),
     ];
@@ -204,6 +222,7 @@ const DETAILS = {
       element("button", { id: "show-source", onclick: () => showSource(kernel) }, "Show its code"),
     ...section("Lines", linesOf(kernel.ops), lineRow),
     ...section("Why it ends", kernel.boundaries, boundaryRow),
+    ...scheduleSection(kernel),
     ...section("Reads", kernel.reads, opRow),
     ...section("Ops", kernel.ops.filter(isWork), opRow),
   ],

@@ -48,6 +48,19 @@ def test_from_line_to_op_to_kernel_and_back(show, layers):
     expect(page.locator("#list .row.chosen")).to_contain_text("hidden = ")
 
 
+def test_a_kernel_shows_its_schedule(show):
+    x = tarry.asarray([[0.5] * 640] * 64)
+    page = show(tarry.explain(tarry.exp(x[:, ::8] + 1)).html())
+    page.locator("svg .op", has_text="exp(").click()
+    details = page.locator("#details")
+    details.locator("h3:text-is('Kernel') + .row").click()
+    expect(details).to_contain_text("Vectorised along")
+    expect(details).to_contain_text("Not contiguous vectors: a buffer is strided")
+    expect(details.locator("pre.loops")).to_contain_text("= exp(b0[")
+    details.locator(".row", has_text="strided loads").click()
+    expect(details.locator("h2")).to_contain_text("%0 input")
+
+
 def test_a_helpers_line_is_listed_for_each_caller(show):
     def dense(x):
         return tarry.sort(x @ x)
