@@ -53,16 +53,16 @@ struct Target {
     std::int64_t least_tiled_results = 0;
   };
 
-  /// What one vector's worth costs, in additions, where a contiguous load or store is 1. The defaults are
-  /// reasoned from x86's instruction timings at 16 lanes.
+  /// In additions of whole vectors, where a contiguous load or store is 1. The defaults are reasoned from
+  /// x86's instruction timings.
   struct VectorCosts {
-    double shuffle = 4;   ///< An access with a small step, or in transposed tiles.
-    double gather = 24;   ///< A load for each lane, and putting them together.
-    double scatter = 32;  ///< The same for stores.
-    /// Stores at looked-up indices. With strided loads beside them, a scalar loop is quicker.
-    double indexed_scatter = 96;
-    double mask = 6;                   ///< Testing each lane against the edge of a pad or a concatenation.
-    double horizontal_reduction = 12;  ///< Reducing the lanes to one.
+    double shuffle = 4;  ///< An access with a small step, or in transposed tiles.
+    double mask = 6;     ///< Testing the lanes against the edge of a pad or a concatenation.
+    double gather_per_lane = 1.5;
+    double scatter_per_lane = 2;
+    /// At looked-up indices. With strided loads beside them, a scalar loop is quicker.
+    double indexed_scatter_per_lane = 6;
+    double reduction_per_halving = 3;  ///< A horizontal reduction halves the lanes until one is left.
   };
 
   std::string architecture;  ///< "avx2", or "sm_90".

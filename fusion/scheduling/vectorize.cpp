@@ -14,7 +14,7 @@ using Stride = Program::Stride;
 class Vectorizer {
  public:
   Vectorizer(Program& program, const Target& target)
-      : program_(program), costs_(target.vector_costs), lanes_(16) {
+      : program_(program), costs_(target.vector_costs), lanes_(target.vector_lanes) {
     if (target.can.scratch == Target::Scratch::Registers)
       decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
     for (const Loop& loop : program.loops) {
@@ -63,24 +63,29 @@ class Vectorizer {
         const Store& store = program_.stores[statement.id];
         const bool by_index =
             vector_axis != kNoAxis && program_.stride(store.offset, vector_axis) == Stride::Irregular;
-        total += access_cost(store.offset, vector_axis, by_index ? costs_.indexed_scatter : costs_.scatter) +
-                 strip_cost(store.offset, around, vector_axis);
+        total +=
+            access_cost(store.offset, vector_axis,
+                        lanes_ * (by_index ? costs_.indexed_scatter_per_lane : costs_.scatter_per_lane)) +
+            strip_cost(store.offset, around, vector_axis);
       } else if (statement.kind != Statement::Kind::Compute) {
         total += 1;
       } else if (const Value& value = program_.values[statement.id]; value.kind == ValueKind::Load) {
         total += can_transpose(value, vector_axis, transpose)
                      ? costs_.shuffle
-                     : access_cost(value.operands[0], vector_axis, costs_.gather);
+                     : access_cost(value.operands[0], vector_axis, gather_cost());
         total += strip_cost(value.operands[0], around, vector_axis);
       } else if (value.kind == ValueKind::Within && vector_axis != kNoAxis && value.varies.has(vector_axis)) {
         total += costs_.mask;
       } else {
-        total += vector_axis != kNoAxis && value.reduced.has(vector_axis) ? costs_.horizontal_reduction
+        total += vector_axis != kNoAxis && value.reduced.has(vector_axis) ? horizontal_reduction_cost()
                                                                           : cost_of(value);
       }
     }
     return total;
   }
+
+  double gather_cost() const { return lanes_ * costs_.gather_per_lane; }
+  double horizontal_reduction_cost() const { return std::log2(lanes_) * costs_.reduction_per_halving; }
 
   double steps_of(const Loop& loop) const {
     const Value& extent = program_.values[program_.axes[loop.axis].extent];
@@ -95,7 +100,7 @@ class Vectorizer {
   double vector_loop_cost(const Loop& loop, const Loop* around) const {
     const auto accumulators = static_cast<double>(loop.accumulators.size());
     const double body = 1 + accumulators + cost(loop.body, &loop, loop.axis, transpose_axis(around, loop));
-    return std::ceil(steps_of(loop) / lanes_) * body + accumulators * costs_.horizontal_reduction;
+    return std::ceil(steps_of(loop) / lanes_) * body + accumulators * horizontal_reduction_cost();
   }
 
   /// An axis may have several loops. One with an inner loop stays scalar if that one makes better vectors.
@@ -159,7 +164,7 @@ class Vectorizer {
     const ValueId offset = load.operands[0];
     return transpose != kNoAxis && is_rectangle(load.operands[1], vector_axis, transpose) &&
            program_.stride(offset, transpose) == Stride::Unit &&
-           access_cost(offset, vector_axis, costs_.gather) == costs_.gather &&
+           access_cost(offset, vector_axis, gather_cost()) == gather_cost() &&
            program_.stride(offset, vector_axis) == Stride::Constant && program_.is_plain(offset);
   }
 
