@@ -202,11 +202,11 @@ void define_name_scope(nb::module_& module) {
 
 }  // namespace
 
-void switch_task(TaskId task) noexcept {
+void switch_task(const PyThreadState* thread) noexcept {
   PyObject* found = nullptr;
   if (variable == nullptr || PyContextVar_Get(variable, nullptr, &found) != 0) return;
   const nb::object capsule = nb::steal(found);
-  followed_task = task;
+  followed_task = {thread->id, thread->context_ver};
   try {
     applied.change(found != nullptr ? *static_cast<SharedScopes*>(nb::borrow<nb::capsule>(capsule).data())
                                     : no_scopes());

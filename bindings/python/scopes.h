@@ -15,17 +15,15 @@ namespace tarry::python {
 struct TaskId {
   std::uint64_t thread = 0;
   std::uint64_t context = 0;
-  bool operator==(const TaskId&) const = default;
 };
 inline constinit TaskId followed_task;  ///< Under the GIL.
 
-void switch_task(TaskId task) noexcept;
+void switch_task(const PyThreadState* thread) noexcept;
 
 /// Call it before the library uses the current stream, device, name or gradient mode. `here` does.
 inline void follow_task(const PyThreadState* thread = PyThreadState_Get()) noexcept {
-  const TaskId task{thread->id, thread->context_ver};
-  if (task != followed_task) [[unlikely]]
-    switch_task(task);
+  if (thread->id != followed_task.thread || thread->context_ver != followed_task.context) [[unlikely]]
+    switch_task(thread);
 }
 
 /// Whether this task is inside a function that `grad` differentiates.
