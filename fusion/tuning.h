@@ -24,6 +24,11 @@ inline constexpr int kLeastAccumulationLength = 7;
 /// offset.
 inline constexpr std::int64_t kWidestStencilBorder = 8;
 
+/// A stencil's source is less than this many times as large as each tap.
+/// Unit: a ratio of elements. Reasoned: the pieces of a small tensor that is split in two trim few elements
+/// as well, but they do not overlap.
+inline constexpr std::int64_t kStencilSourceRatio = 2;
+
 // Updates: forms/forms.cpp.
 
 /// The longest chain of updates that is fused as selects. Each element evaluates every piece, so a longer
@@ -196,7 +201,8 @@ inline constexpr std::int32_t kSumBlock = 128;
 // Scheduling: scheduling/. What vector accesses cost is in `Target`.
 
 /// Another loop order must cost less than this share of the first, which is the order of memory.
-/// Unit: ratio. Reasoned: the model knows no caches, so a near tie goes to the order that they like.
+/// Unit: ratio. Reasoned: the model knows no caches, so a near tie goes to the order that they like. Case:
+/// `nearest_centre`, `rotary_heads` and `sobel_edges`, whose plans change at half the value.
 inline constexpr double kWorthReordering = 0.9;
 
 /// How much dearer an order is that jumps through memory from row to row, where the first goes straight on.
@@ -204,7 +210,8 @@ inline constexpr double kWorthReordering = 0.9;
 inline constexpr double kJumpPenalty = 1.5;
 
 /// What a trip through scratch costs.
-/// Unit: additions. Reasoned: one store and one load, both in the first-level cache.
+/// Unit: additions. Reasoned: one store and one load, both in the first-level cache. Case:
+/// `residual_layer_norm`, whose plan changes at half the value and at twice the value.
 inline constexpr int kScratchCost = 2;
 
 /// The most values that are counted when pricing a recomputation. A larger one goes through scratch.
@@ -212,7 +219,8 @@ inline constexpr int kScratchCost = 2;
 inline constexpr std::size_t kMostValuesRecomputed = 16;
 
 /// Rows are preloaded only for a vector loop at least this long.
-/// Unit: elements. Reasoned: one AVX-512 vector. With fewer, the lanes would be idle.
+/// Unit: elements. Reasoned: one AVX-512 vector. With fewer, the lanes would be idle. Case: `nearest_centre`
+/// on 16 points, whose plan changes at twice the value.
 inline constexpr std::int64_t kLeastPreloadedLanes = 16;
 
 /// The longest row that is preloaded.
@@ -221,7 +229,8 @@ inline constexpr std::int64_t kLeastPreloadedLanes = 16;
 inline constexpr std::int64_t kLongestPreloadedRow = 128;
 
 /// The fewest times that a preloaded row must be read.
-/// Unit: steps. Reasoned: gathering it costs many loads' worth, which the reads must pay back.
+/// Unit: steps. Reasoned: gathering it costs many loads' worth, which the reads must pay back. Case:
+/// `nearest_centre` with 8 centres, whose plan changes at twice the value.
 inline constexpr std::int64_t kLeastPreloadUses = 8;
 
 /// The dearest value that row tiles compute again for each row, where the loop computed it once for all.
@@ -230,10 +239,12 @@ inline constexpr int kMostCostRepeatedPerRow = 4;
 
 /// The extent that the cost model assumes where it is a launch argument.
 /// Unit: elements. Reasoned: a few vectors long, so that vectors pay but a horizontal reduction still counts.
+/// Case: the writes to the KV caches of GPT-2 and Llama, whose plans change at half the value.
 inline constexpr double kUnknownExtent = 64;
 
 /// What an access costs more if it walks down its rows in strips one vector wide.
-/// Unit: additions. Reasoned: rows that are a multiple of a page apart share a few cache sets.
+/// Unit: additions. Reasoned: rows that are a multiple of a page apart share a few cache sets. Case: a matrix
+/// with a hoisted broadcast row, which was four times slower in strips at such widths.
 inline constexpr double kStripPenalty = 3;
 
 // Tile fusion: steps/row_chain.cpp and steps/attention.cpp.

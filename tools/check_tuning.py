@@ -1,5 +1,7 @@
 """Checks that the comment on each constant in a tuning.h gives its unit, and its case or its reasoning.
 
+Constants on consecutive lines share the comment above them.
+
 Usage: check_tuning.py FILE...
 """
 
@@ -16,13 +18,13 @@ def faults_in(path: Path) -> Iterator[str]:
     for number, line in enumerate(path.read_text().splitlines(), 1):
         if line.lstrip().startswith("///"):
             comment += line
-            continue
-        if constant := CONSTANT.search(line):
+        elif constant := CONSTANT.search(line):
             if "Unit:" not in comment:
                 yield f"{path}:{number}: {constant[1]} has no 'Unit:'"
             if "Case:" not in comment and "Reasoned:" not in comment:
                 yield f"{path}:{number}: {constant[1]} has neither 'Case:' nor 'Reasoned:'"
-        comment = ""
+        else:
+            comment = ""
 
 
 def main(*paths: str) -> int:

@@ -61,10 +61,11 @@ bool is_unit_step_slice(const FlowOp& op) {
          std::ranges::all_of(op.steps, [](Size step) { return step.is(1) || step.is(0); });
 }
 
-/// Whether a slice keeps more than half of its source, and trims only a few elements from each dimension.
+/// Whether a slice keeps most of its source, and trims only a few elements from each dimension.
 bool trims_only_a_border(const FlowOp& slice, const FlowOp& source, SizeTable& sizes) {
   const auto is_border = [](Size whole, Size part) { return whole - part <= kWidestStencilBorder; };
-  return slice.rank() == source.rank() && sizes.product(source.shape) < sizes.product(slice.shape) * 2 &&
+  return slice.rank() == source.rank() &&
+         sizes.product(source.shape) < sizes.product(slice.shape) * kStencilSourceRatio &&
          std::ranges::equal(source.shape, slice.shape, is_border);
 }
 
