@@ -1,5 +1,8 @@
 #include "fusion/optimizer.h"
 
+#include <optional>
+
+#include "fusion/gemm/gemm_operands.h"
 #include "fusion/grouping/grouping.h"
 #include "fusion/lowering/extern_calls.h"
 #include "fusion/lowering/legalize.h"
@@ -13,11 +16,14 @@
 namespace tarry {
 namespace {
 
-Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
-  using namespace fusion;
-  Dataflow flow(graph);
+using namespace fusion;
+
+/// None if it added to `refused`.
+std::optional<Plan> run_passes(const Graph& graph, Dataflow& flow, const Target& target, bool fuse,
+                               RefusedCandidates& refused) {
+  const std::size_t refused_before = refused.size();
   const PassLog log(graph, flow, target);
-  const std::vector<OpForm> forms = choose_forms(flow, target);
+  const std::vector<OpForm> forms = choose_forms(flow, target, refused);
   log.after_forms(forms);
   Grouping grouping = group_ops(flow, forms, target, fuse);
   log.after_grouping(grouping);
@@ -33,10 +39,12 @@ Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
     log.after_lowering(step);
     legalize(step);
     log.after_legalization(step);
+    if (step.kind == StepKind::Gemm && !describe_gemm(step, flow, forms, target, refused)) continue;
     schedule(step, axes, target);
     log.after("scheduling", step);
     plan.steps.push_back(std::move(step));
   }
+  if (refused.size() > refused_before) return std::nullopt;
 
   if (fuse && target.can.tile_fusion != Target::TileFusion::None) fuse_tiles(plan, flow, forms, target);
   for (const Step& step : plan.steps) {
@@ -50,11 +58,26 @@ Plan run_passes(const Graph& graph, const Target& target, bool fuse) {
   return plan;
 }
 
+/// Starts again whenever a candidate for a quantised GEMM is refused (forms/gemm_forms.h). The plan keeps the
+/// guards behind the refusal, or it would also be used for constants and strides that deserve a better one.
+Plan plan_graph(const Graph& graph, const Target& target, bool fuse) {
+  RefusedCandidates refused;
+  SizeFormulas abandoned;
+  while (true) {
+    Dataflow flow(graph);
+    if (std::optional<Plan> plan = run_passes(graph, flow, target, fuse, refused)) {
+      plan->sizes.add_guards_of(abandoned);
+      return std::move(*plan);
+    }
+    abandoned.add_guards_of(flow.sizes().formulas());
+  }
+}
+
 }  // namespace
 
 Plan optimize(const Graph& graph, const Target& target, bool fuse) {
   Plan plan;
-  on_deep_stack([&] { plan = run_passes(graph, target, fuse); });
+  on_deep_stack([&] { plan = plan_graph(graph, target, fuse); });
   return plan;
 }
 

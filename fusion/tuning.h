@@ -52,6 +52,28 @@ inline constexpr std::int64_t kLeastUnpackedMatrixElements = 1024;
 /// value.
 inline constexpr std::int64_t kMostUnrolledGemmPoints = 64;
 
+// Quantised GEMMs: forms/gemm_forms.cpp and gemm/quantized_pattern.cpp.
+
+/// Integers with one scale for more of them than this do not look block-quantised, and get no refusal.
+/// Unit: elements. Reasoned: it is GGUF's longest block. An image times a factor for each channel is above
+/// it.
+inline constexpr std::int64_t kLongestCandidateBlock = 256;
+
+/// Quantised weights with fewer columns are decoded by ordinary loops or tiles.
+/// Unit: columns. Reasoned: a microkernel computes a whole panel, which is 32 columns with AVX-512.
+inline constexpr std::int64_t kLeastQuantizedColumns = 32;
+
+/// With more rows of floats, weights are decoded into float tiles, once for up to 192 rows. The quantised
+/// microkernels decode them again for every 6.
+/// Unit: rows. Case: Q8_0 weights of 1024 x 2048 with AVX-512, where those microkernels took 0.7x as long as
+/// the tiles at 32 rows, 1.0x at 128 and 1.2x at 512.
+inline constexpr std::int64_t kMostQuantizedFloatRows = 128;
+
+/// Quants of which no packed copy can be kept are packed at each launch only for this many quantised rows.
+/// Unit: rows. Reasoned: packing costs about as much as 32 rows of float tiles. With one row of floats, 4-bit
+/// weights of 1024 x 2048 in NumPy's memory took 6x as long packed as in plain loops.
+inline constexpr std::int64_t kLeastRowsToRepack = 32;
+
 // Extents that are compiled in: forms/known_extents.cpp.
 
 /// The longest dimension that is unrolled.

@@ -1,26 +1,80 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/loop.h"
 
 namespace tarry {
 
-/// A GEMM: `left` [rows, depth] times `right` [depth, columns], for each point of the batch.
-/// Each of these is any number of axes, flattened with the last one fastest.
+namespace detail {
+struct BlockLayout;  // A row of the table in tarry/block_format.h.
+}
+
+/// Elements of one of the program's buffers. `offset` is linear in the loop counters, so each axis has a
+/// stride.
+struct Location {
+  std::int32_t buffer = 0;
+  ValueId offset = kNoValue;
+
+  friend bool operator==(const Location&, const Location&) = default;
+};
+
+/// One operand of a GEMM. `tile` can always compute it. The other fields say what it is made from, so that a
+/// back end can multiply that instead. fusion/gemm/ fills them in, and no back end inspects `value` again.
+struct GemmOperand {
+  enum class Encoding : std::uint8_t {
+    Plain,      ///< `encoded` is `value`.
+    Widened,    ///< `encoded` is a 16-bit float, and `value` is that as a float32.
+    Quantized,  ///< `encoded` is a byte of quants in `format`, and `value` is a quant times its scale.
+  };
+
+  ValueId value = kNoValue;  ///< An element, in the GEMM's dtype.
+  Block tile{};              ///< The loop nest that computes `value` into a tile.
+
+  Encoding encoding = Encoding::Plain;
+  ValueId encoded = kNoValue;
+  DType dtype = DType::Float32;  ///< Of `encoded`.
+  /// Where `encoded` can be read in place. Unset if only `tile` can compute it. Quants are always in place.
+  std::optional<Location> in_place{};
+
+  // Only if it is quantised. The scales' dtype is their buffer's, which need not be the format's.
+  const detail::BlockLayout* format = nullptr;
+  Location scales{};
+
+  bool is_quantized() const { return encoding == Encoding::Quantized; }
+  /// Whether `value` itself is in memory.
+  bool is_plain_in_place() const { return encoding == Encoding::Plain && in_place; }
+
+  friend bool operator==(const GemmOperand&, const GemmOperand&) = default;
+};
+
+/// `left` [rows, k] times `right` [k, columns], for each point of the batch. Each of these is any number of
+/// axes, flattened with the last one fastest. The program's body is the epilogue.
+///
+/// A GEMM is quantised if its right operand is. The plan's guards then promise, at every launch, that:
+/// - it is float32, and has no batch;
+/// - the first `block_axes` axes of `k` go from block to block, and the rest through one block in its order;
+/// - the left operand is `Packing::SignedBytes` in blocks of the same length, or else its tile runs along
+/// `k`;
+/// - a block's bytes are contiguous, and one stride leads from block to block and one from line to line, for
+///   quants and for scales. A line is a row of the left operand or a column of the right.
 struct Gemm {
   ValueId value = kNoValue;
-  ValueId left = kNoValue;
-  ValueId right = kNoValue;
+  GemmOperand left{};
+  GemmOperand right{};
   std::vector<AxisId> batch{};
   std::vector<AxisId> rows{};
   std::vector<AxisId> columns{};
   std::vector<AxisId> k{};
-  /// Loop nests that compute the operands. The program's body is the epilogue.
-  Block left_tile{};
-  Block right_tile{};
+  int block_axes = 0;  ///< Only if it is quantised.
 
   explicit operator bool() const { return value != kNoValue; }
+  bool is_quantized() const { return right.is_quantized(); }
+  std::span<const AxisId> axes_over_blocks() const { return std::span(k).first(block_axes); }
+  std::span<const AxisId> axes_in_block() const { return std::span(k).subspan(block_axes); }
 
   friend bool operator==(const Gemm&, const Gemm&) = default;
 };

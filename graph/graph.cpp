@@ -13,6 +13,7 @@ void lay_out_parameters(Graph& graph) {
             ? write_parameters(op.shape, op.map, graph.ops[op.operands[0]].shape, own.data())
             : write_parameters(op.shape, op.strided ? op.map.step.data() : nullptr, own.data());
     graph.parameters.insert(graph.parameters.end(), own.data(), end);
+    if (op.kind == OpKind::Constant) graph.parameters.push_back(short_bits(op.immediate));
   }
 }
 

@@ -27,7 +27,10 @@ struct GraphOp : Op {
   bool any_order = false;
   /// An input that nothing outside this graph can see again, so its memory may be written.
   bool donated = false;
-  /// Where its run of `Graph::parameters` starts: its shape, then its steps, then its starts.
+  /// An input of int8 or uint8 in memory that others may write, so that no packed copy of it can be kept.
+  bool shared_bytes = false;
+  /// Where its run of `Graph::parameters` starts: its shape, then its steps, then its starts. A constant's
+  /// has `short_bits` after its shape.
   std::int32_t first_parameter = 0;
   /// Of a `Call`.
   std::shared_ptr<const ExternCall> call{};
@@ -62,6 +65,17 @@ inline std::int64_t* write_parameters(const Shape& shape, const std::int64_t* st
 inline std::int64_t* write_parameters(const Shape& shape, const IndexMap& map, const Shape& source,
                                       std::int64_t* out) {
   return std::copy_n(map.start.begin(), source.rank(), write_parameters(shape, map.step.data(), out));
+}
+
+/// A constant's last parameter is its bits if they are short, as those of 15 and of 8.0f are, and else
+/// `kNotShort`. So a plan can guard on a mask or a zero point, while a learning rate that changes at each
+/// step changes no parameter.
+inline constexpr std::int64_t kNotShort = -1;
+constexpr std::int64_t short_bits(std::uint64_t bits) {
+  constexpr std::uint64_t kLowByte = 0xFF;
+  constexpr std::uint64_t kTopOfFloat32 = 0xFFF00000;  // The sign, the exponent and three bits more.
+  return (bits & ~kLowByte) == 0 || (bits & ~kTopOfFloat32) == 0 ? static_cast<std::int64_t>(bits)
+                                                                 : kNotShort;
 }
 
 /// Fills in `parameters` and each `first_parameter`, from the ops.

@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "graph/dtype_traits.h"
+#include "tarry/block_format.h"
 #include "tarry/format.h"
 
 namespace tarry {
@@ -124,14 +125,23 @@ class ProgramPrinter {
     out_.line("gemm = left @ right, over {}rows [{}], columns [{}], k [{}]",
               gemm.batch.empty() ? "" : fmt::format("batch [{}], ", counters(gemm.batch)),
               counters(gemm.rows), counters(gemm.columns), counters(gemm.k));
-    const auto print_nest = [&](std::string_view name, const Block& nest) {
-      out_.line("{}:", name);
+    const auto print_nest = [&](std::string_view name, const Block& nest, std::string_view note) {
+      out_.line("{}:{}{}", name, note.empty() ? "" : "  # ", note);
       nest_name_ = name;
       out_.indented([&] { print_block(nest, nullptr); });
     };
-    print_nest("left", gemm.left_tile);
-    print_nest("right", gemm.right_tile);
-    print_nest("epilogue", program_.body);
+    print_nest("left", gemm.left.tile, operand_note(gemm.left));
+    print_nest("right", gemm.right.tile, operand_note(gemm.right));
+    print_nest("epilogue", program_.body, "");
+  }
+
+  /// As in "bfloat16, in place in %1".
+  std::string operand_note(const GemmOperand& operand) const {
+    if (!operand.in_place) return fmt::format("{}, computed", operand.dtype);
+    const std::string& buffer = arguments_[operand.in_place->buffer];
+    if (!operand.is_quantized()) return fmt::format("{}, in place in {}", operand.dtype, buffer);
+    return fmt::format("{} blocks over [{}], quants in {}, scales in {}", operand.format->name,
+                       counters(program_.gemm.axes_in_block()), buffer, arguments_[operand.scales.buffer]);
   }
 
   void print_block(const Block& block, const Loop* loop) {

@@ -39,6 +39,15 @@ bool SizeFormulas::evaluate(std::span<const std::int64_t> parameters,
                              [&](Guard guard) { return (values[guard.condition] != 0) == guard.outcome; });
 }
 
+void SizeFormulas::add_guards_of(const SizeFormulas& other) {
+  const auto first = static_cast<SizeId>(formulas.size());
+  for (const auto& [kind, a, b] : other.formulas) {
+    const SizeId shift = kind == Kind::Constant || kind == Kind::Parameter ? 0 : first;
+    formulas.push_back({kind, a + shift, b + shift});
+  }
+  for (const auto [condition, outcome] : other.guards) guards.push_back({condition + first, outcome});
+}
+
 Size SizeTable::intern(const SizeFormulas::Formula& formula) {
   const auto [entry, is_new] = ids_.try_emplace(formula, static_cast<SizeId>(values_.size()));
   if (is_new) {

@@ -42,6 +42,9 @@ struct SizeFormulas {
   /// Fills `values`, by `SizeId`, and tells whether every guard holds.
   bool evaluate(std::span<const std::int64_t> parameters, std::vector<std::int64_t>& values) const;
 
+  /// Makes another's guards, on the same parameters, conditions of these too.
+  void add_guards_of(const SizeFormulas& other);
+
   std::vector<Formula> formulas;
   std::vector<Guard> guards;
 };

@@ -216,11 +216,52 @@ class NestVerifier {
                         std::ssize(gemm.batch) + std::ssize(gemm.rows) + std::ssize(gemm.columns) ==
                             program_.parallel.size(),
                     "each parallel axis is one of batch, rows and columns");
-    subject.require(!program_.values[gemm.left].varies.meets(set_of(gemm.columns)) &&
-                        !program_.values[gemm.right].varies.meets(set_of(gemm.rows)),
+    subject.require(!program_.values[gemm.left.value].varies.meets(set_of(gemm.columns)) &&
+                        !program_.values[gemm.right.value].varies.meets(set_of(gemm.rows)),
                     "its left operand has no column axis, and its right one no row axis");
-    verify_block(gemm.left_tile, nullptr, {});
-    verify_block(gemm.right_tile, nullptr, {});
+    subject.require(gemm.is_quantized() || !gemm.left.is_quantized(),
+                    "its left operand is quantised only if its right one is");
+    if (gemm.is_quantized()) {
+      subject.require(product.dtype == DType::Float32 && gemm.batch.empty() &&
+                          is_below(gemm.block_axes, std::ssize(gemm.k)),
+                      "a quantised one is float32, with no batch and with axes through a block");
+    }
+    for (const GemmOperand* operand : {&gemm.left, &gemm.right}) {
+      verify_operand(*operand);
+      verify_block(operand->tile, nullptr, {});
+    }
+  }
+
+  void verify_operand(const GemmOperand& operand) const {
+    const Subject subject{"the GEMM operand at value", operand.value};
+    subject.require(is_below(operand.encoded, operand.value + 1), "it has been described");
+    const Value& value = program_.values[operand.value];
+    const Value& encoded = program_.values[operand.encoded];
+    subject.require(operand.dtype == encoded.dtype, "its dtype is that of its encoding");
+    subject.require(program_.is_plain_load(operand.encoded)
+                        ? operand.in_place == Location{encoded.slot, encoded.operands[0]}
+                        : !operand.in_place,
+                    "it is in place just where its encoding is a plain load");
+    switch (operand.encoding) {
+      case GemmOperand::Encoding::Plain:
+        return subject.require(operand.encoded == operand.value, "a plain one is its own encoding");
+      case GemmOperand::Encoding::Widened:
+        return subject.require(is_16_bit_float(operand.dtype) && value.op == ScalarOp::Cast &&
+                                   value.operands[0] == operand.encoded,
+                               "a widened one is a cast of a 16-bit float");
+      case GemmOperand::Encoding::Quantized: break;
+    }
+    subject.require(operand.format != nullptr && operand.in_place && size_of(operand.dtype) == 1,
+                    "a quantised one has a format, and bytes in place");
+    const auto changes_scale = [&](AxisId axis) {
+      return program_.values[operand.scales.offset].varies.has(axis);
+    };
+    subject.require(is_below(operand.scales.buffer, std::ssize(program_.buffers)) &&
+                        is_float(program_.buffers[operand.scales.buffer]) &&
+                        is_below(operand.scales.offset, operand.value) &&
+                        program_.is_plain(operand.scales.offset) &&
+                        std::ranges::none_of(program_.gemm.axes_in_block(), changes_scale),
+                    "a quantised one has one float scale in place for each block");
   }
 
   void verify_block(const Block& block, const Loop* loop, Scope scope) {

@@ -58,6 +58,7 @@ class BrokenGuard {
     mentioned_.insert(id);
     const std::int64_t axis = position - op->first_parameter;
     if (axis < op->shape.rank()) return fmt::format("%{}.shape[{}]", id, axis);
+    if (op->kind == OpKind::Constant) return fmt::format("the bits of %{}", id);
     return fmt::format("a stride or offset of %{}", id);
   }
 
@@ -142,6 +143,8 @@ std::string difference(const GraphOp& op, const GraphOp& before) {
     return op.output ? "must be stored now, since it is held or read" : "need not be stored now";
   if (op.any_order != before.any_order)
     return op.any_order ? "may lie in any order now" : "must be in row-major order now, to be read";
+  if (op.shared_bytes != before.shared_bytes)
+    return op.shared_bytes ? "is in shared memory now" : "is no longer in shared memory";
   if (op.donated != before.donated)
     return op.donated ? "may be overwritten now, since nothing else holds it"
                       : "is held now, so it must be kept";

@@ -17,10 +17,11 @@ void add_once(std::vector<std::string>& list, std::string_view item) {
   if (std::ranges::count(list, item) == 0) list.emplace_back(item);
 }
 
-std::string_view name_of(StepKind kind) {
-  switch (kind) {
+std::string_view strategy_of(const Step& step) {
+  switch (step.kind) {
     case StepKind::Loops: return "loops";
-    case StepKind::Gemm: return name_of(Strategy::Gemm);
+    case StepKind::Gemm:
+      return name_of(step.program.gemm.is_quantized() ? Strategy::QuantizedGemm : Strategy::Gemm);
     case StepKind::TileFused: return name_of(Strategy::TileFusion);
     case StepKind::Attention: return name_of(Strategy::FlashAttention);
     case StepKind::Extern: return "extern call";
@@ -41,7 +42,7 @@ class ProgramReader {
       for (const AxisId axis : *axes) add_once(schedule_.loop_order, axis_name(first_axis_ + axis));
     }
     read_loops(program, program.body);
-    for (const Block* nest : {&gemm.left_tile, &gemm.right_tile, &program.body}) {
+    for (const Block* nest : {&gemm.left.tile, &gemm.right.tile, &program.body}) {
       for (const VectorAccess& access : accesses_in(program, *nest)) {
         add_once(accesses_[buffer_of(access.buffer)],
                  fmt::format("{}{} {}", access.is_masked ? "masked " : "", name_of(access.pattern),
@@ -103,7 +104,7 @@ std::vector<Schedule> schedules_of(const Plan& plan, const Graph& graph,
   std::vector<Schedule> schedules;
   for (const Step& step : plan.steps) {
     Schedule& schedule = schedules.emplace_back();
-    schedule.strategies.emplace_back(name_of(step.kind));
+    schedule.strategies.emplace_back(strategy_of(step));
     for (const auto& [strategy, reason] : step.refusals)
       schedule.refused.push_back({std::string(name_of(strategy)), std::string(reason)});
     schedule.loops = print_loops(step);

@@ -91,6 +91,7 @@ class Decoder {
     op.output = json.flag("output");
     op.any_order = json.flag("any_order");
     op.donated = json.flag("donated");
+    op.shared_bytes = json.flag("shared_bytes");
     if (json.has("scalar")) {
       const auto name = [](int scalar) { return std::string_view(kScalarOps[scalar].name); };
       op.scalar = ScalarOp(json["scalar"].choice(std::size(kScalarOps), name));

@@ -51,6 +51,7 @@ Json encode(const GraphOp& op, const Graph& graph, int site) {
   if (op.output) json["output"] = true;
   if (op.any_order) json["any_order"] = true;
   if (op.donated) json["donated"] = true;
+  if (op.shared_bytes) json["shared_bytes"] = true;
   return json;
 }
 

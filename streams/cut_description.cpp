@@ -51,8 +51,13 @@ DType dtype_of_immediate(const Node& map) {
 }
 
 std::int64_t* write_parameters_of(const Cut::Entry& entry, std::int64_t* out) {
-  if (!has_parameters(entry.kind) || entry.is_immediate()) return out;
+  if (!has_parameters(entry.kind)) return out;
   const Node& node = *entry.node;
+  if (entry.kind == OpKind::Constant) {
+    if (!entry.is_immediate()) out = write_parameters(node.shape, nullptr, out);
+    *out = short_bits(node.immediate);
+    return out + 1;
+  }
   if (has_index_map(entry.kind)) return write_parameters(node.shape, *node.map, node.operands[0]->shape, out);
   return write_parameters(node.shape, entry.strided ? node.storage.strides.begin() : nullptr, out);
 }
@@ -73,6 +78,13 @@ std::uint32_t shape_class(const Shape& shape) {
   return bits;
 }
 
+/// Only bytes can be quants. To ask this of other inputs would make two plans where one serves.
+bool is_shared_bytes(const Cut::Entry& entry) {
+  const Node& node = *entry.node;
+  return (node.dtype == DType::Int8 || node.dtype == DType::UInt8) && entry.kind == OpKind::Input &&
+         node.storage.buffer && node.storage.buffer->access == Access::Shared;
+}
+
 std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
   const Node& node = *entry.node;
   if (entry.is_immediate()) {
@@ -80,9 +92,9 @@ std::uint32_t* write_key(const Cut::Entry& entry, std::uint32_t* out) {
     return out;
   }
   const int rank = node.shape.rank();
-  *out++ = pack<kKindBits, kDTypeBits, kDimSetBits + 1, 1, 1, 1, 1>(
+  *out++ = pack<kKindBits, kDTypeBits, kDimSetBits + 1, 1, 1, 1, 1, 1>(
       entry.kind, node.dtype, shape_class(node.shape), entry.output, entry.donated, entry.strided,
-      entry.any_order);
+      entry.any_order, is_shared_bytes(entry));
   if (entry.strided) *out++ = step_classes(node.storage.strides.begin(), rank);
   if (entry.kind == OpKind::Input || entry.kind == OpKind::Constant || entry.kind == OpKind::Call) return out;
 
@@ -151,6 +163,7 @@ Graph Cut::graph() const {
     if (has_index_map(entry.kind)) op.map = *node.map;
     op.output = entry.output;
     op.donated = entry.donated;
+    op.shared_bytes = is_shared_bytes(entry);
     op.any_order = entry.any_order;
   }
   lay_out_parameters(graph);

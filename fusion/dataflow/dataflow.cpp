@@ -102,6 +102,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
                 .output = op.output,
                 .any_order = op.any_order,
                 .donated = op.donated,
+                .shared_bytes = op.shared_bytes,
                 .owner = id};
     flow.operands = op.operands;
     flow.call = op.call;
@@ -109,6 +110,7 @@ Dataflow::Dataflow(const Graph& graph) : sizes_(graph.parameters) {
       const auto& mapped = op.kind == OpKind::View ? shapes[id] : shapes[op.operands[1]];
       read_index_map(graph, op, shapes[op.operands[0]], static_cast<int>(mapped.size()), sizes_, flow);
     }
+    if (op.kind == OpKind::Constant) flow.bits_parameter = op.first_parameter + op.shape.rank();
     if (op.strided) read_strides(graph, op, sizes_, flow);
     if (op.kind == OpKind::Reshape) flow.runs = reshape_runs(graph.ops[op.operands[0]].shape, op.shape);
     ops_.push_back(std::move(flow));

@@ -37,11 +37,13 @@ struct FlowOp {
   bool output = false;
   bool any_order = false;
   bool donated = false;
+  bool shared_bytes = false;
   /// The graph's op that this one stands for. Both halves of a split-K reduction have one owner.
   OpId owner = kNoOp;
   /// If set, this is the first half of a split-K reduction. It has one partial result for each index of this
   /// dimension.
   int split_dim = -1;
+  int bits_parameter = -1;  ///< Of a constant: where its `short_bits` are among the parameters.
 
   int rank() const { return static_cast<int>(shape.size()); }
   /// The dimensions whose size is not 1, and which therefore need a loop.
@@ -66,6 +68,8 @@ class Dataflow {
   SizeTable& sizes() const { return sizes_; }
 
   Size elements(const FlowOp& op) const { return sizes_.product(op.shape); }
+  /// A constant's bits or `kNotShort`, as a size so that the plan can guard on it.
+  Size short_bits(OpId constant) const { return sizes_.parameter(ops_[constant].bits_parameter); }
   Size bytes(const FlowOp& op) const { return elements(op) * size_of(op.dtype); }
   /// The iteration domain of a reduction, a scan or a scatter: its operands' shapes, broadcast together. A
   /// row sum of an m x n matrix has the shape (m, 1) and the domain (m, n).

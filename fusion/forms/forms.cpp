@@ -11,7 +11,8 @@ namespace {
 
 class FormChooser {
  public:
-  FormChooser(Dataflow& flow, const Target& target) : flow_(flow), target_(target) {}
+  FormChooser(Dataflow& flow, const Target& target, const RefusedCandidates& refused)
+      : flow_(flow), target_(target), refused_(refused) {}
 
   std::vector<OpForm> run() {
     forms_.resize(flow_.size());
@@ -20,8 +21,7 @@ class FormChooser {
       forms_[id] = {.form = form_of(id),
                     .inner_dim = inner_dim_of(flow_[id], flow_, forms_),
                     .factors = factors_of(flow_[id], flow_, forms_)};
-      if (target_.can.quantized_gemm && flow_[id].kind == OpKind::Contract)
-        mark_if_quantized(id, flow_, forms_);
+      if (flow_[id].kind == OpKind::Contract) choose_contraction_form(id, flow_, forms_, target_, refused_);
       choose_layout(id, flow_, forms_, target_);
       if (forms_[id].form != Form::Reduction) continue;
       if (flow_[id].kind != OpKind::Scan) specialize_block_extent(flow_[id], flow_, forms_);
@@ -43,7 +43,7 @@ class FormChooser {
       case OpKind::Update: return form_of_update(id);
       case OpKind::Scatter: return Form::InPlace;
       case OpKind::Reduce: return is_tiny_reduction(op) ? Form::Element : Form::Reduction;
-      case OpKind::Contract: return is_gemm(op, flow_, target_) ? Form::Gemm : Form::Reduction;
+      case OpKind::Contract:  // Unless `choose_contraction_form` makes it a GEMM.
       case OpKind::Scan: return Form::Reduction;
       default: return Form::Free;
     }
@@ -77,6 +77,7 @@ class FormChooser {
 
   Dataflow& flow_;
   const Target& target_;
+  const RefusedCandidates& refused_;
   std::vector<OpForm> forms_;
   /// For each update that is a select, how many are chained up to and including it.
   std::vector<int> chained_selects_;
@@ -84,8 +85,8 @@ class FormChooser {
 
 }  // namespace
 
-std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target) {
-  return FormChooser(flow, target).run();
+std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target, const RefusedCandidates& refused) {
+  return FormChooser(flow, target, refused).run();
 }
 
 }  // namespace tarry::fusion

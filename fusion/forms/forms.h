@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string_view>
 #include <vector>
 
 #include "fusion/dataflow/dataflow.h"
@@ -41,7 +43,7 @@ struct OpForm {
   /// For each dimension, the extents that a reshape merged into it, or none. `reshape(x.mT, -1)` has one
   /// dimension with two factors. With a loop for each, no index needs a division.
   std::vector<std::vector<Size>> factors;
-  /// It is a product of quantised operands, or decodes one of them. These stay in one kernel.
+  /// It is a candidate for a quantised GEMM, or decodes an operand of one. These stay in one kernel.
   bool is_quantized = false;
   /// Faster strategies that it did not get. They are reported for each step that computes the op.
   std::vector<Refusal> refusals;
@@ -49,7 +51,10 @@ struct OpForm {
   bool has_accumulator() const { return form == Form::Reduction || form == Form::Gemm; }
 };
 
+/// The contractions that looked quantised and are not to be run that way, each with the reason.
+using RefusedCandidates = std::map<OpId, std::string_view>;
+
 /// The form of each op, by id. Split-K appends ops to `flow`.
-std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target);
+std::vector<OpForm> choose_forms(Dataflow& flow, const Target& target, const RefusedCandidates& refused);
 
 }  // namespace tarry::fusion

@@ -8,8 +8,7 @@ bool is_worth_unrolling(Size extent, Size work) {
   return extent <= kLongestUnrolledExtent && work / extent >= kLeastUnrolledRepeats;
 }
 
-bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
-                        const Dataflow& flow) {
+bool is_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points, const Dataflow& flow) {
   Size repeats = flow.sizes().product(shape);
   Size points = flow.sizes().constant(1);
   for (const int dim : dims) {
@@ -17,7 +16,12 @@ bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_
     repeats = repeats / shape[dim];
     points = points * shape[dim];
   }
-  if (points > most_points) return false;
+  return points <= most_points;
+}
+
+bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
+                        const Dataflow& flow) {
+  if (!is_tiny(shape, dims, most_points, flow)) return false;
   for (const int dim : dims) shape[dim].specialize();
   return true;
 }

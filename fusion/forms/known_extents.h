@@ -17,8 +17,10 @@ namespace tarry::fusion {
 /// be unrolled.
 bool is_worth_unrolling(Size extent, Size work);
 
-/// Specialises the extents of `dims`, if each is worth unrolling and their product is at most `most_points`.
-/// Returns whether it did.
+/// Whether each of `dims` is worth unrolling, and their product is at most `most_points`.
+bool is_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points, const Dataflow& flow);
+
+/// Specialises the extents of `dims` if they are tiny, and returns whether it did.
 bool specialize_if_tiny(const std::vector<Size>& shape, DimSet dims, std::int64_t most_points,
                         const Dataflow& flow);
 

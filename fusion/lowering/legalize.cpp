@@ -132,7 +132,7 @@ void legalize_dtypes(Step& step) {
     renumber(store.value);
   }
   if (Gemm& gemm = program.gemm) {
-    for (ValueId* const id : {&gemm.value, &gemm.left, &gemm.right}) renumber(*id);
+    for (ValueId* const id : {&gemm.value, &gemm.left.value, &gemm.right.value}) renumber(*id);
   }
 }
 

@@ -120,7 +120,7 @@ class Lowerer {
     const ValueId id = values_.add(value);
     if (forms_[element.op].form == Form::Gemm) {
       step.kind = StepKind::Gemm;
-      step.program.gemm = {id, operands[0], operands[1]};
+      step.program.gemm = {.value = id, .left = {.value = operands[0]}, .right = {.value = operands[1]}};
     }
     return id;
   }

@@ -131,56 +131,25 @@ void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy
   program.body = std::move(nest).install(program);
 }
 
-/// Of these axes, the one along which an access is contiguous.
-AxisId unit_axis(const Program& program, ValueId offset, AxisSet axes) {
-  for (const AxisId axis : axes) {
-    if (program.stride(offset, axis) == Program::Stride::Unit) return axis;
-  }
-  return kNoAxis;
-}
-
-/// Columns are the axes that only the right operand has. They include the one along which the result is
-/// stored, unless that would have the right operand be windows over an image, which are best read in place.
-void sort_gemm_axes(Program& program, const MergedAxes& axes, const Target& target) {
-  Gemm& gemm = program.gemm;
-  const AxisId stored_along = unit_axis(program, program.stores.front().offset, program.parallel);
-  const AxisSet k = program.values[gemm.value].reduced;
-  const auto own_axes = [&](ValueId operand, ValueId other) {
-    return (program.values[operand].varies - program.values[other].varies) & program.parallel;
-  };
-  const auto rows = [&] { return own_axes(gemm.left, gemm.right); };
-  const auto columns = [&] { return own_axes(gemm.right, gemm.left); };
-  if (columns().empty() || (stored_along != kNoAxis && rows().has(stored_along)))
-    std::swap(gemm.left, gemm.right);
-  if (target.costs.least_channels > 0 && k.size() > 1 && rows().size() == 1 && columns().size() > 1 &&
-      program.is_plain_load(gemm.right) && axes.loops[rows().first()].extent >= target.costs.least_channels) {
-    std::swap(gemm.left, gemm.right);
-  }
-
-  for (const AxisId axis : program.parallel)
-    (rows().has(axis) ? gemm.rows : columns().has(axis) ? gemm.columns : gemm.batch).push_back(axis);
-  gemm.rows = with_last(gemm.rows, stored_along);
-  gemm.columns = with_last(gemm.columns, stored_along);
-  for (const AxisId axis : k) gemm.k.push_back(axis);
-  if (program.is_plain_load(gemm.left))
-    gemm.k = with_last(gemm.k, unit_axis(program, program.values[gemm.left].operands[0], k));
-}
-
 void schedule_gemm(Program& program, const ScratchPolicy& scratch, const Target& target) {
   Gemm& gemm = program.gemm;
   const auto innermost = [&](const Order& order) {
     return order.empty() ? AxisSet() : AxisSet::of(order.back()) - set_of(gemm.batch);
   };
-  // An operand is packed along whichever of its two sides it is contiguous along.
-  const auto tile = [&](ValueId operand, const Order& first, const Order& second) {
-    const std::vector orders{joined({gemm.batch, first, second}), joined({gemm.batch, second, first})};
-    const Goal goal{{operand}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand}};
-    return best_nest(program, {goal}, orders, scratch, target, innermost).install(program);
+  const auto tile = [&](GemmOperand& operand, const std::vector<Order>& orders) {
+    const Goal goal{
+        {operand.value}, set_of(orders.front()), Statement{Statement::Kind::PutTile, operand.value}};
+    operand.tile = best_nest(program, {goal}, orders, scratch, target, innermost).install(program);
   };
-  gemm.left_tile = tile(gemm.left, gemm.rows, gemm.k);
-  gemm.right_tile = tile(gemm.right, gemm.k, gemm.columns);
-  const bool is_stored_along_rows =
-      unit_axis(program, program.stores.front().offset, set_of(gemm.rows)) != kNoAxis;
+  // An operand is packed along whichever of its two sides it is contiguous along. But the quantised
+  // microkernels take a left tile only along K.
+  std::vector<Order> left_orders{joined({gemm.batch, gemm.rows, gemm.k})};
+  if (!gemm.is_quantized()) left_orders.push_back(joined({gemm.batch, gemm.k, gemm.rows}));
+  tile(gemm.left, left_orders);
+  tile(gemm.right, {joined({gemm.batch, gemm.k, gemm.columns}), joined({gemm.batch, gemm.columns, gemm.k})});
+  const bool is_stored_along_rows = std::ranges::any_of(gemm.rows, [&](AxisId axis) {
+    return program.stride(program.stores.front().offset, axis) == Program::Stride::Unit;
+  });
   const Order epilogue = is_stored_along_rows ? joined({gemm.batch, gemm.columns, gemm.rows})
                                               : joined({gemm.batch, gemm.rows, gemm.columns});
   program.body =
@@ -206,10 +175,7 @@ void choose_loops(Program& program, const MergedAxes& axes, const Target& target
     return points <= target.limits.scratch_row;
   };
   const ScratchPolicy scratch{fits_in_scratch, scratch_is_registers ? 0 : kScratchCost};
-  if (program.gemm) {
-    sort_gemm_axes(program, axes, target);
-    return schedule_gemm(program, scratch, target);
-  }
+  if (program.gemm) return schedule_gemm(program, scratch, target);
   schedule_nest(program, axes, scratch, target);
   // Which loops are vectorised is known only once they are built, so a wrong guess means building them again.
   while (scratch_is_registers && !scratch_axes_outside_vectors(program).empty()) {

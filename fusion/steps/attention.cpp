@@ -128,7 +128,7 @@ void mark_as_attention(Step& step) {
   middle.key_axis = axes_besides(middle.program, middle.row_axes).front();
   // Rescaling cannot undo what the second GEMM's prologue does to a weight, such as rounding it to 16 bits.
   const Stage& last = step.stages[2];
-  if (last.is_passed_in(last.program.gemm.left))
+  if (last.is_passed_in(last.program.gemm.left.value))
     middle.online_softmax = match_online_softmax(middle.program, middle.key_axis);
 }
 

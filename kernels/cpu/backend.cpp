@@ -28,7 +28,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Kernel> prepare(const Step& step) const override {
     if (step.kind == StepKind::TileFused) return make_tile_fused_kernel(step);
-    if (auto kernel = make_quantized_kernel(step.program)) return kernel;
+    if (step.program.gemm.is_quantized()) return make_quantized_kernel(step.program);
     return make_kernel(step.program);
   }
 

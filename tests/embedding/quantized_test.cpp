@@ -108,7 +108,7 @@ TEST_CASE("codes times scales that are not such blocks are multiplied as floats"
 }
 
 TEST_CASE("a block that is too large for its scale is NaN, however its product is summed") {
-  const QuantizedTensor weight = as_in_a_file(sample({5, 32}), BlockFormat::Q4_0);
+  const QuantizedTensor weight = as_in_a_file(sample({40, 32}), BlockFormat::Q4_0);
   const Tensor x = stored(arange(32.0) * 1e30);
   fused_and_unfused([&] { check_values(nn::linear(quantize(x, BlockFormat::Q8_0), weight), {NAN}); });
 }
@@ -119,12 +119,15 @@ TEST_CASE("an infinite scale in a file gives what its block's values sum to") {
   const QuantizedTensor infinite = QuantizedTensor::from_blocks(bytes, BlockFormat::Q8_0);
   const Tensor x = stored(stack({arange(64.0) + 1, arange(64.0) - 3}));
   const QuantizedTensor rounded = as_in_a_file(x, BlockFormat::Q8_0);
+  // Enough to be the weights, so that the infinite scale is in the left operand.
+  const QuantizedTensor many_rounded = as_in_a_file(concat(Tensors(16, x)), BlockFormat::Q8_0);
   const Values expected{std::numeric_limits<double>::infinity(), NAN};
   fused_and_unfused([&] {
     for (int use = 0; use < 3; ++use) {  // A weight is packed at its second.
       check_values(stored(nn::linear(x, infinite))[{Slice{}, -1}], expected);
       check_values(stored(nn::linear(rounded, infinite))[{Slice{}, -1}], expected);
       check_values(stored(nn::linear(infinite, rounded))[-1], expected);
+      check_values(stored(nn::linear(infinite, many_rounded))[{-1, Slice{0, 2}}], expected);
     }
   });
 }

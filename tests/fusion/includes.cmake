@@ -1,7 +1,7 @@
 # Fails if a stage of fusion/ includes a header of a later stage.
 cmake_minimum_required(VERSION 3.25)
 
-set(stages dataflow forms grouping lowering scheduling steps)
+set(stages dataflow forms grouping lowering gemm scheduling steps)
 
 cmake_path(SET fusion NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../fusion)
 file(GLOB_RECURSE files RELATIVE ${fusion} ${fusion}/*.h ${fusion}/*.cpp)

@@ -158,5 +158,19 @@ TEST_CASE("the verifier refuses a memory plan that loses a value") {
   });
 }
 
+TEST_CASE("the verifier refuses a GEMM operand that is not what its description says") {
+  const Tensor x = input({64, 64}, DType::BFloat16);
+  const Planned widened(matmul(x, input({64, 64}, DType::BFloat16)));
+  check_refused(widened, "its own encoding",
+                [](Planned& p) { p.program().gemm.right.encoding = GemmOperand::Encoding::Plain; });
+  check_refused(widened, "in place just where", [](Planned& p) { p.program().gemm.left.in_place.reset(); });
+
+  const QuantizedTensor weight = quantize(input({64, 64}), BlockFormat::Q4_0);
+  eval(weight.scales(), weight.codes());
+  const Planned quantized(nn::linear(input({64}), weight));
+  check_refused(quantized, "has a format", [](Planned& p) { p.program().gemm.right.format = nullptr; });
+  check_refused(quantized, "one float scale", [](Planned& p) { p.program().gemm.block_axes = 0; });
+}
+
 }  // namespace
 }  // namespace tarry::testing

@@ -85,6 +85,19 @@ inline Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat
   const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
   return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);
 }
+/// A user's own 4-bit weights, `[columns, blocks, 1, bytes]` with a scale for each block. Only some of these
+/// are a block format.
+inline Tensor linear_in_nibbles(const Tensor& x, const Tensor& bytes, const Tensor& scales, int zero_point,
+                                bool selects, bool weights_first) {
+  const Tensor nibbles = selects ? where(reshape(arange(2), {2, 1}) == 0, bytes & 15, bytes >> 4)
+                                 : concat({bytes & 15, bytes >> 4}, -2);
+  const Tensor weights = (astype(nibbles, DType::Float32) - zero_point) * scales;
+  const Tensor rows = reshape(x, {-1, weights.shape(1), 2, weights.shape(3)});
+  return weights_first ? einsum("cbhj,rbhj->cr", {weights, rows}) : einsum("rbhj,cbhj->rc", {rows, weights});
+}
+inline Tensor any_bytes(const Shape& shape, int seed) {
+  return sample(shape, DType::UInt8, {0, 255, static_cast<std::uint64_t>(seed)});
+}
 inline Tensor churn(Tensor x, int rounds) {
   for (; rounds > 0; --rounds) x = maximum(x - 1, 2 - x);
   return x;

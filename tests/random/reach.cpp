@@ -28,6 +28,7 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
     {"a GEMM", [](const Step& step) { return static_cast<bool>(step.program.gemm); }},
     {"a GEMM over windows", [](const Step& step) { return step.program.gemm.k.size() > 1; }},
     {"a batch of GEMMs", [](const Step& step) { return !step.program.gemm.batch.empty(); }},
+    {"a quantised GEMM", [](const Step& step) { return step.program.gemm.is_quantized(); }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
     {"a split reduction", [](const Step& step) { return is_split(step.program); }},

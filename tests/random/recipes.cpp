@@ -362,15 +362,37 @@ class Cook : private Pantry {
     return CALL(matmul, left, exactly({dice.one_in(3) ? 1 : batch, depth, 1 + below(4)}));
   }
 
+  /// Cuts the last axis of `x` to whole blocks, and chooses the columns of a weight for it. Mostly they are
+  /// enough for the quantised microkernels.
+  std::int64_t fit_to_blocks(std::int64_t length) {
+    if (shape().back() < length) x = CALL(repeat_dim, x, rank() - 1, length / shape().back() + 1);
+    x = CALL(slice, x, -1, 0, shape().back() / length * length);
+    const std::int64_t most = std::min(kMostTerms / 16 / x.tensor.size(), kMostElements / shape().back());
+    return dice.one_in(4) ? size_within(most) : std::clamp<std::int64_t>(most, 1, 32 + below(40));
+  }
+
   Expression quantized() {
     if (rank() == 0 || !is_float(dtype())) return x;
-    if (shape().back() < kBlockValues) x = CALL(repeat_dim, x, rank() - 1, kBlockValues / shape().back() + 1);
-    x = CALL(slice, x, -1, 0, shape().back() / kBlockValues * kBlockValues);
-    const auto format = static_cast<BlockFormat>(below(2));
-    const std::int64_t rows =
-        size_within(std::min(kMostTerms / 16 / x.tensor.size(), kMostElements / shape().back()));
-    const Expression bytes = CALL(block_data, rows, shape().back() / kBlockValues, format, below(100));
+    const auto format = static_cast<BlockFormat>(below(std::ssize(detail::kBlockLayouts)));
+    const int length = detail::layout_of(format).values;
+    const std::int64_t columns = fit_to_blocks(length);
+    const Expression bytes = CALL(block_data, columns, shape().back() / length, format, below(100));
     return CALL(linear_in_blocks, x, CALL(fenced, bytes, true), format, dice.one_in(2));
+  }
+
+  /// One structure with several constants and block lengths, so that cached plans meet those of others.
+  Expression own_decoding() {
+    if (rank() == 0 || !is_float(dtype())) return x;
+    const auto length = dice.pick<std::int64_t>({32, 32, 32, 16, 64});
+    const std::int64_t columns = fit_to_blocks(length);
+    const std::int64_t blocks = shape().back() / length;
+    const Expression bytes = CALL(any_bytes, Shape({columns, blocks, 1, length / 2}), below(100));
+    const DType scale_dtype = dice.one_in(2) ? DType::Float16 : DType::Float32;
+    const Expression scales =
+        CALL(data, Shape({columns, blocks, 1, 1}), scale_dtype, Data::Whole, below(100));
+    const int zero_point = dice.one_in(4) ? 7 : 8;
+    const bool selects = dice.one_in(2);
+    return CALL(linear_in_nibbles, x, CALL(fenced, bytes, true), scales, zero_point, selects, dice.one_in(3));
   }
 
   /// More than one kernel takes.
@@ -402,7 +424,7 @@ constexpr Recipe kRecipes[] = {
     {&Cook::reduced, 5},      {&Cook::centred, 7},       {&Cook::scanned, 3},   {&Cook::sorted, 1},
     {&Cook::product, 8},      {&Cook::attended, 4},      {&Cook::windowed, 3},  {&Cook::paired, 3},
     {&Cook::quantized, 2},    {&Cook::long_chain, 1},    {&Cook::stencil, 5},   {&Cook::image_layers, 3},
-    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2}};
+    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2},    {&Cook::own_decoding, 2}};
 
 }  // namespace
 

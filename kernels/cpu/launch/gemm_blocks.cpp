@@ -70,10 +70,7 @@ void GemmBlocks::compute(const GemmTiles& tiles, Span row_span, Span column_span
 
 void GemmBlocks::finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
                         std::byte* memory) const {
-  Matrix tile{result, result_pitch(), 1};
-  if (code_.body_along_rows)
-    tile = tiles.transposed(tile, row_span.size(), column_span.size(), memory + transposed_place_);
-  tiles.finish(row_span, column_span, tile);
+  tiles.finish(row_span, column_span, {result, result_pitch(), 1}, memory + transposed_place_);
 }
 
 void GemmBlocks::sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* part,
@@ -113,9 +110,9 @@ MultiplyWords GemmBlocks::with_left(const GemmTiles& tiles, Span row_span, Span 
   auto* const k_offsets = row_offsets + row_span.size();
   MultiplyWords words{.k = code_.held(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
   if (code_.left_in_place) {
-    words.left = tiles.origin(gemm.left);
-    tiles.list_offsets(gemm.left, gemm.rows, row_span, row_offsets);
-    tiles.list_offsets(gemm.left, gemm.k, steps, k_offsets);
+    words.left = tiles.origin(*gemm.left.in_place);
+    tiles.list_offsets(*gemm.left.in_place, gemm.rows, row_span, row_offsets);
+    tiles.list_offsets(*gemm.left.in_place, gemm.k, steps, k_offsets);
   } else {
     const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
     words.left = tile.data;

@@ -136,7 +136,7 @@ class GemmKernel final : public ProgramKernel {
       return {};
     const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
     if (layout.empty()) return {};
-    Buffer& source = *launch.buffers[code_.program.values[code_.held_right()].slot];
+    Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];
     return packed_copy(source, layout, bytes, [&](std::byte* packed) {
       parallel_for(blocks.packed_pieces(), threads, [&](std::int64_t piece, int thread) {
         blocks.pack_piece(blocks.tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));

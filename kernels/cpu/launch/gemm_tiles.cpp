@@ -4,8 +4,6 @@
 #include <bit>
 #include <cstring>
 
-#include "graph/dtype_traits.h"
-
 namespace tarry::cpu {
 namespace {
 
@@ -20,31 +18,25 @@ bool runs_along(const Program& program, const Block& nest, AxisList axes) {
   return std::ranges::count(axes, innermost) > 0;
 }
 
-const HalfPanels* halves_of_right(const Program& program, const InstructionSet& set) {
-  const Value& right = program.values[program.gemm.right];
-  if (right.kind != ValueKind::Apply || right.op != ScalarOp::Cast ||
-      !program.is_plain_load(right.operands[0]))
-    return nullptr;
-  const DType stored = program.values[right.operands[0]].dtype;
-  return is_16_bit_float(stored) ? &half_panels(stored, set) : nullptr;
-}
-
 }  // namespace
 
 GemmCode::GemmCode(const Program& program)
     : CompiledProgram(program),
       element_bytes(size_of(program.values[program.gemm.value].dtype)),
-      in_pairs(multiplies_pairs(program, set)),
-      halves(in_pairs ? nullptr : halves_of_right(program, set)),
+      in_pairs(multiplies_pairs(program.gemm, set)),
+      halves(!in_pairs && program.gemm.right.encoding == GemmOperand::Encoding::Widened &&
+                     program.gemm.right.in_place
+                 ? &half_panels(program.gemm.right.dtype, set)
+                 : nullptr),
       left(code->function<Entry>("left")),
       right(code->function<Entry>("right")),
       microkernels(in_pairs ? exact_pair_tiles(set)
                             : cpu::microkernels(program.values[program.gemm.value].dtype, set)),
       quick_pairs(in_pairs ? &quick_pair_tiles(set) : nullptr),
-      left_along_k(runs_along(program, program.gemm.left_tile, program.gemm.k)),
-      right_along_k(runs_along(program, program.gemm.right_tile, program.gemm.k)),
+      left_along_k(runs_along(program, program.gemm.left.tile, program.gemm.k)),
+      right_along_k(runs_along(program, program.gemm.right.tile, program.gemm.k)),
       body_along_rows(!program.gemm.columns.empty() && runs_along(program, program.body, program.gemm.rows)),
-      left_in_place(program.is_plain_load(program.gemm.left) && (left_along_k || program.gemm.k.size() > 1)),
+      left_in_place(program.gemm.left.is_plain_in_place() && (left_along_k || program.gemm.k.size() > 1)),
       transpose(right_along_k || body_along_rows || in_pairs ? transpose_function(element_bytes, set)
                                                              : nullptr),
       transpose_halves(in_pairs ? transpose_function(2, set) : nullptr) {}
@@ -60,20 +52,14 @@ GemmTiles::GemmTiles(const GemmCode& code, const Launch& launch, std::int64_t* w
   }
 }
 
-std::int64_t GemmTiles::step_of(ValueId operand, AxisId axis) const {
-  const ValueId factor = code_.program.factor(code_.program.values[operand].operands[0], axis);
-  return factor == kNoValue ? 0 : code_.program.integer(factor, words_);
-}
-
-std::byte* GemmTiles::origin(ValueId operand) const {
-  const Program& program = code_.program;
-  const Value& load = program.values[operand];
-  std::int64_t start = program.integer(program.values[load.operands[0]].operands[0], words_);
+std::byte* GemmTiles::origin(Location operand) const {
+  std::int64_t start = code_.start_of(operand, words_);
   for (const AxisId axis : gemm_.batch) start += step_of(operand, axis) * words_[code_.words.from(axis)];
-  return std::bit_cast<std::byte*>(words_[load.slot] + start * size_of(load.dtype));
+  return std::bit_cast<std::byte*>(words_[operand.buffer] +
+                                   start * size_of(code_.program.buffers[operand.buffer]));
 }
 
-void GemmTiles::list_offsets(ValueId operand, AxisList axes, Span span, std::int64_t* offsets) const {
+void GemmTiles::list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const {
   if (axes.empty()) return static_cast<void>(*offsets = 0);
   const std::int64_t length = code_.extent(axes.back(), launch_);
   const std::int64_t step = step_of(operand, axes.back());
@@ -87,15 +73,14 @@ void GemmTiles::list_offsets(ValueId operand, AxisList axes, Span span, std::int
 }
 
 std::optional<Matrix> GemmTiles::plain_right() const {
-  if (!code_.program.is_plain_load(gemm_.right) || gemm_.k.size() != 1 || gemm_.columns.size() != 1)
-    return {};
-  return Matrix{origin(gemm_.right), step_of(gemm_.right, gemm_.k.front()),
-                step_of(gemm_.right, gemm_.columns.front())};
+  if (!gemm_.right.is_plain_in_place() || gemm_.k.size() != 1 || gemm_.columns.size() != 1) return {};
+  const Location right = *gemm_.right.in_place;
+  return Matrix{origin(right), step_of(right, gemm_.k.front()), step_of(right, gemm_.columns.front())};
 }
 
 std::vector<std::int64_t> GemmTiles::right_layout() const {
-  const ValueId right = code_.held_right();
-  if (!code_.program.is_plain_load(right)) return {};
+  if (!gemm_.right.in_place || gemm_.right.is_quantized()) return {};
+  const Location right = *gemm_.right.in_place;
   std::vector layout{std::bit_cast<std::int64_t>(origin(right)),
                      std::bit_cast<std::int64_t>(&code_.microkernels), std::ssize(gemm_.k)};
   for (const auto* axes : {&gemm_.k, &gemm_.columns}) {
@@ -170,14 +155,14 @@ void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* sp
        TransposeWords{panel, width, source.data, source.column_step, k.size(), columns.size()});
 }
 
-Matrix GemmTiles::transposed(const Matrix& tile, std::int64_t rows, std::int64_t columns,
-                             std::byte* memory) const {
-  call(code_.transpose, TransposeWords{memory, rows + kPadding, tile.data, tile.row_step, columns, rows});
-  return {memory, 1, rows + kPadding};
-}
-
-void GemmTiles::finish(Span rows, Span columns, const Matrix& result) const {
-  run(code_.body, result, gemm_.rows, rows, gemm_.columns, columns);
+void GemmTiles::finish(Span rows, Span columns, Matrix sums, std::byte* spare) const {
+  if (code_.body_along_rows) {
+    const std::int64_t pitch = rows.size() + kPadding;
+    call(code_.transpose,
+         TransposeWords{spare, pitch, sums.data, sums.row_step, columns.size(), rows.size()});
+    sums = {spare, 1, pitch};
+  }
+  run(code_.body, sums, gemm_.rows, rows, gemm_.columns, columns);
   if (words_[code_.words.non_temporal()] != 0) fence_non_temporal();
 }
 

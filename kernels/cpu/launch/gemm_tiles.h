@@ -22,10 +22,13 @@ struct GemmCode : CompiledProgram {
 
   /// The elements that hold so many steps of the depth.
   std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
-  /// The right operand as a weight's panels hold it.
-  ValueId held_right() const {
-    return in_pairs || halves != nullptr ? program.values[program.gemm.right].operands[0]
-                                         : program.gemm.right;
+  /// Where an operand that is read in place starts, and how far it moves along an axis, in elements.
+  std::int64_t start_of(Location location, const std::int64_t* arguments) const {
+    return program.integer(program.values[location.offset].operands[0], arguments);
+  }
+  std::int64_t step_of(Location location, AxisId axis, const std::int64_t* arguments) const {
+    const ValueId factor = program.factor(location.offset, axis);
+    return factor == kNoValue ? 0 : program.integer(factor, arguments);
   }
 
   const int element_bytes;
@@ -59,8 +62,8 @@ class GemmTiles {
   GemmTiles(const GemmCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch);
 
   // For an operand that is simply read from memory: where it starts, and how far from there some points are.
-  std::byte* origin(ValueId operand) const;
-  void list_offsets(ValueId operand, AxisList axes, Span span, std::int64_t* offsets) const;
+  std::byte* origin(Location operand) const;
+  void list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const;
   /// The right operand as [depth][columns], if it is one matrix in memory.
   std::optional<Matrix> plain_right() const;
   /// All that tells the right operand's elements from others', if it is simply read from memory.
@@ -70,11 +73,11 @@ class GemmTiles {
   Matrix pack_left(Span rows, Span k, std::byte* memory) const;
   /// Computes a panel as the microkernels want it. `spare` has as much room, and the padding.
   void pack_panel(Span k, Span columns, std::byte* panel, std::byte* spare) const;
-  void finish(Span rows, Span columns, const Matrix& result) const;
-  Matrix transposed(const Matrix& tile, std::int64_t rows, std::int64_t columns, std::byte* memory) const;
+  /// Runs the epilogue on a block of sums. `spare` has room to transpose it, if `body_along_rows`.
+  void finish(Span rows, Span columns, Matrix sums, std::byte* spare) const;
 
  private:
-  std::int64_t step_of(ValueId operand, AxisId axis) const;
+  std::int64_t step_of(Location operand, AxisId axis) const { return code_.step_of(operand, axis, words_); }
   Matrix pack_pairs(Entry* nest, bool along_k, AxisList axes, Span lines, Span k, std::byte* memory) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;

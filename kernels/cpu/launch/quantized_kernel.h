@@ -4,10 +4,16 @@
 
 #include "kernels/backend.h"
 
+// Runs a GEMM whose right operand is quantised. The weights are packed into panels at their own size, and
+// the microkernels decode them in registers. If the left operand is quantised too, each block's products are
+// summed as integers and scaled once:
+//
+//     sum over b, j of (x[b, j] * sx[b]) * (w[b, j] * sw[b])   ->   sum over b of sx[b] * sw[b] * dot(x[b],
+//     w[b])
+
 namespace tarry::cpu {
 
-/// The kernel for a product whose right operand is blocks of small integers with scales. If the left is too,
-/// it sums each block as integers. Null for any other program.
+/// Needs `program.gemm.is_quantized()`.
 std::unique_ptr<Kernel> make_quantized_kernel(const Program& program);
 
 }  // namespace tarry::cpu

@@ -301,8 +301,8 @@ Emitted emit(const Program& program, const InstructionSet& set) {
   };
   define("body", program.body);
   if (program.gemm) {
-    define("left", program.gemm.left_tile);
-    define("right", program.gemm.right_tile);
+    define("left", program.gemm.left.tile);
+    define("right", program.gemm.right.tile);
   }
   emitted.ir = ir.module();
   return emitted;

@@ -46,7 +46,8 @@ Place Scratch::scratch_place(ValueId id, AxisSet over) {
 }
 
 void Scratch::put_tile(ValueId id) {
-  if (multiplies_pairs(program_, ir_.set())) id = program_.values[id].operands[0];
+  const Gemm& gemm = program_.gemm;
+  if (multiplies_pairs(gemm, ir_.set())) id = (id == gemm.left.value ? gemm.left : gemm.right).encoded;
   store(tile_place(id), splat(values_.get(id), values_.lanes.count), values_.lanes.mask);
 }
 

@@ -1,7 +1,6 @@
 #include "kernels/cpu/microkernels/bfloat16_gemm.h"
 
-#include <fmt/format.h>
-
+#include "kernels/cpu/isa/dot_products.h"
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
 #include "kernels/cpu/math/scalar_ops.h"
@@ -36,21 +35,6 @@ void emit_find_least(Ir& ir) {
         reduce_lanes(ScalarOp::Minimum, least.get(), 1));
 }
 
-Reg add_quickly(const Reg& a, const Reg& b, const Reg& sum) {
-  Ir& ir = *sum.ir;
-  const auto halves = [&](const Reg& pairs) {
-    return "<32 x bfloat> " +
-           ir.emit(DType::BFloat16, 32, fmt::format("bitcast {} to <32 x bfloat>", typed(pairs))).name;
-  };
-  const std::string left = halves(a);
-  const std::string right = halves(b);
-  ir.declare(
-      "declare <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512(<16 x float>, <32 x bfloat>, <32 x bfloat>)");
-  return ir.emit(sum.dtype, sum.lanes,
-                 fmt::format("call <16 x float> @llvm.x86.avx512bf16.dpbf16ps.512({}, {}, {})", typed(sum),
-                             left, right));
-}
-
 Reg add_exactly(const Reg& a, const Reg& b, const Reg& sum) {
   const auto first = [](const Reg& pairs) {
     return bitcast(bitcast(pairs, DType::UInt32) << 16, DType::Float32);
@@ -63,13 +47,8 @@ Reg add_exactly(const Reg& a, const Reg& b, const Reg& sum) {
 
 }  // namespace
 
-bool multiplies_pairs(const Program& program, const InstructionSet& set) {
-  const auto is_widened = [&](ValueId id) {
-    const Value& value = program.values[id];
-    return value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
-           program.values[value.operands[0]].dtype == DType::BFloat16;
-  };
-  return is_widened(program.gemm.left) && is_widened(program.gemm.right) && set.has("avx512bf16");
+bool multiplies_pairs(const Gemm& gemm, const InstructionSet& set) {
+  return gemm.left.dtype == DType::BFloat16 && gemm.right.dtype == DType::BFloat16 && has_bfloat16_dots(set);
 }
 
 bool QuickPairTiles::has_tiny(const PairLines& pairs) const {
@@ -82,7 +61,7 @@ const QuickPairTiles& quick_pair_tiles(const InstructionSet& set) {
   return once<QuickPairTiles>(set, DType::BFloat16, [&](QuickPairTiles& all) {
     Ir ir(set);
     ir.function("find_least", [&] { emit_find_least(ir); });
-    auto code = build_microkernels(ir, {DType::Float32, DType::Float32, add_quickly}, all.microkernels);
+    auto code = build_microkernels(ir, {DType::Float32, DType::Float32, add_bfloat16_dots}, all.microkernels);
     all.find_least = code->function<Entry>("find_least");
     return code;
   });

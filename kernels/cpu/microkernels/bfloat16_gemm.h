@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/program.h"
+#include "graph/gemm.h"
 #include "kernels/cpu/microkernels/float_gemm.h"
 
 // Products of bfloat16, where the processor has an instruction for them. Each 32-bit element of a tile is
@@ -9,7 +9,7 @@
 
 namespace tarry::cpu {
 
-bool multiplies_pairs(const Program& program, const InstructionSet& set);
+bool multiplies_pairs(const Gemm& gemm, const InstructionSet& set);
 
 /// Some lines of pairs.
 struct PairLines {

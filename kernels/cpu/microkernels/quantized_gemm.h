@@ -7,66 +7,69 @@
 
 #include "kernels/cpu/jit/entry.h"
 #include "kernels/cpu/jit/instruction_set.h"
-#include "tarry/dtype.h"
+#include "tarry/block_format.h"
 
-// The generated functions that multiply blocks of quants with integer dot instructions.
+// The microkernels for a quantised right operand. Each lane of a vector is one column, and holds a 32-bit
+// word of its quants, so nothing is ever summed across lanes.
 //
-// Those take four unsigned bytes from each lane of one register, and four signed ones. So a lane holds a
-// column of the right operand, with its quants raised to be unsigned, and four quants of the left are spread
-// over all lanes. The sum of a block starts below zero by what the raising adds.
+// With a quantised left operand they use integer dot instructions, which multiply unsigned bytes by signed
+// ones. The right operand's quants are therefore unsigned, and too large by a bias: 8 for Q4_0, and 128 for
+// Q8_0. Each block's sum starts from the correction for that:
+//
+//     sum((w - bias) * x)  =  -bias * sum(x) + sum(w * x)
+//
+// With floats on the left, the quants become floats in registers.
 
 namespace tarry::cpu {
 
-struct QuantizedFormat {
-  bool nibbles;  ///< Of the right operand.
-  /// With none, the left operand is floats, and the quants are widened in registers.
-  std::optional<DType> left_scale;
+/// What a set of microkernels is generated for.
+struct QuantizedForm {
+  BlockFormat format;  ///< Of the right operand.
   DType right_scale;
+  std::optional<DType> left_scale{};  ///< None if the left operand is floats.
 
-  /// The 32-bit words in a block of the right operand.
-  int words() const { return nibbles ? 4 : 8; }
-  friend auto operator<=>(const QuantizedFormat&, const QuantizedFormat&) = default;
+  friend auto operator<=>(const QuantizedForm&, const QuantizedForm&) = default;
 };
 
-/// What a tile needs of a block of the left operand, besides its quants.
-struct BlockNote {
+/// What a microkernel needs of a block of the left operand, besides its quants.
+struct BlockSummary {
   float scale;
-  std::int32_t first_sum;
+  std::int32_t correction;  ///< `-bias * sum(x)`.
 };
 
-/// Steps count elements.
-struct NoteWords {
+/// The arguments of `summarize`, for one row. Steps count elements.
+struct SummarizeWords {
   std::int64_t blocks;
   const void* quants;
-  std::int64_t code_block_step;
+  std::int64_t quant_block_step;
   const void* scales;
   std::int64_t scale_block_step;
-  BlockNote* notes;
+  BlockSummary* summaries;
 };
 
-/// The words of a product of a few rows by some panels of columns.
-struct QuantizedTileWords {
+/// The arguments of a microkernel, which multiplies a few rows by some panels over the whole of K.
+struct QuantizedWords {
   std::int64_t blocks;
   std::int64_t panels;
   const void* left;
   std::int64_t left_row_step;
   std::int64_t left_block_step;
-  const BlockNote* notes;  ///< [row][block]
-  const void* quants;      ///< [panel][block][word][column]
-  const void* scales;      ///< [panel][block][column]
+  const BlockSummary* summaries;  ///< [row][block]
+  const void* quants;             ///< [panel][block][word][column]
+  const void* scales;             ///< [panel][block][column]
   void* result;
   std::int64_t result_pitch;
 };
 
-struct QuantizedTiles {
+struct QuantizedMicrokernels {
   static constexpr int kMostRows = 6;
 
-  int rows;
-  int columns;                          ///< Of a panel.
-  Entry* note;                          ///< For one row of quants.
-  std::array<Entry*, kMostRows> tiles;  ///< By their rows, from 1.
+  int rows;                               ///< The most that this instruction set has registers for.
+  int columns;                            ///< Of a panel.
+  Entry* summarize;                       ///< Null if the left operand is floats.
+  std::array<Entry*, kMostRows> by_rows;  ///< From 1 row.
 };
 /// Compiled on first use, and kept.
-const QuantizedTiles& quantized_tiles(QuantizedFormat format, const InstructionSet& set);
+const QuantizedMicrokernels& quantized_microkernels(QuantizedForm form, const InstructionSet& set);
 
 }  // namespace tarry::cpu

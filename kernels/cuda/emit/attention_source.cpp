@@ -119,7 +119,7 @@ class AttentionWriter {
     const Gemm& last = stages_[2].program.gemm;
     function_in_row("weight", row_.stores.front().value);
     results_.function("left", "Index row, Index step, auto passed", {{"row", last.rows}, {"step", last.k}},
-                      last.left);
+                      last.left.value);
     out_.add("weigh_scores(sums, scores, rows_before, weight, left, values);");
   }
 

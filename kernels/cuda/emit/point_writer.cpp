@@ -48,12 +48,12 @@ void PointWriter::function(std::string_view name, std::string_view parameters,
 
 void PointWriter::left_operand(std::string_view name, std::string_view side, std::string_view first) {
   const Gemm& product = program_.gemm;
-  operand(name, side, first, product.left, product.rows, product.left_tile);
+  operand(name, side, first, product.left.value, product.rows, product.left.tile);
 }
 
 void PointWriter::right_operand(std::string_view name, std::string_view side, std::string_view first) {
   const Gemm& product = program_.gemm;
-  operand(name, side, first, product.right, product.columns, product.right_tile);
+  operand(name, side, first, product.right.value, product.columns, product.right.tile);
 }
 
 void PointWriter::operand(std::string_view name, std::string_view side, std::string_view first, ValueId value,

@@ -13,22 +13,12 @@ namespace {
 using Kind = Statement::Kind;
 using Axes = std::vector<AxisId>;
 
-/// The value that a float32 was widened from, or else itself.
-ValueId before_widening(const Program& program, ValueId id) {
-  const Value& value = program.values[id];
-  const bool widens = value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
-                      is_16_bit_float(program.values[value.operands[0]].dtype) &&
-                      value.dtype == DType::Float32;
-  return widens ? value.operands[0] : id;
-}
-
 /// The one stride that walks all these axes in turn, if there is one.
 std::optional<std::int64_t> stride_along(const Program& program, ValueId offset, const Axes& axes,
                                          const std::int64_t* arguments) {
   std::optional<std::int64_t> innermost;
   std::int64_t expected = 0;
   for (const AxisId axis : axes | std::views::reverse) {
-    if (program.stride(offset, axis) == Program::Stride::Irregular) return std::nullopt;
     const ValueId factor = program.factor(offset, axis);
     const std::int64_t stride = factor == kNoValue ? 0 : program.integer(factor, arguments);
     if (innermost && stride != expected) return std::nullopt;
@@ -38,29 +28,24 @@ std::optional<std::int64_t> stride_along(const Program& program, ValueId offset,
   return innermost.value_or(0);
 }
 
-std::optional<Place> plain_load(const Value& value) {
-  if (value.kind != ValueKind::Load || value.operands[1] != kNoValue) return std::nullopt;
-  return Place{value.slot, value.operands[0]};
-}
-
-/// The store, if all that the epilogue does is to store the product as it is or in the operands' dtype.
-std::optional<Place> plain_store(const Program& program, DType operand_dtype) {
+/// The store, if all that the epilogue does is to store the result as it is or in the operands' dtype.
+std::optional<Location> plain_store(const Program& program, DType operand_dtype) {
   const Store& store = program.stores.front();
   const Value& stored = program.values[store.value];
   const bool is_rounded = stored.kind == ValueKind::Apply && stored.op == ScalarOp::Cast &&
                           stored.operands[0] == program.gemm.value && stored.dtype == operand_dtype;
   const bool is_plain = program.stores.size() == 1 && store.combine == kAssign &&
-                        (store.value == program.gemm.value || is_rounded);
-  return is_plain ? std::optional(Place{store.buffer, store.offset}) : std::nullopt;
+                        program.is_plain(store.offset) && (store.value == program.gemm.value || is_rounded);
+  return is_plain ? std::optional(Location{store.buffer, store.offset}) : std::nullopt;
 }
 
 }  // namespace
 
-/// An operand or the result: in the program's own buffer if that will do, and else in a stage's.
+/// An operand or the result: in the program's own buffer if that will do, and else in a temporary.
 class LibraryGemm::Side {
  public:
   Side(const Gpu& gpu, const Program& program, const Block& nest, ValueId value, const Axes& rows,
-       const Axes& columns, std::optional<Place> own)
+       const Axes& columns, std::optional<Location> own)
       : gpu_(gpu), program_(program), nest_(nest), value_(value), rows_(rows), columns_(columns), own_(own) {}
 
   DType dtype() const { return program_.values[value_].dtype; }
@@ -69,6 +54,8 @@ class LibraryGemm::Side {
     return own_ ? matrices(program_, *own_, arguments) : std::nullopt;
   }
 
+  /// Whether a temporary would be larger than what it is computed from, as for quants or a convolution's
+  /// windows.
   bool would_grow() const {
     bool grows = program_.gemm.k.size() > 1;
     for_each_statement(program_, nest_, [&](const Statement& statement) {
@@ -80,28 +67,25 @@ class LibraryGemm::Side {
   }
 
   /// In a new buffer, which `holder` keeps.
-  Matrices staged(Executor& executor, const std::int64_t* arguments, BufferRef& holder) {
-    if (!stage_) stage_.emplace(gpu_, program_, nest_, value_);
-    holder = stage_->bind(executor, arguments);
-    return matrices(stage_->program(), stage_->place(), stage_->arguments()).value();
+  Matrices in_temporary(Executor& executor, const std::int64_t* arguments, BufferRef& holder) {
+    if (!kernel_) kernel_.emplace(gpu_, program_, nest_, value_);
+    holder = kernel_->bind(executor, arguments);
+    return matrices(kernel_->program(), kernel_->location(), kernel_->arguments()).value();
   }
 
-  void run_stage(Executor& executor, Fault* faults) { stage_->run(executor, faults); }
+  void run_kernel(Executor& executor, Fault* faults) { kernel_->run(executor, faults); }
 
  private:
-  std::optional<Matrices> matrices(const Program& program, Place place, const std::int64_t* arguments) const {
-    const Value& offset = program.values[place.offset];
-    const auto is_counter = [&](const Term& term) {
-      return program.values[term.variable].kind == ValueKind::Axis;
-    };
-    const auto row_stride = stride_along(program, place.offset, rows_, arguments);
-    const auto column_stride = stride_along(program, place.offset, columns_, arguments);
-    const auto batch_stride = stride_along(program, place.offset, program_.gemm.batch, arguments);
-    if (!row_stride || !column_stride || !batch_stride || !std::ranges::all_of(offset.terms, is_counter))
-      return std::nullopt;
-    const DType dtype = program.buffers[place.buffer];
+  std::optional<Matrices> matrices(const Program& program, Location location,
+                                   const std::int64_t* arguments) const {
+    const Value& offset = program.values[location.offset];
+    const auto row_stride = stride_along(program, location.offset, rows_, arguments);
+    const auto column_stride = stride_along(program, location.offset, columns_, arguments);
+    const auto batch_stride = stride_along(program, location.offset, program_.gemm.batch, arguments);
+    if (!row_stride || !column_stride || !batch_stride) return std::nullopt;
+    const DType dtype = program.buffers[location.buffer];
     const Address address =
-        arguments[place.buffer] + program.integer(offset.operands[0], arguments) * size_of(dtype);
+        arguments[location.buffer] + program.integer(offset.operands[0], arguments) * size_of(dtype);
     const Matrices found{address, dtype, *row_stride, *column_stride, *batch_stride};
     const bool fits =
         has_blas_layout(found, points_of(program, rows_, arguments), points_of(program, columns_, arguments));
@@ -114,18 +98,18 @@ class LibraryGemm::Side {
   const ValueId value_;
   const Axes& rows_;
   const Axes& columns_;
-  const std::optional<Place> own_;
-  std::optional<OperandKernel> stage_;
+  const std::optional<Location> own_;
+  std::optional<OperandKernel> kernel_;
 };
 
 LibraryGemm::LibraryGemm(const Gpu& gpu, const Program& program) : program_(program) {
   const Gemm& gemm = program.gemm;
-  const ValueId left = before_widening(program, gemm.left);
-  const ValueId right = before_widening(program, gemm.right);
-  left_ = std::make_unique<Side>(gpu, program, gemm.left_tile, left, gemm.rows, gemm.k,
-                                 plain_load(program.values[left]));
-  right_ = std::make_unique<Side>(gpu, program, gemm.right_tile, right, gemm.k, gemm.columns,
-                                  plain_load(program.values[right]));
+  const auto side = [&](const GemmOperand& operand, const Axes& rows, const Axes& columns) {
+    return std::make_unique<Side>(gpu, program, operand.tile, operand.encoded, rows, columns,
+                                  operand.in_place);
+  };
+  left_ = side(gemm.left, gemm.rows, gemm.k);
+  right_ = side(gemm.right, gemm.k, gemm.columns);
   result_ = std::make_unique<Side>(gpu, program, program.body, gemm.value, gemm.rows, gemm.columns,
                                    plain_store(program, left_->dtype()));
 }
@@ -143,16 +127,16 @@ bool LibraryGemm::run(Executor& executor, const Launch& launch) {
   BufferRef left_buffer;
   BufferRef right_buffer;
   BufferRef result_buffer;
-  if (!left) left = left_->staged(executor, launch.arguments, left_buffer);
-  if (!right) right = right_->staged(executor, launch.arguments, right_buffer);
-  if (!result) result = result_->staged(executor, launch.arguments, result_buffer);
-  if (left_buffer) left_->run_stage(executor, launch.faults);
-  if (right_buffer) right_->run_stage(executor, launch.faults);
+  if (!left) left = left_->in_temporary(executor, launch.arguments, left_buffer);
+  if (!right) right = right_->in_temporary(executor, launch.arguments, right_buffer);
+  if (!result) result = result_->in_temporary(executor, launch.arguments, result_buffer);
+  if (left_buffer) left_->run_kernel(executor, launch.faults);
+  if (right_buffer) right_->run_kernel(executor, launch.faults);
   const auto points = [&](const Axes& axes) { return points_of(program_, axes, launch.arguments); };
   const BlasGemm call{
       points(gemm.batch), points(gemm.rows), points(gemm.columns), points(gemm.k), *left, *right, *result};
   if (!blas_.run(StreamExecutor::of(executor), call)) return false;
-  if (result_buffer) result_->run_stage(executor, launch.faults);
+  if (result_buffer) result_->run_kernel(executor, launch.faults);
   return true;
 }
 

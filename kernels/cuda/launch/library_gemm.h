@@ -16,7 +16,7 @@ class LibraryGemm {
   LibraryGemm(const Gpu& gpu, const Program& program);
   ~LibraryGemm();
 
-  /// False, with no result written, if this is not a product for the library.
+  /// False, with no result written, if this is not a GEMM for the library.
   bool run(Executor& executor, const Launch& launch);
 
  private:

@@ -23,7 +23,7 @@ OperandKernel::OperandKernel(const Gpu& gpu, const Program& whole, const Block& 
   });
   program_.loops[innermost_].vectorized = true;
   program_.buffers.push_back(whole.values[value].dtype);
-  place_ = {static_cast<int>(whole.buffers.size()), add_offset()};
+  location_ = {static_cast<int>(whole.buffers.size()), add_offset()};
   replace_tile(value);
   kernel_.emplace(gpu, program_);
 }
@@ -68,16 +68,16 @@ ValueId OperandKernel::add_offset() {
 
 void OperandKernel::replace_tile(ValueId value) {
   Block& body = program_.loops[innermost_].body;
-  body.insert(body.begin(), {Kind::Compute, place_.offset});
+  body.insert(body.begin(), {Kind::Compute, location_.offset});
   for (Statement& statement : body) {
     if (statement.kind == Kind::PutTile) {
-      program_.stores = {{place_.buffer, place_.offset, value, program_.parallel, kAssign}};
+      program_.stores = {{location_.buffer, location_.offset, value, program_.parallel, kAssign}};
       statement = {Kind::Store, 0};
     } else if (statement.kind == Kind::GetTile) {
       program_.values[value] = {.kind = ValueKind::Load,
                                 .dtype = program_.buffers.back(),
-                                .slot = place_.buffer,
-                                .operands = {place_.offset, kNoValue, kNoValue},
+                                .slot = location_.buffer,
+                                .operands = {location_.offset, kNoValue, kNoValue},
                                 .varies = program_.parallel};
       statement.kind = Kind::Compute;
     }

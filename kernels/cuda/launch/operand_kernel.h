@@ -7,24 +7,22 @@
 
 namespace tarry::cuda {
 
-/// A buffer, and an offset into it.
-struct Place {
-  int buffer;
-  ValueId offset;
-};
-
-/// One of a product's loop nests as a kernel of its own, which has a dense buffer where the nest has a tile.
-/// The buffer comes after the product's, and its strides after the product's sizes.
+/// One of a GEMM's loop nests as a kernel of its own, since cuBLASLt can run no prologue or epilogue of ours.
+/// A dense temporary takes the place of the tile:
+///
+///     before:  for i, k: put_tile(exp(x[i, k]))        after:  for i, k: temporary[i*K + k] = exp(x[i, k])
+///
+/// Among the arguments, the temporary follows the GEMM's buffers, and its strides follow the GEMM's sizes.
 class OperandKernel {
  public:
-  /// `value` is what goes into the buffer, or the product, which comes out of it.
+  /// `value` is the operand that goes into the temporary, or the GEMM's result, which comes out of it.
   OperandKernel(const Gpu& gpu, const Program& whole, const Block& nest, ValueId value);
 
   const Program& program() const { return program_; }
-  Place place() const { return place_; }
+  Location location() const { return location_; }
   const std::int64_t* arguments() const { return arguments_.data(); }
 
-  /// Allocates the buffer, and fills in the arguments.
+  /// Allocates the temporary, and fills in the arguments.
   BufferRef bind(Executor& executor, const std::int64_t* given);
   void run(Executor& executor, Fault* faults);
 
@@ -37,7 +35,7 @@ class OperandKernel {
   Program program_;
   std::vector<AxisId> axes_;
   int innermost_ = 0;
-  Place place_{};
+  Location location_{};
   std::optional<LoopKernel> kernel_;
   std::vector<std::int64_t> arguments_;
 };

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "fusion/forms/forms.h"
+#include "graph/plan.h"
+
+// Runs between lowering and scheduling, and fills in a step's `Gemm`: which operand is the right one, which
+// axes are rows, columns and batch, and how each operand is stored and encoded. This is the only place that
+// looks for patterns in a GEMM's operands. Back ends read the result, and emit.
+//
+//     before:  v3 = load x[i0*K + i2]                 after:  rows (i0), columns (i1), k (i2)
+//              v5 = load w[i1*K + i2] : bfloat16              left:  plain, in place at x[i0*K + i2]
+//              v6 = cast v5 : float32                         right: widened bfloat16, in place at w[i1*K +
+//              i2] v7 = dot v3, v6 over i2
+
+namespace tarry::fusion {
+
+/// False if the step is a candidate for a quantised GEMM and turns out not to be one. The reason is then in
+/// `refused`, and the graph must be planned again.
+[[nodiscard]] bool describe_gemm(Step& step, const Dataflow& flow, const std::vector<OpForm>& forms,
+                                 const Target& target, RefusedCandidates& refused);
+
+}  // namespace tarry::fusion
