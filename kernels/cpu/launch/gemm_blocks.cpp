@@ -4,14 +4,10 @@
 #include <bit>
 #include <functional>
 
+#include "kernels/cpu/gemm_tuning.h"
+
 namespace tarry::cpu {
 namespace {
-
-// A block of the left operand, one of the result, and a panel share the second-level cache.
-constexpr std::int64_t kBlockKBytes = 1536;
-constexpr std::int64_t kBlockResultBytes = 192 << 10;
-/// For fewer rows, checking a panel of pairs would cost more than the quick tiles save.
-constexpr std::int64_t kLeastQuickRows = 12;
 
 /// Addresses that are only prefetched may lie outside any object.
 template <class T>
@@ -73,42 +69,43 @@ void GemmBlocks::finish(const GemmTiles& tiles, Span row_span, Span column_span,
   tiles.finish(row_span, column_span, {result, result_pitch(), 1}, memory + transposed_place_);
 }
 
-void GemmBlocks::sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* part,
+void GemmBlocks::sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* partial,
                              std::byte* memory) const {
-  sum(tiles, rows[0], columns[0], k_blocks, {}, part, memory);
+  sum(tiles, rows[0], columns[0], k_blocks, {}, partial, memory);
 }
 
-void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* parts, std::int64_t count,
+void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* partials, std::int64_t count,
                                  std::byte* memory) const {
   const auto add_up = [&](auto* accumulators) {
-    const std::int64_t part = rows.block * result_pitch();
+    const std::int64_t partial_step = rows.block * result_pitch();
     for (std::int64_t row = 0; row < rows.size; ++row, accumulators += result_pitch()) {
       for (std::int64_t other = 1; other < count; ++other)
-        std::transform(accumulators, accumulators + columns.size, accumulators + other * part, accumulators,
-                       std::plus());
+        std::transform(accumulators, accumulators + columns.size, accumulators + other * partial_step,
+                       accumulators, std::plus());
     }
   };
-  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(parts))
-                                       : add_up(reinterpret_cast<double*>(parts));
-  finish(tiles, rows[0], columns[0], parts, memory);
+  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(partials))
+                                       : add_up(reinterpret_cast<double*>(partials));
+  finish(tiles, rows[0], columns[0], partials, memory);
 }
 
-GemmBlocks::Ahead GemmBlocks::source_of(const Panels& panels, const std::optional<Matrix>& plain,
-                                        std::int64_t block, std::int64_t column) const {
+GemmBlocks::NextPanel GemmBlocks::next_panel(const Panels& panels, const std::optional<Matrix>& plain,
+                                             std::int64_t block, std::int64_t column) const {
   const Span steps = k[block];
   if (panels.are_packed && column < panels.columns.to)
-    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.held(steps.size())};
+    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.packed_steps(steps.size())};
   if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
   return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
           kCacheLine};
 }
 
-MultiplyWords GemmBlocks::with_left(const GemmTiles& tiles, Span row_span, Span steps,
-                                    std::byte* memory) const {
+MultiplyWords GemmBlocks::prepare_left(const GemmTiles& tiles, Span row_span, Span steps,
+                                       std::byte* memory) const {
   const Gemm& gemm = code_.program.gemm;
   auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
   auto* const k_offsets = row_offsets + row_span.size();
-  MultiplyWords words{.k = code_.held(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
+  MultiplyWords words{
+      .k = code_.packed_steps(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
   if (code_.left_in_place) {
     words.left = tiles.origin(*gemm.left.in_place);
     tiles.list_offsets(*gemm.left.in_place, gemm.rows, row_span, row_offsets);
@@ -127,12 +124,12 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
   const auto plain_right = tiles.plain_right();
   for (std::int64_t block = k_blocks.from; block < k_blocks.to; ++block) {
     const Span steps = k[block];
-    MultiplyWords words = with_left(tiles, row_span, steps, memory);
+    MultiplyWords words = prepare_left(tiles, row_span, steps, memory);
     words.result_pitch = result_pitch();
     words.accumulates = block - k_blocks.from;
-    const bool may_be_quick =
-        code_.in_pairs && rows.size >= kLeastQuickRows &&
-        !code_.quick_pairs->has_tiny({words.left, row_span.size(), words.k, GemmTiles::pair_pitch(steps)});
+    const bool left_suits_dots =
+        code_.in_pairs && rows.size >= kLeastBFloat16DotRows &&
+        !code_.pair_dots->has_tiny({words.left, row_span.size(), words.k, GemmTiles::pair_pitch(steps)});
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
       const Span strip{column, std::min(column + width_, column_span.to)};
@@ -142,30 +139,31 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
       words.panel = panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
-      const Ahead ahead = strip.to < column_span.to ? source_of(panels, plain_right, block, strip.to)
-                          : block + 1 < k_blocks.to
-                              ? source_of(panels, plain_right, block + 1, column_span.from)
-                              : source_of(panels, plain_right, 0, strip.to);
-      words.prefetch = ahead.data;
-      words.prefetch_step = ahead.step;
-      const bool is_quick =
-          may_be_quick && !code_.quick_pairs->has_tiny({panel, words.k, strip.size(), width_});
-      const Microkernels& microkernels = is_quick            ? code_.quick_pairs->microkernels
+      const NextPanel next = strip.to < column_span.to ? next_panel(panels, plain_right, block, strip.to)
+                             : block + 1 < k_blocks.to
+                                 ? next_panel(panels, plain_right, block + 1, column_span.from)
+                                 : next_panel(panels, plain_right, 0, strip.to);
+      words.prefetch = next.data;
+      words.prefetch_step = next.step;
+      const bool uses_dots =
+          left_suits_dots && !code_.pair_dots->has_tiny({panel, words.k, strip.size(), width_});
+      const Microkernels& microkernels = uses_dots           ? code_.pair_dots->microkernels
                                          : panels.are_halves ? code_.halves->microkernels
                                                              : code_.microkernels;
-      multiply(microkernels, words, row_span.size(), strip.size(), ahead.next_run);
+      multiply(microkernels, words, row_span.size(), strip.size(), next.next_run);
     }
   }
 }
 
-void GemmBlocks::multiply(const Microkernels& tiles, MultiplyWords words, std::int64_t height,
+void GemmBlocks::multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
                           std::int64_t width, std::int64_t next_run) const {
   constexpr std::int64_t kRows = Microkernels::kRows;
   for (std::int64_t runs_left = bytes(width_) / kCacheLine; height > 0; --runs_left) {
-    // The last two tiles share the remainder, since a tile of one or two rows would wait on its own sums.
+    // The last two tiles share the remainder. One or two rows have too few sums to hide the latency of a
+    // multiply-add.
     const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
     if (runs_left <= 0) words.prefetch_step = 0;
-    call(tiles.for_tile(tile_rows, width), words);
+    call(microkernels.for_tile(tile_rows, width), words);
     words.row_offsets += tile_rows;
     words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
     if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);

@@ -4,12 +4,20 @@
 
 #include "kernels/cpu/launch/gemm_tiles.h"
 
+// Cache blocking for a float GEMM, after Goto and van de Geijn, "Anatomy of High-Performance Matrix
+// Multiplication" (2008). A task is one block of the result. It is summed in the thread's own memory, and the
+// epilogue reads it from there, so the raw sums never go to main memory.
+//
+//     for each block of K:
+//       pack the left operand's block, unless it is read in place
+//       for each panel of columns:
+//         pack the panel, unless that was done before
+//         for each 6 rows: call a microkernel
+//     run the epilogue
+
 namespace tarry::cpu {
 
-/// Of a result. With this many, a thread that is held up can be relieved by the others.
-inline constexpr std::int64_t kBlocksPerThread = 6;
-
-/// One side of a product, cut into equal blocks.
+/// The rows, the columns or the K of a GEMM, cut into equal blocks that are multiples of `unit`.
 struct Side {
   Side(std::int64_t size, std::int64_t most, std::int64_t unit) : size(size), unit(unit) {
     cut(divide_up(size, std::max(most, unit)));
@@ -29,24 +37,24 @@ struct Panels {
   std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
   Span columns{};
   bool are_packed = false;  ///< If not, each is packed as it is needed.
-  bool are_halves = false;  ///< Of 16-bit floats, in a float32 product.
+  bool are_halves = false;  ///< They hold 16-bit floats, which the microkernels widen.
 };
 
-/// How one launch of a product is blocked for the caches, and the work on one block. A block of the result is
-/// summed in a thread's own memory, and the epilogue then reads it from there.
+/// The blocks of one launch, and the work on each. `memory` is always a thread's part of the workspace.
 class GemmBlocks {
  public:
   GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows);
 
-  double work() const;
-  /// Call it once the blocks are final.
+  double work() const;  ///< In multiply-adds.
+  /// Call it after the last change to `rows` and `columns`.
   void reserve(Workspace& workspace);
   GemmTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
 
   std::int64_t packed_bytes(std::int64_t column_count) const {
-    return bytes(round_up(column_count, width_) * code_.held(k.size));
+    return bytes(round_up(column_count, width_) * code_.packed_steps(k.size));
   }
-  // To pack the whole right operand ahead.
+
+  // A weight is packed whole, in pieces of one panel by one block of K.
   std::int64_t weight_bytes() const { return packed_bytes(columns.size) / (code_.halves != nullptr ? 2 : 1); }
   Panels weight_panels(std::byte* packed) const {
     return {packed, {0, columns.size}, true, code_.halves != nullptr};
@@ -54,13 +62,15 @@ class GemmBlocks {
   std::int64_t packed_pieces() const { return panel_count() * k.blocks(); }
   void pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
 
+  /// One task: sums a block of the result over all of K, and runs its epilogue.
   void compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
                std::byte* memory) const;
 
-  // A result that is one block can be summed in parts, each over some blocks of the depth.
+  // Split-K, for a result that is a single block. Each partial is the sum over some blocks of K.
   std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
-  void sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* part, std::byte* memory) const;
-  void finish_partials(const GemmTiles& tiles, std::byte* parts, std::int64_t count, std::byte* memory) const;
+  void sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* partial, std::byte* memory) const;
+  void finish_partials(const GemmTiles& tiles, std::byte* partials, std::int64_t count,
+                       std::byte* memory) const;
 
   const std::int64_t batches;
   const Side k;
@@ -68,8 +78,9 @@ class GemmBlocks {
   Side columns;
 
  private:
-  /// Where the next panel will come from: a run of cache lines for each of the first few register tiles.
-  struct Ahead {
+  /// The source of the next panel. Each of the first few microkernel calls on the present panel prefetches
+  /// one run of its cache lines, `step` bytes apart.
+  struct NextPanel {
     const void* data;
     std::int64_t step;
     std::int64_t next_run;
@@ -79,22 +90,23 @@ class GemmBlocks {
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.microkernels.lanes; }
   std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
-    const std::int64_t before = code_.held(steps.from) * round_up(panels.columns.size(), width_) +
-                                (column - panels.columns.from) * code_.held(steps.size());
+    const std::int64_t before = code_.packed_steps(steps.from) * round_up(panels.columns.size(), width_) +
+                                (column - panels.columns.from) * code_.packed_steps(steps.size());
     return panels.data + (panels.are_halves ? 2 * before : bytes(before));
   }
-  Ahead source_of(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
-                  std::int64_t column) const;
-  MultiplyWords with_left(const GemmTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
+  NextPanel next_panel(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
+                       std::int64_t column) const;
+  MultiplyWords prepare_left(const GemmTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
   void sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, const Panels& panels,
            std::byte* result, std::byte* memory) const;
   void finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
               std::byte* memory) const;
-  void multiply(const Microkernels& tiles, MultiplyWords words, std::int64_t height, std::int64_t width,
-                std::int64_t next_run) const;
+  void multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
+                std::int64_t width, std::int64_t next_run) const;
 
   const GemmCode& code_;
   const std::int64_t width_;
+  // Where each of these is in a thread's memory.
   std::int64_t words_place_ = 0;
   std::int64_t offsets_place_ = 0;
   std::int64_t left_place_ = 0;

@@ -1,6 +1,10 @@
+// Shares the blocks of a float GEMM among threads, and decides where its panels live: with the weight for
+// good, with a thread for some of its tasks, or in scratch for one use.
+
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/launch/gemm_blocks.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/packed_weights.h"
@@ -11,14 +15,10 @@
 namespace tarry::cpu {
 namespace {
 
-constexpr std::int64_t kBlockRows = 192;
-constexpr std::int64_t kWidestDeepResult = 256;
-constexpr std::int64_t kKeptPanelBytes = 768 << 10;
-
 /// Panels that a thread packs for itself, and uses for as long as its tasks want the same ones.
-class KeptPanels {
+class ThreadPanels {
  public:
-  KeptPanels(Workspace& workspace, std::int64_t bytes)
+  ThreadPanels(Workspace& workspace, std::int64_t bytes)
       : key_place_(workspace.reserve(sizeof(std::int64_t))), place_(workspace.reserve(bytes)) {}
 
   void forget(std::byte* memory) const { key(memory) = -1; }
@@ -42,22 +42,22 @@ class GemmKernel final : public ProgramKernel {
     Side& rows = blocks.rows;
     Side& columns = blocks.columns;
     const int threads = CompiledProgram::threads_for(blocks.work());
-    if (is_deep(blocks)) return launch_split_k(blocks, launch, threads);
+    if (wants_split_k(blocks)) return launch_split_k(blocks, launch, threads);
     const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kBlocksPerThread, blocks.batches);
     if (rows.blocks() * columns.blocks() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
     if (rows.blocks() * columns.blocks() < wanted)
       rows.cut(std::min(divide_up(wanted, columns.blocks()), divide_up(rows.size, 4 * rows.unit)));
 
-    const bool may_keep = rows.blocks() > 1 && fit_kept_panels(blocks);
+    const bool may_keep = rows.blocks() > 1 && fit_thread_panels(blocks);
 
     Workspace workspace;
     blocks.reserve(workspace);
-    const KeptPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
+    const ThreadPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
     workspace.allocate(threads);
     for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
     const BufferRef packed = packed_weight(blocks, launch, workspace, threads);
-    // A thread goes down the rows while it has panels of its own, and else along them with the left operand
-    // in cache.
+    // Consecutive tasks share their columns if the thread keeps its panels. Otherwise they share their rows,
+    // so that the left operand stays in the cache.
     const bool keeps = may_keep && !packed;
     const std::int64_t tasks = rows.blocks() * columns.blocks();
     parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
@@ -96,38 +96,41 @@ class GemmKernel final : public ProgramKernel {
   }
 
  private:
-  /// Narrows the blocks until their panels fit the cache, unless the left operand would be packed more often.
-  bool fit_kept_panels(GemmBlocks& blocks) const {
+  /// Whether a block's panels fit the cache. It narrows the blocks to make them, if that is free: a left
+  /// operand that is not in place would be packed again for each.
+  bool fit_thread_panels(GemmBlocks& blocks) const {
     Side& columns = blocks.columns;
-    const std::int64_t most_panels = kKeptPanelBytes / blocks.packed_bytes(1);
+    const std::int64_t most_panels = kThreadPanelBytes / blocks.packed_bytes(1);
     if (code_.left_in_place && most_panels > 0 && columns.block > most_panels * columns.unit)
       columns.cut(divide_up(columns.size, most_panels * columns.unit));
     return columns.block <= most_panels * columns.unit;
   }
 
-  static std::int64_t part_count() { return thresholds().target.costs.parallel_tasks; }
+  /// It follows the machine and not `threads()`, so that the result's bits do not depend on that setting.
+  static std::int64_t partial_count() { return thresholds().target.costs.parallel_tasks; }
 
-  /// Cutting a small result for the threads would have each read the whole of an operand.
-  static bool is_deep(const GemmBlocks& blocks) {
+  /// For a small result with a long K, such as a weight's gradient over a large batch. If the result were cut
+  /// instead, each thread would read the whole of one operand.
+  static bool wants_split_k(const GemmBlocks& blocks) {
     return blocks.batches * blocks.rows.blocks() * blocks.columns.blocks() == 1 &&
-           blocks.k.blocks() >= part_count() && blocks.columns.size <= kWidestDeepResult;
+           blocks.k.blocks() >= partial_count() && blocks.columns.size <= kMostSplitKColumns;
   }
 
   void launch_split_k(GemmBlocks& blocks, const Launch& launch, int threads) const {
     Workspace workspace;
     blocks.reserve(workspace);
     workspace.allocate(threads);
-    const BufferRef parts = host_pool().allocate(part_count() * blocks.result_bytes());
-    const auto start = [&](std::int64_t part) { return blocks.k.blocks() * part / part_count(); };
-    parallel_for(part_count(), threads, [&](std::int64_t part, int thread) {
-      blocks.sum_partial(blocks.tiles(launch, 0, workspace.of(thread)), {start(part), start(part + 1)},
-                         parts->data + part * blocks.result_bytes(), workspace.of(thread));
+    const BufferRef partials = host_pool().allocate(partial_count() * blocks.result_bytes());
+    const auto start = [&](std::int64_t partial) { return blocks.k.blocks() * partial / partial_count(); };
+    parallel_for(partial_count(), threads, [&](std::int64_t partial, int thread) {
+      blocks.sum_partial(blocks.tiles(launch, 0, workspace.of(thread)), {start(partial), start(partial + 1)},
+                         partials->data + partial * blocks.result_bytes(), workspace.of(thread));
     });
-    blocks.finish_partials(blocks.tiles(launch, 0, workspace.of(0)), parts->data, part_count(),
+    blocks.finish_partials(blocks.tiles(launch, 0, workspace.of(0)), partials->data, partial_count(),
                            workspace.of(0));
   }
 
-  /// A right operand that is simply read from memory may be a weight, which is packed once.
+  /// A right operand that is read in place may be a weight, which is packed once. Null if it is not.
   BufferRef packed_weight(const GemmBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
     const std::int64_t bytes = blocks.weight_bytes();
@@ -145,9 +148,9 @@ class GemmKernel final : public ProgramKernel {
   }
 
   GemmCode code_;
-  // Of the present launch, as a stage.
+  // Of the present launch, if this is a stage of a tile-fused kernel.
   std::optional<GemmBlocks> stage_;
-  std::optional<KeptPanels> stage_panels_;
+  std::optional<ThreadPanels> stage_panels_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 namespace tarry::cpu {
 namespace {
 
+/// Whether the innermost loop of a nest is over one of these axes.
 bool runs_along(const Program& program, const Block& nest, AxisList axes) {
   AxisId innermost = kNoAxis;
   for (const Block* block = &nest;;) {
@@ -30,9 +31,9 @@ GemmCode::GemmCode(const Program& program)
                  : nullptr),
       left(code->function<Entry>("left")),
       right(code->function<Entry>("right")),
-      microkernels(in_pairs ? exact_pair_tiles(set)
+      microkernels(in_pairs ? exact_pair_microkernels(set)
                             : cpu::microkernels(program.values[program.gemm.value].dtype, set)),
-      quick_pairs(in_pairs ? &quick_pair_tiles(set) : nullptr),
+      pair_dots(in_pairs ? &cpu::pair_dots(set) : nullptr),
       left_along_k(runs_along(program, program.gemm.left.tile, program.gemm.k)),
       right_along_k(runs_along(program, program.gemm.right.tile, program.gemm.k)),
       body_along_rows(!program.gemm.columns.empty() && runs_along(program, program.body, program.gemm.rows)),
@@ -107,7 +108,7 @@ void GemmTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span row
   });
 }
 
-/// An operand as [lines][pairs].
+/// Computes an operand as [rows or columns][pairs along K]. An odd last step is paired with a zero.
 Matrix GemmTiles::pack_pairs(Entry* nest, bool along_k, AxisList axes, Span lines, Span k,
                              std::byte* memory) const {
   constexpr std::int64_t kHalfBytes = 2;
@@ -136,11 +137,11 @@ void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* sp
   const std::int64_t width = code_.microkernels.columns;
   // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
   if (columns.size() % code_.microkernels.lanes != 0)
-    std::memset(panel, 0, code_.held(k.size()) * width * code_.element_bytes);
+    std::memset(panel, 0, code_.packed_steps(k.size()) * width * code_.element_bytes);
   if (code_.in_pairs) {
     const Matrix pairs = pack_pairs(code_.right, code_.right_along_k, gemm_.columns, columns, k, spare);
     return call(code_.transpose, TransposeWords{panel, width, pairs.data, pairs.row_step,
-                                                code_.held(k.size()), columns.size()});
+                                                code_.packed_steps(k.size()), columns.size()});
   }
   if (!code_.right_along_k) return run(code_.right, {panel, width, 1}, gemm_.k, k, gemm_.columns, columns);
 

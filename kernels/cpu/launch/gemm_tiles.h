@@ -7,6 +7,12 @@
 #include "kernels/cpu/microkernels/bfloat16_gemm.h"
 #include "kernels/cpu/microkernels/transpose.h"
 
+// The prologue and epilogue of a GEMM. A program is compiled to three functions: `left` and `right` compute a
+// tile of an operand, and `body` consumes a tile of sums. This calls them, and transposes where their loops
+// run across the layout that a microkernel needs. The microkernels themselves are shared by all programs.
+//
+//     relu(exp(x) @ w.mT + b)   ->   left: exp(x)     right: w, transposed     body: relu(sums + b)
+
 namespace tarry::cpu {
 
 /// A matrix in memory. Steps count elements.
@@ -16,12 +22,12 @@ struct Matrix {
   std::int64_t column_step;
 };
 
-/// A product's generated functions.
+/// A GEMM's generated functions, and the microkernels for its operands' encodings.
 struct GemmCode : CompiledProgram {
   explicit GemmCode(const Program& program);
 
-  /// The elements that hold so many steps of the depth.
-  std::int64_t held(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
+  /// The elements of a tile that hold so many steps of K.
+  std::int64_t packed_steps(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
   /// Where an operand that is read in place starts, and how far it moves along an axis, in elements.
   std::int64_t start_of(Location location, const std::int64_t* arguments) const {
     return program.integer(program.values[location.offset].operands[0], arguments);
@@ -32,26 +38,26 @@ struct GemmCode : CompiledProgram {
   }
 
   const int element_bytes;
-  /// Whether each element of an operand's tile is two steps of the depth, as bfloat16.
+  /// Whether each element of an operand's tile is two steps of K, as bfloat16.
   const bool in_pairs;
   /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
   const HalfPanels* const halves;
   Entry* const left;
   Entry* const right;
   const Microkernels& microkernels;
-  const QuickPairTiles* const quick_pairs;  ///< Set if it is in pairs.
-  /// Whether each operand's nest runs along the depth, and so writes its tile that way.
+  const PairDots* const pair_dots;  ///< Set if it is in pairs.
+  /// Whether each operand's nest runs along K, and so writes its tile that way.
   const bool left_along_k;
   const bool right_along_k;
   /// Whether the epilogue runs along the rows, and so needs its tile transposed.
   const bool body_along_rows;
-  /// Whether the left operand is multiplied where it lies.
+  /// Whether the left operand is read in place, with no tile.
   const bool left_in_place;
   Entry* const transpose;
   Entry* const transpose_halves;
 };
 
-/// One thread's way to the operands and the epilogue of a product, for one point of its batch.
+/// One thread's way to the operands and the epilogue of a GEMM, for one point of its batch.
 class GemmTiles {
  public:
   /// Keeps the rows of a tile out of each other's cache sets.
@@ -61,12 +67,13 @@ class GemmTiles {
 
   GemmTiles(const GemmCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch);
 
-  // For an operand that is simply read from memory: where it starts, and how far from there some points are.
+  // For an operand that is read in place: its address, and the offset from there of each point in a span.
   std::byte* origin(Location operand) const;
   void list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const;
-  /// The right operand as [depth][columns], if it is one matrix in memory.
+  /// The right operand as [k][columns], if it is one matrix in memory.
   std::optional<Matrix> plain_right() const;
-  /// All that tells the right operand's elements from others', if it is simply read from memory.
+  /// The key of the right operand's packed copy: its address, extents and strides. Empty unless it is floats
+  /// in place.
   std::vector<std::int64_t> right_layout() const;
 
   /// Computes a tile into `memory`, which has room for the padding on each side.

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "kernels/cpu/gemm_tuning.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/fork.h"
 #include "runtime/log.h"
@@ -12,21 +13,16 @@
 namespace tarry::cpu {
 namespace {
 
-/// A mapped file is one buffer with many weights in it. A buffer that is read in more ways is not a weight.
-constexpr std::size_t kMostLayoutsInFile = 4096;
-constexpr std::size_t kMostLayouts = 4;
-constexpr int kLongestWait = 1024;
-
 struct Copy {
   BufferRef buffer;
-  /// The requests that go without, before it is made. The wait doubles each time that there is no room for
+  /// How many requests get null before it is made. The wait doubles each time that there is no room for
   /// it, so that a program near its limit does not pack and drop it at every step.
   int wait = 1;
   int waited = 0;
   std::list<Copy*>::iterator place;  ///< In `Registry::made`, while it has a buffer.
 
-  void put_off() {
-    wait = std::min(2 * wait, kLongestWait);
+  void back_off() {
+    wait = std::min(2 * wait, kLongestPackingWait);
     waited = 0;
   }
 };
@@ -48,8 +44,8 @@ Registry& registry() {
   return instance;
 }
 
-/// A model reads its weights in a cycle, so to drop the least recently used would drop each just before its
-/// turn.
+/// Evicts the newest copy that no kernel is reading. A model reads its weights in a cycle, so LRU would evict
+/// each just before its next use.
 bool drop_newest() {
   BufferRef dropped;
   {
@@ -58,7 +54,7 @@ bool drop_newest() {
     const auto idle = std::ranges::find_if(made, [](const Copy* copy) { return copy->buffer->unique(); });
     if (idle == made.end()) return false;
     dropped = std::move((*idle)->buffer);
-    (*idle)->put_off();
+    (*idle)->back_off();
     made.erase(idle);
   }
   log(LogLevel::Info, "dropping a packed weight, since memory is short");
@@ -99,7 +95,7 @@ BufferRef packed_copy(Buffer& source, const std::vector<std::int64_t>& layout, s
   const std::lock_guard publishing(registry().mutex);
   if (copy.buffer) return copy.buffer;
   if (!packed) {
-    copy.put_off();
+    copy.back_off();
     return {};
   }
   copy.place = registry().made.insert(registry().made.begin(), &copy);

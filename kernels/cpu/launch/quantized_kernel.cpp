@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/launch/gemm_blocks.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/quantized_panels.h"
@@ -12,12 +13,6 @@
 
 namespace tarry::cpu {
 namespace {
-
-// A task's quants and its result share the second-level cache.
-constexpr std::int64_t kTaskRows = 96;
-constexpr std::int64_t kTaskResults = 24 << 10;
-/// With few rows a task is one stream from memory, which takes a while to get going.
-constexpr std::int64_t kLeastTaskQuants = 1 << 19;
 
 struct OperandGrids {
   BlockGrid quants;
@@ -73,13 +68,13 @@ class QuantizedKernel final : public Kernel {
     sizes_.assign(sizes.begin(), sizes.end());
 
     const OperandGrids right = grids(gemm_.right, gemm_.columns, launch);
-    Side rows(code_.points(gemm_.rows, launch), kTaskRows, 1);
-    Side columns(right.quants.lines, kTaskResults / rows.block, microkernels_.columns);
+    Side rows(code_.points(gemm_.rows, launch), kQuantizedTaskRows, 1);
+    Side columns(right.quants.lines, kQuantizedTaskResults / rows.block, microkernels_.columns);
     const std::int64_t quants = columns.size * right.quants.blocks * format_.values;
     // In additions, a quant costs about 3 to fetch and a quarter for each row.
     const int threads = CompiledProgram::threads_for(static_cast<double>(quants) * (3.0 + rows.size / 4.0));
     const std::int64_t tasks_each =
-        std::clamp<std::int64_t>(quants * rows.size / threads / kLeastTaskQuants, 1, kBlocksPerThread);
+        std::clamp<std::int64_t>(quants * rows.size / threads / kLeastQuantizedTaskWork, 1, kBlocksPerThread);
     if (threads > 1) columns.cut(std::max(columns.blocks(), divide_up(threads * tasks_each, rows.blocks())));
     rows.block = std::min(rows.size, round_up(rows.block, microkernels_.rows));
     const OperandGrids left =

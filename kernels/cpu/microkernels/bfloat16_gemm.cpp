@@ -8,7 +8,8 @@
 namespace tarry::cpu {
 namespace {
 
-/// The bits of 2^-56. From there on a bfloat16 is a multiple of 2^-63, so a sum of products is one of 2^-126.
+/// The bits of 2^-56. From there on a bfloat16 is a multiple of 2^-63, so a sum of products is a multiple of
+/// 2^-126, and never subnormal.
 constexpr std::uint16_t kLeastSafe = (127 - 56) << 7;
 
 struct LeastWords {
@@ -51,14 +52,14 @@ bool multiplies_pairs(const Gemm& gemm, const InstructionSet& set) {
   return gemm.left.dtype == DType::BFloat16 && gemm.right.dtype == DType::BFloat16 && has_bfloat16_dots(set);
 }
 
-bool QuickPairTiles::has_tiny(const PairLines& pairs) const {
+bool PairDots::has_tiny(const PairLines& pairs) const {
   std::uint16_t least = 0;
   call(find_least, LeastWords{pairs, &least});
   return least < kLeastSafe - 1;
 }
 
-const QuickPairTiles& quick_pair_tiles(const InstructionSet& set) {
-  return once<QuickPairTiles>(set, DType::BFloat16, [&](QuickPairTiles& all) {
+const PairDots& pair_dots(const InstructionSet& set) {
+  return once<PairDots>(set, DType::BFloat16, [&](PairDots& all) {
     Ir ir(set);
     ir.function("find_least", [&] { emit_find_least(ir); });
     auto code = build_microkernels(ir, {DType::Float32, DType::Float32, add_bfloat16_dots}, all.microkernels);
@@ -67,7 +68,7 @@ const QuickPairTiles& quick_pair_tiles(const InstructionSet& set) {
   });
 }
 
-const Microkernels& exact_pair_tiles(const InstructionSet& set) {
+const Microkernels& exact_pair_microkernels(const InstructionSet& set) {
   return once<Microkernels>(set, DType::BFloat16, [&](Microkernels& all) {
     Ir ir(set);
     return build_microkernels(ir, {DType::Float32, DType::Float32, add_exactly}, all);

@@ -18,7 +18,7 @@ void emit_narrow(Ir& ir, DType half) {
   });
 }
 
-void emit_multiply(Ir& ir, const TileForm& form, const Microkernels& shape, int rows, int vectors) {
+void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shape, int rows, int vectors) {
   const DType dtype = form.dtype;
   const Reg zero = ir.literal(0);
   const Place left{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, left)), dtype, zero};
@@ -68,8 +68,9 @@ void emit_multiply(Ir& ir, const TileForm& form, const Microkernels& shape, int 
 
 }  // namespace
 
-std::shared_ptr<const Code> build_microkernels(Ir& ir, const TileForm& form, Microkernels& all) {
+std::shared_ptr<const Code> build_microkernels(Ir& ir, const MicrokernelForm& form, Microkernels& all) {
   const InstructionSet& set = ir.set();
+  // 6 rows of sums then take three quarters of the registers.
   const int most_vectors = set.vector_registers / 8;
   all.lanes = set.vector_bytes / size_of(form.dtype);
   all.columns = most_vectors * all.lanes;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/isa/dot_products.h"
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
@@ -14,10 +15,8 @@
 namespace tarry::cpu {
 namespace {
 
+/// The width of a panel, in vector registers.
 constexpr int kVectors = 2;
-/// A tile of so few rows waits for memory, and so asks for it some blocks ahead.
-constexpr int kMostPrefetchingRows = 3;
-constexpr std::int64_t kPrefetchBytes = 4096;
 
 /// What a packed quant is too large by. Packing adds 128 to signed bytes, since they must be unsigned.
 int bias_of(const detail::BlockLayout& format) {
@@ -88,6 +87,7 @@ class MicrokernelEmitter {
   Reg blocks() const { return ir_.word(TARRY_WORD_OF(QuantizedWords, blocks)); }
   Place at(int word, DType dtype) const { return {ir_.pointer_word(word), dtype, ir_.literal(0)}; }
 
+  /// Sums one block's products on their own, and then adds them to the accumulators, times the scales.
   void add_block(const Reg& packed_block, const Reg& block, const std::vector<Variable>& accumulators) {
     const Place quants =
         at(TARRY_WORD_OF(QuantizedWords, quants), DType::Int32) + packed_block * (words_ * columns_);
@@ -99,8 +99,8 @@ class MicrokernelEmitter {
     };
     if (rows_ <= kMostPrefetchingRows) {
       for (int word = 0; word < words_ * columns_; word += kCacheLine / 4)
-        prefetch(quants + (kPrefetchBytes / 4 + word), 1);
-      prefetch(scales + kPrefetchBytes / 4 / words_, 1);
+        prefetch(quants + (kQuantPrefetchBytes / 4 + word), 1);
+      prefetch(scales + kQuantPrefetchBytes / 4 / words_, 1);
     }
 
     const bool has_quants = form_.left_scale.has_value();
@@ -180,7 +180,7 @@ class MicrokernelEmitter {
 
 const QuantizedMicrokernels& quantized_microkernels(QuantizedForm form, const InstructionSet& set) {
   return once<QuantizedMicrokernels>(set, form, [&](QuantizedMicrokernels& all) {
-    // Each sum takes two registers, and eight are left for the operands.
+    // Each vector of results takes two registers, the block's sum and the total. Eight are left for operands.
     all.rows = std::min(QuantizedMicrokernels::kMostRows, (set.vector_registers - 8) / (2 * kVectors));
     all.columns = kVectors * set.lanes();
     Ir ir(set);

@@ -1,5 +1,5 @@
 // Each merge first compares a run with the mirror image of its neighbour, so that every comparison puts the
-// lesser key first. Those with a key past the end then change nothing, and are left out.
+// lesser key first. Comparisons with a key past the end then change nothing, and are left out.
 
 #include "kernels/cpu/microkernels/sorting_network.h"
 
@@ -9,7 +9,8 @@
 namespace tarry::cpu {
 namespace {
 
-/// Orders each lane with the one whose number differs in these bits.
+/// Compare-exchange: each lane is paired with lane `lane ^ bits`, and the lower of the two gets the lesser
+/// key.
 Reg exchange_lanes(const Reg& x, int bits) {
   std::vector<int> partners(x.lanes);
   std::vector<int> picks(x.lanes);
@@ -21,7 +22,7 @@ Reg exchange_lanes(const Reg& x, int bits) {
   return pick_lanes(lesser(x, other), greater(x, other), picks);
 }
 
-/// The rest of a merge, from keys that are so far apart.
+/// The steps of a merge that are within one vector, from keys `distance` apart down to neighbours.
 Reg finish_merge(Reg x, int distance) {
   for (; distance > 0; distance /= 2) x = exchange_lanes(x, distance);
   return x;

@@ -3,9 +3,11 @@
 #include "kernels/cpu/jit/entry.h"
 #include "kernels/cpu/jit/instruction_set.h"
 
+// Transposes a tile, one square of vector registers at a time. It serves GEMM packing and transposed loads.
+
 namespace tarry::cpu {
 
-/// The words of a transposition: `to[row][column] = from[column][row]`. Pitches count elements.
+/// The arguments of a transpose: `to[row][column] = from[column][row]`. Pitches count elements.
 struct TransposeWords {
   void* to;
   std::int64_t to_pitch;
