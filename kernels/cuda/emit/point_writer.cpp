@@ -47,13 +47,13 @@ void PointWriter::function(std::string_view name, std::string_view parameters,
 }
 
 void PointWriter::left_operand(std::string_view name, std::string_view side, std::string_view first) {
-  const Gemm& product = program_.gemm;
-  operand(name, side, first, product.left.value, product.rows, product.left.tile);
+  const Gemm& gemm = program_.gemm;
+  operand(name, side, first, gemm.left.value, gemm.rows, gemm.left.tile);
 }
 
 void PointWriter::right_operand(std::string_view name, std::string_view side, std::string_view first) {
-  const Gemm& product = program_.gemm;
-  operand(name, side, first, product.right.value, product.columns, product.right.tile);
+  const Gemm& gemm = program_.gemm;
+  operand(name, side, first, gemm.right.value, gemm.columns, gemm.right.tile);
 }
 
 void PointWriter::operand(std::string_view name, std::string_view side, std::string_view first, ValueId value,
@@ -63,19 +63,19 @@ void PointWriter::operand(std::string_view name, std::string_view side, std::str
   for_each_statement(program_, nest, [&](const Statement& statement) {
     if (statement.kind == Statement::Kind::Loop) innermost = program_.loops[statement.id].axis;
   });
-  const Axes& depth = program_.gemm.k;
-  function(fmt::format("read_{}", name), "Index line, Index step", {{"line", lines}, {"step", depth}}, value);
+  const Axes& k = program_.gemm.k;
+  function(fmt::format("read_{}", name), "Index line, Index step", {{"line", lines}, {"step", k}}, value);
   out_.line("const auto {0} = operand<{1}, {2}>(read_{0}, {3}, {4});", name, side,
-            std::ranges::count(depth, innermost) > 0, first, count(lines));
+            std::ranges::count(k, innermost) > 0, first, count(lines));
 }
 
 void PointWriter::epilogue() {
-  const Gemm& product = program_.gemm;
+  const Gemm& gemm = program_.gemm;
   std::vector<ValueId> stored;
   for (const Store& store : program_.stores) stored.insert(stored.end(), {store.offset, store.value});
-  supply(product.value, "product");
-  open("finish", "Index row, Index column, Real product",
-       {{"row", product.rows}, {"column", product.columns}}, stored);
+  supply(gemm.value, "product");
+  open("finish", "Index row, Index column, Real product", {{"row", gemm.rows}, {"column", gemm.columns}},
+       stored);
   for (const Store& store : program_.stores) out_.add(printer_.store(store));
   out_.add("};");
 }
