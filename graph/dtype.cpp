@@ -16,7 +16,7 @@ static_assert(std::ranges::all_of(kDTypeTable, is_in_place), "a dtype's number i
 /// Across families, promotion takes the dtype of the later family as it is: int64 with float16 gives float16.
 enum class Family : std::uint8_t { Bool, Integer, Float };
 
-Family family_of(DType dtype) {
+constexpr Family family_of(DType dtype) {
   switch (traits_of(dtype).kind) {
     case DTypeKind::Bool: return Family::Bool;
     case DTypeKind::Signed:
@@ -26,6 +26,34 @@ Family family_of(DType dtype) {
   throw_unknown(dtype);
 }
 
+/// Whether `wide` is of the family of `narrow`, and has all its values.
+constexpr bool holds(DType wide, DType narrow) {
+  if (family_of(wide) != family_of(narrow) || (is_unsigned(wide) && is_signed(narrow))) return false;
+  return traits_of(wide).digits >= traits_of(narrow).digits &&
+         traits_of(wide).max_exponent >= traits_of(narrow).max_exponent;
+}
+
+/// Within a family, the narrowest dtype that holds both: int16 for int8 and uint8, and float32 for float16
+/// and bfloat16.
+constexpr std::optional<DType> promotion_of(DType a, DType b) {
+  if (family_of(a) != family_of(b)) return family_of(a) > family_of(b) ? a : b;
+  std::optional<DType> narrowest;
+  for (const DTypeTraits& row : kDTypeTable) {
+    const bool is_narrower = !narrowest || row.bytes < size_of(*narrowest);
+    if (is_narrower && holds(row.dtype, a) && holds(row.dtype, b)) narrowest = row.dtype;
+  }
+  return narrowest;
+}
+
+constexpr auto kPromotions = [] {
+  std::array<std::array<std::optional<DType>, kDTypeCount>, kDTypeCount> table{};
+  for (int a = 0; a < kDTypeCount; ++a) {
+    for (int b = 0; b < kDTypeCount; ++b)
+      table[a][b] = promotion_of(kDTypeTable[a].dtype, kDTypeTable[b].dtype);
+  }
+  return table;
+}();
+
 }  // namespace
 
 void throw_unknown(DType dtype) {
@@ -34,23 +62,10 @@ void throw_unknown(DType dtype) {
 
 std::string_view to_string(DType dtype) { return traits_of(dtype).name; }
 
-bool can_cast(DType from, DType to) {
-  if (family_of(from) != family_of(to) || (is_signed(from) && is_unsigned(to))) return false;
-  return traits_of(from).digits <= traits_of(to).digits &&
-         traits_of(from).max_exponent <= traits_of(to).max_exponent;
-}
+bool can_cast(DType from, DType to) { return holds(to, from); }
 
 DType result_type(DType a, DType b) {
-  if (family_of(a) != family_of(b)) return family_of(a) > family_of(b) ? a : b;
-  if (can_cast(b, a)) return a;
-  if (can_cast(a, b)) return b;
-  // The narrowest that holds both: int16 for int8 and uint8, float32 for float16 and bfloat16.
-  std::optional<DType> narrowest;
-  for (const DTypeTraits& row : kDTypeTable) {
-    const bool is_narrower = !narrowest || row.bytes < size_of(*narrowest);
-    if (is_narrower && can_cast(a, row.dtype) && can_cast(b, row.dtype)) narrowest = row.dtype;
-  }
-  if (narrowest) return *narrowest;
+  if (const auto promoted = kPromotions[table_index(a)][table_index(b)]) return *promoted;
   throw Error(ErrorKind::Type, fmt::format("no dtype holds both {} and {}", std::min(a, b), std::max(a, b)));
 }
 
