@@ -98,15 +98,14 @@ void Queue::run_roots(FlushCause cause, const std::function<void()>& after_cut) 
   const bool fuse = fusion_enabled();
   cut_.collect(roots_, fuse);
   if (after_cut) after_cut();
-  if (pass_on_failures()) return;
+  if (cut_.has_failed_input()) return pass_on_failures();
   const CarriedViews carried(cut_, pending_);
   run_cut(cause, fuse);
   carried.settle();
 }
 
-/// Fails the ops that depend on a failed input, and tells whether there were any.
-bool Queue::pass_on_failures() {
-  if (!cut_.has_failed_input()) return false;
+/// Fails the ops that depend on a failed input.
+void Queue::pass_on_failures() {
   const auto& entries = cut_.entries();
   std::vector<std::shared_ptr<const Error>> errors(entries.size());
   for (std::size_t id = 0; id < entries.size(); ++id) {
@@ -120,7 +119,6 @@ bool Queue::pass_on_failures() {
     if (errors[id] && entries[id].kind != OpKind::Input && !entries[id].dropped)
       pending_.fail(*entries[id].node, errors[id]);
   }
-  return true;
 }
 
 void Queue::run_cut(FlushCause cause, bool fuse) {

@@ -17,6 +17,8 @@ bool try_reference(Node& node) {
   return references > 0;
 }
 
+[[gnu::noinline]] void free_call(const Node& call) { delete &PendingCall::of(call); }
+
 void count_uses(const Node& user) {
   for_each_operand(user, [](Node* operand) {
     if (operand->pending()) ++operand->uses;
@@ -59,7 +61,8 @@ void PendingList::unlink(Node& node) noexcept {
   --size_;
 }
 
-void PendingList::release_operands(Node& node) noexcept {
+// Every op passes through here, and GCC would leave `for_each_operand` a call.
+[[gnu::flatten]] void PendingList::release_operands(Node& node) noexcept {
   Node* dying = nullptr;  // A stack, linked through `older`.
   const auto let_go = [&](Node& user) {
     for_each_operand(user, [&](Node* operand) {
@@ -67,7 +70,7 @@ void PendingList::release_operands(Node& node) noexcept {
       if (operand->pending()) unlink(*operand);
       operand->older = std::exchange(dying, operand);
     });
-    if (user.kind == OpKind::Call) delete &PendingCall::of(user);
+    if (user.kind == OpKind::Call) free_call(user);
   };
   let_go(node);
   node.operands = {};

@@ -95,7 +95,7 @@ class Queue {
   void compute(std::span<Node* const> nodes, FlushCause cause, const std::function<void()>& after_cut = {});
   void add_effects_to_roots();
   void run_roots(FlushCause cause, const std::function<void()>& after_cut);
-  bool pass_on_failures();
+  void pass_on_failures();
   void run_cut(FlushCause cause, bool fuse);
   void bind_inputs();
   void execute(Executable& executable, Frame& frame, FlushCause cause, bool plan_is_new,

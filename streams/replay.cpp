@@ -54,8 +54,7 @@ void store_writes(Caller& caller, std::span<const std::size_t> written, std::spa
 }
 
 std::vector<Tensor> Recording::run(Caller& caller, ReplayPlans& plans, bool is_first) {
-  std::optional<ReplayTurns> turns;
-  if (!chains_.empty()) turns.emplace(chains_, graph_, device_);
+  const auto turns = chains_.empty() ? nullptr : std::make_unique<ReplayTurns>(chains_, graph_, device_);
   caller.release_written();
   bool plan_is_new = false;
   const Variant& variant = variant_for(caller, can_write_in_place(caller), plans, plan_is_new);
