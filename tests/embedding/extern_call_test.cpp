@@ -1,7 +1,6 @@
 // Custom ops with several results, attributes and effects. Each has a function for the CPU and one for CUDA.
 
 #include <atomic>
-#include <cstring>
 #include <mutex>
 #include <numeric>
 #include <thread>
@@ -9,20 +8,27 @@
 #include <tarry/tarry.h>
 
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/staging.h"
 #include "tests/inspect/support.h"
 
 namespace tarry::testing {
 namespace {
 
-using Floats = std::vector<float>;
-
-/// Copies between the host and the call's device, in order with its stream.
-void copy(void* to, const void* from, std::size_t bytes, const CustomCall& call) {
-  if (bytes == 0) return;
-  if (call.result.device == Device::cpu()) return void(std::memcpy(to, from, bytes));
-  auto* const stream = static_cast<cuda::StreamHandle>(call.cuda_stream);
-  cuda::driver().cuMemcpyAsync(cuda::address_of(to), cuda::address_of(from), bytes, stream);
-  cuda::driver().cuStreamSynchronize(stream);
+/// Gives `use` the elements in the host's memory, and then stores them if they are a result's.
+void on_host(const MemoryView& view, bool is_result, void* cuda_stream, const auto& use) {
+  const auto count = static_cast<std::size_t>(view.shape.elements());
+  if (view.device == Device::cpu() || count == 0)
+    return use(std::span(static_cast<float*>(view.data), count));
+  std::byte* const pinned = cuda::allocate_pinned(4 * view.shape.elements());
+  const auto copy = [&](void* to, const void* from) {
+    auto* const stream = static_cast<cuda::StreamHandle>(cuda_stream);
+    cuda::driver().cuMemcpyAsync(cuda::address_of(to), cuda::address_of(from), 4 * count, stream);
+    cuda::driver().cuStreamSynchronize(stream);
+  };
+  if (!is_result) copy(pinned, view.data);
+  use(std::span(reinterpret_cast<float*>(pinned), count));
+  if (is_result) copy(view.data, pinned);
+  cuda::driver().cuMemFreeHost(pinned);
 }
 
 /// The total of the operands at each run of `tally`, since the last look.
@@ -47,15 +53,14 @@ Tensors tally(List<Tensor> operands, List<Shape> shapes, CallOptions options = {
   const auto run = [](const CustomCall& call) {
     float total = 0;
     for (const MemoryView& operand : call.operands) {
-      Floats floats(operand.shape.elements());
-      copy(floats.data(), operand.data, 4 * floats.size(), call);
-      total = std::accumulate(floats.begin(), floats.end(), total);
+      on_host(operand, /*is_result=*/false, call.cuda_stream,
+              [&](std::span<float> floats) { total = std::accumulate(floats.begin(), floats.end(), total); });
     }
     if (total == 13) throw std::domain_error("it is unlucky");
     Log::add(total);
     for (const MemoryView& result : call.results) {
-      const Floats floats(result.shape.elements(), total++);
-      copy(result.data, floats.data(), 4 * floats.size(), call);
+      on_host(result, /*is_result=*/true, call.cuda_stream,
+              [&](std::span<float> floats) { std::ranges::fill(floats, total++); });
     }
   };
   static const CustomOp op("tally", run, run);
