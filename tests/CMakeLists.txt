@@ -47,6 +47,7 @@ foreach(folder IN LISTS custom_folders)
 endforeach()
 
 tarry_test(fusion_includes ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/fusion/includes.cmake)
+tarry_test(isa_seam ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/isa_seam.cmake)
 
 file(STRINGS /proc/cpuinfo has_avx2 REGEX "^flags.* avx2 " LIMIT_COUNT 1)
 if(has_avx2)

@@ -14,6 +14,36 @@ namespace tarry::cpu {
 /// code grows by at most this factor for each such loop.
 inline constexpr std::int64_t kMostUnrolledSteps = 4;
 
+// loops/emit.cpp
+
+/// The rows in a row tile, which share the masks of their tails.
+/// Unit: rows. Case: a matrix plus a broadcast row, which was four times slower in strips of its whole height
+/// where rows were a multiple of a page.
+inline constexpr std::int64_t kTileRows = 32;
+
+/// The rows that one pass of unroll-and-jam adds up.
+/// Unit: rows. Case: large column reductions, which reached half the bandwidth in strips of columns. Each row
+/// is one more stream for the hardware prefetcher to follow.
+inline constexpr int kJammedRows = 8;
+
+/// Those rows are unrolled only if the work on each costs no more than this.
+/// Unit: additions. Reasoned: a costlier one does not wait for memory, and would only take longer to compile.
+inline constexpr int kMostJammedCost = 12;
+
+/// The passes' sums are added one after another, with no blocks. So a tall matrix gets more rows in each
+/// pass.
+/// Unit: passes. Reasoned: it bounds that chain of roundings, whatever the height.
+inline constexpr std::int64_t kMostJammedPasses = 1024;
+
+/// Rows up to this long are reduced in a single pass.
+/// Unit: elements. Reasoned: they are at most four wide steps of float32, so a strip is much of each row
+/// anyway.
+inline constexpr std::int64_t kLongestUnjammedRow = 256;
+
+/// A partial of a split reduction that is longer than this is rounded up to whole vectors.
+/// Unit: vectors of `kWidestLanes`. Reasoned: rounding then adds at most a sixteenth to a partial's work.
+inline constexpr std::int64_t kLeastRoundedPartial = 16;
+
 // loops/pieces.cpp
 
 /// One piece of a concat is computed under a branch if it costs this much, where the lanes may lie in

@@ -37,7 +37,8 @@ void CompiledProgram::start_words(const Launch& launch, std::int64_t* thread_wor
 
 std::int64_t CompiledProgram::non_temporal_stores(const Launch& launch) const {
   std::uint64_t chosen = 0;
-  for (std::size_t id = 0; id < std::min<std::size_t>(program.stores.size(), 64); ++id) {
+  for (std::size_t id = 0; id < std::min<std::size_t>(program.stores.size(), Words::kNonTemporalStores);
+       ++id) {
     const Store& store = program.stores[id];
     std::int64_t bytes = size_of(program.buffers[store.buffer]);
     for (const AxisId axis : store.axes) bytes *= extent(axis, launch);

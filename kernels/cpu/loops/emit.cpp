@@ -3,30 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/loops/partitions.h"
 #include "kernels/cpu/loops/pieces.h"
 #include "kernels/cpu/loops/prefetch.h"
 #include "kernels/cpu/loops/reduction_emitter.h"
 #include "kernels/cpu/loops/scratch.h"
 #include "kernels/cpu/loops/vector_width.h"
+#include "kernels/cpu/tuning.h"
 
 namespace tarry::cpu {
 namespace {
 
 using Kind = Statement::Kind;
-using Stride = Program::Stride;
 
-constexpr int kStreamableStores = 64;
-
-// A sweep takes a few rows, or so many that there are at most `kMostJammedCopies`, whose sums are added up
-// plainly.
-constexpr int kJammedRows = 8;
-constexpr int kMostUnrolledCost = 12;
-constexpr std::int64_t kMostJammedCopies = 1024;
-constexpr std::int64_t kLongestUnjammedRow = 256;
-
-constexpr std::int64_t kTileRows = 32;
-
-/// Emits the loops of one function.
+/// Emits the loops of one function, and hands their statements to the other emitters.
 class NestEmitter {
  public:
   NestEmitter(Ir& ir, const Program& program, std::vector<Area>& areas)
@@ -36,6 +26,7 @@ class NestEmitter {
         reductions_(ir, program, values_),
         scratch_(ir, program, values_, areas) {}
 
+  /// `around` is the loop whose body this is, if any.
   void block(Block statements, const Loop* around) {
     const std::map<ValueId, Block> pieces =
         take_costly_pieces(program_, statements, values_.regions.empty() ? values_.lanes.axis : kNoAxis);
@@ -53,17 +44,18 @@ class NestEmitter {
   }
 
  private:
-  /// The rows that a vector loop's one inner loop is taking in this pass over the lanes.
+  /// Set during unroll-and-jam: the rows that `inner` covers in this pass of the vector loop.
   struct Jam {
     const Loop* inner = nullptr;
     Range rows{};
     Reg is_first{};
   };
 
+  /// Set during row tiling: the rows of this tile.
   struct RowTile {
     const Loop* inner = nullptr;
     Range rows{};
-    Reg only_row{};  ///< Set during the wide steps.
+    Reg only_row{};  ///< During the wide steps, the one row that `inner` covers.
   };
 
   void compute(ValueId id) {
@@ -71,6 +63,7 @@ class NestEmitter {
     if (!scratch_.read_transposed(id)) values_.compute(id);
   }
 
+  /// A select whose first choice, `piece`, is computed only if some lane takes it.
   void select_piece(ValueId id, const Block& piece) {
     const auto [condition, inside, outside] = program_.values[id].operands;
     const Variable selected = ir_.variable(splat(values_.get(outside), values_.lanes_of(id)));
@@ -82,24 +75,22 @@ class NestEmitter {
     values_.set(id, selected.get());
   }
 
+  /// In a jammed loop the first pass stores its sums, and later ones add to them.
   void write(int id) {
     const Store& store = program_.stores[id];
     const bool adds_up =
         jam_.inner != nullptr && std::ranges::count(jam_.inner->accumulators, store.value) > 0;
-    if (!adds_up) return values_.write(store, may_stream(id));
+    if (!adds_up) return values_.write(store, may_be_non_temporal(ir_, program_, id));
     Store combining = store;
     combining.combine = program_.values[store.value].op;
     ir_.branch(jam_.is_first, [&] { values_.write(store, {}); }, [&] { values_.write(combining, {}); });
   }
 
-  Reg may_stream(int store) {
-    return store < kStreamableStores ? ((ir_.word(Words(program_).non_temporal()) >> store) & 1) > 0 : Reg();
-  }
-
-  void fetch_ahead(const Prefetch& wanted) {
-    const auto fetch = [&] { values_.emit_prefetch(wanted); };
-    const Reg streams = wanted.store >= 0 ? may_stream(wanted.store) : Reg();
-    streams ? ir_.branch(~streams, fetch) : fetch();
+  /// A non-temporal store does not need its line, so it is not prefetched.
+  void emit_prefetch(const Prefetch& wanted) {
+    const auto emit = [&] { values_.emit_prefetch(wanted); };
+    const Reg non_temporal = wanted.store >= 0 ? may_be_non_temporal(ir_, program_, wanted.store) : Reg();
+    non_temporal ? ir_.branch(~non_temporal, emit) : emit();
   }
 
   void loop(const Loop& loop, const Loop* around) {
@@ -115,14 +106,16 @@ class NestEmitter {
     }
   }
 
-  /// Shares are whole numbers of vectors where they are long enough for it to matter.
+  /// The whole axis, or one partial of a split reduction. A long partial is rounded up to whole vectors, so
+  /// that only the last has a masked tail.
   Range range_of(AxisId axis) {
     const AxisId part = program_.axes[axis].partial;
     if (part == kNoAxis) return values_.ranges[axis];
     const Reg extent = values_.get(program_.axes[axis].extent);
     const Reg parts = values_.get(program_.axes[part].extent);
     const Reg even = (extent + parts - 1) / parts;
-    const Reg length = select(even > 16 * kWidestLanes, (even + (kWidestLanes - 1)) & -kWidestLanes, even);
+    const Reg length =
+        select(even > kLeastRoundedPartial * kWidestLanes, (even + (kWidestLanes - 1)) & -kWidestLanes, even);
     const Reg from = lesser(values_.counters[part] * length, extent);
     return values_.ranges[axis] = {from, lesser(from + length, extent)};
   }
@@ -130,7 +123,7 @@ class NestEmitter {
   void plain_loop(const Loop& loop, const Range& range, const Loop* around) {
     scratch_.transpose(loop);
     const Accumulators accumulators = reductions_.start(loop, 1);
-    if (&loop == jam_.inner && !values_.lanes.mask && cost_of(program_, loop.body) <= kMostUnrolledCost) {
+    if (&loop == jam_.inner && !values_.lanes.mask && cost_of(program_, loop.body) <= kMostJammedCost) {
       jammed_steps(loop, range, accumulators);
     } else {
       steps(loop, range, 1, accumulators);
@@ -160,12 +153,12 @@ class NestEmitter {
     Accumulators accumulators = reductions_.start(loop, width.wide);
     if (row_tile_.inner != nullptr || std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 0)
       values_.regions = joined_regions(program_, loop);
-    if (non_temporal_store(loop) >= 0 || !values_.regions.empty()) {
+    if (aligned_store(program_, loop) >= 0 || !values_.regions.empty()) {
       const Variable from = ir_.variable(range.from);
       ir_.repeat([&] { return from.get() < range.to; },
                  [&] {
                    const Reg first = from.get();
-                   const Reg end = end_of_partition(loop, {first, range.to});
+                   const Reg end = end_of_partition(program_, loop, {first, range.to}, values_);
                    masked_steps({wide_steps({first, end}, {}), end}, {});
                    from.set(end);
                  });
@@ -179,45 +172,15 @@ class NestEmitter {
     reductions_.finish(accumulators, around);
   }
 
-  /// The loop's first store, if it may stream. Else -1.
-  int non_temporal_store(const Loop& loop) const {
-    const auto first = std::ranges::find(loop.body, Kind::Store, &Statement::kind);
-    const bool may = first != loop.body.end() && first->id < kStreamableStores && jam_.inner == nullptr &&
-                     loop.accumulators.empty() &&
-                     program_.stride(program_.stores[first->id].offset, loop.axis) == Stride::Unit;
-    return may ? first->id : -1;
-  }
-
-  /// A stretch of a vector loop ends at the edge of a region, or where a store that streams reaches a cache
-  /// line.
-  Reg end_of_partition(const Loop& loop, const Range& rest) {
-    values_.counters[loop.axis] = rest.from;
-    Reg length = rest.to - rest.from;
-    const auto end_after = [&](const Reg& steps) {
-      length = select(steps > 0, lesser(steps, length), length);
-    };
-    for (const ValueId region : values_.regions) {
-      const auto [index, bound, unused] = program_.values[region].operands;
-      const Reg to_start = -values_.affine(index);
-      end_after(to_start);
-      end_after(to_start + values_.get(bound));
-    }
-    if (const int id = non_temporal_store(loop); id >= 0) {
-      const Place place = values_.first_place(program_.stores[id].buffer, program_.stores[id].offset);
-      const Reg head = (-place.address() & (kCacheLine - 1)) / size_of(place.dtype);
-      end_after(select(may_stream(id), head, head.like(0)));
-    }
-    return rest.from + length;
-  }
-
-  /// Passes over the lanes again and again, a few rows each time, so that memory is read in its own order.
+  /// Unroll-and-jam, for a column reduction. The vector loop runs once for each few rows, and adds their sums
+  /// to the stored ones, so that memory is read in its own order.
   void jam(const Loop& loop, const Range& range, const Loop& inner) {
     const Range all = range_of(inner.axis);
     const Reg count = all.to - all.from;
     const Reg is_long = values_.get(program_.axes[loop.axis].extent) > kLongestUnjammedRow;
-    const Reg rows = greater(select(is_long, count / kMostJammedCopies, count), count.like(kJammedRows));
+    const Reg rows = greater(select(is_long, count / kMostJammedPasses, count), count.like(kJammedRows));
     const Variable from = ir_.variable(all.from);
-    // An empty share has one pass too, which stores the reductions' identities.
+    // An empty partial has one pass too, which stores the reductions' identities.
     ir_.repeat([&] { return from.get() < greater(all.to, all.from + 1); },
                [&] {
                  const Reg first = from.get();
@@ -228,8 +191,8 @@ class NestEmitter {
     jam_ = {};
   }
 
-  /// Passes over the lanes for each band of rows. Wide steps go along one row after another, in memory's own
-  /// order. Masked ones go down the band, which shares their masks.
+  /// The vector loop runs once for each tile of rows. Its wide steps go along one row after another, in
+  /// memory's own order. Its masked steps go down the tile, so that the rows share one mask.
   void in_row_tiles(const Loop& loop, const Range& range, const Loop& inner) {
     const Range all = range_of(inner.axis);
     ir_.count(all.from, all.to, kTileRows, [&](const Reg& first) {
@@ -250,7 +213,7 @@ class NestEmitter {
     row_tile_.only_row = {};
   }
 
-  /// The processor foresees the addresses of each load instruction, so each row needs one of its own.
+  /// The hardware's stride prefetcher follows each load instruction, so each row is given its own.
   void jammed_steps(const Loop& loop, const Range& range, const Accumulators& accumulators) {
     const auto unrolled = [&] {
       for (int row = 0; row < kJammedRows; ++row) step(loop, range.from + row, accumulators);
@@ -259,6 +222,7 @@ class NestEmitter {
                [&] { steps(loop, range, 1, accumulators); });
   }
 
+  /// Takes `stride` steps at a time. Sums that are accumulated in blocks get an outer loop over those.
   void steps(const Loop& loop, const Range& range, int stride, const Accumulators& accumulators) {
     const auto run = [&](const Range& part, const Accumulators& into) {
       ir_.count(part.from, part.to, stride, [&](const Reg& counter) { step(loop, counter, into); });
@@ -275,7 +239,7 @@ class NestEmitter {
 
   void step(const Loop& loop, const Reg& counter, const Accumulators& accumulators) {
     values_.counters[loop.axis] = counter;
-    for (const Prefetch& wanted : std::exchange(prefetches_, {})) fetch_ahead(wanted);
+    for (const Prefetch& wanted : std::exchange(prefetches_, {})) emit_prefetch(wanted);
     reductions_.before_step(accumulators);
     block(loop.body, &loop);
     reductions_.after_step(loop, accumulators);

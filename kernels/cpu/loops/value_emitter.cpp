@@ -174,7 +174,7 @@ Reg ValueEmitter::read(int buffer, ValueId offset, const Reg& condition) {
   return value.get();
 }
 
-void ValueEmitter::write(const Store& target, const Reg& may_be_non_temporal) {
+void ValueEmitter::write(const Store& target, const Reg& non_temporal) {
   const Stride stride = lane_stride(target.offset);
   const DType dtype = program_.buffers[target.buffer];
   Reg value = get(target.value);
@@ -190,12 +190,12 @@ void ValueEmitter::write(const Store& target, const Reg& may_be_non_temporal) {
   value = splat(value, lanes.count);
   const int step = program_.small_step(target.offset, lanes.axis);
   if (step == 0) return store(scattered_place(target.buffer, target.offset), value, lanes.mask);
-  if (step != 1 || !may_be_non_temporal || (lanes.mask && !lanes.is_full) ||
+  if (step != 1 || !non_temporal || (lanes.mask && !lanes.is_full) ||
       lanes.count * size_of(dtype) < kCacheLine)
     return store(place, value, lanes.mask, step);
   const Reg is_aligned = (place.address() & (kCacheLine - 1)) < 1;
   ir_.branch(
-      both(may_be_non_temporal & is_aligned, lanes.is_full), [&] { store_non_temporal(place, value); },
+      both(non_temporal & is_aligned, lanes.is_full), [&] { store_non_temporal(place, value); },
       [&] { store(place, value, lanes.mask); });
 }
 

@@ -33,8 +33,8 @@ class ValueEmitter {
 
   void compute(ValueId id);
   void emit_prefetch(const Prefetch& wanted);
-  /// `may_be_non_temporal` is unset for a store that never is.
-  void write(const Store& store, const Reg& may_be_non_temporal);
+  /// `non_temporal` is whether the store may be, at this launch. It is unset for one that never is.
+  void write(const Store& store, const Reg& non_temporal);
 
   /// A vector if the value varies along the vector axis, and otherwise a scalar.
   Reg get(ValueId id);

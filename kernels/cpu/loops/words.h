@@ -26,6 +26,9 @@ struct Area {
 /// `to(axis)`, so the host can cut the work for threads and caches without another compile.
 class Words {
  public:
+  /// Only so many stores have a bit in `non_temporal`.
+  static constexpr int kNonTemporalStores = 64;
+
   explicit Words(const Program& program)
       : first_(program.argument_count()), areas_(first_ + 3 + 3 * static_cast<int>(program.axes.size())) {}
 
