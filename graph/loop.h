@@ -13,8 +13,6 @@ struct Store {
   ValueId value;
   AxisSet axes;      ///< It happens once for each point of these.
   ScalarOp combine;  ///< With what is there, or `kAssign`.
-  /// Both sides are cast to this to be combined, and the result is cast back to the buffer's dtype.
-  DType combine_dtype = DType::Bool;
 
   friend bool operator==(const Store&, const Store&) = default;
 };

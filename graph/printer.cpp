@@ -179,10 +179,8 @@ class ProgramPrinter {
 
   void print_store(const Store& store) {
     const std::string offset = use(store.offset).text;
-    const bool widens =
-        store.combine != kAssign && size_of(store.combine_dtype) > size_of(program_.buffers[store.buffer]);
-    out_.line("{}[{}] {} {}{}", arguments_[store.buffer], offset, assignment_by(store.combine),
-              use(store.value).text, widens ? fmt::format(" (in {})", store.combine_dtype) : "");
+    out_.line("{}[{}] {} {}", arguments_[store.buffer], offset, assignment_by(store.combine),
+              use(store.value).text);
   }
 
   void print_loop(const Loop& loop) {

@@ -464,10 +464,7 @@ void verify_numerics(const Program& program) {
   }
   for (int id = 0; const Store& store : program.stores) {
     const Subject subject{"store", id++};
-    const DType dtype = program.buffers[store.buffer];
-    subject.require(store.combine_dtype == (is_16_bit_float(dtype) ? DType::Float32 : dtype),
-                    "it combines in its buffer's dtype, or in float32 for a 16-bit float");
-    require_legal_op(store.combine, store.combine_dtype, subject);
+    if (store.combine != kAssign) require_legal_op(store.combine, program.buffers[store.buffer], subject);
   }
 }
 

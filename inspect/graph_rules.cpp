@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/dtype_traits.h"
 #include "graph/immediate.h"
 #include "graph/wide_integer.h"
 #include "io/byte_size.h"
@@ -133,6 +134,8 @@ class OpCheck {
   bool has_scalar() const {
     const bool folds = op_.kind == OpKind::Reduce || op_.kind == OpKind::Scan ||
                        (op_.kind == OpKind::Scatter && op_.scalar != kAssign);
+    // Totals of 16-bit floats are recorded in float32, and no back end accumulates in anything narrower.
+    if ((folds || op_.kind == OpKind::Contract) && is_16_bit_float(op_.dtype)) return false;
     return !folds || (info(op_.scalar).arity == 2 && !is_comparison(op_.scalar));
   }
 

@@ -156,11 +156,7 @@ void legalize(Step& step) {
     Value& value = program.values[id];
     if (value.accumulates()) value.accumulation = accumulation_for(value, id == program.gemm.value);
   }
-  for (Store& store : program.stores) {
-    const DType dtype = program.buffers[store.buffer];
-    store.combine = legal_op(store.combine, dtype);
-    store.combine_dtype = arithmetic_dtype(dtype);
-  }
+  for (Store& store : program.stores) store.combine = legal_op(store.combine, program.buffers[store.buffer]);
 }
 
 }  // namespace tarry::fusion

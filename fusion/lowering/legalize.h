@@ -11,7 +11,6 @@
 // - Arithmetic on bools is logic.
 // - Each reduction and scan says how it accumulates (`Value::accumulation`): a float sum in blocks, and a
 //   running float sum in float64.
-// - Each store says in which dtype it combines (`Store::combine_dtype`).
 //
 // For `cumsum(x * y)` in bfloat16:
 //
@@ -21,9 +20,9 @@
 //   after    v0 = bfloat16(float32(b0[i0]) * float32(b1[i0]))
 //            v1 = scan add(float32(v0) for i0 (in float64))
 //
-// Two kinds of rule are not applied here. One that sets a result's dtype, such as that a sum of bfloat16 is
-// float32 until its last cast, is applied as the op is recorded (`accumulator` in ops/primitives.cpp). The
-// special cases of single ops, such as NaN in `maximum`, are defined in graph/scalar_op.h.
+// Two kinds of rule are not applied here. One that sets a tensor's dtype is applied as the op is recorded
+// (ops/primitives.cpp): a reduction, a scan or a combining scatter of narrow floats is a float32 tensor and
+// then a cast. The special cases of single ops, such as NaN in `maximum`, are defined in graph/scalar_op.h.
 
 namespace tarry::fusion {
 

@@ -31,7 +31,7 @@ TEST_CASE("arithmetic on 16-bit floats is done in float32, and rounded after eac
 TEST_CASE("a scatter adds to 16-bit floats in float32") {
   const Tensor counts = input({256}, Float16);
   const Tensor places = input({4096}, Int64);
-  check_has(scatter(counts, places, input({4096}, Float16), 0, ScatterMode::Add), " (in float32)\n");
+  check_has(scatter(counts, places, input({4096}, Float16), 0, ScatterMode::Add), "+= float32(");
 }
 
 TEST_CASE("float sums are taken in blocks or in float64, and integer sums plainly") {

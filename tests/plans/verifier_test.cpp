@@ -76,8 +76,8 @@ TEST_CASE("the verifier refuses a program that breaks the numerical policy") {
   const Planned halves(exp(input({64}, DType::Float16)));
   check_refused(halves, "only cast, bitcast or selected",
                 [](Planned& p) { p.first(ValueKind::Apply).op = ScalarOp::Sqrt; });
-  check_refused(halves, "in float32 for a 16-bit float",
-                [](Planned& p) { p.program().stores[0].combine_dtype = DType::Float16; });
+  check_refused(halves, "only cast, bitcast or selected",
+                [](Planned& p) { p.program().stores[0].combine = ScalarOp::Add; });
   const Planned doubles(astype(input({64}, DType::Float16), DType::Float64));
   check_refused(doubles, "cast only to or from float32",
                 [](Planned& p) { p.first(ValueKind::Apply).dtype = DType::Int32; });

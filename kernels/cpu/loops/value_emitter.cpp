@@ -178,12 +178,8 @@ void ValueEmitter::write(const Store& target, const Reg& non_temporal) {
   const Stride stride = lane_stride(target.offset);
   const DType dtype = program_.buffers[target.buffer];
   Reg value = get(target.value);
-  if (target.combine != kAssign) {
-    const DType wide = target.combine_dtype;
-    const Reg old = apply(ScalarOp::Cast, wide, {read(target.buffer, target.offset, {})});
-    value = apply(ScalarOp::Cast, dtype,
-                  {apply(target.combine, wide, {old, apply(ScalarOp::Cast, wide, {value})})});
-  }
+  if (target.combine != kAssign)
+    value = apply(target.combine, dtype, {read(target.buffer, target.offset, {}), value});
   const Place place{buffers_[target.buffer], dtype, registers_[target.offset]};
   if (stride == Stride::None) return store(place, value);
 

@@ -84,14 +84,8 @@ std::string ExpressionPrinter::store(const Store& store) const {
   const std::string element = fmt::format("{}b{}[{}]", prefix_, store.buffer, (*this)(store.offset));
   const std::string value = as_data(store.value);
   if (store.combine == kAssign) return fmt::format("{} = {};", element, value);
-  const auto cast = [](const std::string& x, DType from, DType to) {
-    return apply(ScalarOp::Cast, from, to, std::array{x});
-  };
-  const DType dtype = program_.buffers[store.buffer];
-  const DType wide = store.combine_dtype;
-  const std::string combined =
-      combine(store.combine, wide, cast(element, dtype, wide), cast(value, dtype, wide));
-  return fmt::format("{} = {};", element, cast(combined, wide, dtype));
+  return fmt::format("{} = {};", element,
+                     combine(store.combine, program_.buffers[store.buffer], element, value));
 }
 
 std::string ExpressionPrinter::parameters() const {
