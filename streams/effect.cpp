@@ -19,7 +19,7 @@ void Token::finish() const {
   if (node_->storage.buffer) cuda::Timeline::finish_writing(*node_->storage.buffer);
 }
 
-std::unique_lock<std::mutex> EffectState::take_turn() {
+EffectLock EffectState::take_turn() {
   std::unique_lock turn(mutex_, std::try_to_lock);
   if (turn) return turn;
   Wait wait;  // The holder may be flushing, and need Python's lock to get back.
@@ -42,9 +42,9 @@ std::shared_ptr<const Error> EffectState::reset() {
   return std::exchange(latest_, {}).node()->error;
 }
 
-std::vector<std::unique_lock<std::mutex>> take_turns(std::vector<std::shared_ptr<EffectState>> effects) {
+std::vector<EffectLock> take_turns(std::vector<std::shared_ptr<EffectState>> effects) {
   std::ranges::sort(effects);
-  std::vector<std::unique_lock<std::mutex>> turns;
+  std::vector<EffectLock> turns;
   for (const auto& effect : effects) turns.push_back(effect->take_turn());
   return turns;
 }

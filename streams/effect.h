@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "streams/node.h"
 #include "tarry/effect.h"
 
@@ -43,13 +44,15 @@ class Token {
   Node* node_ = nullptr;
 };
 
+using EffectLock = std::unique_lock<ForkSafeMutex>;
+
 /// What the copies of an `Effect` share.
 class EffectState {
  public:
   static const std::shared_ptr<EffectState>& of(const Effect& effect) { return effect.state_; }
 
   /// Guards the rest. It is taken before any queue's lock.
-  [[nodiscard]] std::unique_lock<std::mutex> take_turn();
+  [[nodiscard]] EffectLock take_turn();
 
   /// The token that the next call on `device` takes, and then replaces. Calls on another device finish first.
   Token& token_on(Device device, const CallSite& site);
@@ -57,11 +60,11 @@ class EffectState {
   std::shared_ptr<const Error> reset();
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Token latest_;  ///< Null before the first call.
 };
 
 /// Takes the turns of several effects, in an order that cannot deadlock.
-std::vector<std::unique_lock<std::mutex>> take_turns(std::vector<std::shared_ptr<EffectState>> effects);
+std::vector<EffectLock> take_turns(std::vector<std::shared_ptr<EffectState>> effects);
 
 }  // namespace tarry

@@ -75,7 +75,7 @@ class CallRecorder {
   std::vector<Tensor> append_in_turn(const std::shared_ptr<EffectState>& effect) {
     // A captured function has a chain of its own, which joins the effect's when the function is run.
     Token* token = Recording::token_of(effect, device_, site_);
-    std::unique_lock<std::mutex> turn;
+    EffectLock turn;
     if (token == nullptr) {
       turn = effect->take_turn();
       token = &effect->token_on(device_, site_);

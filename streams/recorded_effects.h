@@ -61,7 +61,7 @@ class ReplayTurns {
   const Graph& graph_;
   Device device_;
   std::vector<std::shared_ptr<EffectState>> effects_;
-  std::vector<std::unique_lock<std::mutex>> turns_;
+  std::vector<EffectLock> turns_;
   std::vector<Token*> tokens_;
 };
 

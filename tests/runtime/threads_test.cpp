@@ -8,6 +8,7 @@
 
 #include "runtime/cpu_allowance.h"
 #include "runtime/environment.h"
+#include "runtime/fork.h"
 #include "runtime/thread_pool.h"
 #include "tests/support/harness.h"
 #include "tests/support/process.h"
@@ -52,6 +53,26 @@ TEST_CASE("callers share the workers, and a task may start tasks") {
     for (int round = 0; round < 300; ++round) wrong += runs_each_task_once(20, 6) ? 0 : 1;
   });
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a fork-safe mutex excludes other threads, and is unlocked in a forked child") {
+  ForkSafeMutex mutex;
+  int count = 0;
+  const auto add = [&] {
+    for (int step = 0; step < 10000; ++step) {
+      const std::lock_guard lock(mutex);
+      ++count;
+    }
+  };
+  std::thread other(add);
+  add();
+  other.join();
+  CHECK(count == 20000);
+
+  const std::lock_guard lock(mutex);
+  CHECK(!mutex.try_lock());
+  CHECK(Child([&] { return mutex.try_lock() && !mutex.try_lock() ? "taken once" : "wrong"; }).wait() ==
+        "taken once");
 }
 
 TEST_CASE("a forked child gets workers of its own") {
