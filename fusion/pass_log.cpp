@@ -8,7 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "graph/printer.h"
-#include "graph/verifier.h"
+#include "graph/verifier/verifier.h"
 #include "runtime/environment.h"
 
 namespace tarry::fusion {

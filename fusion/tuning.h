@@ -275,6 +275,11 @@ inline constexpr double kStripPenalty = 3;
 /// Unit: rows. Case: ResNet, where two more kernels are joined at half the value.
 inline constexpr std::int64_t kLeastTileFusedRowsPerTask = 12;
 
+/// A tile-fused GEMM needs this many times more rows in each matrix than the shorter side of its right
+/// operand. Unit: ratio. Reasoned: that operand is read again for every few rows, so it must be the smaller
+/// matrix.
+inline constexpr std::int64_t kLeastRowsPerShortSide = 2;
+
 /// The longest K of a chain's first GEMM. Behind a longer one, a trip through memory is cheap beside the
 /// arithmetic, and large blocks of rows are worth more.
 /// Unit: elements. Case: `lstm_cell` with K = 512, whose two GEMMs are joined at twice the value.

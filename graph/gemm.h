@@ -57,8 +57,7 @@ struct GemmOperand {
 /// A GEMM is quantised if its right operand is. The plan's guards then promise, at every launch, that:
 /// - it is float32, and has no batch;
 /// - the first `block_axes` axes of `k` go from block to block, and the rest through one block in its order;
-/// - the left operand is `Packing::SignedBytes` in blocks of the same length, or else its tile runs along
-/// `k`;
+/// - the left operand is `Packing::SignedBytes` in blocks of the same length, or its tile runs along `k`;
 /// - a block's bytes are contiguous, and one stride leads from block to block and one from line to line, for
 ///   quants and for scales. A line is a row of the left operand or a column of the right.
 struct Gemm {

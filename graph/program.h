@@ -8,7 +8,7 @@
 #include "graph/value.h"
 
 // The loop program: what one kernel computes, and in which loops. It assumes no device, and holds no size,
-// address or constant, so that one compiled kernel serves them all. printer.h shows one, and verifier.h has
+// address or constant, so that one compiled kernel serves them all. printer.h shows one, and verifier/ has
 // its rules.
 
 namespace tarry {

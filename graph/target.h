@@ -54,10 +54,12 @@ struct Target {
   };
 
   /// In additions of whole vectors, where a contiguous load or store is 1. The defaults are reasoned from
-  /// x86's instruction timings.
+  /// x86's instruction timings. At half or twice their values, plans change for a chain of 4 x 4 transforms
+  /// (shuffle, gather), a k-means step (gather) and GPT-2's decoding attention (reduction).
   struct VectorCosts {
-    double shuffle = 4;  ///< An access with a small step, or in transposed tiles.
-    double mask = 6;     ///< Testing the lanes against the edge of a pad or a concatenation.
+    double reversal = 2;  ///< An access with a step of -1.
+    double shuffle = 4;   ///< An access with a small step, or in transposed tiles.
+    double mask = 6;      ///< Testing the lanes against the edge of a pad or a concatenation.
     double gather_per_lane = 1.5;
     double scatter_per_lane = 2;
     /// At looked-up indices. With strided loads beside them, a scalar loop is quicker.

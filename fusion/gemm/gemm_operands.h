@@ -7,10 +7,9 @@
 // axes are rows, columns and batch, and how each operand is stored and encoded. This is the only place that
 // looks for patterns in a GEMM's operands. Back ends read the result, and emit.
 //
-//     before:  v3 = load x[i0*K + i2]                 after:  rows (i0), columns (i1), k (i2)
-//              v5 = load w[i1*K + i2] : bfloat16              left:  plain, in place at x[i0*K + i2]
-//              v6 = cast v5 : float32                         right: widened bfloat16, in place at w[i1*K +
-//              i2] v7 = dot v3, v6 over i2
+//   before   v0 = x[K*i0 + i2]                  after   rows [i0], columns [i1], k [i2]
+//            v1 = float32(w[K*i1 + i2])                 left:  plain, in place in x
+//            v2 = reduce add(v0 * v1 for i2)            right: widened bfloat16, in place in w
 
 namespace tarry::fusion {
 

@@ -121,7 +121,7 @@ class Vectorizer {
     switch (program_.stride(offset, vector_axis)) {
       case Stride::None:
       case Stride::Unit: return 1;
-      case Stride::Reversed: return 2;
+      case Stride::Reversed: return costs_.reversal;
       default: return program_.small_step(offset, vector_axis) != 0 ? costs_.shuffle : irregular;
     }
   }

@@ -91,7 +91,8 @@ Obstacle RowChainFinder::obstacle_to_stage(const Step& step) const {
   if (!gemm) return {};
   // The right operand is read again for every few rows, which pays only if it is the smaller matrix.
   const auto points = [&](const AxisList& axes) { return points_of(step, axes, flow_); };
-  if (gemm.rows.empty() || points(gemm.rows) < min(points(gemm.columns), points(gemm.k)) * 2)
+  if (gemm.rows.empty() ||
+      points(gemm.rows) < min(points(gemm.columns), points(gemm.k)) * kLeastRowsPerShortSide)
     return "it or the next GEMM has too few rows in each matrix to pay for reading the right operand again";
   return {};
 }

@@ -1,4 +1,4 @@
-#include "graph/verifier.h"
+#include "graph/verifier/verifier.h"
 
 #include <algorithm>
 

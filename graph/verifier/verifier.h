@@ -13,11 +13,14 @@ void verify_values(const Program& program);
 /// After legalisation: there is no arithmetic on 16-bit floats or on bools, and no float sum can stall.
 void verify_numerics(const Program& program);
 
+/// Once a GEMM is described: its axes are sorted into sides, and each operand is what its encoding says.
+void verify_gemm(const Program& program);
+
 /// After scheduling: each value is computed before it is used and inside the loops that it varies with, each
 /// store happens once for each of its points, and only loops that may be vectorised or tiled are.
 void verify_loops(const Program& program);
 
-/// All three for each of a step's programs, and that its kind is one that the target runs and fits what it
+/// All those for each of a step's programs, and that its kind is one that the target runs and fits what it
 /// holds.
 void verify_step(const Step& step, const Target& target);
 
