@@ -27,7 +27,7 @@ enum class OpKind : std::uint8_t {
   Scatter,   ///< (base, indices, values): `values` combined into `base` by `scalar`, in order along `dims`.
   Reduce,    ///< (x) reduced by `scalar` over `dims`, in the op's dtype.
   Contract,  ///< (a, b): the sum of their products over `dims`, in the op's dtype.
-  Scan,      ///< (x): the running fold by `scalar` along `dims`.
+  Scan,      ///< (x): the running reduction by `scalar` along `dims`.
   Call,      ///< (any operands, dense): the first result of an extern call. See graph/extern_call.h.
   Result,    ///< (call): a further result of that call.
 };

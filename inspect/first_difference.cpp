@@ -14,8 +14,8 @@ class Tolerances {
  public:
   explicit Tolerances(const Graph& graph) {
     for (const GraphOp& op : graph.ops) {
-      const bool folds = is_reduction(op.kind) || op.kind == OpKind::Scan;
-      Lineage lineage{folds && is_float(op.dtype), tolerance_for(op.dtype)};
+      const bool reduces = is_reduction(op.kind) || op.kind == OpKind::Scan;
+      Lineage lineage{reduces && is_float(op.dtype), tolerance_for(op.dtype)};
       for (const OpId operand : std::span(op.operands).first(op.arity)) {
         if (!lineages_[operand].follows_reduction) continue;
         lineage = {true, std::max(lineage.tolerance, lineages_[operand].tolerance)};
@@ -24,7 +24,7 @@ class Tolerances {
     }
   }
 
-  /// Empty if they agree. Only what follows a fold, whose order a plan chooses, may differ at all.
+  /// Empty if they agree. Only what follows a reduction, whose order a plan chooses, may differ at all.
   std::string disagreement(OpId id, const Elements& fused, const Elements& unfused) const {
     const Difference difference(fused, unfused);
     if (!lineages_[id].follows_reduction) return difference.text;
@@ -36,7 +36,7 @@ class Tolerances {
  private:
   struct Lineage {
     bool follows_reduction;
-    double tolerance;  ///< Of the coarsest dtype since the first fold.
+    double tolerance;  ///< Of the coarsest dtype since the first reduction.
   };
   std::vector<Lineage> lineages_;
 };

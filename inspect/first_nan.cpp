@@ -1,6 +1,6 @@
 // Most infinities are harmless: masks, and those that `where` or a division drops again. So nothing is looked
 // at until a stored result has one. Then every float op gets a shadow, which says for each element how it
-// came not to be finite, and the shadows flow through the same views, gathers and folds as the values.
+// came not to be finite, and the shadows flow through the same views, gathers and reductions as the values.
 
 #include "inspect/first_nan.h"
 
@@ -32,8 +32,8 @@ class Shadows {
 
   /// The greatest of a shadow's elements, at rank 0.
   OpId greatest(OpId shadow) {
-    const OpId folded = greatest_over(shadow, DimSet::below(rerun_[shadow].shape.rank()));
-    return add({.kind = OpKind::Reshape}, {folded});
+    const OpId reduced = greatest_over(shadow, DimSet::below(rerun_[shadow].shape.rank()));
+    return add({.kind = OpKind::Reshape}, {reduced});
   }
 
  private:

@@ -132,11 +132,11 @@ class OpCheck {
   }
 
   bool has_scalar() const {
-    const bool folds = op_.kind == OpKind::Reduce || op_.kind == OpKind::Scan ||
-                       (op_.kind == OpKind::Scatter && op_.scalar != kAssign);
+    const bool reduces = op_.kind == OpKind::Reduce || op_.kind == OpKind::Scan ||
+                         (op_.kind == OpKind::Scatter && op_.scalar != kAssign);
     // Totals of 16-bit floats are recorded in float32, and no back end accumulates in anything narrower.
-    if ((folds || op_.kind == OpKind::Contract) && is_16_bit_float(op_.dtype)) return false;
-    return !folds || (info(op_.scalar).arity == 2 && !is_comparison(op_.scalar));
+    if ((reduces || op_.kind == OpKind::Contract) && is_16_bit_float(op_.dtype)) return false;
+    return !reduces || (info(op_.scalar).arity == 2 && !is_comparison(op_.scalar));
   }
 
  private:
@@ -186,7 +186,7 @@ const char* problem_with(const Graph& graph, OpId id) {
   if (!check.has_shape()) return "has a shape that does not fit its operands";
   if (!is_defined_on(op.scalar, op.dtype)) return "is not defined on its dtype";
   if (!check.has_dtype()) return "has a dtype that does not fit its operands";
-  return check.has_scalar() ? nullptr : "folds by an op that cannot fold";
+  return check.has_scalar() ? nullptr : "reduces by an op that cannot reduce";
 }
 
 }  // namespace tarry::inspect

@@ -17,7 +17,7 @@ double time_running(const Run& run) {
   return time;
 }
 
-/// The shapes that say most about an op's work: a fold's operands, or else its result.
+/// The shapes that say most about an op's work: a reduction's operands, or else its result.
 std::string shapes_of(const Graph& graph, const GraphOp& op) {
   if (!is_reduction(op.kind)) return type_of(op);
   const std::string first = type_of(graph.ops[op.operands[0]]);

@@ -14,21 +14,13 @@
 #include "kernels/cpu/isa/host.h"
 #include "kernels/cpu/microkernels/sorting_network.h"
 #include "kernels/sort.h"
+#include "kernels/tuning.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry {
 namespace {
 
 __extension__ using Wide = unsigned __int128;
-
-/// Up to here the network wins, partly since the quicksort asks the system for a random seed at each call.
-constexpr std::int64_t kLongestNetwork = 1024;
-/// A top-k is selected when it is at most this share of its row.
-constexpr std::int64_t kSelectionShare = 64;
-constexpr std::int64_t kElementsPerTask = 4096;
-/// Rows this long are shared among the threads, if there are too few rows to go round.
-constexpr std::int64_t kLongRow = 1 << 16;
-constexpr int kMostParts = 8;
 
 template <class Key>
 class Encoding {
@@ -81,7 +73,7 @@ void quicksort(const hwy::Sorter& sorter, T* items, std::int64_t count) {
 template <class T>
 struct Tools {
   Tools(std::int64_t length, int parts)
-      : network(sizeof(T) <= 8 && length <= kLongestNetwork
+      : network(sizeof(T) <= 8 && length <= kLongestSortingNetwork
                     ? cpu::sorting_network(sizeof(T), cpu::instruction_set())
                     : nullptr),
         sorters(network == nullptr ? parts : 0) {}
@@ -96,7 +88,7 @@ template <class T>
 void sort_into(T* items, std::int64_t count, const Tools<T>& tools, const auto item) {
   if constexpr (sizeof(T) <= 8) {
     if (tools.network != nullptr) {
-      alignas(64) std::array<T, kLongestNetwork + cpu::kNetworkPadding> padded;
+      alignas(64) std::array<T, kLongestSortingNetwork + cpu::kNetworkPadding> padded;
       for (std::int64_t place = 0; place < count; ++place) padded[place] = item(place);
       std::fill_n(padded.begin() + count, cpu::kNetworkPadding, static_cast<T>(~T{0}));
       cpu::call(tools.network, cpu::NetworkWords{padded.data(), count});
@@ -211,7 +203,7 @@ class OrderSorter {
   static constexpr int kHalf = 4 * sizeof(Entry);
   static Entry entry(Key key, std::int64_t place) { return Entry{key} << kHalf | static_cast<Entry>(place); }
 
-  bool selects() const { return wanted_ <= length_ / kSelectionShare; }
+  bool selects() const { return wanted_ <= length_ / kLeastRowPerSelected; }
 
   /// Keeps the best so far in a heap. Few elements beat the worst of them, so most blocks are only tested.
   void select(const Key* row, Entry* first_best) const {
@@ -255,10 +247,9 @@ void sort_rows(const DenseTensor& rows, const DenseTensor& result, const DenseTe
   const std::int64_t length = rows.shape.back();
   const std::int64_t wanted = result.shape.back();
   const std::int64_t count = rows.shape.elements() / length;
-  const bool shares_rows = length >= kLongRow && count < threads();
-  const int parts = shares_rows ? std::min(threads(), kMostParts) : 1;
-  const std::int64_t rows_per_task =
-      shares_rows ? count : std::max<std::int64_t>(1, kElementsPerTask / length);
+  const bool shares_rows = length >= kLeastSharedSortRow && count < threads();
+  const int parts = shares_rows ? std::min(threads(), kMostSortParts) : 1;
+  const std::int64_t rows_per_task = shares_rows ? count : std::max<std::int64_t>(1, kSortedPerTask / length);
   const std::int64_t tasks = divide_up(count, rows_per_task);
 
   // Tasks must not throw, so their memory is allocated here.

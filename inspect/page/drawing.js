@@ -113,7 +113,7 @@ function workBox(item, kernel) {
   const ops = item.ops ?? [item];
   const last = ops.at(-1);
   const isWritten = ops.some((op) => kernel.writes.includes(op));
-  const folds = ops.some((op) => ["reduce", "contract", "scan"].includes(op.kind));
+  const reduces = ops.some((op) => ["reduce", "contract", "scan"].includes(op.kind));
   const lines =
     item.is === "call"
       ? [
@@ -124,7 +124,7 @@ function workBox(item, kernel) {
           [`%${last.id} ${last.expression}`],
           [typeOf(last) + (last.call === last.primitive ? "" : `  ${last.call}`), "faint"],
         ];
-  const drawn = box(item, `op${isWritten ? " written" : ""}${folds ? " folds" : ""}`, lines);
+  const drawn = box(item, `op${isWritten ? " written" : ""}${reduces ? " reduces" : ""}`, lines);
   drawn.node.ops = ops;
   return drawn;
 }
