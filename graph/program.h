@@ -38,6 +38,8 @@ struct Program {
   /// A literal or a size, at one launch.
   std::int64_t integer(ValueId id, const std::int64_t* arguments) const;
   bool is_literal(ValueId id, std::int64_t literal) const;
+  /// Whether it is compiled in, and no launch argument.
+  bool has_known_extent(AxisId axis) const { return values[axes[axis].extent].kind == ValueKind::Literal; }
 
   /// Whether a value is an int64 quotient or remainder by a known power of two, which costs next to nothing.
   bool is_shift(ValueId id) const;

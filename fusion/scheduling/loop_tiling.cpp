@@ -7,17 +7,14 @@
 namespace tarry::fusion {
 namespace {
 
-/// Whether all that a loop stores is the split-K partials of its one inner loop. They can then be added to in
-/// memory, since no epilogue has changed them.
-bool allows_unroll_and_jam(const Program& program, const Loop& loop) {
-  const Loop* const rows = only_inner_loop(program, loop);
-  if (rows == nullptr || !loop.accumulators.empty()) return false;
+/// Whether all that a loop stores is its inner loop's results. They can then be added to in memory, since no
+/// epilogue has changed them.
+bool stores_only_partials(const Program& program, const Loop& loop, const Loop& rows) {
   const auto stores_another_value = [&](const Statement& statement) {
     return statement.kind == Statement::Kind::Store &&
-           std::ranges::count(rows->accumulators, program.stores[statement.id].value) == 0;
+           std::ranges::count(rows.accumulators, program.stores[statement.id].value) == 0;
   };
-  const bool is_split = program.axes[rows->axis].partial != kNoAxis;
-  return is_split && program.parallel.has(loop.axis) && std::ranges::none_of(loop.body, stores_another_value);
+  return loop.accumulators.empty() && std::ranges::none_of(loop.body, stores_another_value);
 }
 
 }  // namespace
@@ -25,8 +22,8 @@ bool allows_unroll_and_jam(const Program& program, const Loop& loop) {
 bool allows_row_tiles(const Program& program, const Loop& loop) {
   const Loop* const rows = only_inner_loop(program, loop);
   if (rows == nullptr || !program.parallel.has(rows->axis) || !program.parallel.has(loop.axis)) return false;
-  const bool has_few_rows = program.values[program.axes[rows->axis].extent].kind == ValueKind::Literal;
-  if (has_few_rows) return false;
+  // An extent is compiled in only if it is short, and so few rows prefetch well as they are.
+  if (program.has_known_extent(rows->axis)) return false;
 
   const auto is_along_a_row = [&](ValueId offset) {
     return program.stride(offset, loop.axis) <= Program::Stride::Reversed;
@@ -41,13 +38,23 @@ bool allows_row_tiles(const Program& program, const Loop& loop) {
          std::ranges::all_of(loop.body, is_cheap_to_repeat);
 }
 
-void tile_loops(Program& program) {
+void tile_loops(Step& step) {
+  Program& program = step.program;
   for (Loop& loop : program.loops) {
-    if (!loop.vectorized) continue;
-    if (allows_unroll_and_jam(program, loop)) {
-      loop.tiling = Loop::Tiling::UnrollAndJam;
+    const Loop* const rows = only_inner_loop(program, loop);
+    if (!loop.vectorized || !program.parallel.has(loop.axis) || rows == nullptr) continue;
+    if (program.axes[rows->axis].partial != kNoAxis) {
+      if (stores_only_partials(program, loop, *rows)) {
+        loop.tiling = Loop::Tiling::UnrollAndJam;
+      } else {
+        step.refuse({Strategy::UnrollAndJam, "it stores more than the split-K partials"});
+      }
     } else if (allows_row_tiles(program, loop)) {
       loop.tiling = Loop::Tiling::RowTiles;
+    } else if (program.parallel.has(rows->axis) && !program.has_known_extent(rows->axis)) {
+      step.refuse(
+          {Strategy::RowTiles,
+           "what its rows share is too costly to compute again, or they are not stored contiguously"});
     }
   }
 }

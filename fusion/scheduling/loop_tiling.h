@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/program.h"
+#include "graph/plan.h"
 
 // A vector loop that encloses a loop over rows would walk down memory in narrow strips. Tiling lets the two
 // loops take turns, so that memory is read in its own order.
@@ -14,10 +14,10 @@
 namespace tarry::fusion {
 
 /// Whether a loop, if vectorised, only prepares cheaply what the rows of its one inner loop share, and so can
-/// prepare it again for each.
+/// prepare it again for each. The cost model asks this of every loop order, so it compares no sizes.
 bool allows_row_tiles(const Program& program, const Loop& loop);
 
-/// Sets `tiling` on each vector loop.
-void tile_loops(Program& program);
+/// Sets `tiling` on each vector loop, or says why not.
+void tile_loops(Step& step);
 
 }  // namespace tarry::fusion

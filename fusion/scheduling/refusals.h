@@ -4,8 +4,9 @@
 
 namespace tarry::fusion {
 
-/// Records why a scheduled step has no vector loop, has one that goes through memory an element at a time, or
-/// walks down its rows in strips. It changes no loop and adds no guard.
-void explain_slow_loops(Step& step, const Target& target);
+/// Records why a scheduled step has no vector loop, or has one that goes through memory an element at a time.
+/// The cost model chose that, by no single rule, so it is read off the result. It changes no loop and adds no
+/// guard.
+void explain_slow_loops(Step& step);
 
 }  // namespace tarry::fusion

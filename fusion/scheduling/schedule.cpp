@@ -190,8 +190,8 @@ void choose_loops(Program& program, const MergedAxes& axes, const Target& target
 void schedule(Step& step, const MergedAxes& axes, const Target& target) {
   choose_loops(step.program, axes, target);
   if (target.can.team_scans) vectorize_team_scans(step.program);
-  if (target.can.loop_tiling) tile_loops(step.program);
-  explain_slow_loops(step, target);
+  if (target.can.loop_tiling) tile_loops(step);
+  explain_slow_loops(step);
 }
 
 }  // namespace tarry::fusion

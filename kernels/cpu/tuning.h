@@ -126,11 +126,11 @@ inline constexpr std::int64_t kMostPassedBytes = 256 << 10;
 /// A task has at least this many rows, however long they are.
 /// Unit: microkernel tiles. Reasoned: each task reads the whole right operand, which several tiles must
 /// share.
-inline constexpr std::int64_t kLeastFusedRowTiles = 4;
+inline constexpr std::int64_t kLeastFusedRegisterTiles = 4;
 
 /// And at most this many, however short.
 /// Unit: microkernel tiles. Reasoned: 240 rows share the right operand well enough, and more would only
 /// push the packed left operand out of the cache.
-inline constexpr std::int64_t kMostFusedRowTiles = 40;
+inline constexpr std::int64_t kMostFusedRegisterTiles = 40;
 
 }  // namespace tarry::cpu

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "kernels/cpu/isa/host.h"
+#include "kernels/cpu/jit/jit.h"
 #include "kernels/disk_cache.h"
 #include "tarry/format.h"
 #include "tarry/tarry.h"
@@ -82,6 +83,13 @@ TEST_CASE("int64 division is exact on both sides of what a double holds", "[cpu]
   const Tensor divisors = asarray({{1}, {3}, {-7}, {(1 << 26) + 1}}) * ones_like(numbers);
   eval(divisors);
   check_against_oracle([&] { return Tensors{floor_divide(numbers, divisors), numbers % divisors}; });
+}
+
+TEST_CASE("a kernel that calls a missing function names it", "[cpu]") {
+  const auto code = cpu::compile(cpu::instruction_set(),
+                                 "declare void @no_such_function()\n"
+                                 "define void @body() {\n  call void @no_such_function()\n  ret void\n}\n");
+  check_error([&] { code->function<void()>("body"); }, ErrorKind::Internal, "no_such_function");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include <dlfcn.h>
@@ -42,9 +43,11 @@ struct Linker {
   Linker() {
     check(LLVMOrcCreateLLJIT(&jit, nullptr));
     session = LLVMOrcLLJITGetExecutionSession(jit);
-    // A failure reaches the lookup too. Left to itself, LLVM would also print it.
-    LLVMOrcExecutionSessionSetErrorReporter(
-        session, [](void*, LLVMErrorRef error) { LLVMConsumeError(error); }, nullptr);
+    // A lookup only learns that it failed. The cause, such as a missing symbol, comes here.
+    const auto keep_cause = [](void* self, LLVMErrorRef error) {
+      static_cast<Linker*>(self)->cause.reset(error);
+    };
+    LLVMOrcExecutionSessionSetErrorReporter(session, keep_cause, this);
   }
 
   LLVMOrcJITDylibRef take_library() {
@@ -65,6 +68,7 @@ struct Linker {
   LLVMOrcExecutionSessionRef session = nullptr;
   std::vector<LLVMOrcJITDylibRef> spare;
   std::size_t made = 0;
+  Owned<LLVMErrorRef, LLVMConsumeError> cause;
 };
 
 Linker& linker() {
@@ -115,6 +119,8 @@ class LinkedCode final : public Code {
     LLVMOrcExecutionSessionLookup(linker().session, LLVMOrcLookupKindStatic, &order, 1, &symbol, 1, receive,
                                   &outcome);
     LLVMOrcReleaseSymbolStringPoolEntry(symbol.Name);
+    if (outcome.error != nullptr && linker().cause)
+      LLVMConsumeError(std::exchange(outcome.error, linker().cause.release()));
     check(outcome.error);
     return address = std::bit_cast<void*>(outcome.address);
   }

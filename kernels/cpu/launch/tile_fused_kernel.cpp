@@ -10,8 +10,8 @@
 namespace tarry::cpu {
 namespace {
 
-constexpr std::int64_t kLeastRows = kLeastFusedRowTiles * Microkernels::kRows;
-constexpr std::int64_t kMostRows = kMostFusedRowTiles * Microkernels::kRows;
+constexpr std::int64_t kLeastRows = kLeastFusedRegisterTiles * Microkernels::kRows;
+constexpr std::int64_t kMostRows = kMostFusedRegisterTiles * Microkernels::kRows;
 
 class TileFusedKernel final : public Kernel {
  public:
