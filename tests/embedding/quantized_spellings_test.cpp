@@ -149,7 +149,7 @@ TEST_CASE("a cached plan is used only for the constants and strides that it was 
   const Tensor x = sample({1, 3, 2, 16});
   const Tensor wide = any_bytes({1, 48});
   // Whichever of these comes first, its plan must not serve the others.
-  for (const auto [zero_point, step] : {std::pair(7, 1), {8, 1}, {7, 1}, {8, 3}, {8, 1}, {300, 1}}) {
+  for (const auto& [zero_point, step] : {std::pair(7, 1), {8, 1}, {7, 1}, {8, 3}, {8, 1}, {300, 1}}) {
     const Tensor bytes = stored(wide[{ellipsis, Slice{0, 16 * step, step}}]);
     const auto weights = [&, zero_point = zero_point] {
       return (floats(low_first(bytes)) - zero_point) * scales;
