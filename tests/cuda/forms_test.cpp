@@ -174,6 +174,20 @@ TEST_CASE("a result may take the place of a value that its whole team reads") {
   });
 }
 
+TEST_CASE("so may split-K partials, which the team reads together and then stores apart") {
+  const Tensor source = stored(whole_numbers({130, 130, 5}));
+  const Tensor weights = whole_numbers({65, 130, 5});
+  check_against_oracle([&] {
+    const Tensor x = take(source, arange(0, 130, 2), 0);
+    const Tensor total = sum(x * weights, {0, 1, 2}, true);
+    const Tensor largest = max((x - total) * weights, {0, 1}, true);
+    const Tensor centred = x - total - largest;
+    const Tensor next_total = sum(centred, {0, 1, 2}, true);
+    const Tensor y = centred - next_total + x;
+    return Tensors{total, largest, next_total, y, sum(y, {0, 1}, true)};
+  });
+}
+
 TEST_CASE("lanes past the end of an axis report no bad index") {
   const Tensor table = sample({10});
   const Tensor picks = from_vector<std::int64_t>({20, 25, 29}, {3});

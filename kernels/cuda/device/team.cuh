@@ -24,15 +24,20 @@ struct Team {
 
   int span() const { return stride * size; }
 
-  // Whether this is the member that stores. It first waits for the others, who may still be reading what the
-  // store overwrites, so the whole team must call it.
-  bool leads() const {
-    if (size == 1) return true;
+  // Waits for the other members, who may still be reading what this one is about to overwrite. The whole team
+  // must call it.
+  void sync() const {
+    if (size == 1) return;
     if (span() > 32) {
       __syncthreads();
     } else {
       __syncwarp(mask);
     }
+  }
+
+  // Whether this is the member that stores. The whole team must call it.
+  bool leads() const {
+    sync();
     return member == 0;
   }
 };

@@ -124,6 +124,8 @@ class LoopWriter {
     const Value& value = program_.values[id];
     if (printer_.is_given(id)) return;
     if (value.kind == ValueKind::Scan) return scan(id);
+    if (value.kind == ValueKind::Load && !column_.is_dividing)
+      read_by_whole_column_.insert(value.operands[0]);
     if (value.kind == ValueKind::Load && value.operands[1] == kNoValue) {
       if (std::ranges::count(mapping_.transposed, id) > 0) return transposed_load(id);
       if (mapping_.is_contiguous(value.operands[0], value.slot, printer_.lane)) {
@@ -244,6 +246,7 @@ class LoopWriter {
     }
 
     Team* const team = mapping_.lanes[id] ? &row_ : mapping_.columns[id] ? &column_ : nullptr;
+    if (team == &column_ && may_overwrite_shared_reads(loop)) out_.line("column.sync();");
     if (team != nullptr) {
       team->partial.insert(loop.accumulators.begin(), loop.accumulators.end());
       team->is_dividing = true;
@@ -260,6 +263,17 @@ class LoopWriter {
             fmt::format("{0} = reduce({0}, {1}, {2});", printer_(carried), holder->name, combiner(carried)));
       }
     }
+  }
+
+  /// A result may take over an input's buffer if it is stored at the offset that is loaded. Here an earlier
+  /// loop had every member of the column team load each element, and in this one a single member stores it.
+  bool may_overwrite_shared_reads(const Loop& loop) const {
+    bool may = false;
+    for_each_statement(program_, loop.body, [&](const Statement& statement) {
+      may |= statement.kind == Kind::Store &&
+             read_by_whole_column_.contains(program_.stores[statement.id].offset);
+    });
+    return may;
   }
 
   Range range_of(int id, bool divides) {
@@ -356,6 +370,7 @@ class LoopWriter {
   std::map<ValueId, std::vector<std::string>> accumulators_;
   Team row_{"row", mapping_.has_row_team()};
   Team column_{"column", mapping_.has_column_team()};
+  std::set<ValueId> read_by_whole_column_;  ///< The offsets of loads outside the column team's loops.
 };
 
 }  // namespace
