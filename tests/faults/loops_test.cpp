@@ -11,11 +11,11 @@ const Shape kShape{kSide, kSide};
 
 /// Checks a loop's result and its peak memory, at two lengths.
 void check_loop(const std::function<Tensor(int steps)>& loop,
-                const std::function<double(int steps)>& expected) {
+                const std::function<double(int steps)>& expected, std::int64_t most_bytes = 10 * kBytes) {
   for (const int steps : {100, 1000}) {
     INFO(steps << " steps");
     Tensor result;
-    CHECK(stats_during([&] { result = stored(loop(steps)); }).bytes_peak < 10 * kBytes);
+    CHECK(stats_during([&] { result = stored(loop(steps)); }).bytes_peak < most_bytes);
     check_values(result, {expected(steps)});
   }
 }
@@ -68,6 +68,9 @@ TEST_CASE("a running total does not keep the terms that kernels store for it", "
   const Tensor identity = stored(eye(kSide));
   const Tensor thin = stored(full({2, kSide}, 1.0));
   const auto next_state = [&](Tensor& state) { return state = abs(matmul(state, identity)); };
+  // A GEMM's workspace follows the vector width and the threads, and holds no terms.
+  const std::int64_t workspace = stats_during([&] { eval(matmul(unit, unit)); }).bytes_peak - kBytes;
+  const std::int64_t beside_gemm = workspace + 19 * kBytes / 2;
 
   check_loop([&](int steps) { return sum_of_terms(steps, [&] { return sort(unit); }); }, one_a_step);
   check_loop([&](int steps) { return sum_of_terms(steps, [&] { return matmul(thin.mT(), thin); }); },
@@ -83,7 +86,7 @@ TEST_CASE("a running total does not keep the terms that kernels store for it", "
         }
         return total * largest;
       },
-      one_a_step);
+      one_a_step, beside_gemm);
 
   // A loss for each step, which is added up in the loop or afterwards.
   const auto losses = [&](int steps) {
@@ -92,14 +95,14 @@ TEST_CASE("a running total does not keep the terms that kernels store for it", "
     for (int step = 0; step < steps; ++step) each.push_back(mean(square(next_state(state))));
     return each;
   };
-  check_loop([&](int steps) { return sum(stack(losses(steps))); }, one_a_step);
+  check_loop([&](int steps) { return sum(stack(losses(steps))); }, one_a_step, beside_gemm);
   check_loop(
       [&](int steps) {
         Tensor total = zeros({});
         for (const Tensor& loss : losses(steps)) total = total + loss;
         return total;
       },
-      one_a_step);
+      one_a_step, beside_gemm);
 }
 
 TEST_CASE("nor the terms that come from the host or from reads", "[large]") {
