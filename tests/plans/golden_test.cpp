@@ -18,8 +18,6 @@ namespace {
 
 using enum DType;
 
-/// Every helper makes its inputs in statements of their own, since the order of a call's arguments is up to
-/// the compiler, and the numbers of the ops follow it.
 Tensor bias_gelu() {
   const Tensor x = input({256, 1024});
   return nn::gelu(x + input({1024}));

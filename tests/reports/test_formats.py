@@ -48,7 +48,9 @@ def test_json_is_the_same_each_time_and_diffs_by_line():
         return tarry.explain(tarry.sort(tarry.asarray([2.0, 1.0]) * number)).json().splitlines()
 
     assert lines(2) == lines(2)
-    assert sum(a != b for a, b in zip(lines(2), lines(3), strict=True)) == 2
+    assert (
+        sum(a != b for a, b in zip(lines(2), lines(3), strict=True)) == 3
+    )  # The constant, its reader and their kernel.
 
 
 def test_explain_takes_nests_streams_and_a_last_target():
