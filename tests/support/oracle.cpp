@@ -86,7 +86,7 @@ Expected read_stored(const Node& node) {
 }
 
 /// A `Result` is computed from the operands of its call. Any other node is given back.
-const Node& call_of(const Node& node) { return node.kind == OpKind::Result ? *node.operands[0] : node; }
+const Node* call_of(const Node* node) { return node->kind == OpKind::Result ? node->operands[0] : node; }
 
 /// Interprets one op.
 class Interpreter {
@@ -238,7 +238,7 @@ class Interpreter {
 
   /// Runs the call's function on the host. The op is any of its results.
   void call() {
-    const Node& first = call_of(op_);
+    const Node& first = *call_of(&op_);
     const PendingCall& pending = PendingCall::of(first);
     if (pending.call->has_effect) throw std::logic_error("the oracle must not run an effect");
     std::vector<std::vector<std::byte>> memory;
@@ -294,7 +294,7 @@ std::vector<Expected> oracle(std::span<const Tensor> tensors) {
       continue;
     }
     std::vector<const Expected*> operands;
-    for (const Node* operand : operands_of(call_of(*node)).first(call_of(*node).arity)) {
+    for (const Node* operand : operands_of(*call_of(node)).first(call_of(node)->arity)) {
       const auto found = known.find(operand);
       operands.push_back(found != known.end() ? &found->second : nullptr);
       if (operand != nullptr && found == known.end()) wanted.push_back(operand);
