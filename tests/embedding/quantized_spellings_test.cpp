@@ -2,6 +2,7 @@
 // twin is: the same product with `+ 0` after the decoding, which nothing takes for a quantised one.
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -199,6 +200,22 @@ TEST_CASE("quants in memory that their owner may write are not packed for one ro
   CHECK(format_in(plan_of(product(x, floats(stored(copy(borrowed))) * scales))) == "Q8_0");
   check_mentions(refusal(plan_of(product(x, floats(borrowed) * scales)), Strategy::QuantizedGemm),
                  "shared memory");
+}
+
+TEST_CASE("an infinite scale is found wherever it is in a long row", "[cpu]") {
+  constexpr std::int64_t kBlocks = 35;
+  const DType dtype = GENERATE(DType::Float16, DType::Float32);
+  const Tensor quants = stored(astype(arange(kColumns * kBlocks * 32) % 2, DType::Int8));
+  const Tensor x = stored(ones({1, kBlocks, 2, 16}));
+  for (const std::int64_t place : {0, 15, 31, 34, 35 * 39 + 20}) {
+    const Tensor is_there = reshape(arange(kColumns * kBlocks), {kColumns, kBlocks, 1, 1}) == place;
+    const Tensor scales = stored(where(is_there, -INFINITY, full(is_there.shape(), 0.5, dtype)));
+    const Tensor y = product(x, floats(reshape(quants, {kColumns, kBlocks, 2, 16})) * floats(scales));
+    CHECK(format_in(plan_of(y)) == "Q8_0");
+    Values expected(kColumns, kBlocks * 8);
+    expected[place / kBlocks] = NAN;  // Half of its block's quants are 0.
+    check_values(y, expected);
+  }
 }
 
 TEST_CASE("a contraction that is no GEMM says why, and is not taken for a quantised one") {

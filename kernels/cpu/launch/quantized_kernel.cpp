@@ -44,7 +44,7 @@ class QuantizedKernel final : public Kernel {
         gemm_(program.gemm),
         format_(*gemm_.right.format),
         microkernels_(quantized_microkernels(form_of(program), code_.set)),
-        panels_(microkernels_.columns) {}
+        panels_(code_.set, microkernels_.columns) {}
 
   void launch(Executor& executor, const Launch& launch) override {
     fit(launch);

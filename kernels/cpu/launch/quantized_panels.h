@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/cpu/jit/instruction_set.h"
 #include "tarry/block_format.h"
 
 // Packs a quantised operand as the microkernels read it. A panel is `width` columns, and for each block it
@@ -37,7 +38,7 @@ bool has_infinite_scale(const BlockGrid& scales, const Launch& launch);
 /// Each of these is no larger than its source, and is kept with it where `packed_copy` allows.
 class QuantizedPanels {
  public:
-  explicit QuantizedPanels(std::int64_t width) : width_(width) {}
+  QuantizedPanels(const InstructionSet& set, std::int64_t width) : set_(set), width_(width) {}
 
   /// With signed bytes made unsigned, by adding 128.
   BufferRef quants(const BlockGrid& grid, const detail::BlockLayout& format, const Launch& launch,
@@ -54,6 +55,7 @@ class QuantizedPanels {
   BufferRef kept_or_fresh(const BlockGrid& grid, std::int64_t block_bytes, std::int64_t header_bytes,
                           const Launch& launch, const auto& pack);
 
+  const InstructionSet& set_;
   std::int64_t width_;
   std::vector<std::int64_t> key_;  ///< Only here so that a launch allocates nothing.
 };

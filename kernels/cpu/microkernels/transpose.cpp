@@ -59,7 +59,7 @@ void emit_transpose(Ir& ir, DType dtype) {
 }  // namespace
 
 Entry* transpose_function(int element_bytes, const InstructionSet& set) {
-  return shared_function(set, "turn", element_bytes, emit_transpose);
+  return shared_function(set, "transpose", element_bytes, emit_transpose);
 }
 
 }  // namespace tarry::cpu
