@@ -259,6 +259,11 @@ inline constexpr std::int64_t kLeastPreloadUses = 8;
 /// Unit: additions. Reasoned: it admits masks and index checks, and keeps out divisions and math functions.
 inline constexpr int kMostCostRepeatedPerRow = 4;
 
+/// The cost model takes a narrower vector for this wide, since a step of a CPU's vector loop is several
+/// registers. Unit: lanes. Case: priced at AVX2's own 8, sums of windows of 5 with a step of 2 took 5.3x as
+/// long, and a stack of rows of 8 took 2.4x.
+inline constexpr int kLeastPricedLanes = 16;
+
 /// The extent that the cost model assumes where it is a launch argument.
 /// Unit: elements. Reasoned: a few vectors long, so that vectors pay but a horizontal reduction still counts.
 /// Case: the writes to the KV caches of GPT-2 and Llama, whose plans change at half the value.

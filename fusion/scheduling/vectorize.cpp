@@ -14,7 +14,9 @@ using Stride = Program::Stride;
 class Vectorizer {
  public:
   Vectorizer(Program& program, const Target& target)
-      : program_(program), costs_(target.vector_costs), lanes_(target.vector_lanes) {
+      : program_(program),
+        costs_(target.vector_costs),
+        lanes_(std::max(target.vector_lanes, kLeastPricedLanes)) {
     if (target.can.scratch == Target::Scratch::Registers)
       decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
     for (const Loop& loop : program.loops) {
