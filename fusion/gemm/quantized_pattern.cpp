@@ -183,11 +183,7 @@ class Matcher {
 
   Size extent(AxisId axis) const { return size_in(step_, program_.axes[axis].extent, flow_.sizes()); }
 
-  Size points(AxisList axes) const {
-    Size count = flow_.sizes().constant(1);
-    for (const AxisId axis : axes) count = count * extent(axis);
-    return count;
-  }
+  Size points(AxisList axes) const { return points_of(step_, axes, flow_); }
 
   Step& step_;
   const Program& program_;

@@ -60,4 +60,10 @@ int ValueBuilder::fault_slot(OpId op) {
   return slot;
 }
 
+Size points_of(const Step& step, std::span<const AxisId> axes, const Dataflow& flow) {
+  Size count = flow.sizes().constant(1);
+  for (const AxisId axis : axes) count = count * size_in(step, step.program.axes[axis].extent, flow.sizes());
+  return count;
+}
+
 }  // namespace tarry::fusion

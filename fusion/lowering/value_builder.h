@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
+#include "fusion/dataflow/dataflow.h"
 #include "graph/plan.h"
 
 namespace tarry::fusion {
@@ -35,5 +37,7 @@ class ValueBuilder {
 
 /// The size that a literal or a size value of a step stands for.
 Size size_in(const Step& step, ValueId id, SizeTable& sizes);
+/// The product of the axes' extents.
+Size points_of(const Step& step, std::span<const AxisId> axes, const Dataflow& flow);
 
 }  // namespace tarry::fusion

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/lowering/value_builder.h"
 #include "fusion/tuning.h"
 
 namespace tarry::fusion {

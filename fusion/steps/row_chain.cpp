@@ -39,12 +39,6 @@ bool stores_to(const Step& step, int slot) {
 
 OpId result_of(const Step& step) { return step.buffers[step.program.stores.front().buffer]; }
 
-Size points_of(const Step& step, const AxisList& axes, const Dataflow& flow) {
-  Size count = flow.sizes().constant(1);
-  for (const AxisId axis : axes) count = count * size_in(step, step.program.axes[axis].extent, flow.sizes());
-  return count;
-}
-
 RowChainFinder::RowChainFinder(const std::vector<Step>& steps, const Dataflow& flow,
                                const std::vector<OpForm>& forms, const Target& target)
     : steps_(steps), flow_(flow), forms_(forms), target_(target), readers_(flow.size()) {
@@ -150,7 +144,7 @@ std::optional<AxisList> RowChainFinder::row_axes_of(const Step& step, ValueId of
   const Program& program = step.program;
   AxisList axes;
   for (Size span = row_length; !span.is(flow_.elements(flow_[tensor]));
-       span = span * points_of(step, {axes.front()}, flow_)) {
+       span = span * points_of(step, std::span(axes).first(1), flow_)) {
     AxisSet found;
     for (const AxisId axis : program.parallel) {
       const Program::Stride stride = program.stride(offset, axis);

@@ -62,7 +62,4 @@ class RowChainFinder {
 /// The result of a step that has one store.
 OpId result_of(const Step& step);
 
-/// The product of the axes' extents.
-Size points_of(const Step& step, const std::vector<AxisId>& axes, const Dataflow& flow);
-
 }  // namespace tarry::fusion

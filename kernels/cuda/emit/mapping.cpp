@@ -90,7 +90,7 @@ class Mapper {
   /// one will do, so a vectorised or short one gives way to the one inside it.
   std::optional<int> loop_for_column(int id) const {
     const Loop& loop = program_.loops[id];
-    const bool is_short = program_.values[program_.axes[loop.axis].extent].kind == ValueKind::Literal;
+    const bool is_short = program_.has_known_extent(loop.axis);
     if ((loop.vectorized || is_short) && std::ranges::count(loop.body, Kind::Loop, &Statement::kind) == 1) {
       const int inner = std::ranges::find(loop.body, Kind::Loop, &Statement::kind)->id;
       const auto further =
