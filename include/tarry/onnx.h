@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tarry/io.h"
+#include "tarry/tensor.h"
+
+// Runs ONNX models:
+//
+//     const onnx::Model model = onnx::load("model.onnx");
+//     const Tensor logits = model({{"pixel_values", image}}).at("logits").tensor();
+
+namespace tarry::onnx {
+
+/// What a model takes or gives: a tensor, a sequence of tensors, or an optional that is absent.
+class TARRY_API Value {
+ public:
+  Value() = default;
+  Value(Tensor tensor) : held_(std::move(tensor)) {}
+  Value(std::vector<Tensor> sequence) : held_(std::move(sequence)) {}
+
+  bool is_absent() const { return std::holds_alternative<std::monostate>(held_); }
+  bool is_tensor() const { return std::holds_alternative<Tensor>(held_); }
+  bool is_sequence() const { return std::holds_alternative<std::vector<Tensor>>(held_); }
+
+  // These throw if it is something else.
+  const Tensor& tensor(CallSite site = CallSite()) const;
+  const std::vector<Tensor>& sequence(CallSite site = CallSite()) const;
+
+ private:
+  std::variant<std::monostate, Tensor, std::vector<Tensor>> held_;
+};
+
+using Values = std::map<std::string, Value>;
+
+/// A fixed size, or the name of one that may vary. The name is empty if the file gives none.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// An input or an output, as the file declares it. For a sequence, `dtype` and `shape` are its tensors'.
+struct Port {
+  std::string name;
+  std::optional<DType> dtype{};
+  std::optional<std::vector<Dimension>> shape{};
+  bool is_sequence = false;
+  bool is_optional = false;  ///< It may be absent. An input with a default is optional too.
+};
+
+/// A loaded model. It serves any input shapes, and any number of threads at once. Copies share it.
+class TARRY_API Model {
+ public:
+  struct State;
+  /// For the library's own use.
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  /// The file's `metadata_props`.
+  const std::map<std::string, std::string>& metadata() const;
+  Device device() const;
+
+  /// Every output, by name. A call with the shapes of an earlier one replays its kernels.
+  ///
+  /// An input that has no other handle may be overwritten, so move a KV cache in and its next version is
+  /// written in place.
+  Values operator()(Values inputs, CallSite site = CallSite()) const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Reads a model, with its external data, and computes its constants. If it needs operators or types that
+/// Tarry lacks, the error lists them all.
+TARRY_API Model load(const std::string& path, const LoadOptions& options = {}, CallSite site = CallSite());
+/// The same from a file's contents, which are copied. Such a model can have no external data.
+TARRY_API Model load(std::span<const std::byte> bytes, const LoadOptions& options = {},
+                     CallSite site = CallSite());
+
+}  // namespace tarry::onnx

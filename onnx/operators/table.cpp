@@ -1,0 +1,32 @@
+#include <map>
+#include <utility>
+
+#include "onnx/operators/operator.h"
+
+// clang-format off
+#define TARRY_ONNX_FAMILIES(X) \
+  X(shapes)
+
+// clang-format on
+
+namespace tarry::onnx {
+
+#define TARRY_DECLARE(family) std::span<const Operator> family##_operators();
+TARRY_ONNX_FAMILIES(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  using Table = std::map<std::pair<std::string_view, std::string_view>, const Operator*>;
+  static const Table table = [] {
+    Table all;
+#define TARRY_ADD(family) \
+  for (const Operator& row : family##_operators()) all[{row.domain, row.name}] = &row;
+    TARRY_ONNX_FAMILIES(TARRY_ADD)
+#undef TARRY_ADD
+    return all;
+  }();
+  const auto found = table.find({domain, name});
+  return found != table.end() ? found->second : nullptr;
+}
+
+}  // namespace tarry::onnx
