@@ -34,7 +34,8 @@ const CallSite* caller_of(const CallSite& site) {
 }
 
 std::string to_string(const CallSite& site) {
-  std::string text = fmt::format("{}:{}", site.file, site.line);
+  std::string text = site.file;
+  if (site.line != CallSite::kNamedPlace) text += fmt::format(":{}", site.line);
   for (const CallSite* caller = caller_of(site); caller != nullptr; caller = caller_of(*caller))
     text += fmt::format(" < {}:{}", caller->file, caller->line);
   return text;

@@ -34,6 +34,18 @@ class Call {
     if (slot_ == &site_) slot_ = nullptr;
   }
 
+  /// While it lives, calls are outermost again. It is for a call that runs others which have their own names.
+  class Suspension {
+   public:
+    Suspension() : suspended_(std::exchange(outermost, nullptr)) {}
+    Suspension(const Suspension&) = delete;
+    Suspension& operator=(const Suspension&) = delete;
+    ~Suspension() { outermost = suspended_; }
+
+   private:
+    const CallSite* suspended_;
+  };
+
   static const CallSite& site() { return *outermost; }
 
  private:

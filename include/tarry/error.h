@@ -11,6 +11,9 @@ namespace tarry {
 /// Where a tensor call was made. As a default argument it records the caller's line, and a function built
 /// from tensor calls can pass its own on, so that errors point at the code that uses it.
 struct CallSite {
+  /// The `line` of a place that has a name and no lines, such as a model's node. `file` is then that name.
+  static constexpr std::uint32_t kNamedPlace = UINT32_MAX;
+
   const char* file;
   const char* op = nullptr;  ///< The outermost named call.
   std::uint32_t line;

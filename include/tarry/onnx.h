@@ -68,10 +68,10 @@ class TARRY_API Model {
   Device device() const;
 
   /// Every output, by name. A call with the shapes of an earlier one replays its kernels.
-  ///
-  /// An input that has no other handle may be overwritten, so move a KV cache in and its next version is
-  /// written in place.
-  Values operator()(Values inputs, CallSite site = CallSite()) const;
+  Values operator()(const Values& inputs, CallSite site = CallSite()) const;
+  /// The same, but an input that has no other handle may be overwritten: move a KV cache in, and its next
+  /// version is written in place. If the call throws, `inputs` keeps its values.
+  Values operator()(Values&& inputs, CallSite site = CallSite()) const;
 
  private:
   std::shared_ptr<const State> state_;
