@@ -5,6 +5,8 @@
 
 // clang-format off
 #define TARRY_ONNX_FAMILIES(X) \
+  X(casts) \
+  X(quantization) \
   X(shapes)
 
 // clang-format on

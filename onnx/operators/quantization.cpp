@@ -1,0 +1,103 @@
+#include "onnx/operators/quantization.h"
+
+#include <algorithm>
+
+#include "graph/rounding.h"
+#include "onnx/operators/operator.h"
+#include "ops/composing.h"
+
+namespace tarry::onnx {
+namespace {
+
+Tensor spread_over_blocks(const Tensor& parameter, const Shape& shape, int dim, std::int64_t block_size) {
+  const std::int64_t block = std::min(block_size, std::max<std::int64_t>(shape[dim], 1));
+  Shape blocks = shape;
+  blocks[dim] = divide_up(shape[dim], block);
+  if (parameter.shape() != blocks) {
+    reject(ErrorKind::Value,
+           "blocks of {} along axis {} of {} need scales and zero points of shape {}, not {}", block_size,
+           dim, shape, blocks, parameter.shape());
+  }
+  return range_of(repeat(parameter, block, dim), dim, 0, shape[dim]);
+}
+
+/// The scale and the zero point of QuantizeLinear or DequantizeLinear.
+Tensor parameter(const Invocation& node, int input) {
+  return spread(node.optional_tensor(input), node.tensor(0).shape(), node.attributes.integer("axis", 1),
+                node.attributes.integer("block_size", 0));
+}
+
+Outputs quantize(Invocation& node) {
+  const Tensor x = node.tensor(0);
+  const DType scale_dtype = node.tensor(1).dtype();
+  const Tensor zero_point = parameter(node, 2);
+  const DType implied = zero_point.defined() ? zero_point.dtype() : DType::UInt8;
+  const DType dtype = node.attributes.dtype("output_dtype", implied);
+  if (zero_point.defined() && dtype != implied)
+    reject(ErrorKind::Type, "its zero point is {}, and its output_dtype is {}", implied, dtype);
+
+  const DType precision = node.attributes.dtype("precision", floating(scale_dtype));
+  require_float(precision);
+  return quantize_linear(astype(x, precision), astype(parameter(node, 1), precision), zero_point, dtype);
+}
+
+Outputs dequantize(Invocation& node) {
+  const DType dtype = node.attributes.dtype("output_dtype", node.tensor(1).dtype());
+  require_float(dtype);
+  return astype(dequantize_linear(node.tensor(0), parameter(node, 1), parameter(node, 2)), dtype);
+}
+
+Outputs dynamic_quantize(Invocation& node) {
+  const auto [quants, scale, zero_point] = quantize_dynamically(node.tensor(0));
+  return {quants, scale, zero_point};
+}
+
+}  // namespace
+
+Tensor spread(const Tensor& parameter, const Shape& shape, std::int64_t axis, std::int64_t block_size) {
+  if (!parameter.defined()) return parameter;
+  require_at_least(block_size, 0, "block_size");
+  if (parameter.size() == 1) return reshape(parameter, {});
+  const int dim = dim_of(axis, shape);
+  if (block_size > 0) return spread_over_blocks(parameter, shape, dim, block_size);
+  if (parameter.shape() != Shape{shape[dim]}) {
+    reject(ErrorKind::Value, "a scale or zero point of shape {} does not fit axis {} of {}",
+           parameter.shape(), axis, shape);
+  }
+  return add_dims(parameter, 0, shape.rank() - 1 - dim);
+}
+
+Tensor round_to_quants(const Tensor& steps, const Tensor& zero_point, DType dtype) {
+  const Tensor whole = round(widen(steps));
+  return astype(zero_point.defined() ? whole + widen(zero_point) : whole, dtype);
+}
+
+Tensor quantize_linear(const Tensor& x, const Tensor& scale, const Tensor& zero_point, DType dtype) {
+  return round_to_quants(x / scale, zero_point, dtype);
+}
+
+Tensor dequantize_linear(const Tensor& quants, const Tensor& scale, const Tensor& zero_point) {
+  const Tensor steps = astype(quants, DType::Float32);
+  return (zero_point.defined() ? steps - astype(zero_point, DType::Float32) : steps) *
+         astype(scale, DType::Float32);
+}
+
+DynamicQuants quantize_dynamically(const Tensor& x) {
+  // The sum of no elements is the 0 that the range always covers.
+  const Tensor least = x.size() > 0 ? minimum(min(x), 0) : sum(x);
+  const Tensor most = x.size() > 0 ? maximum(max(x), 0) : least;
+  const Tensor scale = where(most == least, 1, (most - least) / highest(DType::UInt8));
+  const Tensor zero_point = quantize_linear(-least, scale, {}, DType::UInt8);
+  return {quantize_linear(x, scale, zero_point, DType::UInt8), scale, zero_point};
+}
+
+std::span<const Operator> quantization_operators() {
+  static constexpr Operator kRows[] = {
+      {"DequantizeLinear", dequantize},
+      {"DynamicQuantizeLinear", dynamic_quantize},
+      {"QuantizeLinear", quantize},
+  };
+  return kRows;
+}
+
+}  // namespace tarry::onnx

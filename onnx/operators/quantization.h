@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tarry/tensor.h"
+
+// Linear quantisation, where a quant `q` stands for `(q - zero_point) * scale`. Scales and zero points
+// broadcast against the tensor, and an undefined zero point is 0.
+
+namespace tarry::onnx {
+
+/// A scale or a zero point, shaped to broadcast against a tensor of `shape`. It is one number, or a vector
+/// along `axis`. Or, if `block_size` is not 0, it has the tensor's rank and a number for each block along
+/// `axis`. An undefined one stays so.
+Tensor spread(const Tensor& parameter, const Shape& shape, std::int64_t axis, std::int64_t block_size = 0);
+
+/// The nearest quants to `steps`, which is a float tensor in units of the scale. Ties go to even, before the
+/// zero point is added, and the result saturates.
+Tensor round_to_quants(const Tensor& steps, const Tensor& zero_point, DType dtype);
+/// `round_to_quants(x / scale, ...)`.
+Tensor quantize_linear(const Tensor& x, const Tensor& scale, const Tensor& zero_point, DType dtype);
+/// In float32.
+Tensor dequantize_linear(const Tensor& quants, const Tensor& scale, const Tensor& zero_point);
+
+struct DynamicQuants {
+  Tensor quants;  ///< In uint8, as the zero point is.
+  Tensor scale;
+  Tensor zero_point;
+};
+/// With the one scale and zero point that cover 0 and all of `x`.
+DynamicQuants quantize_dynamically(const Tensor& x);
+
+}  // namespace tarry::onnx
