@@ -6,6 +6,11 @@ pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(vqsort REQUIRED IMPORTED_TARGET libhwy-contrib libhwy)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
+# protozero is headers only, and comes with no package file.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+add_library(tarry_protozero INTERFACE)
+target_include_directories(tarry_protozero SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
 # LLVM is linked statically and used through its C API alone, so it cannot clash with a host program's own.
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries orcjit native passes irreader)

@@ -52,6 +52,22 @@ void FileUse::fail_to(std::string_view action, int code) const {
   throw SystemError(error(fmt::format("cannot {}: {}", action, cause.message())).what(), cause);
 }
 
+Tensor FileUse::filled_tensor(const Shape& shape, DType dtype, Device device,
+                              const std::function<void(std::span<std::byte>)>& fill) const {
+  const std::int64_t bytes = shape.elements() * size_of(dtype);
+  BufferRef buffer;
+  try {
+    if (bytes > 0) buffer = host_pool().allocate(bytes);
+  } catch (const Error& error) {
+    tarry::fail(site, error.kind(), "'{}': {}", path, error.what());
+  }
+  const std::span elements(buffer ? buffer->data : nullptr, bytes);
+  fill(elements);
+  if (dtype == DType::Bool) std::ranges::replace_if(elements, is_odd_bool, std::byte{1});
+  if (device != Device::cpu()) return from_host(elements, shape, dtype, device, site);
+  return from_storage({std::move(buffer)}, shape, dtype, Device::cpu(), site);
+}
+
 Descriptor::Descriptor(const std::string& path, int flags)
     : number(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
 
@@ -111,8 +127,12 @@ std::int64_t InputFile::checked_size(std::string_view name, const Shape& shape, 
   return *size;
 }
 
+bool InputFile::maps(std::uint64_t offset, DType dtype) const {
+  return !options_.copy && options_.device == Device::cpu() && offset % size_of(dtype) == 0;
+}
+
 Tensor InputFile::tensor_at(std::uint64_t offset, const Shape& shape, DType dtype) const {
-  if (!options_.copy && options_.device == Device::cpu() && offset % size_of(dtype) == 0) {
+  if (maps(offset, dtype)) {
     if (!mapping_) mapping_ = map_whole(*this);
     std::byte* const data = mapping_.get() + offset;
     if (dtype != DType::Bool || std::none_of(data, data + shape.elements(), is_odd_bool)) {
@@ -125,18 +145,7 @@ Tensor InputFile::tensor_at(std::uint64_t offset, const Shape& shape, DType dtyp
 
 Tensor InputFile::filled_tensor(const Shape& shape, DType dtype,
                                 const std::function<void(std::span<std::byte>)>& fill) const {
-  const std::int64_t bytes = shape.elements() * size_of(dtype);
-  BufferRef buffer;
-  try {
-    if (bytes > 0) buffer = host_pool().allocate(bytes);
-  } catch (const Error& error) {
-    tarry::fail(site, error.kind(), "'{}': {}", path, error.what());
-  }
-  const std::span elements(buffer ? buffer->data : nullptr, bytes);
-  fill(elements);
-  if (dtype == DType::Bool) std::ranges::replace_if(elements, is_odd_bool, std::byte{1});
-  if (options_.device != Device::cpu()) return from_host(elements, shape, dtype, options_.device, site);
-  return from_storage({std::move(buffer)}, shape, dtype, Device::cpu(), site);
+  return FileUse::filled_tensor(shape, dtype, options_.device, fill);
 }
 
 Tensor InputFile::unsupported_tensor(const Shape& shape, std::string_view problem) const {

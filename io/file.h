@@ -34,6 +34,10 @@ struct FileUse {
   }
   /// Throws a `SystemError`.
   [[noreturn]] void fail_to(std::string_view action, int code = errno) const;
+
+  /// A tensor of the file, whose elements `fill` writes in main memory.
+  Tensor filled_tensor(const Shape& shape, DType dtype, Device device,
+                       const std::function<void(std::span<std::byte>)>& fill) const;
 };
 
 /// An open file or folder, closed when this goes.
@@ -66,7 +70,9 @@ class InputFile : public FileUse {
 
   /// The bytes that the tensor `name` takes. Fails if no tensor can have this shape.
   std::int64_t checked_size(std::string_view name, const Shape& shape, DType dtype) const;
-  /// The tensor whose elements start at `offset`. It is mapped if the options and its alignment allow.
+  /// True if the options, and its alignment, let a tensor that starts at `offset` be mapped.
+  bool maps(std::uint64_t offset, DType dtype) const;
+  /// The tensor whose elements start at `offset`, mapped or copied.
   Tensor tensor_at(std::uint64_t offset, const Shape& shape, DType dtype) const;
   /// A tensor on the options' device, whose elements `fill` writes.
   Tensor filled_tensor(const Shape& shape, DType dtype,
