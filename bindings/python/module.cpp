@@ -28,6 +28,7 @@ void define_streams(nb::module_& module);
 void define_capture(nb::module_& module);
 void define_settings(nb::module_& module);
 void define_files(nb::module_& module);
+void define_onnx(nb::module_& tarry);
 void define_inspect(nb::module_& module);
 void define_namespace(nb::module_& module);
 
@@ -74,6 +75,7 @@ NB_MODULE(_core, module) {
   define_capture(module);
   define_settings(module);
   define_files(module);
+  define_onnx(module);
   define_inspect(module);
   define_namespace(module);
 }

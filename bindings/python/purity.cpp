@@ -37,6 +37,7 @@ bool is_pure_module(std::string_view module) {
 
 bool is_impure(std::string_view module, std::string_view name) {
   if (module == "tarry" && name.starts_with("set_")) return true;
+  if (module == "tarry.onnx") return name == "load";
   const auto* const found = std::ranges::find(kImpure, package_of(module), &Exceptions::module);
   return found != std::end(kImpure) && std::ranges::count(found->names, name) > 0 &&
          !module.starts_with("tarry.");

@@ -78,7 +78,7 @@ def main(folder: Path) -> None:
     sys.path.insert(0, str(folder.parent))
     tarry = importlib.import_module("tarry")
     (folder / "__init__.pyi").write_text(stub_of(tarry, ast.parse(DECLARATIONS.read_text()).body))
-    for name in ("nn", "random"):
+    for name in ("nn", "onnx", "random"):
         (folder / f"{name}.pyi").write_text(stub_of(getattr(tarry, name), []))
     (folder / "py.typed").touch()
 

@@ -24,7 +24,8 @@ def test_each_name_is_the_extensions_own_object():
 
 
 def test_names_belong_to_the_package():
-    for module, name in [(tarry, "tarry"), (tarry.nn, "tarry.nn"), (tarry.random, "tarry.random")]:
+    for name in ["tarry", "tarry.nn", "tarry.onnx", "tarry.random"]:
+        module = getattr(tarry, name.removeprefix("tarry."), tarry)
         assert sys.modules[name] is module
         assert {each.__module__ for each in vars(module).values() if callable(each)} == {name}
     assert tarry.ones(1).__array_namespace__() is tarry
@@ -32,7 +33,7 @@ def test_names_belong_to_the_package():
 
 def test_importing_loads_no_other_module_of_the_package():
     program = "import sys, tarry.nn; print(*sorted(name for name in sys.modules if name.startswith('tarry')))"
-    assert run_python("-c", program).split() == ["tarry", "tarry._core", "tarry.nn", "tarry.random"]
+    assert run_python("-c", program) == "tarry tarry._core tarry.nn tarry.onnx tarry.random\n"
 
 
 @pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="the command has its own sanitizers")
