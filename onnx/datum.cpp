@@ -64,10 +64,8 @@ Tensor Datum::tensor() const {
   return reshape(concat(elements), shape);
 }
 
-Datum Datum::detached() const {
-  Datum copy = *this;
-  copy.tensor_ = {};
-  return copy;
+void Datum::keep_tensor() {
+  if (numbers_ != nullptr && numbers_->bits.size() > kMaxRank) tensor_ = tensor();
 }
 
 }  // namespace tarry::onnx

@@ -51,8 +51,8 @@ class Datum {
   const Numbers* numbers() const { return numbers_.get(); }
   /// Undefined for a known tensor that is made at each use.
   const Tensor& recorded() const { return tensor_; }
-  /// A known tensor without its recorded ops, so that it can outlive a capture.
-  Datum detached() const;
+  /// Makes a known tensor that has to be copied to the device keep that copy.
+  void keep_tensor();
 
   /// For a sequence.
   const std::vector<Datum>& elements() const { return *elements_; }

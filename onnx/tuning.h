@@ -12,4 +12,13 @@ namespace tarry::onnx {
 /// out this many on the host costs about as much as recording a node.
 inline constexpr std::int64_t kMostKnownElements = 256;
 
+/// The most ops that the host evaluates for one node's result.
+/// Unit: ops. Reasoned: a Concat takes two for each input, and this also bounds the recursion.
+inline constexpr int kMostOpsOnHost = 256;
+
+/// A node of constants is not folded if its result has this many more elements than its inputs.
+/// Unit: elements. Reasoned: a table of positions is smaller and dear to compute. A larger result is a
+/// broadcast or a fill, which costs nothing inside the kernel that reads it.
+inline constexpr std::int64_t kMostFoldedGrowth = 1 << 18;
+
 }  // namespace tarry::onnx

@@ -143,6 +143,7 @@ Recording::Attempt Recording::make(Caller& caller, ReplayPlans& plans) {
     for (const Tensor& argument : caller.arguments)
       session.placeholder_for(argument, caller.needs_stand_ins());
     Watch::Reads& reads = session.reads.emplace(*session.queue);
+    if (caller.has_fixed_surroundings()) reads.stop();
     Trace trace = caller.trace(session.placeholders);
     reads.stop();
 

@@ -40,6 +40,8 @@ class Caller {
   virtual std::vector<Tensor> run(std::span<const Tensor> given) = 0;
   /// Stand-ins show whether the function keeps an argument. A caller that can tell needs none.
   virtual bool needs_stand_ins() const { return true; }
+  /// If no tensor outside the function is ever written, a replay need not look for them again.
+  virtual bool has_fixed_surroundings() const { return false; }
   /// Calls it to record it. It may set `note`.
   virtual Trace trace(std::span<const Tensor> stand_ins) { return {run(stand_ins)}; }
   /// Whether the trace that left `note` still holds. If so, it appends the present `outside` tensors.

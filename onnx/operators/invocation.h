@@ -83,6 +83,7 @@ class Invocation {
   const Datum& datum(int input) const;
   /// The input must be a tensor.
   Tensor tensor(int input) const;
+  const Shape& shape(int input) const { return tensor_datum(input).shape(); }
   /// Undefined if the node leaves it out.
   Tensor optional_tensor(int input) const { return has(input) ? tensor(input) : Tensor(); }
   /// Every input.

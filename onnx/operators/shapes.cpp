@@ -35,7 +35,7 @@ Outputs constant(Invocation& node) {
 }
 
 Outputs shape(Invocation& node) {
-  const Shape whole = node.tensor(0).shape();
+  const Shape whole = node.shape(0);
   const auto clamped = [&](const char* name, std::int64_t otherwise) {
     const std::int64_t dim = node.attributes.integer(name, otherwise);
     return static_cast<int>(std::clamp<std::int64_t>(dim < 0 ? dim + whole.rank() : dim, 0, whole.rank()));
@@ -48,7 +48,7 @@ Outputs shape(Invocation& node) {
 }
 
 Outputs size(Invocation& node) {
-  return Datum(Numbers{.bits = {static_cast<std::uint64_t>(node.tensor(0).size())}}, node.device());
+  return Datum(Numbers{.bits = {static_cast<std::uint64_t>(node.shape(0).elements())}}, node.device());
 }
 
 }  // namespace
