@@ -36,9 +36,9 @@ Tensor tensor_for(const Port& port, PyObject* object, Device device, const CallS
   ArrayOptions options{.device = device};
   if (port.dtype && is_plain_data(object)) {
     options.dtype = port.dtype;
-    if (!is_floating(*port.dtype)) {
+    if (!is_float(*port.dtype)) {
       const Tensor as_given = import_array(object, {.device = Device::cpu()}, site);
-      if (is_floating(as_given.dtype()) && as_given.numel() > 0)
+      if (is_float(as_given.dtype()) && as_given.size() > 0)
         refuse_type(site, fmt::format("{} for '{}'", *port.dtype, port.name), nb::float_(0.0).ptr());
     }
   }
