@@ -16,10 +16,15 @@ Tensor max_of(const Tensor& x, int dim) {
 Tensor wide_log_softmax(const Tensor& x, int dim) {
   const Tensor values = widen(detach(x));
   const Tensor shifted = values - max_of(values, dim);
+  // The maximum's term is 1. It is kept out of the sum, where it would round the small terms away, and with
+  // them the logarithm of a probability near 1.
+  const Tensor is_max = shifted == 0;
+  const Tensor ties = primitive::reduce(ScalarOp::Add, is_max, DimSet::of(dim), values.dtype()) - 1;
+  const Tensor others = sum(where(is_max, 0, exp(shifted)), dim, true) + ties;
   const auto vjp = [dim](const Flow& flow) {
     return flow.grad - exp(flow.result) * sum(flow.grad, dim, true);
   };
-  return with_gradient(shifted - log(sum(exp(shifted), dim, true)), {&x}, vjp, Keep::Result);
+  return with_gradient(shifted - log1p(others), {&x}, vjp, Keep::Result);
 }
 
 /// Minus the log-probability of each row's class. The last axis stays, at size 1.
