@@ -78,7 +78,16 @@ Tensor repeat_each(const Tensor& x, int dim, const Tensor& repeats) {
   return take(x, sources, dim);
 }
 
+Tensor wrap_around(const Tensor& x, int dim, PadWidth width, std::int64_t padded) {
+  const std::int64_t size = x.shape()[dim];
+  if (size < std::max(width.before, width.after))
+    return take(x, (primitive::iota(padded, x.device()) - width.before) % size, dim);
+  return join({range_of(x, dim, size - width.before, width.before), x, range_of(x, dim, 0, width.after)},
+              dim);
+}
+
 Tensor pad_from_inside(const Tensor& x, int dim, PadWidth width, std::int64_t padded, PadMode mode) {
+  if (mode == PadMode::Wrap) return wrap_around(x, dim, width, padded);
   const std::int64_t last = x.shape()[dim] - 1;
   // Slices keep the middle a plain copy. A border that is reflected more than once needs indices.
   if (last >= (mode == PadMode::Edge ? 0 : std::max(width.before, width.after))) {
@@ -175,7 +184,7 @@ Tensor repeat(const Tensor& x, const Operand& repeats, std::optional<int> axis, 
 
 Tensor pad(const Tensor& x, List<PadWidth> widths, PadMode mode, Scalar value, CallSite site) {
   const Call call(site, "pad", x);
-  require_known(mode, PadMode::Edge, "pad mode");
+  require_known(mode, PadMode::Wrap, "pad mode");
   if (std::ssize(widths) > x.ndim())
     reject(ErrorKind::Value, "{} widths are too many for shape {}", widths.size(), x.shape());
   const int first = x.ndim() - static_cast<int>(widths.size());

@@ -1,5 +1,7 @@
 #include "tarry/reductions.h"
 
+#include <bit>
+
 #include "ops/composing.h"
 #include "ops/spare_dims.h"
 #include "ops/statistics.h"
@@ -153,6 +155,22 @@ Tensor cummax(const Tensor& x, int axis, CallSite site) {
 Tensor cummin(const Tensor& x, int axis, CallSite site) {
   const Call call(site, "cummin", x);
   return running(Minimum, x, axis, x.dtype(), false);
+}
+
+Tensor logcumsumexp(const Tensor& x, int axis, CallSite site) {
+  const Call call(site, "logcumsumexp", x);
+  const int dim = dim_of(axis, x.shape());
+  // No one shift suits every prefix, so this is Hillis and Steele's scan by `logaddexp`: each step doubles
+  // the run that an element sums. The steps come in fours, so that few lengths need a plan of their own.
+  const auto last = static_cast<std::uint64_t>(std::max<std::int64_t>(x.shape()[dim] - 1, 0));
+  const int steps = (static_cast<int>(std::bit_width(last)) + 3) / 4 * 4;
+  const Tensor place = positions(x, dim);
+  Tensor sums = widen(x);
+  for (int step = 0; step < steps; ++step) {
+    const Tensor earlier = place - (std::int64_t{1} << step);
+    sums = where(earlier < 0, sums, logaddexp(sums, primitive::gather(sums, maximum(earlier, 0), dim)));
+  }
+  return narrow(sums, x);
 }
 
 Tensor diff(const Tensor& x, int axis, std::int64_t n, const Tensor& prepend, const Tensor& append,

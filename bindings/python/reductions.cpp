@@ -35,6 +35,7 @@ void define_scans(nb::module_& module) {
   define("cumulative_prod", cumulative_prod, "The running product. A vector needs no axis.");
   module.def("cummax", located(cummax), "x"_a, "axis"_a = -1, "The running maximum.");
   module.def("cummin", located(cummin), "x"_a, "axis"_a = -1, "The running minimum.");
+  module.def("logcumsumexp", located(logcumsumexp), "x"_a, "axis"_a = -1, "The running `logsumexp`.");
   module.def("diff", together<Integers::Follow>(located(diff)), "x"_a, nb::kw_only(), "axis"_a = -1,
              "n"_a = 1, "prepend"_a = nb::none(), "append"_a = nb::none(),
              "Differences of neighbours, `n` times over.");

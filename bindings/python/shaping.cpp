@@ -22,8 +22,8 @@ Tensor pad_by(const Tensor& x, const Widths& given, std::string_view mode, Scala
   if (const auto* const pairs = std::get_if<2>(&given)) {
     for (const auto& [before, after] : *pairs) widths.push_back({before, after});
   }
-  return pad(x, widths, static_cast<PadMode>(choice(mode, {"constant", "reflect", "edge"}, site)), value,
-             site);
+  return pad(x, widths, static_cast<PadMode>(choice(mode, {"constant", "reflect", "edge", "wrap"}, site)),
+             value, site);
 }
 
 void define_repeats(nb::module_& module) {
@@ -37,7 +37,7 @@ void define_repeats(nb::module_& module) {
       "The adjoint of `unfold`: overlaps add and gaps are zero. `size` is the window's width, or 0 for any.");
   module.def("pad", pad_by, "x"_a, "widths"_a, "mode"_a = "constant", "value"_a = 0,
              "Pads by one width, one `(before, after)` pair, or a pair for each of the last axes.\n\n"
-             "`mode` is 'constant', 'reflect' or 'edge'.");
+             "`mode` is 'constant', 'reflect', 'edge' or 'wrap'.");
 }
 
 void define_joins(nb::module_& module) {

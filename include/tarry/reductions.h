@@ -40,6 +40,8 @@ TARRY_API Tensor cumulative_prod(const Tensor& x, std::optional<int> axis = {},
                                  CallSite site = CallSite());
 TARRY_API Tensor cummax(const Tensor& x, int axis = -1, CallSite site = CallSite());
 TARRY_API Tensor cummin(const Tensor& x, int axis = -1, CallSite site = CallSite());
+/// The running `logsumexp`, which is accurate however far apart the elements are.
+TARRY_API Tensor logcumsumexp(const Tensor& x, int axis = -1, CallSite site = CallSite());
 /// Differences of neighbours, `n` times over, after `prepend` and `append` are joined on.
 TARRY_API Tensor diff(const Tensor& x, int axis = -1, std::int64_t n = 1, const Tensor& prepend = {},
                       const Tensor& append = {}, CallSite site = CallSite());

@@ -89,7 +89,7 @@ TARRY_API std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, int ax
                                     CallSite site = CallSite());
 TARRY_API std::vector<Tensor> unstack(const Tensor& x, int axis = 0, CallSite site = CallSite());
 
-enum class PadMode : std::uint8_t { Constant, Reflect, Edge };
+enum class PadMode : std::uint8_t { Constant, Reflect, Edge, Wrap };
 struct PadWidth {
   std::int64_t before = 0;
   std::int64_t after = 0;
