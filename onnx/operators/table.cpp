@@ -5,7 +5,17 @@
 
 // clang-format off
 #define TARRY_ONNX_FAMILIES(X) \
+  X(activations) \
   X(casts) \
+  X(creation) \
+  X(data_shaped) \
+  X(elementwise) \
+  X(indexing) \
+  X(products) \
+  X(random) \
+  X(reductions) \
+  X(shaping) \
+  X(slicing) \
   X(quantization) \
   X(shapes)
 
