@@ -75,9 +75,7 @@ NB_MODULE(_core, module) {
   define_capture(module);
   define_settings(module);
   define_files(module);
-#ifndef TARRY_WITHOUT_ONNX
   define_onnx(module);
-#endif
   define_inspect(module);
   define_namespace(module);
 }
