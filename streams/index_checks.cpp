@@ -82,6 +82,7 @@ class Prover {
                             : range_of(operand);
     }
     return IndexRange::of_result(op, op.kind == OpKind::View && keeps_every_element(id),
+                                 op.kind == OpKind::Reduce ? terms_of(id) : 1,
                                  std::span(operands).first(followed));
   }
 
@@ -93,6 +94,12 @@ class Prover {
     std::int64_t kept = 1;
     for (const int dim : ops_.map(view).whole) kept *= ops_.op(view).shape[dim];
     return kept == ops_.op(ops_.operand(view, 0)).shape.elements();
+  }
+
+  std::int64_t terms_of(Id reduction) const {
+    std::int64_t terms = 1;
+    for (const int dim : ops_.op(reduction).dims) terms *= ops_.op(ops_.operand(reduction, 0)).shape[dim];
+    return terms;
   }
 
   /// Each layer of a model looks up the same position.

@@ -93,7 +93,7 @@ std::optional<IndexRange> of_map(ScalarOp op, std::span<const IndexRange> operan
   return std::nullopt;
 }
 
-std::optional<IndexRange> by_rule(const Op& op, bool keeps_every_element,
+std::optional<IndexRange> by_rule(const Op& op, bool keeps_every_element, std::int64_t terms,
                                   std::span<const IndexRange> operands) {
   const bool selects = op.scalar == ScalarOp::Minimum || op.scalar == ScalarOp::Maximum;
   switch (op.kind) {
@@ -104,7 +104,10 @@ std::optional<IndexRange> by_rule(const Op& op, bool keeps_every_element,
     case OpKind::View: return keeps_every_element ? operands[0] : some_of(operands[0]);
     case OpKind::Gather: return some_of(operands[0]);
     case OpKind::Update: return either(operands[0], operands[1]);
-    case OpKind::Reduce: return selects ? std::optional(some_of(operands[0])) : std::nullopt;
+    case OpKind::Reduce:
+      if (op.scalar == ScalarOp::Add)
+        return IndexRange{operands[0].least * terms, operands[0].greatest * terms};
+      return selects ? std::optional(some_of(operands[0])) : std::nullopt;
     default: return std::nullopt;
   }
 }
@@ -139,10 +142,10 @@ IndexRange IndexRange::of_elements(const Node& node, Executor& executor) {
   return scan(copy.data() + before, node);
 }
 
-IndexRange IndexRange::of_result(const Op& op, bool keeps_every_element,
+IndexRange IndexRange::of_result(const Op& op, bool keeps_every_element, std::int64_t terms,
                                  std::span<const IndexRange> operands) {
   const IndexRange all = of(op.dtype);
-  const auto found = is_float(op.dtype) ? std::nullopt : by_rule(op, keeps_every_element, operands);
+  const auto found = is_float(op.dtype) ? std::nullopt : by_rule(op, keeps_every_element, terms, operands);
   return found && found->least >= all.least && found->greatest <= all.greatest ? *found : all;
 }
 

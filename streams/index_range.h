@@ -22,8 +22,9 @@ struct IndexRange {
   static IndexRange of_constant(std::uint64_t bits, DType dtype);
   /// Of the elements of a computed tensor. The caller holds the lock of the executor's stream.
   static IndexRange of_elements(const Node& node, Executor& executor);
-  /// Of an op's result. `keeps_every_element` is said of a view.
-  static IndexRange of_result(const Op& op, bool keeps_every_element, std::span<const IndexRange> operands);
+  /// Of an op's result. `keeps_every_element` is said of a view, and `terms` of a reduction.
+  static IndexRange of_result(const Op& op, bool keeps_every_element, std::int64_t terms,
+                              std::span<const IndexRange> operands);
 };
 
 }  // namespace tarry
