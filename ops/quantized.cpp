@@ -2,7 +2,7 @@
 // in a product (fusion/gemm/quantized_pattern.h), so a user's own spelling of a format is as quick as this
 // one.
 
-#include "tarry/quantized.h"
+#include "ops/quantized.h"
 
 #include <algorithm>
 #include <bit>
@@ -211,6 +211,13 @@ QuantizedTensor quantize(const Tensor& x, BlockFormat format, CallSite site) {
     case Scaling::SignedPeak: break;
   }
   return quantize_to_signed_peak(values, layout).as(format, x.shape());
+}
+
+QuantizedTensor from_quants(const Tensor& quants, const Tensor& scales, BlockFormat format) {
+  const BlockLayout& layout = layout_of(format);
+  const Tensor centred = reshape(quants, in_blocks(quants.shape(), layout.values, 2));
+  const Tensor codes = pack(bitcast(centred + layout.zero_point, codes_dtype(layout)), layout);
+  return Blocks{add_dims(scales, 0, 2), codes}.as(format, quants.shape());
 }
 
 Tensor dequantize(const QuantizedTensor& x, CallSite site) {

@@ -11,9 +11,7 @@ namespace tarry::nn {
 namespace {
 
 Tensor apply_masks(Tensor scores, const Tensor& mask, bool causal) {
-  if (mask.defined()) {
-    scores = is_float(mask.dtype()) ? scores + astype(mask, scores.dtype()) : where(mask, scores, -kInfinity);
-  }
+  scores = masked_scores(scores, mask);
   if (!causal) return scores;
   const Tensor last_seen = positions(scores, scores.ndim() - 2) + (scores.shape(-1) - scores.shape(-2));
   return where(positions(scores, scores.ndim() - 1) <= last_seen, scores, -kInfinity);

@@ -44,6 +44,11 @@ Tensor class_loss(const Tensor& logits, const Tensor& classes) {
 
 }  // namespace
 
+Tensor masked_scores(const Tensor& scores, const Tensor& mask) {
+  if (!mask.defined()) return scores;
+  return is_float(mask.dtype()) ? scores + astype(mask, scores.dtype()) : where(mask, scores, -kInfinity);
+}
+
 Tensor wide_softmax(const Tensor& x, int dim, MaskedRows masked) {
   const Tensor values = widen(detach(x));
   // These lower bounds make a fully masked row 0 instead of NaN. Any other row has a finite maximum and a sum

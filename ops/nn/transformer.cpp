@@ -2,6 +2,7 @@
 
 #include "ops/composing.h"
 #include "ops/gradients/gradient_sum.h"
+#include "ops/nn/rope.h"
 #include "ops/spare_dims.h"
 #include "tarry/indexing.h"
 #include "tarry/nn.h"
@@ -53,14 +54,21 @@ Tensor rope(const Tensor& x, const Operand& positions, double base, RopePairs pa
                              [&](List<Tensor> y) { return rope(y[0], squeeze(y[1], -1), base, pairs); });
   }
 
+  const Tensor frequencies = 1 / pow(base, count(features / 2) * 2 / features);
+  const Tensor angles = add_dims(times, 0, 2) * add_dims(frequencies, 0, pairs == RopePairs::Halves ? 0 : 1);
+  const Tensor cosines = cos(angles);
+  return turn_pairs(x, cosines, sin(angles), pairs);
+}
+
+Tensor turn_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, RopePairs pairs) {
   // Each pair gets an axis of its own, along which a flip finds a feature's partner.
   const bool halves = pairs == RopePairs::Halves;
-  const Tensor paired =
-      halves ? split_dim(widen(x), last, 2, features / 2) : split_dim(widen(x), last, features / 2, 2);
-  const Tensor frequencies = 1 / pow(base, count(features / 2) * 2 / features);
-  const Tensor angles = add_dims(times, 0, 2) * add_dims(frequencies, 0, halves ? 0 : 1);
-  const Tensor signs = add_dims(count(2) * 2 - 1, 0, halves ? 1 : 0);
-  const Tensor rotated = paired * cos(angles) + flip(paired, halves ? -2 : -1) * (sin(angles) * signs);
+  const int last = x.ndim() - 1;
+  const std::int64_t count = x.shape(last) / 2;
+  const Tensor paired = halves ? split_dim(widen(x), last, 2, count) : split_dim(widen(x), last, count, 2);
+  const Tensor signs =
+      add_dims(astype(primitive::iota(2, x.device()), paired.dtype()) * 2 - 1, 0, halves ? 1 : 0);
+  const Tensor rotated = paired * cosines + flip(paired, halves ? -2 : -1) * (sines * signs);
   return narrow(flatten(rotated, -2, -1), x);
 }
 
