@@ -17,6 +17,14 @@
   X(shaping) \
   X(slicing) \
   X(quantization) \
+  X(attention) \
+  X(block_quantized) \
+  X(fused_layers) \
+  X(group_query_attention) \
+  X(integer_products) \
+  X(multi_head_attention) \
+  X(qlinear) \
+  X(rotary) \
   X(shapes)
 
 // clang-format on
