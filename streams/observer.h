@@ -15,16 +15,7 @@ namespace tarry {
 class Executor;
 struct Frame;
 
-enum class FlushCause : std::uint8_t {
-  Read,
-  Eval,
-  Synchronize,
-  OtherStream,
-  OpBound,
-  ByteBound,
-  Replay,
-  Step
-};
+enum class FlushCause : std::uint8_t { Read, Eval, Synchronize, OtherStream, OpBound, ByteBound, Replay };
 
 /// How one step got its kernel.
 struct Preparation {

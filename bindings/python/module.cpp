@@ -20,7 +20,6 @@ void define_indexing(nb::module_& module);
 void define_reductions(nb::module_& module);
 void define_random(nb::module_& module);
 void define_nn(nb::module_& module);
-void define_recurrent(nb::module_& module);
 void define_quantized(nb::module_& module);
 void define_custom(nb::module_& module);
 void define_gradients(nb::module_& module);
@@ -68,7 +67,6 @@ NB_MODULE(_core, module) {
   define_reductions(module);
   define_random(module);
   define_nn(module);
-  define_recurrent(module);
   define_quantized(module);
   define_custom(module);
   define_gradients(module);

@@ -180,18 +180,6 @@ TARRY_CALL tarry_attention(tarry_out out, tarry_in query, tarry_in key, tarry_in
 TARRY_CALL tarry_conv2d(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride,
                         tarry_shape padding, tarry_shape dilation, int64_t groups);
 
-// Recurrent layers: see recurrent.h. Only the input and the two weights must not be NULL.
-
-typedef struct {
-  tarry_in input_weight, hidden_weight, input_bias, hidden_bias;
-  tarry_in hidden, cell, lengths;
-  bool reverse;
-} tarry_recurrent;
-
-TARRY_CALL tarry_lstm(tarry_out output, tarry_out hidden, tarry_out cell, tarry_in x, tarry_recurrent layer);
-TARRY_CALL tarry_gru(tarry_out output, tarry_out hidden, tarry_in x, tarry_recurrent layer);
-TARRY_CALL tarry_rnn(tarry_out output, tarry_out hidden, tarry_in x, tarry_recurrent layer, bool relu);
-
 // Quantised tensors. Of the ops, only these take them.
 
 typedef int32_t tarry_block_format;

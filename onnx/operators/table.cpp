@@ -25,10 +25,6 @@
   X(multi_head_attention) \
   X(qlinear) \
   X(rotary) \
-  X(containers) \
-  X(control_flow) \
-  X(linear_attention) \
-  X(recurrent) \
   X(shapes)
 
 // clang-format on
