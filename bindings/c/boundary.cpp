@@ -65,6 +65,8 @@ tarry_status note_exception(const char* function) noexcept {
 
 const Tensor& tensor(tarry_in x) {
   if (const auto* plain = std::get_if<Tensor>(&required(x)->value)) return *plain;
+  if (std::holds_alternative<std::vector<Tensor>>(x->value))
+    refuse("it takes no sequence here", ErrorKind::Type);
   refuse(quantized(x) != nullptr ? "it takes no quantised tensor here" : "it takes no plain number here",
          ErrorKind::Type);
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <variant>
+#include <vector>
 
 #include "tarry/c.h"
 #include "tarry/tarry.h"
@@ -9,7 +10,7 @@
 // What crosses between C and C++. The conversions throw, so they are used inside `guarded`.
 
 struct tarry_tensor {
-  std::variant<tarry::Tensor, tarry::Scalar, tarry::QuantizedTensor> value;
+  std::variant<tarry::Tensor, tarry::Scalar, tarry::QuantizedTensor, std::vector<tarry::Tensor>> value;
   /// What `tarry_export_memory` gave for this value. Whoever changes the value resets it.
   mutable std::shared_ptr<const tarry::ExportedMemory> exported{};
 };

@@ -219,6 +219,46 @@ TARRY_CALL tarry_archive_text(const char** out, const tarry_archive* archive, co
 TARRY_CALL tarry_archive_save(const char* path, const tarry_archive* archive);
 TARRY_CALL tarry_save(const char* path, const char* const* names, const tarry_in* tensors, size_t count);
 
+// ONNX models
+
+typedef struct tarry_onnx_model tarry_onnx_model;
+TARRY_CALL tarry_onnx_load(tarry_onnx_model** out, const char* path);
+/// Borrows the files' own pages, as `LoadOptions::copy = false` does.
+TARRY_CALL tarry_onnx_load_mapped(tarry_onnx_model** out, const char* path);
+/// From a file's contents, which are copied.
+TARRY_CALL tarry_onnx_load_bytes(tarry_onnx_model** out, const void* data, size_t bytes);
+/// Its results outlive it, and its ports and strings do not.
+TARRY_API void tarry_onnx_free(tarry_onnx_model* model);
+
+/// An input or an output, as the file declares it.
+typedef struct tarry_onnx_port {
+  const char* name;
+  tarry_dtype dtype;          ///< -1 if the file gives none.
+  tarry_shape shape;          ///< A size that may vary is -1, and so is a rank that the file does not give.
+  const char* size_names[8];  ///< NULL for a size that has no name.
+  bool is_sequence;
+  bool is_optional;
+} tarry_onnx_port;
+/// NULL past the last.
+TARRY_API const tarry_onnx_port* tarry_onnx_input(const tarry_onnx_model* model, size_t index);
+TARRY_API const tarry_onnx_port* tarry_onnx_output(const tarry_onnx_model* model, size_t index);
+/// NULL if the file has no such key.
+TARRY_API const char* tarry_onnx_metadata(const tarry_onnx_model* model, const char* key);
+
+/// Gives the outputs that `output_names` lists. An optional that is absent is NULL, among the inputs and the
+/// outputs alike.
+///
+/// A handle that is among both is state, such as a KV cache, and is written in place. If the call fails, it
+/// keeps its value.
+TARRY_CALL tarry_onnx_run(tarry_tensor** outputs, const char* const* output_names, size_t output_count,
+                          const tarry_onnx_model* model, const tarry_in* inputs,
+                          const char* const* input_names, size_t input_count);
+
+/// A sequence of tensors, as a model may take or give. No op takes one.
+TARRY_CALL tarry_sequence(tarry_out out, const tarry_in* tensors, size_t count);
+TARRY_CALL tarry_sequence_length(size_t* out, tarry_in sequence);
+TARRY_CALL tarry_sequence_at(tarry_out out, tarry_in sequence, size_t index);
+
 // Streams
 
 typedef struct tarry_stream tarry_stream;

@@ -2,7 +2,7 @@ if(NOT TARGET tarry_c)
   return()
 endif()
 
-add_executable(test_c interface_test.c)
+add_executable(test_c expect.c interface_test.c onnx_test.c)
 target_link_libraries(test_c PRIVATE tarry::tarry)
 set_target_properties(test_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(test_c PRIVATE -pedantic-errors)

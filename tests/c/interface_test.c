@@ -3,29 +3,8 @@
 #include <string.h>
 #include <tarry/c.h>
 
-static int failures = 0;
+#include "expect.h"
 
-static void expect(bool holds, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d failed; the last error is: %s\n", line, tarry_last_error());
-  ++failures;
-}
-
-/// To within 1e-5, whatever the dtype.
-static bool has_values(tarry_in x, const double* expected, size_t count) {
-  double found[64];
-  tarry_tensor* wide = NULL;
-  bool same = tarry_astype(&wide, x, TARRY_FLOAT64) == TARRY_OK &&
-              tarry_read(found, count * sizeof(double), TARRY_FLOAT64, wide) == TARRY_OK;
-  for (size_t i = 0; same && i < count; ++i)
-    same = found[i] - expected[i] < 1e-5 && expected[i] - found[i] < 1e-5;
-  tarry_free(wide);
-  return same;
-}
-
-#define EXPECT(condition) expect(condition, __LINE__)
-#define OK(call) EXPECT((call) == TARRY_OK)
-#define FAILS(call, status, text) EXPECT((call) == (status) && strstr(tarry_last_error(), text) != NULL)
 /// The call succeeds, and leaves these values in `y`.
 #define GIVES(call, ...)       \
   EXPECT((call) == TARRY_OK && \
@@ -297,6 +276,8 @@ static void test_capture_reads_user_tensors(void) {
   tarry_captured_free(scaled);
 }
 
+void test_onnx(void);
+
 int main(void) {
   OK(tarry_from_bytes(&x, (float[]){1, 2, 3, 4}, 4 * sizeof(float), TARRY_SHAPE(2, 2), TARRY_FLOAT32));
   OK(tarry_from_bytes(&picks, (int32_t[]){1, 0}, 2 * sizeof(int32_t), TARRY_SHAPE(2), TARRY_INT32));
@@ -311,11 +292,12 @@ int main(void) {
   test_custom_calls();
   test_capture();
   test_capture_reads_user_tensors();
+  test_onnx();
 
   tarry_tensor* const all[] = {x, picks, two, y, z};
   for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); ++i) tarry_free(all[i]);
   int64_t live = -1;
   OK(tarry_counter(&live, "bytes_live"));
   EXPECT(live == 0);
-  return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return failure_count() == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
