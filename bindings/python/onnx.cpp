@@ -27,7 +27,7 @@ const Port& port_named(const std::vector<Port>& ports, const std::string& name, 
                        const CallSite& site) {
   const auto found = std::ranges::find(ports, name, &Port::name);
   if (found != ports.end()) return *found;
-  refuse(PyExc_ValueError, site, fmt::format("the model has no {} '{}'", kind, name));
+  refuse(PyExc_ValueError, site, fmt::format("the model has no {} {:?}", kind, name));
 }
 
 /// Plain numbers take the port's dtype, unless that would cut off fractions. An array keeps its own.
@@ -39,18 +39,18 @@ Tensor tensor_for(const Port& port, PyObject* object, Device device, const CallS
     if (!is_float(*port.dtype)) {
       const Tensor as_given = import_array(object, {.device = Device::cpu()}, site);
       if (is_float(as_given.dtype()) && as_given.size() > 0)
-        refuse_type(site, fmt::format("{} for '{}'", *port.dtype, port.name), nb::float_(0.0).ptr());
+        refuse_type(site, fmt::format("{} for {:?}", *port.dtype, port.name), nb::float_(0.0).ptr());
     }
   }
   Tensor tensor = import_array(object, options, site);
-  if (!tensor.defined()) refuse_type(site, fmt::format("a tensor for '{}'", port.name), object);
+  if (!tensor.defined()) refuse_type(site, fmt::format("a tensor for {:?}", port.name), object);
   return tensor;
 }
 
 onnx::Value value_for(const Port& port, PyObject* object, Device device, const CallSite& site) {
   if (object == Py_None) return {};
   if (!port.is_sequence) return tensor_for(port, object, device, site);
-  if (!is_list_or_tuple(object)) refuse_type(site, fmt::format("a list for '{}'", port.name), object);
+  if (!is_list_or_tuple(object)) refuse_type(site, fmt::format("a list for {:?}", port.name), object);
   std::vector<Tensor> tensors;
   for (const nb::handle item : items_of(object))
     tensors.push_back(tensor_for(port, item.ptr(), device, site));

@@ -38,7 +38,7 @@ add_executable(cuda_measure measure.cpp)
 target_link_libraries(cuda_measure PRIVATE tarry_internals)
 
 function(simulated_test name)
-  tarry_test(cuda_${name} ${simulated} ${ARGN})
+  tarry_test(cuda_${name} ${PROJECT_BINARY_DIR}/tests/cuda/simulated ${ARGN})
   set_tests_properties(cuda_${name} PROPERTIES FIXTURES_REQUIRED cuda_kernels)
 endfunction()
 
@@ -47,7 +47,7 @@ simulated_test(without_cublaslt TARRY_CUBLASLT=off $<TARGET_FILE:test_cuda> [pro
 simulated_test(random TARRY_RANDOM_COUNT=60 $<TARGET_FILE:test_random> "random programs*")
 simulated_test(sm_75 TARRY_TEST_DEVICE=cuda:1 TARRY_RANDOM_SEED=60 TARRY_RANDOM_COUNT=20 $<TARGET_FILE:test_random>
                "random programs*")
-foreach(suite ops faults embedding inspect)
+foreach(suite ops faults embedding inspect onnx)
   simulated_test(${suite} $<TARGET_FILE:test_${suite}> ~[cpu]~[large])
 endforeach()
 if(TARRY_PROGRAMS)

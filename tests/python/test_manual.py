@@ -60,6 +60,7 @@ assert_type(tarry.allclose(x, 1), bool)
 assert_type(x.grad, Tensor | None)
 assert_type(tarry.load("a.npz")["a"], Tensor)
 assert_type(tarry.capture(tarry.exp)(x), Tensor)
+assert_type(tarry.onnx.load("a.onnx").inputs[0].dtype, tarry.DType | None)
 tarry.sum(x, axis="0")
 """
 
@@ -72,4 +73,4 @@ def test_the_stubs_check_a_program(tmp_path):
     # As source, and not as an installed package, so that faults in the stubs themselves are reported.
     variables = os.environ | {"MYPYPATH": str(Path(tarry.__file__).parents[1]), "PYTHONPATH": ""}
     found = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, check=False)
-    assert re.fullmatch(r'program.py:14: error: Argument "axis" to "sum" .*\n', found.stdout), found.stdout
+    assert re.fullmatch(r'program.py:15: error: Argument "axis" to "sum" .*\n', found.stdout), found.stdout
