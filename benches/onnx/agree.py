@@ -1,0 +1,64 @@
+"""Runs each model on Tarry and on ONNX Runtime, and prints how far apart they are.
+
+An error is the norm of the difference over the norm of what was expected, for the worst output of the worst
+sample. A quantised model is compared with its float model, beside ONNX Runtime's own error.
+"""
+
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from engines import Engine, onnxruntime_engine, tarry_engine
+from folders import argument_parser, chosen_folders, model_file, sample_files
+
+# Float32 leaves about 1e-6 after a deep model. A fault leaves far more.
+MOST_FLOAT_ERROR = 1e-3
+# Two engines round a quantised model's activations differently, so either may be a little nearer.
+MOST_TIMES_PEERS_ERROR = 1.25
+
+
+def outputs(engine: Engine, folder: Path) -> list[Any]:
+    model = engine(model_file(folder))
+    return [output for sample in sample_files(folder) for output in model(dict(np.load(sample)))]
+
+
+def error(found: Any, expected: Any) -> float:
+    if found.shape != expected.shape or not np.isfinite(found).all():
+        return math.inf
+    return float(np.linalg.norm(found.astype(np.float64) - expected) / np.linalg.norm(expected))
+
+
+def worst_error(found: list[Any], expected: list[Any]) -> float:
+    return max(error(*pair) for pair in zip(found, expected, strict=True))
+
+
+def compare(folder: Path) -> tuple[bool, str]:
+    """Whether they agree, and the errors."""
+    ours, peers = outputs(tarry_engine(), folder), outputs(onnxruntime_engine(), folder)
+    float_folder = folder.with_name(re.sub(r"-int\d$", "", folder.name))
+    if float_folder == folder:
+        distance = worst_error(ours, peers)
+        return distance <= MOST_FLOAT_ERROR, f"{distance:.1e}"
+    exact = outputs(onnxruntime_engine(), float_folder)
+    our_error, peers_error = worst_error(ours, exact), worst_error(peers, exact)
+    agrees = math.isfinite(our_error) and our_error <= MOST_TIMES_PEERS_ERROR * peers_error
+    return agrees, f"{our_error:.1e} from the float model; ONNX Runtime {peers_error:.1e}"
+
+
+def main() -> None:
+    failures = 0
+    for folder in chosen_folders(argument_parser(__doc__).parse_args()):
+        try:
+            agrees, text = compare(folder)
+        except Exception as problem:
+            agrees, text = False, f"{type(problem).__name__}: {problem}"
+        print(f"{folder.name:30}{'ok' if agrees else 'FAILED':8}{text}", flush=True)
+        failures += not agrees
+    sys.exit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()
