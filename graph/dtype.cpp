@@ -28,6 +28,7 @@ constexpr Family family_of(DType dtype) {
 
 /// Whether `wide` is of the family of `narrow`, and has all its values.
 constexpr bool holds(DType wide, DType narrow) {
+  if (is_storage_only(wide) || is_storage_only(narrow)) return wide == narrow;
   if (family_of(wide) != family_of(narrow) || (is_unsigned(wide) && is_signed(narrow))) return false;
   return traits_of(wide).digits >= traits_of(narrow).digits &&
          traits_of(wide).max_exponent >= traits_of(narrow).max_exponent;
@@ -36,6 +37,7 @@ constexpr bool holds(DType wide, DType narrow) {
 /// Within a family, the narrowest dtype that holds both: int16 for int8 and uint8, and float32 for float16
 /// and bfloat16.
 constexpr std::optional<DType> promotion_of(DType a, DType b) {
+  if (a != b && (is_storage_only(a) || is_storage_only(b))) return std::nullopt;
   if (family_of(a) != family_of(b)) return family_of(a) > family_of(b) ? a : b;
   std::optional<DType> narrowest;
   for (const DTypeTraits& row : kDTypeTable) {
@@ -66,6 +68,8 @@ bool can_cast(DType from, DType to) { return holds(to, from); }
 
 DType result_type(DType a, DType b) {
   if (const auto promoted = kPromotions[table_index(a)][table_index(b)]) return *promoted;
+  if (is_storage_only(a) || is_storage_only(b))
+    throw Error(ErrorKind::Type, fmt::format("{} and {} do not promote; convert one with astype", a, b));
   throw Error(ErrorKind::Type, fmt::format("no dtype holds both {} and {}", std::min(a, b), std::max(a, b)));
 }
 

@@ -14,7 +14,7 @@ constexpr bool is_16_bit_float(DType dtype) { return is_float(dtype) && size_of(
 /// The unsigned integer dtype of the same width.
 constexpr DType bits_dtype(DType dtype) { return dtype_with(DTypeKind::Unsigned, size_of(dtype)); }
 
-/// The extremes of a dtype. For floats they are the infinities.
+/// The extremes of a dtype. For floats they are the infinities, even if it has none.
 constexpr Scalar highest(DType dtype) {
   if (dtype == DType::Bool) return true;
   if (is_float(dtype)) return __builtin_inf();
@@ -22,7 +22,7 @@ constexpr Scalar highest(DType dtype) {
 }
 constexpr Scalar lowest(DType dtype) {
   if (is_float(dtype)) return -__builtin_inf();
-  return is_signed(dtype) ? static_cast<std::int64_t>(~(all_bits(dtype) >> 1)) : 0;
+  return is_signed(dtype) ? std::int64_t{-1} << traits_of(dtype).digits : 0;
 }
 
 }  // namespace tarry

@@ -7,35 +7,37 @@
 #include <cmath>
 
 #include "graph/dtype_traits.h"
+#include "graph/float_format.h"
 
 namespace tarry {
 namespace {
 
-/// The IEEE 754 layout of a float dtype: a sign, a biased exponent and a fraction.
+/// The code of the float nearest to `digits * 2^exponent`, with ties to even. It may be past the largest.
+inline std::uint64_t nearest_code(std::uint64_t digits, int exponent, int fraction, int bias) {
+  if (digits == 0) return 0;
+  const int unused = std::countl_zero(digits);
+  digits <<= unused;
+  const int biased = exponent + 63 - unused + bias;
+  const int dropped = 63 - fraction + std::max(0, 1 - biased);
+  if (dropped > 64) return 0;
+  const std::uint64_t kept = digits >> 1 >> (dropped - 1);
+  const std::uint64_t rest = digits << (64 - dropped);
+  const bool up = (rest | (kept & 1)) > std::uint64_t{1} << 63;
+  // The leading digit adds 1 to the exponent, and so does a carry out of the fraction.
+  return (static_cast<std::uint64_t>(std::max(biased, 1) - 1) << fraction) + kept + (up ? 1 : 0);
+}
+
+/// An IEEE 754 format, as constants, since each call that records a number converts it.
 template <DType kDType>
 struct Format {
-  static constexpr int kBits = bit_width(kDType);
-  static constexpr int kFraction = traits_of(kDType).digits - 1;
-  static constexpr int kBias = traits_of(kDType).max_exponent - 1;
-  static_assert(kBias == (1 << (kBits - kFraction - 2)) - 1, "the exponent takes the remaining bits");
-  static constexpr std::uint64_t kSign = std::uint64_t{1} << (kBits - 1);
+  static constexpr int kFraction = FloatFormat(kDType).fraction;
+  static constexpr int kBias = FloatFormat(kDType).bias;
+  static constexpr std::uint64_t kSign = FloatFormat(kDType).sign;
   static constexpr std::uint64_t kLeastNormal = std::uint64_t{1} << kFraction;
-  static constexpr std::uint64_t kInfinity = kSign - kLeastNormal;
+  static constexpr std::uint64_t kInfinity = FloatFormat(kDType).overflow;
 
-  /// The bits of the float nearest to `digits * 2^exponent`, with ties to even.
   static std::uint64_t nearest(std::uint64_t digits, int exponent) {
-    if (digits == 0) return 0;
-    const int unused = std::countl_zero(digits);
-    digits <<= unused;
-    const int biased = exponent + 63 - unused + kBias;
-    if (biased > 2 * kBias) return kInfinity;
-    const int dropped = 63 - kFraction + std::max(0, 1 - biased);
-    if (dropped > 64) return 0;
-    const std::uint64_t kept = digits >> 1 >> (dropped - 1);
-    const std::uint64_t rest = digits << (64 - dropped);
-    const bool up = (rest | (kept & 1)) > std::uint64_t{1} << 63;
-    // The leading digit adds 1 to the exponent, and so does a carry out of the fraction.
-    return (std::max(biased, 1) - 1) * kLeastNormal + kept + (up ? 1 : 0);
+    return std::min(nearest_code(digits, exponent, kFraction, kBias), kInfinity);
   }
 };
 using Half = Format<DType::Float16>;
@@ -71,6 +73,48 @@ std::uint64_t round_to(std::uint64_t bits, DType held_as) {
   return negative ? To::kSign | To::nearest(0 - bits, 0) : To::nearest(bits, 0);
 }
 
+double widen_storage_only(std::uint64_t bits, const FloatFormat& format) {
+  const std::uint64_t code = bits & format.mask;
+  const double sign = (bits & format.sign) != 0 ? -1 : 1;
+  if (format.specials == FloatSpecials::Ieee && code == format.overflow) return sign * HUGE_VAL;
+  const bool is_minus_zero = sign < 0 && code == 0;
+  if (code > format.largest || (is_minus_zero && format.specials == FloatSpecials::NanIsMinusZero))
+    return std::copysign(NAN, sign);
+  const int exponent = static_cast<int>(code >> format.fraction) - format.bias;
+  const std::uint64_t one = std::uint64_t{1} << format.fraction;
+  const std::uint64_t digits = exponent < format.min_exponent() ? code : one + code % one;
+  return sign *
+         std::ldexp(static_cast<double>(digits), std::max(exponent, format.min_exponent()) - format.fraction);
+}
+
+/// `bits` are as for `round_to`.
+std::uint64_t round_to_storage_only(std::uint64_t bits, DType held_as, const FloatFormat& format) {
+  const bool negative = !is_unsigned(held_as) && static_cast<std::int64_t>(bits) < 0;
+  std::uint64_t digits = negative ? 0 - bits : bits;
+  int exponent = 0;
+  if (is_float(held_as)) {
+    const std::uint64_t code = bits & ~Double::kSign;
+    if (code > Double::kInfinity) return format.nan | (negative ? format.sign : 0);
+    const auto biased = static_cast<int>(code >> Double::kFraction);
+    digits = biased > 0 ? code % Double::kLeastNormal + Double::kLeastNormal : code;
+    exponent = std::max(biased, 1) - Double::kBias - Double::kFraction;
+  }
+  if (format.is_exponent_only()) {
+    if (negative || digits == 0) return format.nan;
+    // Its codes are one less than those of a format that also has a zero.
+    return std::clamp<std::uint64_t>(nearest_code(digits, exponent, 0, format.bias + 1), 1,
+                                     format.overflow + 1) -
+           1;
+  }
+  const std::uint64_t code =
+      std::min(nearest_code(digits, exponent, format.fraction, format.bias), format.overflow);
+  const bool has_sign = negative && (code != 0 || format.specials != FloatSpecials::NanIsMinusZero);
+  return has_sign ? code | format.sign : code;
+}
+
+/// The bits that hold a value.
+std::uint64_t used_bits(DType dtype) { return ~std::uint64_t{0} >> (64 - traits_of(dtype).bits); }
+
 std::uint64_t saturate(double value, DType dtype) {
   if (std::isnan(value)) return 0;
   if (value <= lowest(dtype).to_double()) return lowest(dtype).bits_as(dtype);
@@ -82,23 +126,18 @@ std::uint64_t saturate(double value, DType dtype) {
 }  // namespace
 
 Scalar Scalar::from_bits(std::uint64_t bits, DType dtype) {
-  const int unused = 64 - bit_width(dtype);
   switch (dtype) {
     case DType::Bool: return (bits & 0xff) != 0;
     case DType::Float16: return widen<Half>(bits);
     case DType::BFloat16: return widen<Brain>(bits);
     case DType::Float32: return widen<Single>(bits);
     case DType::Float64: return std::bit_cast<double>(bits);
-    case DType::Int8:
-    case DType::Int16:
-    case DType::Int32:
-    case DType::Int64: return static_cast<std::int64_t>(bits << unused) >> unused;
-    case DType::UInt8:
-    case DType::UInt16:
-    case DType::UInt32:
-    case DType::UInt64: return bits & all_bits(dtype);
+    default: break;
   }
-  throw_unknown(dtype);
+  if (is_float(dtype)) return widen_storage_only(bits, FloatFormat(dtype));
+  if (is_unsigned(dtype)) return bits & used_bits(dtype);
+  const int unused = 64 - traits_of(dtype).bits;
+  return static_cast<std::int64_t>(bits << unused) >> unused;
 }
 
 bool Scalar::fits(DType dtype) const {
@@ -118,16 +157,10 @@ std::uint64_t Scalar::bits_as(DType dtype) const {
     case DType::BFloat16: return round_to<Brain>(bits_, held_as_);
     case DType::Float32: return round_to<Single>(bits_, held_as_);
     case DType::Float64: return std::bit_cast<std::uint64_t>(to_double());
-    case DType::Int8:
-    case DType::Int16:
-    case DType::Int32:
-    case DType::Int64:
-    case DType::UInt8:
-    case DType::UInt16:
-    case DType::UInt32:
-    case DType::UInt64: return all_bits(dtype) & (is_float(held_as_) ? saturate(to_double(), dtype) : bits_);
+    default: break;
   }
-  throw_unknown(dtype);
+  if (is_float(dtype)) return round_to_storage_only(bits_, held_as_, FloatFormat(dtype));
+  return used_bits(dtype) & (is_float(held_as_) ? saturate(to_double(), dtype) : bits_);
 }
 
 }  // namespace tarry

@@ -34,6 +34,7 @@
   X(Log, "log", 1, 20)               \
   X(Tanh, "tanh", 1, 24)             \
   X(Erf, "erf", 1, 30)               \
+  X(Erfc, "erfc", 1, 60)             \
   X(Sin, "sin", 1, 24)               \
   X(Cos, "cos", 1, 24)               \
   X(Tan, "tan", 1, 60)               \

@@ -99,17 +99,8 @@ double tolerance_for(DType dtype) {
     case DType::Float16: return 5e-3;
     case DType::Float32: return 1e-4;
     case DType::Float64: return 1e-10;
-    case DType::Bool:
-    case DType::Int8:
-    case DType::Int16:
-    case DType::Int32:
-    case DType::Int64:
-    case DType::UInt8:
-    case DType::UInt16:
-    case DType::UInt32:
-    case DType::UInt64: return 0;
+    default: return 0;
   }
-  throw_unknown(dtype);
 }
 
 }  // namespace tarry::inspect

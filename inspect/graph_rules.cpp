@@ -131,6 +131,23 @@ class OpCheck {
     }
   }
 
+  /// Whether it does no more with storage-only dtypes than to move them.
+  bool has_arithmetic() const {
+    const auto computes = [](const GraphOp& each) { return !is_storage_only(each.dtype); };
+    const bool only_computes = computes(op_) && all_operands(computes);
+    switch (op_.kind) {
+      case OpKind::Map:
+        return only_computes || op_.scalar == ScalarOp::Bitcast || op_.scalar == ScalarOp::Where ||
+               (op_.scalar == ScalarOp::Cast && operand(0).dtype == op_.dtype);
+      case OpKind::Gather: return computes(operand(1));
+      case OpKind::Scatter: return op_.scalar == kAssign ? computes(operand(1)) : only_computes;
+      case OpKind::Reduce:
+      case OpKind::Scan:
+      case OpKind::Contract: return only_computes;
+      default: return true;
+    }
+  }
+
   bool has_scalar() const {
     const bool reduces = op_.kind == OpKind::Reduce || op_.kind == OpKind::Scan ||
                          (op_.kind == OpKind::Scatter && op_.scalar != kAssign);
@@ -184,7 +201,7 @@ const char* problem_with(const Graph& graph, OpId id) {
   const OpCheck check(graph, op);
   if (!check.has_axes()) return "has axes that do not fit its operands";
   if (!check.has_shape()) return "has a shape that does not fit its operands";
-  if (!is_defined_on(op.scalar, op.dtype)) return "is not defined on its dtype";
+  if (!is_defined_on(op.scalar, op.dtype) || !check.has_arithmetic()) return "is not defined on its dtype";
   if (!check.has_dtype()) return "has a dtype that does not fit its operands";
   return check.has_scalar() ? nullptr : "reduces by an op that cannot reduce";
 }

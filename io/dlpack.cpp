@@ -16,24 +16,21 @@ namespace {
 dlpack::TypeCode code_of(DType dtype) {
   switch (dtype) {
     case DType::Bool: return dlpack::kBool;
-    case DType::Int8:
-    case DType::Int16:
-    case DType::Int32:
-    case DType::Int64: return dlpack::kInt;
-    case DType::UInt8:
-    case DType::UInt16:
-    case DType::UInt32:
-    case DType::UInt64: return dlpack::kUInt;
-    case DType::Float16:
-    case DType::Float32:
-    case DType::Float64: return dlpack::kFloat;
     case DType::BFloat16: return dlpack::kBFloat;
+    case DType::Float8E4M3FN: return dlpack::kFloat8E4M3FN;
+    case DType::Float8E4M3FNUZ: return dlpack::kFloat8E4M3FNUZ;
+    case DType::Float8E5M2: return dlpack::kFloat8E5M2;
+    case DType::Float8E5M2FNUZ: return dlpack::kFloat8E5M2FNUZ;
+    case DType::Float8E8M0FNU: return dlpack::kFloat8E8M0FNU;
+    default: return is_float(dtype) ? dlpack::kFloat : is_signed(dtype) ? dlpack::kInt : dlpack::kUInt;
   }
-  throw_unknown(dtype);
 }
 
-dlpack::Type type_of(DType dtype) {
-  return {code_of(dtype), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+/// None for a dtype of fewer than 8 bits, whose elements DLPack packs.
+std::optional<dlpack::Type> type_of(DType dtype) {
+  const int bits = traits_of(dtype).bits;
+  if (bits < 8) return std::nullopt;
+  return dlpack::Type{code_of(dtype), static_cast<std::uint8_t>(bits), 1};
 }
 
 DType dtype_from(dlpack::Type type, const CallSite& site) {
@@ -87,6 +84,8 @@ Managed* export_array(const Tensor& tensor, std::optional<bool> copy, std::optio
                       const CallSite& site) {
   constexpr bool kHasFlags = std::same_as<Managed, dlpack::Versioned>;
   Export outgoing(tensor, site);
+  const std::optional<dlpack::Type> type = type_of(tensor.dtype());
+  if (!type) fail(site, ErrorKind::Type, "{} has fewer than 8 bits; convert it with astype", tensor.dtype());
   const bool is_safe_to_write = outgoing.is_exclusive() && !outgoing.is_constant();
   const bool reversed =
       std::ranges::any_of(outgoing.strides(), [](std::int64_t stride) { return stride < 0; });
@@ -101,8 +100,7 @@ Managed* export_array(const Tensor& tensor, std::optional<bool> copy, std::optio
   auto* const result = new Package<Managed>{
       {}, outgoing.finish(writable ? Export::Writes::Allowed : Export::Writes::Forbidden, cuda_stream)};
   auto& [managed, memory] = *result;
-  managed.array = {memory.data,          to_dlpack_device(memory.device),
-                   memory.shape.rank(),  type_of(memory.dtype),
+  managed.array = {memory.data,          to_dlpack_device(memory.device), memory.shape.rank(), *type,
                    memory.shape.begin(), memory.strides.begin(),
                    /*byte_offset=*/0};
   managed.context = result;

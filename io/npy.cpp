@@ -30,11 +30,10 @@ std::string_view type_code(DType dtype) {
     case DType::UInt32: return "u4";
     case DType::UInt64: return "u8";
     case DType::Float16: return "f2";
-    case DType::BFloat16: return "";
     case DType::Float32: return "f4";
     case DType::Float64: return "f8";
+    default: return "";
   }
-  throw_unknown(dtype);
 }
 
 /// Reads the little of Python that a header uses.

@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* kMetadata = "__metadata__";
 
+/// Empty if Tarry neither reads nor writes it in this format, which packs elements of fewer than 8 bits.
 std::string_view type_name(DType dtype) {
   switch (dtype) {
     case DType::Bool: return "BOOL";
@@ -25,8 +26,13 @@ std::string_view type_name(DType dtype) {
     case DType::BFloat16: return "BF16";
     case DType::Float32: return "F32";
     case DType::Float64: return "F64";
+    case DType::Float8E4M3FN: return "F8_E4M3";
+    case DType::Float8E4M3FNUZ: return "F8_E4M3FNUZ";
+    case DType::Float8E5M2: return "F8_E5M2";
+    case DType::Float8E5M2FNUZ: return "F8_E5M2FNUZ";
+    case DType::Float8E8M0FNU: return "F8_E8M0";
+    default: return "";
   }
-  throw_unknown(dtype);
 }
 
 struct Entry {
@@ -64,7 +70,7 @@ Entry read_entry(const InputFile& file, const std::string& name, const Json& jso
   entry.shape = Shape(sizes);
   const auto spelling = type->get<std::string>();
   const auto known = find_dtype([&](DType dtype) { return type_name(dtype) == spelling; });
-  if (!known) {
+  if (spelling.empty() || !known) {
     entry.unsupported = "has the unsupported dtype " + quote(spelling);
     return entry;
   }
@@ -140,6 +146,10 @@ void write_safetensors(const FileUse& use, const Archive& archive, const SaveOpt
   std::int64_t end = 0;
   for (const auto& [name, tensor] : ordered) {
     if (name == kMetadata) fail(use.site, ErrorKind::Value, "no tensor can be named {}", kMetadata);
+    if (type_name(tensor.dtype()).empty()) {
+      fail(use.site, ErrorKind::Type, "tensor {} is {}, which has fewer than 8 bits; convert it with astype",
+           quote(name), tensor.dtype());
+    }
     header[name] = {{"dtype", type_name(tensor.dtype())},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
                     {"data_offsets", {end, end + bytes_of(tensor)}}};

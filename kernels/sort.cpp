@@ -36,6 +36,7 @@ class Sort final : public ExternFunction {
     const DenseTensor& last = call.results.back();
     if (rows.shape.rank() == 0 || rows.shape.rank() != last.shape.rank() || last.shape.elements() == 0)
       return false;
+    if (is_storage_only(rows.dtype)) return false;
     Shape kept = rows.shape;
     if (options.indices) kept[kept.rank() - 1] = std::min(kept.back(), last.shape.back());
     return first.shape == kept && last.shape == kept && (!options.values || first.dtype == rows.dtype) &&

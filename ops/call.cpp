@@ -42,6 +42,10 @@ void require_float(DType dtype) {
   if (!is_float(dtype)) reject(ErrorKind::Type, "needs a float dtype, not {}", dtype);
 }
 
+void reject_storage_only(DType dtype) {
+  reject(ErrorKind::Type, "{} is only for storage; compute in a wider dtype, and convert with astype", dtype);
+}
+
 void require_at_least(std::int64_t value, std::int64_t least, const char* what) {
   if (value < least) reject(ErrorKind::Value, "{} must be at least {}, not {}", what, least, value);
 }

@@ -76,6 +76,11 @@ void require_rank(const Tensor& x, int rank, const char* what = "the tensor");
 void require_min_rank(const Tensor& x, int rank, const char* what = "the tensor");
 void require_integer(const Tensor& x, const char* what);
 void require_float(DType dtype);
+[[noreturn, gnu::cold]] void reject_storage_only(DType dtype);
+/// Refuses to compute with a storage-only dtype, and to convert it unasked.
+inline void require_arithmetic(DType dtype) {
+  if (is_storage_only(dtype)) reject_storage_only(dtype);
+}
 void require_at_least(std::int64_t value, std::int64_t least, const char* what);
 void require_broadcasts_to(const Shape& from, const Shape& to);
 

@@ -5,6 +5,7 @@
 
 #include "graph/wide_integer.h"
 #include "ops/composing.h"
+#include "ops/storage_only.h"
 #include "runtime/float_mode.h"
 #include "streams/record.h"
 #include "streams/storage.h"
@@ -215,6 +216,8 @@ Tensor one_hot(const Tensor& indices, std::int64_t classes, DType dtype, CallSit
 Tensor astype(const Tensor& x, DType dtype, CallSite site) {
   const Call call(site, "astype", x);
   require_known(dtype);
+  if (x.dtype() != dtype && (is_storage_only(x.dtype()) || is_storage_only(dtype)))
+    return convert_storage_only(x, dtype);
   return primitive::cast(x, dtype);
 }
 

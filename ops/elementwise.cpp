@@ -106,6 +106,7 @@ Tensor cbrt(const Tensor& x) { return on_floats(Cbrt, x); }
 Tensor cos(const Tensor& x) { return on_floats(Cos, x); }
 Tensor cosh(const Tensor& x) { return on_floats(Cosh, x); }
 Tensor erf(const Tensor& x) { return on_floats(Erf, x); }
+Tensor erfc(const Tensor& x) { return on_floats(Erfc, x); }
 Tensor exp(const Tensor& x) { return on_floats(Exp, x); }
 Tensor exp10(const Tensor& x) { return on_floats(Exp10, x); }
 Tensor exp2(const Tensor& x) { return on_floats(Exp2, x); }
@@ -147,6 +148,7 @@ Tensor isfinite(const Tensor& x) {
 
 Tensor signbit(const Tensor& x) {
   if (!is_float(x.dtype())) return x < false;
+  require_arithmetic(x.dtype());
   return bitcast(x, bits_dtype(x.dtype())) > (all_bits(x.dtype()) >> 1);
 }
 

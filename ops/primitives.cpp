@@ -18,6 +18,10 @@ Shape with_size(Shape shape, DimSet dims, std::int64_t size) {
   return shape;
 }
 
+void require_arithmetic_on(std::initializer_list<DType> dtypes) {
+  for (const DType dtype : dtypes) require_arithmetic(dtype);
+}
+
 Device device_among(std::initializer_list<const Operand*> operands) {
   for (const Operand* operand : operands) {
     if (operand->tensor() != nullptr) return Handle::node(*operand->tensor(), Call::site()).device;
@@ -95,6 +99,7 @@ Tensor iota(std::int64_t count, Device device) {
 }
 
 Tensor map(ScalarOp scalar, DType dtype, std::initializer_list<const Operand*> operands) {
+  if (scalar != ScalarOp::Where) require_arithmetic(dtype);
   Op op = make_op(OpKind::Map, 0, is_comparison(scalar) ? DType::Bool : dtype, {}, {}, scalar);
   Operands tensors{};
   std::array<Tensor, kMaxOperands> converted;
@@ -127,7 +132,9 @@ Tensor map(ScalarOp scalar, DType dtype, std::initializer_list<const Operand*> o
 }
 
 Tensor map(ScalarOp scalar, const Tensor& x, DType dtype) {
-  const Op op = make_op(OpKind::Map, 1, dtype, Handle::node(x)->shape, {}, scalar);
+  const Node& node = *Handle::node(x);
+  if (scalar != ScalarOp::Bitcast) require_arithmetic_on({node.dtype, dtype});
+  const Op op = make_op(OpKind::Map, 1, dtype, node.shape, {}, scalar);
   Tensor result = record(op, {&x});
   if (tracks(x) && is_float(dtype) && scalar != ScalarOp::Bitcast) note_map(result, op, {&x});
   return result;
@@ -163,6 +170,7 @@ Tensor surround(const Tensor& value, const Selection& selection, Scalar fill) {
 }
 
 Tensor gather(const Tensor& source, const Tensor& indices, int dim) {
+  require_arithmetic(indices.dtype());
   Shape shape = with_size(source.shape(), DimSet::of(dim), 1);
   broadcast_into(shape, indices.shape());
   if (source.size() == 0 && shape.elements() > 0) reject_index_into_nothing(source.shape(), dim);
@@ -173,6 +181,8 @@ Tensor gather(const Tensor& source, const Tensor& indices, int dim) {
 }
 
 Tensor scatter(ScalarOp combine, const Tensor& base, const Tensor& indices, const Tensor& values, int dim) {
+  require_arithmetic(indices.dtype());
+  if (combine != kAssign) require_arithmetic(base.dtype());
   if (is_16_bit_float(base.dtype()) && combine != kAssign) {
     return cast(scatter(combine, cast(base, DType::Float32), indices, cast(values, DType::Float32), dim),
                 base.dtype());
@@ -192,6 +202,7 @@ DType accumulator(ScalarOp combine, DType dtype) {
 }
 
 Tensor reduce(ScalarOp combine, const Tensor& x, DimSet dims, DType dtype) {
+  require_arithmetic_on({x.dtype(), dtype});
   dtype = accumulator(combine, dtype);
   if (dims.empty()) return cast(x, dtype);
   const Shape shape = with_size(x.shape(), dims, 1);
@@ -202,6 +213,7 @@ Tensor reduce(ScalarOp combine, const Tensor& x, DimSet dims, DType dtype) {
 }
 
 Tensor scan(ScalarOp combine, const Tensor& x, int dim, DType dtype) {
+  require_arithmetic_on({x.dtype(), dtype});
   dtype = accumulator(combine, dtype);
   Tensor result = record(make_op(OpKind::Scan, 1, dtype, x.shape(), DimSet::of(dim), combine), {&x});
   if (tracks(x) && is_float(dtype)) note_scan(result, combine, x, dim);
@@ -209,6 +221,7 @@ Tensor scan(ScalarOp combine, const Tensor& x, int dim, DType dtype) {
 }
 
 Tensor contract(const Tensor& a, const Tensor& b, DimSet dims, DType dtype) {
+  require_arithmetic_on({a.dtype(), b.dtype(), dtype});
   dtype = accumulator(ScalarOp::Add, dtype);
   if (dims.empty()) {
     const Operand left(a);

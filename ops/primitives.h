@@ -7,6 +7,7 @@
 
 // The primitives of graph/op.h, as the rest of `ops/` records them: inside a `Call`, with result shapes
 // worked out, empty operands dealt with, and gradients noted. Ranks and axes are the caller's to check.
+// Those that compute refuse storage-only dtypes, so a composite needs no check of its own.
 
 namespace tarry::primitive {
 
@@ -17,7 +18,7 @@ Tensor iota(std::int64_t count, Device device);
 Tensor map(ScalarOp scalar, DType dtype, std::initializer_list<const Operand*> operands);
 /// A map of one operand, in its own dtype, to a result of `dtype`.
 Tensor map(ScalarOp scalar, const Tensor& x, DType dtype);
-/// Records nothing if `x` has that dtype.
+/// Records nothing if `x` has that dtype. Otherwise it refuses storage-only dtypes, which `astype` converts.
 Tensor cast(const Tensor& x, DType dtype);
 
 Tensor view(const Tensor& x, const Selection& selection);

@@ -72,6 +72,7 @@ Tensor fraction(const Tensor& bits, DType dtype, bool open) {
 DType float_dtype(const Options& options) {
   const DType dtype = options.dtype.value_or(DType::Float32);
   require_float(dtype);
+  require_arithmetic(dtype);
   return dtype;
 }
 

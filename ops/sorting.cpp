@@ -15,6 +15,7 @@ constexpr std::int64_t kMostComparedPairs = 1 << 16;
 
 /// The first `count` values or indices of the sorted order along `dim`, or both. They have no gradient.
 TopK order(const Tensor& x, int dim, std::int64_t count, SortOptions options) {
+  require_arithmetic(x.dtype());
   const Tensor rows = moveaxis(detach(x), dim, -1);
   Shape shape = rows.shape();
   shape[shape.rank() - 1] = count;

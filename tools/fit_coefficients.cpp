@@ -48,7 +48,8 @@ float best_centre(const RealFunction& f, Real from, Real to) {
 
 /// The polynomial with `terms` coefficients that meets `f` at the Chebyshev nodes, which is close to the
 /// minimax one.
-std::vector<float> fit(const RealFunction& f, Real from, Real to, int terms) {
+template <class Number = float>
+std::vector<Number> fit(const RealFunction& f, Real from, Real to, int terms) {
   std::vector<Real> nodes(terms);
   std::vector<Real> c(terms);
   for (int i = 0; i < terms; ++i) {
@@ -139,6 +140,20 @@ void print_pieces(const char* name, const RealFunction& f, float limit) {
   fmt::print("    }}}}}};\n\n");
 }
 
+void print_erfc() {
+  using tarry::cpu::kErfcLimit;
+  using tarry::cpu::kErfcPole;
+  constexpr int kTerms = 10;
+  const auto rest = [](Real t) {
+    const Real x = kErfcPole / t - kErfcPole;
+    return std::erfc(x) * std::exp(x * x) / t;
+  };
+  fmt::print(
+      "/// erfc(x) * exp(x^2) / t, in t.\ninline constexpr Polynomial<{}, double> kErfc = {{\n    "
+      "{:a}}};\n\n",
+      kTerms, fmt::join(fit<double>(rest, kErfcPole / (kErfcLimit + kErfcPole), 1, kTerms), ",\n    "));
+}
+
 void print_approximations() {
   print_constant("kLn2", "log(2)", kLn2, 2);
   print_constant("kHalfPi", "pi / 2", std::numbers::pi_v<Real> / 2, 3);
@@ -167,6 +182,7 @@ void print_approximations() {
   // At the limits, each is 1 in float32.
   print_pieces("kTanh", [](Real t) { return std::tanh(t); }, 9.7F);
   print_pieces("kErf", [](Real t) { return std::erf(t); }, 4.2F);
+  print_erfc();
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ add_each("bitwise_invert:bitwise_not", INTEGERS, "x")
 add_each("logical_not", ONCE, "mask")
 add("cbrt", FLOATS, "xp.cbrt(positive)", SAME, "positive ** (1 / 3)")
 add("erf", FLOATS, "xp.erf(x)", None)
+add("erfc", FLOATS, "xp.erfc(x)", None)
 add("exp10", FLOATS, "xp.exp10(x)", "10**x", "10**x")
 add("rsqrt", FLOATS, "xp.rsqrt(positive)", "1 / xp.sqrt(positive)")
 

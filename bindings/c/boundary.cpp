@@ -20,6 +20,18 @@ constexpr tarry_dtype c_dtype(DType dtype) {
     case DType::BFloat16: return TARRY_BFLOAT16;
     case DType::Float32: return TARRY_FLOAT32;
     case DType::Float64: return TARRY_FLOAT64;
+    case DType::Float8E4M3FN: return TARRY_FLOAT8_E4M3FN;
+    case DType::Float8E4M3FNUZ: return TARRY_FLOAT8_E4M3FNUZ;
+    case DType::Float8E5M2: return TARRY_FLOAT8_E5M2;
+    case DType::Float8E5M2FNUZ: return TARRY_FLOAT8_E5M2FNUZ;
+    case DType::Float8E8M0FNU: return TARRY_FLOAT8_E8M0FNU;
+    case DType::Float6E2M3FN: return TARRY_FLOAT6_E2M3FN;
+    case DType::Float6E3M2FN: return TARRY_FLOAT6_E3M2FN;
+    case DType::Float4E2M1FN: return TARRY_FLOAT4_E2M1FN;
+    case DType::Int4: return TARRY_INT4;
+    case DType::UInt4: return TARRY_UINT4;
+    case DType::Int2: return TARRY_INT2;
+    case DType::UInt2: return TARRY_UINT2;
   }
   throw_unknown(dtype);
 }

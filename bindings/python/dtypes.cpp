@@ -49,7 +49,7 @@ Py_hash_t hash_of(const DTypeObject& self) {
   if (hash != 0) return hash;
   try {
     return hash = nb::hash(nb::module_::import_("numpy").attr("dtype")(name_of(self)));
-  } catch (const nb::python_error& error) {  // There is no NumPy, or it has no bfloat16.
+  } catch (const nb::python_error& error) {  // There is no NumPy, or it lacks this dtype.
     if (!error.matches(PyExc_ImportError) && !error.matches(PyExc_TypeError)) throw;
   }
   return hash = nb::hash(nb::cast(name_of(self)));

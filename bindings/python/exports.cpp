@@ -147,12 +147,13 @@ Named<"typing.Any"> to_numpy(const Self& self, nb::handle dtype, std::optional<b
   if (copied == false && x.device() != Device::cpu()) {
     refuse(PyExc_ValueError, site, fmt::format("a tensor on {} can only be copied", x.device()));
   }
-  const bool disguised = x.dtype() == DType::BFloat16;
+  const bool disguised = buffer_format(x.dtype()) == nullptr;
   Tensor host = x.to_device(Device::cpu(), site);
-  if (disguised) host = bitcast(host, DType::UInt16, site);
+  if (disguised) host = bitcast(host, dtype_with(DTypeKind::Unsigned, size_of(x.dtype())), site);
   const nb::module_ numpy = nb::module_::import_("numpy");
   nb::object array = numpy.attr("asarray")(checked(PyMemoryView_FromObject(nb::cast(host).ptr())));
-  if (disguised) array = array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  if (disguised)
+    array = array.attr("view")(nb::module_::import_("ml_dtypes").attr(nb::cast(to_string(x.dtype()))));
   return {copied == true ? numpy.attr("array")(array, dtype) : numpy.attr("asarray")(array, dtype)};
 }
 

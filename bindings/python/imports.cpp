@@ -127,11 +127,14 @@ Tensor from_unusual_dtype(nb::handle object, bool borrowed, const CallSite& site
   if (!nb::hasattr(object.type(), "__array_interface__") || !nb::hasattr(object, "dtype")) return {};
   const nb::object dtype = object.attr("dtype");
   const nb::str kind(nb::getattr(dtype, "kind", nb::str("")));
-  if (std::string_view("biuf").find(kind.c_str()) != std::string_view::npos) return {};
+  const bool is_number = std::string_view("biuf").find(kind.c_str()) != std::string_view::npos;
+  // 2 marks a dtype from outside NumPy. That of float8_e5m2 has the kind 'f'.
+  if (is_number && !nb::getattr(dtype, "isbuiltin", nb::none()).equal(nb::int_(2))) return {};
   const nb::str name(dtype);
-  if (!name.equal(nb::str("bfloat16")))  // From ml_dtypes.
-    refuse(PyExc_TypeError, site, fmt::format("there is no dtype '{}'", name.c_str()));
-  return bitcast(from_buffer(object.attr("view")("uint16").ptr(), borrowed, site), DType::BFloat16, site);
+  const auto known = find_dtype([&](DType each) { return to_string(each) == name.c_str(); });
+  if (!known) refuse(PyExc_TypeError, site, fmt::format("there is no dtype '{}'", name.c_str()));
+  const nb::object bits = object.attr("view")(to_string(dtype_with(DTypeKind::Unsigned, size_of(*known))));
+  return bitcast(from_buffer(bits.ptr(), borrowed, site), *known, site);
 }
 
 Tensor from_array(nb::handle object, bool borrowed, const CallSite& site) {

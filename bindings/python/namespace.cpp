@@ -36,7 +36,7 @@ nb::dict standard_dtypes(const NamespaceInfo&, Device, nb::handle kind) {
   nb::dict answer;
   for (int index = 0; index < kDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);
-    if (dtype == DType::Float16 || dtype == DType::BFloat16) continue;
+    if (dtype == DType::Float16 || dtype == DType::BFloat16 || is_storage_only(dtype)) continue;
     if (kind.is_none() || nb::cast<bool>(is_of_kind(dtype, kind))) answer[nb::cast(to_string(dtype))] = dtype;
   }
   return answer;

@@ -7,7 +7,7 @@
 
 namespace tarry::python {
 
-/// The `struct` module's code for a dtype, or null if it has none.
+/// The `struct` module's code for a dtype, or null if it has none. NumPy then has the dtype from ml_dtypes.
 constexpr const char* buffer_format(DType dtype) {
   switch (dtype) {
     case DType::Bool: return "?";
@@ -20,11 +20,10 @@ constexpr const char* buffer_format(DType dtype) {
     case DType::UInt32: return "I";
     case DType::UInt64: return "L";
     case DType::Float16: return "e";
-    case DType::BFloat16: return nullptr;
     case DType::Float32: return "f";
     case DType::Float64: return "d";
+    default: return nullptr;
   }
-  throw_unknown(dtype);
 }
 
 /// A `bytes` of the elements in row-major order.

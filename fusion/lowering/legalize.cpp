@@ -10,10 +10,13 @@
 namespace tarry::fusion {
 namespace {
 
-/// The floats that back ends convert, but do no arithmetic on. A float8 would be one more.
+/// The floats that back ends convert, but do no arithmetic on.
 bool is_narrow(DType dtype) { return is_16_bit_float(dtype); }
 
 DType arithmetic_dtype(DType dtype) { return is_narrow(dtype) ? DType::Float32 : dtype; }
+
+/// A storage-only dtype is only moved and bitcast, so it needs no type of its own.
+DType legal_dtype(DType dtype) { return is_storage_only(dtype) ? DType::UInt8 : dtype; }
 
 /// On bools, `+` and `max` are `or`, and `*` and `min` are `and`.
 ScalarOp legal_op(ScalarOp op, DType dtype) {
@@ -154,8 +157,10 @@ void legalize(Step& step) {
   Program& program = step.program;
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
     Value& value = program.values[id];
+    value.dtype = legal_dtype(value.dtype);
     if (value.accumulates()) value.accumulation = accumulation_for(value, id == program.gemm.value);
   }
+  for (DType& dtype : program.buffers) dtype = legal_dtype(dtype);
   for (Store& store : program.stores) store.combine = legal_op(store.combine, program.buffers[store.buffer]);
 }
 

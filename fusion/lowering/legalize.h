@@ -8,6 +8,7 @@
 // - A narrow float (float16, bfloat16) is only loaded, stored, selected, bitcast, and cast to or from
 //   float32. Its arithmetic is done in float32, and rounded back after each op, so that fusion changes no
 //   bits.
+// - A storage-only dtype (float8 and narrower) is uint8. Its conversions were recorded as composites.
 // - Arithmetic on bools is logic.
 // - Each reduction and scan says how it accumulates (`Value::accumulation`): a float sum in blocks, and a
 //   running float sum in float64.

@@ -43,6 +43,7 @@ void verify_accumulation(const Value& value, bool is_gemm, const Subject& subjec
 void verify_numerics(const Program& program) {
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
     const Value& value = program.values[id];
+    Subject{"value", id}.require(!is_storage_only(value.dtype), "storage-only dtypes are bytes");
     if (value.kind == ValueKind::Apply) verify_legal_apply(program, value, {"value", id});
     if (value.accumulates()) verify_accumulation(value, id == program.gemm.value, {"value", id});
   }

@@ -55,6 +55,19 @@ enum {
   TARRY_BFLOAT16,
   TARRY_FLOAT32,
   TARRY_FLOAT64,
+  // Storage-only: each element is one byte, and there is no arithmetic.
+  TARRY_FLOAT8_E4M3FN,
+  TARRY_FLOAT8_E4M3FNUZ,
+  TARRY_FLOAT8_E5M2,
+  TARRY_FLOAT8_E5M2FNUZ,
+  TARRY_FLOAT8_E8M0FNU,
+  TARRY_FLOAT6_E2M3FN,
+  TARRY_FLOAT6_E3M2FN,
+  TARRY_FLOAT4_E2M1FN,
+  TARRY_INT4,
+  TARRY_UINT4,
+  TARRY_INT2,
+  TARRY_UINT2,
 };
 
 /// -1 for the CPU, or the index of a CUDA device.

@@ -103,7 +103,8 @@ TARRY_API std::vector<Tensor> meshgrid(List<Tensor> vectors, std::string_view in
 TARRY_API Tensor one_hot(const Tensor& indices, std::int64_t classes, DType dtype = DType::Int64,
                          CallSite site = CallSite());
 
-/// Floats saturate on their way to integers, and NaN gives 0.
+/// Floats saturate on their way to integers, and NaN gives 0. A value that is too large for a float
+/// dtype becomes infinity, or where there is none NaN, or where there is neither the largest value.
 TARRY_API Tensor astype(const Tensor& x, DType dtype, CallSite site = CallSite());
 /// The same bits as another dtype of the same width. Not for bool.
 TARRY_API Tensor bitcast(const Tensor& x, DType dtype, CallSite site = CallSite());

@@ -27,9 +27,30 @@ enum class DType : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0FNU,
+  Float6E2M3FN,
+  Float6E3M2FN,
+  Float4E2M1FN,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2,
 };
 
 enum class DTypeKind : std::uint8_t { Bool, Signed, Unsigned, Float };
+
+/// What a dtype has besides finite numbers, and where.
+enum class FloatSpecials : std::uint8_t {
+  None,
+  Ieee,            ///< The largest exponent is for the infinities and NaN.
+  NanIsAllOnes,    ///< No infinities. NaN has all the bits of the exponent and the fraction set.
+  NanIsMinusZero,  ///< No infinities. NaN takes the place of -0.
+  ExponentOnly,    ///< Powers of two, with no sign, zero or infinity. NaN has all bits set.
+};
 
 /// What a dtype is. The predicates, promotion, `finfo`, `iinfo` and the host's conversions follow from it.
 struct DTypeTraits {
@@ -39,24 +60,38 @@ struct DTypeTraits {
   int bytes;
   int digits;        ///< Binary digits of precision, without the sign, as in `std::numeric_limits`.
   int max_exponent;  ///< Every finite value is less than 2 to this power.
+  int bits;  ///< The low bits of an element, which hold its value. The others are written as 0, and ignored.
+  FloatSpecials specials = FloatSpecials::None;
 };
 
 // clang-format off
 inline constexpr auto kDTypeTable = std::to_array<DTypeTraits>({
-    // dtype          name        kind                bytes  digits  max_exponent
-    {DType::Bool,     "bool",     DTypeKind::Bool,      1,    1,        1},
-    {DType::Int8,     "int8",     DTypeKind::Signed,    1,    7,        7},
-    {DType::Int16,    "int16",    DTypeKind::Signed,    2,   15,       15},
-    {DType::Int32,    "int32",    DTypeKind::Signed,    4,   31,       31},
-    {DType::Int64,    "int64",    DTypeKind::Signed,    8,   63,       63},
-    {DType::UInt8,    "uint8",    DTypeKind::Unsigned,  1,    8,        8},
-    {DType::UInt16,   "uint16",   DTypeKind::Unsigned,  2,   16,       16},
-    {DType::UInt32,   "uint32",   DTypeKind::Unsigned,  4,   32,       32},
-    {DType::UInt64,   "uint64",   DTypeKind::Unsigned,  8,   64,       64},
-    {DType::Float16,  "float16",  DTypeKind::Float,     2,   11,       16},
-    {DType::BFloat16, "bfloat16", DTypeKind::Float,     2,    8,      128},
-    {DType::Float32,  "float32",  DTypeKind::Float,     4,   24,      128},
-    {DType::Float64,  "float64",  DTypeKind::Float,     8,   53,     1024},
+    // dtype, name, kind, bytes, digits, max_exponent, bits, specials
+    {DType::Bool,           "bool",            DTypeKind::Bool,     1,  1,    1,  8},
+    {DType::Int8,           "int8",            DTypeKind::Signed,   1,  7,    7,  8},
+    {DType::Int16,          "int16",           DTypeKind::Signed,   2, 15,   15, 16},
+    {DType::Int32,          "int32",           DTypeKind::Signed,   4, 31,   31, 32},
+    {DType::Int64,          "int64",           DTypeKind::Signed,   8, 63,   63, 64},
+    {DType::UInt8,          "uint8",           DTypeKind::Unsigned, 1,  8,    8,  8},
+    {DType::UInt16,         "uint16",          DTypeKind::Unsigned, 2, 16,   16, 16},
+    {DType::UInt32,         "uint32",          DTypeKind::Unsigned, 4, 32,   32, 32},
+    {DType::UInt64,         "uint64",          DTypeKind::Unsigned, 8, 64,   64, 64},
+    {DType::Float16,        "float16",         DTypeKind::Float,    2, 11,   16, 16, FloatSpecials::Ieee},
+    {DType::BFloat16,       "bfloat16",        DTypeKind::Float,    2,  8,  128, 16, FloatSpecials::Ieee},
+    {DType::Float32,        "float32",         DTypeKind::Float,    4, 24,  128, 32, FloatSpecials::Ieee},
+    {DType::Float64,        "float64",         DTypeKind::Float,    8, 53, 1024, 64, FloatSpecials::Ieee},
+    {DType::Float8E4M3FN,   "float8_e4m3fn",   DTypeKind::Float,    1,  4,    9,  8, FloatSpecials::NanIsAllOnes},
+    {DType::Float8E4M3FNUZ, "float8_e4m3fnuz", DTypeKind::Float,    1,  4,    8,  8, FloatSpecials::NanIsMinusZero},
+    {DType::Float8E5M2,     "float8_e5m2",     DTypeKind::Float,    1,  3,   16,  8, FloatSpecials::Ieee},
+    {DType::Float8E5M2FNUZ, "float8_e5m2fnuz", DTypeKind::Float,    1,  3,   16,  8, FloatSpecials::NanIsMinusZero},
+    {DType::Float8E8M0FNU,  "float8_e8m0fnu",  DTypeKind::Float,    1,  1,  128,  8, FloatSpecials::ExponentOnly},
+    {DType::Float6E2M3FN,   "float6_e2m3fn",   DTypeKind::Float,    1,  4,    3,  6, FloatSpecials::None},
+    {DType::Float6E3M2FN,   "float6_e3m2fn",   DTypeKind::Float,    1,  3,    5,  6, FloatSpecials::None},
+    {DType::Float4E2M1FN,   "float4_e2m1fn",   DTypeKind::Float,    1,  2,    3,  4, FloatSpecials::None},
+    {DType::Int4,           "int4",            DTypeKind::Signed,   1,  3,    3,  4},
+    {DType::UInt4,          "uint4",           DTypeKind::Unsigned, 1,  4,    4,  4},
+    {DType::Int2,           "int2",            DTypeKind::Signed,   1,  1,    1,  2},
+    {DType::UInt2,          "uint2",           DTypeKind::Unsigned, 1,  2,    2,  2},
 });
 // clang-format on
 inline constexpr int kDTypeCount = kDTypeTable.size();
@@ -102,6 +137,10 @@ constexpr bool is_unsigned(DType dtype) { return has_kind<DTypeKind::Unsigned>(d
 constexpr bool is_integer(DType dtype) { return has_kind<DTypeKind::Signed, DTypeKind::Unsigned>(dtype); }
 constexpr bool is_float(DType dtype) { return has_kind<DTypeKind::Float>(dtype); }
 
+/// Float8 and narrower floats, and integers of fewer than 8 bits. They are stored, moved and converted, but
+/// have no arithmetic, and promote with no other dtype.
+constexpr bool is_storage_only(DType dtype) { return dtype >= DType::Float8E4M3FN && dtype <= DType::UInt2; }
+
 /// Bytes per element.
 constexpr int size_of(DType dtype) { return traits_of(dtype).bytes; }
 
@@ -109,7 +148,7 @@ constexpr int size_of(DType dtype) { return traits_of(dtype).bytes; }
 TARRY_API std::string_view to_string(DType dtype);
 
 /// The dtype that a binary op computes in: the array API's promotion, and PyTorch's across kinds.
-/// Throws for uint64 with a signed integer, which no dtype holds.
+/// Throws for uint64 with a signed integer, which no dtype holds, and for a storage-only dtype with another.
 TARRY_API DType result_type(DType a, DType b);
 
 /// Host storage for the 16-bit floats. Conversions round once, to nearest with ties to even.

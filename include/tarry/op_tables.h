@@ -7,7 +7,7 @@
 #define TARRY_UNARY_OPS(X) \
   X(abs) X(acos) X(acosh) X(asin) X(asinh) X(atan) \
   X(atanh) X(bitwise_invert) X(cbrt) X(ceil) X(conj) X(cos) \
-  X(cosh) X(erf) X(exp) X(exp10) X(exp2) X(expm1) \
+  X(cosh) X(erf) X(erfc) X(exp) X(exp10) X(exp2) X(expm1) \
   X(floor) X(isfinite) X(isinf) X(isnan) X(log) X(log10) \
   X(log1p) X(log2) X(logical_not) X(negative) X(positive) X(real) \
   X(reciprocal) X(round) X(rsqrt) X(sign) X(signbit) X(sin) \

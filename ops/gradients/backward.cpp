@@ -25,12 +25,12 @@ Tensor checked_seed(const Tensor& y, const Tensor& seed, const CallSite& site) {
   if (!seed.defined()) {
     if (y.size() != 1)
       reject(ErrorKind::Value, "a result of shape {} needs a seed gradient of that shape", y.shape());
-    return ones_like(y);
+    return ones_like(y, gradient_dtype(y.dtype()));
   }
   if (seed.shape() != y.shape()) {
     reject(ErrorKind::Value, "the seed gradient has shape {}, and the result {}", seed.shape(), y.shape());
   }
-  return astype(seed, y.dtype());
+  return astype(seed, gradient_dtype(y.dtype()));
 }
 
 void apply_vjp(AutogradNode& autograd_node, GradientSum& own, List<GradientSum*> sums) {
@@ -61,7 +61,7 @@ void backpropagate(const Tensor& y, const Tensor& seed, std::int64_t earliest, c
   std::unordered_map<AutogradNode*, GradientSum> sums;
   std::size_t order = 0;
   const auto sum_for = [&](AutogradNode* autograd_node, const Shape& shape, DType dtype) {
-    const auto [place, is_new] = sums.try_emplace(autograd_node, shape, dtype);
+    const auto [place, is_new] = sums.try_emplace(autograd_node, shape, gradient_dtype(dtype));
     if (is_new) latest_first.push({autograd_node->time, order++, autograd_node});
     return &place->second;
   };
@@ -97,7 +97,7 @@ Found find_gradients(const Tensor& y, List<Tensor> inputs, const Tensor& seed, c
     const Call call(site, nullptr, input);
     if (!input.requires_grad())
       reject(ErrorKind::Value, "an input of shape {} does not require gradients", input.shape());
-    wanted[AutogradNode::of(input)] = zeros_like(input);
+    wanted[AutogradNode::of(input)] = zeros_like(input, gradient_dtype(input.dtype()));
     earliest = std::min(earliest, AutogradNode::of(input)->time);
   }
   Found found;

@@ -67,6 +67,7 @@ Partial by_first(ScalarOp op) {
     case Log10: return {kA, [](T t) { return t.g / (t.a * kLn10); }};
     case Log1p: return {kA, [](T t) { return t.g / (t.a + 1); }};
     case Erf: return {kA, [](T t) { return t.g * exp(-(t.a * t.a)) * (2 * std::numbers::inv_sqrtpi); }};
+    case Erfc: return {kA, [](T t) { return t.g * exp(-(t.a * t.a)) * (-2 * std::numbers::inv_sqrtpi); }};
     case Sin: return {kA, [](T t) { return t.g * cos(t.a); }};
     case Cos: return {kA, [](T t) { return -t.g * sin(t.a); }};
     case Tan: return {kY, [](T t) { return t.g * (1 + t.y * t.y); }};

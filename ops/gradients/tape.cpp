@@ -62,7 +62,7 @@ void Tensor::set_grad(const Tensor& value, CallSite site) const {
   Leaf* const leaf = leaf_of(*this);
   if (value.defined()) {
     if (leaf == nullptr) reject(ErrorKind::Value, "only a leaf has a grad");
-    if (value.shape() != shape() || value.dtype() != dtype() || value.device() != device()) {
+    if (value.shape() != shape() || value.dtype() != gradient_dtype(dtype()) || value.device() != device()) {
       reject(ErrorKind::Value, "a leaf of {} {} on {} cannot have a grad of {} {} on {}", dtype(), shape(),
              device(), value.dtype(), value.shape(), value.device());
     }

@@ -24,9 +24,9 @@ struct Flow {
   int input;
 };
 
-/// What it returns is then summed or broadcast to the input's shape, and cast to its dtype. A VJP is made of
-/// ordinary tensor calls, so it can be differentiated in turn. It must not capture the result, which would
-/// then own itself: use `Keep::Result`.
+/// What it returns is then summed or broadcast to the input's shape, and cast to its `gradient_dtype`. A VJP
+/// is made of ordinary tensor calls, so it can be differentiated in turn. It must not capture the result,
+/// which would then own itself: use `Keep::Result`.
 using Vjp = std::function<Tensor(const Flow&)>;
 
 class GradientSum;
@@ -73,6 +73,9 @@ class Leaf final : public AutogradNode {
   Tensor sum;
   Tensor unrounded_sum;  ///< In float32, for a 16-bit leaf that has had several passes.
 };
+
+/// A storage-only float is too coarse for a gradient, most of which it would round to 0.
+constexpr DType gradient_dtype(DType dtype) { return is_storage_only(dtype) ? DType::Float32 : dtype; }
 
 /// Whether an op on these inputs goes on the tape.
 bool tracks(const std::same_as<Tensor> auto&... inputs) {

@@ -46,23 +46,23 @@ TEST_CASE("a GGUF file that is loaded and saved keeps its blocks and its metadat
 
 TEST_CASE("a tensor of a type that Tarry lacks fails whatever reads it, and nothing else") {
   const TemporaryFolder folder;
-  const std::string header = R"({"fp8": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]},)"
+  const std::string header = R"({"fp6": {"dtype": "F6_E2M3", "shape": [2], "data_offsets": [0, 2]},)"
                              R"( "w": {"dtype": "U8", "shape": [2], "data_offsets": [2, 4]}})";
   const std::string length = std::string(1, static_cast<char>(header.size())).append(7, '\0');
   const Archive archive = load(folder.write("blob", length + header + "\1\2\3\4"));
-  const Tensor fp8 = archive.at("fp8");
-  CHECK(fp8.shape() == Shape{2});
+  const Tensor fp6 = archive.at("fp6");
+  CHECK(fp6.shape() == Shape{2});
   const auto twice = capture([](const Tensor& x) { return x * 2; });
   const std::function<void()> uses[] = {
-      [&] { eval(fp8); },
-      [&] { values(fp8); },
-      [&] { values(fp8[1] + archive.at("w")); },
-      [&] { values(twice(fp8)); },
-      [&] { values(fp8.to_device(Device::cpu())); },
+      [&] { eval(fp6); },
+      [&] { values(fp6); },
+      [&] { values(fp6[1] + archive.at("w")); },
+      [&] { values(twice(fp6)); },
+      [&] { values(fp6.to_device(Device::cpu())); },
       [&] { save(folder.path() + "/a.safetensors", archive.tensors); },
   };
   for (const auto& use : uses)
-    check_error(use, ErrorKind::File, R"("fp8" has the unsupported dtype "F8_E4M3")");
+    check_error(use, ErrorKind::File, R"("fp6" has the unsupported dtype "F6_E2M3")");
   check_values(archive.at("w"), {3, 4});
 }
 

@@ -146,7 +146,7 @@ TEST_CASE("a damaged file is refused with its cause") {
       {".safetensors", safetensors(std::string(1 << 20, '['), ""), "nested"},
       {".safetensors", safetensors("{\"w\": 1}", ""), "no dtype"},
       {".safetensors", safetensors(R"({"__metadata__": {"a": 1}})", ""), "not text"},
-      {".safetensors", one("F8_E4M3", "[4]", "[4, 0]"), "not a start and an end"},
+      {".safetensors", one("F6_E2M3", "[4]", "[4, 0]"), "not a start and an end"},
       {".safetensors", one("F32", "[-1]", "[0, 4]"), "whole numbers"},
       {".safetensors", one("F32", "[0, 4294967296, 4294967296]", "[0, 0]"), "impossible shape"},
       {".safetensors", one("F32", "[2]", "[0, 4]"), "takes 8 bytes"},

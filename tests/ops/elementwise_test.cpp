@@ -16,7 +16,7 @@ TEST_CASE("math functions are the ones that they are named after") {
   TARRY_SMALL(acos) TARRY_SMALL(asin) TARRY_SMALL(asinh) TARRY_SMALL(atan) TARRY_SMALL(atanh) TARRY_SMALL(cbrt)
   TARRY_SMALL(cos) TARRY_SMALL(cosh) TARRY_SMALL(erf) TARRY_SMALL(exp) TARRY_SMALL(exp2) TARRY_SMALL(expm1)
   TARRY_SMALL(log) TARRY_SMALL(log10) TARRY_SMALL(log1p) TARRY_SMALL(log2) TARRY_SMALL(sin) TARRY_SMALL(sinh)
-  TARRY_SMALL(sqrt) TARRY_SMALL(tan) TARRY_SMALL(tanh) TARRY_UNARY(acosh, y, 1.75)
+  TARRY_SMALL(sqrt) TARRY_SMALL(tan) TARRY_SMALL(tanh) TARRY_SMALL(erfc) TARRY_UNARY(acosh, y, 1.75)
   TARRY_BINARY(atan2) TARRY_BINARY(copysign) TARRY_BINARY(hypot) TARRY_BINARY(pow)
   // clang-format on
 #undef TARRY_BINARY

@@ -245,7 +245,7 @@ def write_odd_npz(path, odd):
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
-        (lambda path: write_odd_safetensors(path, "F8_E4M3", [2]), "F8_E4M3"),
+        (lambda path: write_odd_safetensors(path, "F6_E2M3", [2]), "F6_E2M3"),
         (lambda path: write_odd_safetensors(path, "U8", [1] * 8 + [2]), "9 dimensions"),
         (lambda path: write_odd_npz(path, np.array(["a", "bc"])), "<U2"),
         (lambda path: write_odd_npz(path, np.array([], "U1")), "<U1"),

@@ -24,6 +24,7 @@ Real approximate(ScalarOp op, Real a, Real b) {
     case Log: return std::log(a);
     case Tanh: return std::tanh(a);
     case Erf: return std::erf(a);
+    case Erfc: return std::erfc(a);
     case Sin: return std::sin(a);
     case Cos: return std::cos(a);
     case Tan: return std::tan(a);

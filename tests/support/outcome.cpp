@@ -18,6 +18,7 @@ using enum ScalarOp;
 /// What the math functions may be off by. On CUDA some have wider bounds, which its programming guide lists.
 int ulps_allowed(ScalarOp op, DType dtype) {
   if (default_device() == Device::cpu()) return 2;
+  if (op == Erfc) return dtype == DType::Float64 ? 5 : 4;
   if (dtype == DType::Float64) return op == Acosh || op == Asinh ? 3 : 2;
   if (op == Acosh || op == Pow || op == Tan) return 4;
   return op == Asinh || op == Atan2 || op == Atanh || op == Hypot || op == Sinh ? 3 : 2;

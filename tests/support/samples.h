@@ -13,11 +13,16 @@ namespace tarry::testing {
 inline constexpr std::array kFloatDTypes{DType::Float16, DType::BFloat16, DType::Float32, DType::Float64};
 inline constexpr std::array kIntegerDTypes{DType::Int8,  DType::Int16,  DType::Int32,  DType::Int64,
                                            DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
-inline constexpr auto kAllDTypes = [] {
-  std::array<DType, kDTypeCount> dtypes{};
-  for (int place = 0; place < kDTypeCount; ++place) dtypes[place] = static_cast<DType>(place);
-  return dtypes;
-}();
+/// All that have arithmetic.
+inline constexpr std::array kAllDTypes{DType::Bool,   DType::Int8,    DType::Int16,    DType::Int32,
+                                       DType::Int64,  DType::UInt8,   DType::UInt16,   DType::UInt32,
+                                       DType::UInt64, DType::Float16, DType::BFloat16, DType::Float32,
+                                       DType::Float64};
+inline constexpr std::array kStorageOnlyDTypes{
+    DType::Float8E4M3FN,  DType::Float8E4M3FNUZ, DType::Float8E5M2,   DType::Float8E5M2FNUZ,
+    DType::Float8E8M0FNU, DType::Float6E2M3FN,   DType::Float6E3M2FN, DType::Float4E2M1FN,
+    DType::Int4,          DType::UInt4,          DType::Int2,         DType::UInt2};
+static_assert(kAllDTypes.size() + kStorageOnlyDTypes.size() == kDTypeCount);
 
 /// SplitMix64, which unlike the standard distributions gives the same numbers everywhere.
 class Dice {

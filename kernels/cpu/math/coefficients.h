@@ -128,5 +128,18 @@ inline constexpr PiecewisePolynomial kErf = {
          0x1.cbf8d8p-4F, 0x1.b4c534p-4F, 0x1.8a37aap-4F, 0x1.4b9214p-4F},
     }}};
 
+/// erfc(x) * exp(x^2) / t, in t.
+inline constexpr Polynomial<10, double> kErfc = {
+    0x1.81166700b8daap-3,
+    0x1.829d08b83e9b4p-3,
+    0x1.5d939caacb79bp-3,
+    0x1.906cee614d319p-3,
+    -0x1.7c092d2f3d695p-7,
+    0x1.af8a0657fa1cap-2,
+    -0x1.d9badc52e0678p-2,
+    0x1.1a81eebb2557cp-1,
+    -0x1.3223c9c47fe94p-2,
+    0x1.d2b8735fa1dc5p-5};
+
 }  // namespace tarry::cpu::coefficients
 // NOLINTEND(modernize-use-std-numbers)

@@ -18,8 +18,15 @@ std::optional<double> range_of(ScalarOp op) {
     case ScalarOp::Asinh:
     case ScalarOp::Acosh: return 1e154;
     case ScalarOp::Log1p: return 1e306;
+    case ScalarOp::Erfc: return 26;
     default: return std::nullopt;
   }
+}
+
+/// The suffix of SLEEF's most accurate version, which is its error in tenths of an ULP.
+const char* accuracy_of(ScalarOp op) {
+  if (op == ScalarOp::Hypot) return "u05";
+  return op == ScalarOp::Erfc ? "u15" : "u10";
 }
 
 }  // namespace
@@ -27,8 +34,7 @@ std::optional<double> range_of(ScalarOp op) {
 Reg library_function(ScalarOp op, const std::vector<Reg>& operands) {
   const Reg& x = operands.front();
   const int lanes = x.ir->set().vector_bytes / size_of(x.dtype);
-  const std::string name =
-      fmt::format("Sleef_{}d{}_{}", info(op).name, lanes, op == ScalarOp::Hypot ? "u05" : "u10");
+  const std::string name = fmt::format("Sleef_{}d{}_{}", info(op).name, lanes, accuracy_of(op));
   Reg result = in_pieces(operands, lanes, [&](const std::vector<Reg>& piece) {
     return x.ir->call(x.dtype, lanes, name, piece);
   });

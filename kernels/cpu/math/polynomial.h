@@ -7,8 +7,8 @@
 namespace tarry::cpu {
 
 /// Coefficients, the constant term first.
-template <int kTerms>
-using Polynomial = std::array<float, kTerms>;
+template <int kTerms, class Number = float>
+using Polynomial = std::array<Number, kTerms>;
 
 /// A constant as a sum of floats, the largest first, so that it has more than one float's digits.
 template <int kParts>
@@ -19,6 +19,10 @@ struct LogBase {
   SplitConstant<2> of_e;
   SplitConstant<2> of_2;
 };
+
+/// erfc(x) is fitted in `t = kErfcPole / (x + kErfcPole)`, up to a limit where it is 0 in float32.
+inline constexpr double kErfcPole = 3;
+inline constexpr double kErfcLimit = 10.2;
 
 /// An odd function that levels off, such as tanh, as 16 polynomials for the arguments from 0 to `limit`. The
 /// piece for `x` is four bits of the float `scale * x + 1`: the last two of its exponent and the first two of

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "graph/fail.h"
+#include "kernels/cpu/math/coefficients.h"
 #include "kernels/cpu/math/horner.h"
 #include "kernels/cpu/math/library_math.h"
 
@@ -105,6 +106,14 @@ Reg tangent(const Reg& x) {
   return select(is_odd_quadrant, -cos, sin) / select(is_odd_quadrant, sin, cos);
 }
 
+/// erfc. Its fall, exp(-x^2), is a factor of its own, so the tail is as accurate as the rest.
+Reg complementary_error(const Reg& x) {
+  const Reg size = lesser(x.like(kErfcLimit), magnitude(x));
+  const Reg t = x.like(kErfcPole) / (size + kErfcPole);
+  const Reg tail = exponential(-(size * size)) * t * horner(coefficients::kErfc, t);
+  return select(x < 0, x.like(2) - tail, tail);
+}
+
 Reg power(const Reg& x, const Reg& y) {
   const Reg size = narrow(exponential(wide(y) * logarithm(wide(magnitude(x)))));
   const Reg is_whole = equal(whole(y), y);
@@ -131,6 +140,7 @@ Reg in_float64(ScalarOp op, const Reg& x, const Reg& other) {
     case ScalarOp::Exp10: return exponential(x * numbers::ln10);
     case ScalarOp::Expm1: return signed_as(exponential(x, 1), x);
     case ScalarOp::Log1p: return from(0x1p-26, logarithm(x + 1));
+    case ScalarOp::Erfc: return complementary_error(x);
     case ScalarOp::Asin: return arcsine(x);
     case ScalarOp::Acos: return x.like(numbers::pi / 2) - arcsine(x);
     case ScalarOp::Atan2: return angle(x, other);

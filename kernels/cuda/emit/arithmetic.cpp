@@ -111,8 +111,8 @@ std::string_view type_name(DType dtype) {
     case DType::BFloat16: return "bf16";
     case DType::Float32: return "f32";
     case DType::Float64: return "f64";
+    default: internal_error("a dtype was not legalised");
   }
-  throw_unknown(dtype);
 }
 
 std::string literal(std::uint64_t bits, DType dtype) {
