@@ -13,12 +13,9 @@ namespace {
 constexpr int kByteBits = 8;
 
 /// Elements of fewer than 8 bits are packed, unless they have 6 and are in `int32_data`.
-int bits_in_file(std::int64_t element_type, DType dtype, bool is_raw) {
-  const std::string name = element_type_name(element_type);
-  if (name == "INT2" || name == "UINT2") return 2;
-  if (name == "INT4" || name == "UINT4" || name == "FLOAT4E2M1") return 4;
-  if (is_raw && name.starts_with("FLOAT6")) return 6;
-  return kByteBits * size_of(dtype);
+int bits_in_file(DType dtype, bool is_raw) {
+  const int bits = traits_of(dtype).bits;
+  return bits == 6 && !is_raw ? kByteBits : bits;
 }
 
 TensorField typed_field(DType dtype) {
@@ -77,7 +74,7 @@ StoredTensor::StoredTensor(const Fields& message, Source& source, ExternalData& 
   is_held_ = true;
   shape_ = *shape;
   dtype_ = *dtype;
-  bits_ = bits_in_file(element_type, dtype_, raw || is_external);
+  bits_ = bits_in_file(dtype_, raw || is_external);
 
   const std::int64_t size = stored_bytes();
   if (is_external) {

@@ -5,6 +5,7 @@
 #include "graph/rounding.h"
 #include "onnx/operators/operator.h"
 #include "ops/composing.h"
+#include "tarry/dtype_info.h"
 
 namespace tarry::onnx {
 namespace {
@@ -21,6 +22,13 @@ Tensor spread_over_blocks(const Tensor& parameter, const Shape& shape, int dim, 
   return range_of(repeat(parameter, block, dim), dim, 0, shape[dim]);
 }
 
+/// The float dtype that a scale is applied in, unless the node names another.
+DType arithmetic_dtype(DType scale) { return is_storage_only(scale) ? DType::Float32 : floating(scale); }
+
+Tensor shifted(const Tensor& steps, const Tensor& zero_point) {
+  return zero_point.defined() ? steps + astype(zero_point, DType::Float32) : steps;
+}
+
 /// The scale and the zero point of QuantizeLinear or DequantizeLinear.
 Tensor parameter(const Invocation& node, int input) {
   return spread(node.optional_tensor(input), node.tensor(0).shape(), node.attributes.integer("axis", 1),
@@ -29,20 +37,23 @@ Tensor parameter(const Invocation& node, int input) {
 
 Outputs quantize(Invocation& node) {
   const Tensor x = node.tensor(0);
-  const DType scale_dtype = node.tensor(1).dtype();
   const Tensor zero_point = parameter(node, 2);
   const DType implied = zero_point.defined() ? zero_point.dtype() : DType::UInt8;
   const DType dtype = node.attributes.dtype("output_dtype", implied);
   if (zero_point.defined() && dtype != implied)
     reject(ErrorKind::Type, "its zero point is {}, and its output_dtype is {}", implied, dtype);
+  if (dtype == DType::Bool) reject(ErrorKind::Type, "quants cannot be bool");
 
-  const DType precision = node.attributes.dtype("precision", floating(scale_dtype));
+  const DType precision = node.attributes.dtype("precision", arithmetic_dtype(node.tensor(1).dtype()));
   require_float(precision);
-  return quantize_linear(astype(x, precision), astype(parameter(node, 1), precision), zero_point, dtype);
+  const Tensor steps = astype(x, precision) / astype(parameter(node, 1), precision);
+  if (is_float(dtype) && !node.attributes.flag("saturate", true))
+    return astype(shifted(steps, zero_point), dtype);
+  return round_to_quants(steps, zero_point, dtype);
 }
 
 Outputs dequantize(Invocation& node) {
-  const DType dtype = node.attributes.dtype("output_dtype", node.tensor(1).dtype());
+  const DType dtype = node.attributes.dtype("output_dtype", arithmetic_dtype(node.tensor(1).dtype()));
   require_float(dtype);
   return astype(dequantize_linear(node.tensor(0), parameter(node, 1), parameter(node, 2)), dtype);
 }
@@ -67,9 +78,14 @@ Tensor spread(const Tensor& parameter, const Shape& shape, std::int64_t axis, st
   return add_dims(parameter, 0, shape.rank() - 1 - dim);
 }
 
+Tensor saturating_cast(const Tensor& x, DType dtype) {
+  const FloatInfo range = finfo(dtype);
+  return astype(clip(astype(x, working(x.dtype())), range.min, range.max), dtype);
+}
+
 Tensor round_to_quants(const Tensor& steps, const Tensor& zero_point, DType dtype) {
-  const Tensor whole = round(widen(steps));
-  return astype(zero_point.defined() ? whole + widen(zero_point) : whole, dtype);
+  if (is_float(dtype)) return saturating_cast(shifted(steps, zero_point), dtype);
+  return astype(shifted(round(widen(steps)), zero_point), dtype);
 }
 
 Tensor quantize_linear(const Tensor& x, const Tensor& scale, const Tensor& zero_point, DType dtype) {

@@ -14,8 +14,12 @@ namespace tarry::onnx {
 /// `axis`. An undefined one stays so.
 Tensor spread(const Tensor& parameter, const Shape& shape, std::int64_t axis, std::int64_t block_size = 0);
 
-/// The nearest quants to `steps`, which is a float tensor in units of the scale. Ties go to even, before the
-/// zero point is added, and the result saturates.
+/// `astype` to a float dtype, where a value out of range, even an infinite one, becomes the nearest finite
+/// one.
+Tensor saturating_cast(const Tensor& x, DType dtype);
+
+/// The nearest quants to `steps`, which is a float tensor in units of the scale. The result saturates.
+/// Integers are rounded, with ties to even, before the zero point is added.
 Tensor round_to_quants(const Tensor& steps, const Tensor& zero_point, DType dtype);
 /// `round_to_quants(x / scale, ...)`.
 Tensor quantize_linear(const Tensor& x, const Tensor& scale, const Tensor& zero_point, DType dtype);

@@ -16,6 +16,8 @@
   X(reductions) \
   X(shaping) \
   X(slicing) \
+  X(gguf_blocks) \
+  X(packing) \
   X(quantization) \
   X(attention) \
   X(block_quantized) \
