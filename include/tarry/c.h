@@ -193,6 +193,18 @@ TARRY_CALL tarry_attention(tarry_out out, tarry_in query, tarry_in key, tarry_in
 TARRY_CALL tarry_conv2d(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride,
                         tarry_shape padding, tarry_shape dilation, int64_t groups);
 
+// Resampling
+
+typedef int32_t tarry_interpolation;
+enum { TARRY_NEAREST, TARRY_NEAREST_EXACT, TARRY_LINEAR, TARRY_CUBIC };
+typedef int32_t tarry_grid_padding;
+enum { TARRY_GRID_ZEROS, TARRY_GRID_BORDER, TARRY_GRID_REFLECTION };
+TARRY_CALL tarry_interpolate(tarry_out out, tarry_in x, tarry_shape size, tarry_interpolation mode,
+                             bool align_corners, bool antialias);
+TARRY_CALL tarry_grid_sample(tarry_out out, tarry_in x, tarry_in grid, tarry_interpolation mode,
+                             tarry_grid_padding padding, bool align_corners);
+TARRY_CALL tarry_affine_grid(tarry_out out, tarry_in theta, tarry_shape size, bool align_corners);
+
 // Quantised tensors. Of the ops, only these take them.
 
 typedef int32_t tarry_block_format;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "tarry/op_tables.h"
 #include "tarry/random.h"
@@ -96,6 +97,34 @@ TARRY_POOLS(TARRY_DECLARE)
   TARRY_API Tensor name(const Tensor& x, const Extent& size, CallSite site = CallSite());
 TARRY_ADAPTIVE_POOLS(TARRY_DECLARE)
 #undef TARRY_DECLARE
+
+/// `Nearest` takes the pixel under each new pixel's first corner, and `NearestExact` that under its centre.
+enum class Interpolation : std::uint8_t { Nearest, NearestExact, Linear, Cubic };
+struct InterpolateOptions {
+  std::optional<Extent> size{};
+  std::vector<double>
+      scale_factor{};  ///< In place of `size`: one for each spatial axis, or one for them all.
+  Interpolation mode = Interpolation::Nearest;
+  bool align_corners = false;  ///< The centres of the corner pixels meet, and not their outer edges.
+  bool antialias = false;      ///< Widens the filter along axes that shrink.
+};
+/// Resizes the spatial axes of `[batch, channels, ...]`. The nearest modes keep any dtype.
+TARRY_API Tensor interpolate(const Tensor& x, const InterpolateOptions& options, CallSite site = CallSite());
+
+/// What lies outside an image.
+enum class GridPadding : std::uint8_t { Zeros, Border, Reflection };
+struct GridSampleOptions {
+  Interpolation mode = Interpolation::Linear;  ///< Any but `NearestExact`.
+  GridPadding padding_mode = GridPadding::Zeros;
+  bool align_corners = false;  ///< -1 and 1 are the centres of the corner pixels, and not their outer edges.
+};
+/// `[batch, channels, ...]` at the points of `grid`, which is `[batch, ..., axes]`. A point is (x, y) or
+/// (x, y, z), where x is along the last axis. The image spans -1 to 1, and NaN counts as -1.
+TARRY_API Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {},
+                             CallSite site = CallSite());
+/// The grid of the affine maps `theta`, which is `[batch, axes, axes + 1]`, for a result of shape `size`.
+TARRY_API Tensor affine_grid(const Tensor& theta, const Shape& size, bool align_corners = false,
+                             CallSite site = CallSite());
 
 enum class Reduction : std::uint8_t { Mean, Sum, None };
 struct LossOptions {

@@ -27,6 +27,7 @@
   X(multi_head_attention) \
   X(qlinear) \
   X(rotary) \
+  X(resampling) \
   X(shapes)
 
 // clang-format on
