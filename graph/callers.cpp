@@ -34,10 +34,12 @@ const CallSite* caller_of(const CallSite& site) {
 }
 
 std::string to_string(const CallSite& site) {
-  std::string text = site.file;
-  if (site.line != CallSite::kNamedPlace) text += fmt::format(":{}", site.line);
+  const auto place_of = [](const CallSite& each) {
+    return each.line == CallSite::kNamedPlace ? each.file : fmt::format("{}:{}", each.file, each.line);
+  };
+  std::string text = place_of(site);
   for (const CallSite* caller = caller_of(site); caller != nullptr; caller = caller_of(*caller))
-    text += fmt::format(" < {}:{}", caller->file, caller->line);
+    text += " < " + place_of(*caller);
   return text;
 }
 

@@ -176,16 +176,17 @@ int Signatures::of(const Analysis& analysis, const KernelFacts& kernel) {
   std::vector<std::int64_t> words;
   for (const OpId id : kernel.ops) {
     const GraphOp& op = analysis[id];
+    const bool goes_by_call = named_places_ == NamedPlaces::Alike && op.site.line == CallSite::kNamedPlace;
     words.insert(words.end(),
-                 {std::bit_cast<std::int64_t>(op.site.file), op.site.line, static_cast<int>(op.kind),
-                  static_cast<int>(op.scalar), static_cast<int>(op.dtype)});
+                 {std::bit_cast<std::int64_t>(goes_by_call ? op.site.op : op.site.file), op.site.line,
+                  static_cast<int>(op.kind), static_cast<int>(op.scalar), static_cast<int>(op.dtype)});
     words.insert(words.end(), op.shape.begin(), op.shape.end());
   }
   return known_.try_emplace(std::move(words), known_.size()).first->second;
 }
 
 std::vector<Repeat> find_repeats(const Analysis& analysis) {
-  Signatures numbering;
+  Signatures numbering(Signatures::NamedPlaces::Alike);
   std::vector<int> signatures;
   for (const KernelFacts& kernel : analysis.kernels) signatures.push_back(numbering.of(analysis, kernel));
   const int size = static_cast<int>(signatures.size());

@@ -97,9 +97,14 @@ Work work_of(const Graph& graph, const KernelFacts& kernel);
 /// Numbers kernels from 0, with one number for those that have the same ops, lines and shapes.
 class Signatures {
  public:
+  /// A model's layers share their lines, but each has nodes with names of their own.
+  enum class NamedPlaces : std::uint8_t { Apart, Alike };
+
+  explicit Signatures(NamedPlaces named_places) : named_places_(named_places) {}
   int of(const Analysis& analysis, const KernelFacts& kernel);
 
  private:
+  NamedPlaces named_places_;
   std::map<std::vector<std::int64_t>, int> known_;
 };
 

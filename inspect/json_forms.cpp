@@ -75,10 +75,10 @@ Json op_json(const Analysis& analysis, int graph, OpId id) {
             {"output", op.output},
             {"call", op.site.op},
             {"file", file_of(op.site)},
-            {"line", op.site.line},
+            {"line", line_number(op.site)},
             {"scope", scope_path(op.site.scope)}};
   for (const CallSite& caller : callers_of(op.site))
-    json["callers"].push_back({{"file", file_of(caller)}, {"line", caller.line}});
+    json["callers"].push_back({{"file", file_of(caller)}, {"line", line_number(caller)}});
   return json;
 }
 
@@ -187,7 +187,8 @@ std::string inspect::page_json(std::span<const Analysis> graphs, const Lines& li
   std::set<std::pair<std::string_view, std::uint32_t>> quoted;
   const auto quote = [&](const CallSite& site) {
     if (site.line != 0 && quoted.emplace(site.file, site.line).second)
-      document.add("lines", {{"file", file_of(site)}, {"line", site.line}, {"text", lines.text(site)}});
+      document.add("lines",
+                   {{"file", file_of(site)}, {"line", line_number(site)}, {"text", lines.text(site)}});
   };
   for (const Analysis& analysis : graphs) {
     for (const GraphOp& op : analysis.graph.ops) {

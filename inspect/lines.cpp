@@ -46,7 +46,7 @@ Lines::Lines(Report::LineReader read) : read_(std::move(read)) {
 
 std::string Lines::text(const CallSite& site) const {
   if (const auto added = added_.find({site.file, site.line}); added != added_.end()) return added->second;
-  if (!read_ || site.line == 0) return "";
+  if (!read_ || site.line == 0 || site.line == CallSite::kNamedPlace) return "";
   std::string text = read_(site.file, static_cast<int>(site.line));
   text.erase(0, text.find_first_not_of(" \t"));
   text.erase(std::min(text.find_last_not_of(" \t\r\n") + 1, kLongestLine));

@@ -28,11 +28,11 @@ KernelProfile describe(const Analysis& analysis, const KernelFacts& kernel) {
   const GraphOp& main = analysis[work_of(analysis.graph, kernel).main];
   KernelProfile profile{.title = title_of(analysis.graph, kernel),
                         .file = printable(main.site.file),
-                        .line = static_cast<int>(main.site.line),
+                        .line = line_number(main.site),
                         .scope = scope_of(main.site),
                         .shapes = shapes_of(analysis.graph, main)};
   for (const CallSite& caller : callers_of(main.site))
-    profile.callers.emplace_back(printable(caller.file), caller.line);
+    profile.callers.emplace_back(printable(caller.file), line_number(caller));
   return profile;
 }
 
@@ -55,7 +55,7 @@ Totals totals_of(const History& history) {
 
 std::vector<KernelProfile> kernel_profiles(const History& history) {
   std::vector<KernelProfile> profiles;
-  Signatures signatures;
+  Signatures signatures(Signatures::NamedPlaces::Apart);
   std::vector<std::vector<int>> rows;  // By graph and kernel.
   for (const Analysis& analysis : history.graphs) {
     rows.emplace_back();

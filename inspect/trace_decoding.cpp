@@ -63,7 +63,8 @@ class Decoder {
  private:
   /// The file and line of a site or of one of its callers. Their text is noted.
   CallSite read_line(const Field& json) {
-    const CallSite site(intern(json["file"].text()), json["line"].index(std::numeric_limits<int>::max()));
+    const std::int64_t line = json["line"].number(-1, std::numeric_limits<int>::max());
+    const CallSite site(intern(json["file"].text()), line < 0 ? CallSite::kNamedPlace : line);
     lines_.add(site, json["text"].text());
     return site;
   }

@@ -73,13 +73,13 @@ int TraceEncoder::site_number(const CallSite& site) {
   if (!is_new) return known->second;
   Json record{{"record", "site"},
               {"file", site.file},
-              {"line", site.line},
+              {"line", line_number(site)},
               {"call", site.op},
               {"scope", scope_path(site.scope)},
               {"text", lines_->text(site)}};
   for (const CallSite& caller : callers_of(site))
     record["callers"].push_back(
-        {{"file", caller.file}, {"line", caller.line}, {"text", lines_->text(caller)}});
+        {{"file", caller.file}, {"line", line_number(caller)}, {"text", lines_->text(caller)}});
   append(line_of(record));
   return known->second;
 }

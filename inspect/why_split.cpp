@@ -21,6 +21,7 @@ bool matches(const GraphOp& op, OpId id, const std::string& word) {
   if (word.starts_with('%')) return word == fmt::format("%{}", id);
   if (op.kind == OpKind::Input || op.kind == OpKind::Constant) return false;
   const auto is_named = [&](const CallSite& site) {
+    if (site.line == CallSite::kNamedPlace) return word == site.file;
     return fmt::format("/{}:{}", site.file, site.line).ends_with('/' + word);
   };
   // A whole chain may be pasted from a report, with its "<".
@@ -29,7 +30,8 @@ bool matches(const GraphOp& op, OpId id, const std::string& word) {
                              [&](const CallSite& caller) { return word == "<" || is_named(caller); });
 }
 
-/// A scope's name may have spaces, so all the words that match nothing else are taken together as one.
+/// The name of a scope or a place may have spaces, so all the words that match nothing else are taken
+/// together as one.
 Marks ops_named(const Graph& graph, std::string_view name) {
   std::vector<std::string> words;
   std::istringstream stream{std::string(name)};
@@ -42,7 +44,8 @@ Marks ops_named(const Graph& graph, std::string_view name) {
     const std::string scope = fmt::format("/{}/", scope_path(op.site.scope));
     const bool is_in_scope =
         op.arity > 0 && scope.find(fmt::format("/{}/", fmt::join(rest, " "))) != scope.npos;
-    marks.push_back(!words.empty() && (rest.empty() || is_in_scope));
+    const bool is_at_place = op.arity > 0 && op.site.line == CallSite::kNamedPlace && name == op.site.file;
+    marks.push_back(!words.empty() && (rest.empty() || is_in_scope || is_at_place));
   }
   return marks;
 }

@@ -71,6 +71,7 @@ std::string rate(double amount, double seconds) {
 }
 
 std::string file_of(const CallSite& site) {
+  if (site.line == CallSite::kNamedPlace) return site.file;
   // A compiler that ran in a build folder names files from there.
   std::string_view file = site.file;
   while (file.starts_with("../")) file.remove_prefix(3);
@@ -81,11 +82,16 @@ std::string file_of(const CallSite& site) {
   return std::string(file);
 }
 
+int line_number(const CallSite& site) { return static_cast<int>(site.line); }
+
 std::string place_of(const CallSite& site) {
   if (site.line == 0) return "";
-  std::string place = fmt::format("{}:{}", printable(file_of(site)), site.line);
-  for (const CallSite& caller : callers_of(site))
-    place += fmt::format(" < {}:{}", printable(file_of(caller)), caller.line);
+  const auto own_place = [](const CallSite& each) {
+    const std::string file = printable(file_of(each));
+    return each.line == CallSite::kNamedPlace ? file : fmt::format("{}:{}", file, each.line);
+  };
+  std::string place = own_place(site);
+  for (const CallSite& caller : callers_of(site)) place += " < " + own_place(caller);
   return place;
 }
 

@@ -26,7 +26,9 @@ std::string rate(double amount, double seconds);
 
 /// Relative to the working folder if it is inside. It is as the user wrote it, and so not printable.
 std::string file_of(const CallSite& site);
-/// "model.py:12", or with callers "layers.py:12 < model.py:40". Empty if the site has no line.
+/// As JSON gives it, which is -1 for a named place.
+int line_number(const CallSite& site);
+/// "model.py:12", or with callers "layers.py:12 < model.py:40", or a place's name. Empty if it has neither.
 std::string place_of(const CallSite& site);
 /// "layer 3/attention".
 std::string scope_of(const CallSite& site);

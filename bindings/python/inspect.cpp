@@ -169,8 +169,11 @@ void define_profile(nb::module_& module) {
       .def_ro("bytes", &KernelProfile::bytes)
       .def_ro("operations", &KernelProfile::operations)
       .def("__repr__", [](const KernelProfile& self) {
-        std::string place = fmt::format("{}:{}", self.file, self.line);
-        for (const auto& [file, line] : self.callers) place += fmt::format(" < {}:{}", file, line);
+        const auto place_of = [](const std::string& file, int line) {
+          return line < 0 ? file : fmt::format("{}:{}", file, line);
+        };
+        std::string place = place_of(self.file, self.line);
+        for (const auto& [file, line] : self.callers) place += " < " + place_of(file, line);
         return fmt::format("<KernelProfile {} at {}, {:.3g} s>", self.title, place, self.seconds);
       });
 

@@ -16,8 +16,10 @@ const isView = (op) => op.kind === "view" || op.kind === "reshape";
 const isWork = (op) => op.kind !== "input" && op.kind !== "constant";
 /** A line or an op, and then its callers. */
 const chainOf = (line) => [line, ...(line.callers ?? [])];
-const keyOf = (line) => `${line.file}:${line.line}`;
-const shortPlaceOf = (line) => `${line.file.split("/").pop()}:${line.line}`;
+/** A model's node stands in for a line. Its `file` is its name. */
+const isNode = (line) => line.line < 0;
+const keyOf = (line) => (isNode(line) ? line.file : `${line.file}:${line.line}`);
+const shortPlaceOf = (line) => (isNode(line) ? line.file : `${line.file.split("/").pop()}:${line.line}`);
 const placeOf = (line) => chainOf(line).map(shortPlaceOf).join(" < ");
 
 /** The bytes, work and time of some kernels. */

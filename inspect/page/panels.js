@@ -56,20 +56,27 @@ function ranked(items, field, makeRow) {
 
 const byCallers = (a, b) => placeOf(a).localeCompare(placeOf(b), "en", { numeric: true });
 
+/** Nodes come first, in the order in which they ran. */
+function byPlace(a, b) {
+  if (isNode(a) || isNode(b)) return isNode(b) - isNode(a);
+  return a.file.localeCompare(b.file) || a.line - b.line || byCallers(a, b);
+}
+const groupOf = (line) => (isNode(line) ? "Nodes" : line.file);
+
 const LISTS = {
   /** A kernel's cost goes to the line that does most of its work. Lines that only made inputs are left out. */
   lines(graph) {
-    const lines = [...graph.lines.values()].filter((line) => line.ops.some(isWork));
-    lines.sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line || byCallers(a, b));
+    const lines = [...graph.lines.values()].filter((line) => line.ops.some(isWork)).sort(byPlace);
     const most = lines.reduce((cost, line) => Math.max(cost, total(line.made, graph.cost)), 0);
-    const firsts = new Set(lines.filter((line, at) => line.file !== lines[at - 1]?.file));
+    const firsts = new Set(lines.filter((line, at) => at === 0 || groupOf(line) !== groupOf(lines[at - 1])));
     return rows(lines, (line) => {
       const cost = total(line.made, graph.cost);
       const text = line.text || distinct(line.ops.map((op) => op.call)).join(", ");
       const brief = (each) => (each.file === line.file ? each.line : shortPlaceOf(each));
       const place = chainOf(line).slice(0, 2).map(brief).join(" < ");
-      const node = row(line, place, code(text), costText(graph, cost), cost / most);
-      return firsts.has(line) ? [element("h3", {}, line.file), node] : node;
+      const [lead, rest] = isNode(line) ? [text, line.file] : [place, text];
+      const node = row(line, lead, code(rest), costText(graph, cost), cost / most);
+      return firsts.has(line) ? [element("h3", {}, groupOf(line)), node] : node;
     });
   },
   kernels: (graph) => ranked(graph.kernels, graph.cost, kernelRow),
@@ -166,7 +173,7 @@ const DETAILS = {
   line: (line) => [
     heading(placeOf(line)),
     line.text && element("pre", {}, line.text),
-    facts({ File: line.file, ...(line.made.length ? costFacts(line.made) : {}) }),
+    facts({ File: !isNode(line) && line.file, ...(line.made.length ? costFacts(line.made) : {}) }),
     ...line.callers.flatMap((caller) => [
       paragraph(`Called from ${keyOf(caller)}`),
       caller.text && element("pre", {}, caller.text),
