@@ -89,7 +89,7 @@ InputFile::InputFile(const FileUse& use, const LoadOptions& options)
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> to) const {
   constexpr std::int64_t kShare = 2 << 20;  // A huge page for each thread to fault in.
-  parallel_for_or_throw(divide_up(std::ssize(to), kShare), [&](std::int64_t share) {
+  const auto read_share = [&](std::int64_t share) {
     const std::int64_t end = std::min((share + 1) * kShare, std::ssize(to));
     for (std::int64_t done = share * kShare; done < end;) {
       const ssize_t got = pread(file_.number, &to[done], end - done, offset + done);
@@ -97,7 +97,9 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> to) const {
       if (got < 0 && errno != EINTR) fail_to("read it");
       if (got > 0) done += got;
     }
-  });
+  };
+  if (std::ssize(to) <= kShare) return read_share(0);
+  parallel_for_or_throw(divide_up(std::ssize(to), kShare), read_share);
 }
 
 std::string InputFile::text(std::uint64_t offset, std::uint64_t most) const {
