@@ -1,10 +1,11 @@
 find_package(CLI11 REQUIRED)
 include(GNUInstallDirs)
 
-add_executable(tarry_command main.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tarry_command ${sources})
 target_link_libraries(tarry_command PRIVATE tarry::tarry CLI11::CLI11)
 # It only parses, and takes four times as long to compile with optimisation.
-target_compile_options(tarry_command PRIVATE -O0)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tarry_command PROPERTIES OUTPUT_NAME tarry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(SKBUILD)

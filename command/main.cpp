@@ -1,157 +1,62 @@
-// The `tarry` command, for the traces that TARRY_TRACE records.
+// The `tarry` command's options. It runs ONNX models, and explains them and the traces of any program.
 
 #include <cstdlib>
 #include <map>
+#include <stdexcept>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
-#include <tarry/compare.h>
 #include <tarry/debug.h>
-#include <unistd.h>
 
+#include "actions.h"
+#include "output.h"
+
+namespace tarry::command {
 namespace {
 
-using tarry::Profile;
-
-struct Arguments {
-  std::string trace;
-  bool json = false;
-  int rows = 20;
-  std::optional<int> flush;
-  std::string target;
-  std::string format = "text";
-  std::string output;
-  bool unfolded = false;
-  bool sources = false;
-  bool loops = false;
-  std::string first;
-  std::string second;
-  std::string device = "cpu";
-  std::uint64_t seed = 0;
-  tarry::CompareOptions comparing;
-};
-
-int print(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return 0;
-  throw std::system_error(errno, std::generic_category(), "cannot write the output");
-}
-
-void refuse_to_replace_trace(const Arguments& arguments) {
-  std::error_code missing;
-  if (std::filesystem::equivalent(arguments.trace, arguments.output, missing))
-    throw std::invalid_argument("the output would replace the trace");
-}
-
-int report(const Arguments& arguments) {
-  const tarry::Report report = Profile::load(arguments.trace).report(arguments.flush, arguments.target);
-  if (!arguments.output.empty()) {
-    refuse_to_replace_trace(arguments);
-    report.save(arguments.output);
-    return 0;
-  }
-  return print(arguments.format == "json"  ? report.json()
-               : arguments.format == "dot" ? report.dot()
-               : arguments.format == "html"
-                   ? report.html()
-                   : report.text({!arguments.unfolded, arguments.sources, arguments.loops}));
-}
-
-int timeline(const Arguments& arguments) {
-  const Profile profile = Profile::load(arguments.trace);
-  if (arguments.output.empty()) return print(profile.timeline());
-  refuse_to_replace_trace(arguments);
-  profile.save_timeline(arguments.output);
-  return 0;
-}
-
-/// Tells a terminal how far a run is at every step, and a log now and then.
-class Progress {
- public:
-  explicit Progress(std::size_t graphs) : graphs_(graphs) {}
-
-  void show(std::size_t graph, double done) {
-    const auto now = std::chrono::steady_clock::now();
-    if (!is_terminal_ && now - last_ < std::chrono::seconds(2)) return;
-    last_ = now;
-    fmt::print(stderr, "graph {} of {}, {:.0f}% done{}", graph + 1, graphs_,
-               100 * (static_cast<double>(graph) + done) / static_cast<double>(graphs_),
-               is_terminal_ ? "\033[K\r" : "\n");
-  }
-  void clear() const { fmt::print(stderr, "{}", is_terminal_ ? "\033[K" : ""); }
-
- private:
-  const std::size_t graphs_;
-  const bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
-};
-
 int bench(const Arguments& arguments) {
-  const Profile profile = Profile::load(arguments.trace);
-  const tarry::StreamScope scope{tarry::Stream(tarry::Device::parse(arguments.device))};
-  const std::vector<int> flushes =
-      arguments.flush ? std::vector{*arguments.flush} : profile.distinct_flushes();
-  Progress progress(flushes.size());
-  std::vector<tarry::Comparison> comparisons;
-  bool all_agree = true;
-  for (std::size_t place = 0; place < flushes.size(); ++place) {
-    tarry::CompareOptions options = arguments.comparing;
-    options.progress = [&](double done) { progress.show(place, done); };
-    try {
-      progress.show(place, 0);
-      all_agree &= comparisons.emplace_back(compare(profile, flushes[place], arguments.seed, options)).agree;
-    } catch (const tarry::Error& error) {
-      if (arguments.flush) throw;
-      all_agree = false;
-      progress.clear();
-      fmt::print(stderr, "tarry: flush {} is left out: {:?}\n", flushes[place], error.what());
-    }
-  }
-  progress.clear();
-  print(arguments.json ? comparison_json(comparisons) : comparison_table(comparisons));
-  return all_agree ? 0 : 1;
+  return is_model(arguments) ? bench_model(arguments) : bench_trace(arguments);
 }
+
+int info(const Arguments& arguments) { return print(arguments.json ? system_json() : system_text()); }
 
 class Commands {
  public:
   Commands() {
     app_.require_subcommand(1);
     app_.footer("Record a trace of any program with TARRY_TRACE=file.");
-    const Arguments& given = arguments_;
 
-    add("show", "The kernels by their time, and why each flush and compile happened", [&] {
-      const Profile profile = Profile::load(given.trace);
-      return print(given.json ? profile.json() : profile.text(given.rows));
-    });
+    add("run", "Runs an ONNX model, and describes its outputs", run_model, "An ONNX model");
+    last_->add_option("-o,--output", arguments_.output, "A .npz or .safetensors file for the outputs");
+
+    add("show", "The kernels by their time, and why each flush and compile happened", show);
     last_->add_option("--rows", arguments_.rows, "The most rows in each table")->check(CLI::PositiveNumber);
     take_json();
 
-    add("slowest", "Which line made the slowest kernel",
-        [&] { return print(Profile::load(given.trace).slowest()); });
+    add("slowest", "Which line or node made the slowest kernel", slowest);
 
-    add("why-split", "Why two ops are in different kernels", [&] {
-      return print(Profile::load(given.trace).report(given.flush).why_split(given.first, given.second));
-    });
-    last_->add_option("first", arguments_.first, "%12, softmax, model.py:12, a scope, or several in quotes")
+    add("why-split", "Why two ops are in different kernels", why_split);
+    last_
+        ->add_option("first", arguments_.first,
+                     "%12, softmax, model.py:12, a node, a scope, or several in quotes")
         ->required();
     last_->add_option("second", arguments_.second, "The other op")->required();
     take_flush();
 
-    add("why-compiled", "Why a step needed a new plan, and what that compiled",
-        [&] { return print(Profile::load(given.trace).why_compiled(given.flush)); });
+    add("why-compiled", "Why a step needed a new plan, and what that compiled", why_compiled);
     take_flush();
 
-    add("report", "The ops, their kernels and the boundaries between those", [&] { return report(given); });
+    add("report", "The ops, their kernels and the boundaries between those", report);
     add_report_options();
 
-    add("timeline", "Recording, planning, compiling and running, for Perfetto",
-        [&] { return timeline(given); });
+    add("timeline", "Recording, planning, compiling and running, for Perfetto", timeline);
     last_->add_option("-o,--output", arguments_.output, "A file to write");
 
-    add("bench", "Each graph fused against unfused, on seeded inputs", [&] { return bench(given); });
+    add("bench", "A model, or each graph of a trace, fused against unfused", bench);
     add_bench_options();
 
     last_ = app_.add_subcommand("info", "The devices, instruction sets and kernel cache that are found here");
-    actions_[last_] = [&] { return print(given.json ? tarry::system_json() : tarry::system_text()); };
+    actions_[last_] = info;
     take_json();
   }
 
@@ -161,14 +66,27 @@ class Commands {
         app_.get_subcommands([&](CLI::App* each) { return each->check_name(argv[1]); }).empty())
       throw std::invalid_argument(fmt::format("{:?} is not a command; see tarry --help", argv[1]));
     CLI11_PARSE(app_, argc, argv);
-    return actions_.at(app_.get_subcommands().front())();
+    return actions_.at(app_.get_subcommands().front())(arguments_);
   }
 
  private:
-  void add(const char* name, const char* description, std::function<int()> action) {
+  using Action = int (*)(const Arguments&);
+
+  void add(const char* name, const char* description, Action action,
+           const char* file = "An ONNX model, or a file that TARRY_TRACE recorded") {
     last_ = app_.add_subcommand(name, description);
-    last_->add_option("trace", arguments_.trace, "A file that TARRY_TRACE recorded")->required();
-    actions_[last_] = std::move(action);
+    last_->add_option("file", arguments_.file, file)->required();
+    actions_[last_] = action;
+
+    // Each takes one value at a time, so that it does not swallow the file's name.
+    const auto add_repeated = [&](const char* option, std::vector<std::string>& values, const char* meaning) {
+      last_->add_option(option, values, meaning)->allow_extra_args(false);
+    };
+    add_repeated("-i,--input", arguments_.inputs.files, "A model's inputs: name=file.npy, or file.npz");
+    add_repeated("--shape", arguments_.inputs.shapes, "The shape of a seeded input: name=1x3x224x224");
+    add_repeated("--dim", arguments_.inputs.dimensions, "The size of a named dimension: batch=4");
+    last_->add_option("--seed", arguments_.seed, "Of the inputs");
+    last_->add_option("--device", arguments_.device, "Where to run: cpu, cuda or cuda:N");
   }
 
   void take_json() { last_->add_flag("--json", arguments_.json, "Prints JSON"); }
@@ -194,8 +112,6 @@ class Commands {
   void add_bench_options() {
     take_flush();
     take_json();
-    last_->add_option("--device", arguments_.device, "cpu, cuda or cuda:N");
-    last_->add_option("--seed", arguments_.seed, "Of the inputs");
     last_->add_option("--seconds", arguments_.comparing.seconds, "About how long to time each graph for")
         ->check(CLI::Range(0.0, 86400.0));
     last_
@@ -204,20 +120,24 @@ class Commands {
         ->check(CLI::NonNegativeNumber);
   }
 
-  CLI::App app_{"Shows what a program recorded, what fused, why not, and what that gained.", "tarry"};
+  CLI::App app_{
+      "Runs ONNX models. Shows what a model or a program recorded, what fused, why not, and what that "
+      "gained.",
+      "tarry"};
   CLI::App* last_ = nullptr;
   Arguments arguments_;
-  std::map<const CLI::App*, std::function<int()>> actions_;
+  std::map<const CLI::App*, Action> actions_;
 };
 
 }  // namespace
+}  // namespace tarry::command
 
 int main(int argc, char** argv) {
   // They may still be set from recording the trace, which tracing this program would replace.
   unsetenv("TARRY_TRACE");
   try {
     tarry::set_check_nan(false);
-    return Commands().run(argc, argv);
+    return tarry::command::Commands().run(argc, argv);
   } catch (const std::exception& error) {
     fmt::print(stderr, "tarry: {}\n", error.what());
     return 1;

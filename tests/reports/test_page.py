@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import onnx
 import pytest
 import tarry
 from playwright.sync_api import expect, sync_playwright
@@ -144,3 +145,15 @@ def test_names_stay_text_in_a_notebook(show, awkward_report, awkward_name):
 
 def test_an_empty_report(show):
     expect(show(tarry.explain([]).html()).locator("body")).to_contain_text("Nothing to compute")
+
+
+def test_a_models_nodes_stand_in_for_lines(show, command, tmp_path):
+    graph = onnx.parser.parse_graph("g (float[8, 8] x) => (y) { h = MatMul(x, x) y = Tanh(h) }")
+    graph.node[0].name, graph.node[1].name = "/z/MatMul", "/a/Tanh"
+    onnx.save(onnx.helper.make_model(graph), tmp_path / "model.onnx")
+    page = show(command("report", tmp_path / "model.onnx", "--format", "html"))
+    expect(page.locator("#list h3")).to_have_text(["Nodes"])
+    expect(page.locator("#list .row code")).to_have_text(["/z/MatMul", "/a/Tanh"])
+    page.locator("#list .row", has_text="/a/Tanh").click()
+    expect(page.locator("#details h2")).to_have_text("/a/Tanh")
+    expect(page.locator("svg .op.chosen", has_text="tanh(")).to_be_in_viewport()
