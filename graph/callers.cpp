@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <new>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tarry {
 namespace {
@@ -12,6 +12,13 @@ namespace {
 // It holds 40,000 chains with paths of 80 characters. Pages that are not used cost no memory.
 alignas(CallSite) constinit std::array<char, 4 << 20> arena{};
 constinit std::size_t arena_used = 0;
+
+/// A place's name comes from a file, so unless it is plain it is quoted, with escapes.
+std::string place_of(const CallSite& site) {
+  if (site.line != CallSite::kNamedPlace) return fmt::format("{}:{}", site.file, site.line);
+  const std::string quoted = fmt::format("{:?}", site.file);
+  return quoted == fmt::format("\"{}\"", site.file) ? site.file : quoted;
+}
 
 }  // namespace
 
@@ -34,9 +41,6 @@ const CallSite* caller_of(const CallSite& site) {
 }
 
 std::string to_string(const CallSite& site) {
-  const auto place_of = [](const CallSite& each) {
-    return each.line == CallSite::kNamedPlace ? each.file : fmt::format("{}:{}", each.file, each.line);
-  };
   std::string text = place_of(site);
   for (const CallSite* caller = caller_of(site); caller != nullptr; caller = caller_of(*caller))
     text += " < " + place_of(*caller);
