@@ -10,6 +10,7 @@ endif()
 # The layers that parse.
 target_compile_options(tarry_io PRIVATE -fsanitize=fuzzer-no-link)
 target_compile_options(tarry_inspect PRIVATE -fsanitize=fuzzer-no-link)
+target_compile_options(tarry_onnx PRIVATE -fsanitize=fuzzer-no-link)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/ops/einsum.cpp TARGET_DIRECTORY tarry_ops
                             PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 
