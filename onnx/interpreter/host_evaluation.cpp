@@ -69,7 +69,7 @@ std::optional<Numbers> gather(const Node& node, const Numbers& source, const Num
   const int dim = node.dims.first();
   return tabulate(node, [&](Shape index) -> std::optional<std::uint64_t> {
     index[dim] = indices[place_of(index, indices.shape)].to_int64();
-    if (index[dim] < 0) index[dim] += source.shape[dim];
+    if (index[dim] < 0 && is_signed(indices.dtype)) index[dim] += source.shape[dim];
     if (index[dim] < 0 || index[dim] >= source.shape[dim]) return std::nullopt;
     return source.bits[place_of(index, source.shape)];
   });
@@ -152,7 +152,8 @@ class Evaluator {
   std::optional<Numbers> of_view_in_memory(const Node& node) const {
     if (!node.is(Node::State::Ready)) return std::nullopt;
     for (const auto& [source, numbers] : known_) {
-      if (!source->is(Node::State::Ready) || source->storage.buffer.get() != node.storage.buffer.get()) continue;
+      if (!source->is(Node::State::Ready) || source->storage.buffer.get() != node.storage.buffer.get())
+        continue;
       if (numbers == nullptr || !source->dense || source->dtype != node.dtype) continue;
       const Layout layout{node.dense ? dense_strides(node.shape) : node.storage.strides,
                           (node.storage.offset - source->storage.offset) / size_of(node.dtype)};
