@@ -2,6 +2,8 @@
 
 #include "ops/nn/softmax.h"
 
+#include <utility>
+
 #include "ops/composing.h"
 #include "tarry/dtype_info.h"
 #include "tarry/nn.h"
@@ -19,7 +21,8 @@ Tensor wide_log_softmax(const Tensor& x, int dim) {
   // The maximum's term is 1. It is kept out of the sum, where it would round the small terms away, and with
   // them the logarithm of a probability near 1.
   const Tensor is_max = shifted == 0;
-  const Tensor ties = primitive::reduce(ScalarOp::Add, is_max, DimSet::of(dim), values.dtype()) - 1;
+  const DType counter = std::in_range<std::int32_t>(x.shape(dim)) ? DType::Int32 : DType::Int64;
+  const Tensor ties = primitive::reduce(ScalarOp::Add, is_max, DimSet::of(dim), counter) - 1;
   const Tensor others = sum(where(is_max, 0, exp(shifted)), dim, true) + ties;
   const auto vjp = [dim](const Flow& flow) {
     return flow.grad - exp(flow.result) * sum(flow.grad, dim, true);
