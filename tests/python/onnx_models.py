@@ -58,6 +58,11 @@ def run(model, feeds):
     return to_numpy(list(load(model)(feeds).values()))
 
 
+def result(op, *operands, **attributes):
+    """Tarry's first output for `one_node`."""
+    return run(*one_node(op, *operands, **attributes))[0]
+
+
 def assert_same(found, expected, rtol=1e-5, atol=1e-6):
     """For arrays, None, and lists of them. Dtypes, shapes, integers and bools must be equal."""
     if isinstance(expected, list | tuple):
