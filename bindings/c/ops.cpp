@@ -175,6 +175,10 @@ tarry_status tarry_softmax(tarry_out out, tarry_in x, int axis) {
   return produce(out, [&] { return nn::softmax(tensor(x), axis, kNoSite); });
 }
 
+tarry_status tarry_logcumsumexp(tarry_out out, tarry_in x, int axis) {
+  return produce(out, [&] { return logcumsumexp(tensor(x), axis, kNoSite); });
+}
+
 tarry_status tarry_log_softmax(tarry_out out, tarry_in x, int axis) {
   return produce(out, [&] { return nn::log_softmax(tensor(x), axis, kNoSite); });
 }

@@ -178,6 +178,7 @@ TARRY_CALL tarry_scatter(tarry_out out, tarry_in x, tarry_in indices, tarry_in v
 TARRY_CALL tarry_index_add(tarry_out out, tarry_in x, tarry_in indices, tarry_in values, int axis);
 
 TARRY_CALL tarry_cumulative_sum(tarry_out out, tarry_in x, int axis);
+TARRY_CALL tarry_logcumsumexp(tarry_out out, tarry_in x, int axis);
 TARRY_CALL tarry_argsort(tarry_out out, tarry_in x, int axis, bool descending);
 TARRY_CALL tarry_topk(tarry_out values, tarry_out indices, tarry_in x, int64_t k, int axis);
 TARRY_CALL tarry_matmul(tarry_out out, tarry_in a, tarry_in b);

@@ -36,6 +36,7 @@ static void test_other_ops(void) {
   GIVES(tarry_take(&y, x, picks, 1), 2, 1, 4, 3);
   GIVES(tarry_index_add(&y, x, picks, x, 0), 4, 6, 4, 6);
   GIVES(tarry_cumulative_sum(&y, x, 0), 1, 2, 4, 6);
+  GIVES(tarry_logcumsumexp(&y, x, 1), 1, 2.313262, 3, 4.313262);
   GIVES(tarry_topk(&y, &z, x, 1, -1), 2, 4);
   GIVES(tarry_scatter(&y, x, z, two, 1), 1, 2, 3, 2);
   GIVES(tarry_argsort(&y, x, 1, true), 1, 0, 1, 0);

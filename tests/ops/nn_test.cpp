@@ -34,6 +34,7 @@ TEST_CASE("softmax and cross-entropy") {
   const Tensor logits = log(asarray({{1, 3, 0}, {2, 2, 4}}));
   check_values(nn::softmax(logits), {0.25, 0.75, 0, 0.25, 0.25, 0.5}, kClose);
   check_values(exp(nn::log_softmax(logits, 0)), {1.0 / 3, 0.6, 0, 2.0 / 3, 0.4, 1}, kClose);
+  check_values(nn::log_softmax(floats({-30, 0, -30}))[1] / std::exp(-30.0), {-2}, kClose);
   const double ln2 = std::log(2);
   expect(nn::cross_entropy(logits, asarray({0, 2})), {}, {1.5 * ln2}, kClose);
   expect(nn::cross_entropy(logits, asarray({0, 2}), {nn::Reduction::None}), {2}, {2 * ln2, ln2}, kClose);

@@ -71,6 +71,13 @@ TEST_CASE("running folds and differences") {
   CHECK(diff(x, 0, 99).size() == 0);
 }
 
+TEST_CASE("a running logsumexp is right for every prefix") {
+  check_values(logcumsumexp(floats({-kInf, -900, 0, 900, kInf, 1, kNaN, 1})),
+               {-kInf, -900, 0, 900, kInf, kInf, kNaN, kNaN});
+  for (const int length : {1, 16, 17, 300})
+    CHECK(allclose(logcumsumexp(zeros({length})), log(arange(1, length + 1))));
+}
+
 TEST_CASE("products") {
   const Tensor a = counting({2, 3});
   const Tensor v = floats({1, 2, 3});

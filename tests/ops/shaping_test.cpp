@@ -97,6 +97,8 @@ TEST_CASE("joining, splitting, repeating and padding") {
   expect(pad(counting({3}), {{3, 4}}, PadMode::Reflect), {10}, {1, 2, 1, 0, 1, 2, 1, 0, 1, 2});
   expect(pad(counting({3}), {{2, 1}}, PadMode::Reflect), {6}, {2, 1, 0, 1, 2, 1});
   expect(pad(v, {{1, 2}}, PadMode::Edge), {5}, {1, 1, 2, 2, 2});
+  expect(pad(counting({3}), {{2, 1}}, PadMode::Wrap), {6}, {1, 2, 0, 1, 2, 0});
+  expect(pad(v, {{3, 1}}, PadMode::Wrap), {6}, {2, 1, 2, 1, 2, 1});
   const Tensor gappy = asarray({0, 1, 0, 2, 0, 0});
   expect(trim_zeros(gappy), {3}, {1, 0, 2});
   expect(trim_zeros(gappy, "f"), {5}, {1, 0, 2, 0, 0});

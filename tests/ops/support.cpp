@@ -58,6 +58,7 @@ void add_shaping(std::vector<Usage>& all) {
   add("pad reflect", [](T x) { return pad(x, {{2, 5}}, PadMode::Reflect); });
   add("pad a little", [](T x) { return pad(pad(x, {{3, 0}}, PadMode::Reflect), {{1, 2}}, PadMode::Edge); });
   add("pad edge", [](T x) { return pad(x, {{1, 2}, {0, 0}}, PadMode::Edge); });
+  add("pad wrap", [](T x) { return pad(x, {{1, 2}, {9, 0}}, PadMode::Wrap); });
   add("slice", [](T x) { return x[{Slice{1}, -1, new_axis, Slice{.step = -2}}]; });
   add("take", [](T x) { return take(x, reshape(picks(), {2, 2}), 1); });
   add("take_along_axis", [](T x) { return take_along_axis(x, expand_dims(row_picks()), 2); });
@@ -102,6 +103,7 @@ void add_reductions(std::vector<Usage>& all) {
           {"cumulative_prod", {{5, 3}}, [](X x) { return cumulative_prod(x[0], 1); }},
           {"cummax", {{5, 3}}, [](X x) { return cummax(x[0], 0); }},
           {"cummin", {{5, 3}}, [](X x) { return cummin(x[0]); }},
+          {"logcumsumexp", {{5, 3}}, [](X x) { return logcumsumexp(x[0], 0); }},
           {"diff", {{5, 3}, {}}, [](X x) { return diff(x[0], 1, 2, x[1]); }},
           {"searchsorted", {{5}, {3}}, [](X x) { return searchsorted(sort(x[0]), x[1]); }},
           {"matmul", {{5, 2, 3}, {3, 4}}, [](X x) { return matmul(x[0], x[1]); }},

@@ -164,9 +164,9 @@ class Cook : private Pantry {
       case 4: return CALL(fold, x, axis(), 0, 1 + below(3));
       case 5: return CALL(diagonal, x, below(3) - 1);
       case 6: return CALL(tril, x, below(3) - 1);
-      case 7: return CALL(pad_all, x, 1 + below(2), static_cast<PadMode>(below(3)));
+      case 7: return CALL(pad_all, x, 1 + below(2), static_cast<PadMode>(below(4)));
       case 8: return CALL(nn::adaptive_max_pool1d, x, 1 + below(5));
-      default: return CALL(pad_last, x, below(4), below(4), static_cast<PadMode>(below(3)));
+      default: return CALL(pad_last, x, below(4), below(4), static_cast<PadMode>(below(4)));
     }
   }
 
@@ -231,6 +231,7 @@ class Cook : private Pantry {
       case 0: return CALL(cummax, x, axis());
       case 1: return CALL(cummin, x, axis());
       case 2: return CALL(cumulative_prod, x, axis());
+      case 3: return CALL(logcumsumexp, x, axis());
       default: return CALL(cumulative_sum, x, axis());
     }
   }
