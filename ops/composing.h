@@ -45,6 +45,9 @@ Tensor split_dim(const Tensor& x, int dim, std::int64_t outer, std::int64_t inne
 
 /// Each element's index along `dim`, in a shape that broadcasts to that of `x`.
 Tensor positions(const Tensor& x, int dim);
+inline DimSet last_dims(const Tensor& x, int count) {
+  return DimSet::below(x.ndim()) - DimSet::below(x.ndim() - count);
+}
 std::int64_t count_over(const Shape& shape, DimSet dims);
 /// The mean over `dims`, which stay, in the working dtype.
 Tensor mean_over(const Tensor& x, DimSet dims);

@@ -51,23 +51,6 @@ TARRY_BINARY_OPS(TARRY_DEFINE)
 TARRY_REDUCTIONS(TARRY_DEFINE)
 #undef TARRY_DEFINE
 
-#define TARRY_DEFINE(name)                                                                     \
-  tarry_status tarry_##name(tarry_out out, tarry_in x, tarry_shape window, tarry_shape stride, \
-                            tarry_shape padding) {                                             \
-    return produce(out, [&] {                                                                  \
-      return nn::name(tensor(x), from_c(window), {from_c(stride), from_c(padding)}, kNoSite);  \
-    });                                                                                        \
-  }
-TARRY_POOLS(TARRY_DEFINE)
-#undef TARRY_DEFINE
-
-#define TARRY_DEFINE(name)                                                           \
-  tarry_status tarry_##name(tarry_out out, tarry_in x, tarry_shape size) {           \
-    return produce(out, [&] { return nn::name(tensor(x), from_c(size), kNoSite); }); \
-  }
-TARRY_ADAPTIVE_POOLS(TARRY_DEFINE)
-#undef TARRY_DEFINE
-
 tarry_status tarry_where(tarry_out out, tarry_in condition, tarry_in a, tarry_in b) {
   return produce(out, [&] { return where(tensor(condition), operand(a), operand(b), kNoSite); });
 }
@@ -189,6 +172,12 @@ tarry_status tarry_layer_norm(tarry_out out, tarry_in x, tarry_in weight, tarry_
   });
 }
 
+tarry_status tarry_instance_norm(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, double eps) {
+  return produce(out, [&] {
+    return nn::instance_norm(tensor(x), optional_tensor(weight), optional_tensor(bias), eps, kNoSite);
+  });
+}
+
 tarry_status tarry_rms_norm(tarry_out out, tarry_in x, tarry_in weight, double eps) {
   return produce(out, [&] { return nn::rms_norm(tensor(x), optional_tensor(weight), eps, kNoSite); });
 }
@@ -204,14 +193,6 @@ tarry_status tarry_attention(tarry_out out, tarry_in query, tarry_in key, tarry_
                              bool causal) {
   return produce(out, [&] {
     return nn::attention(tensor(query), tensor(key), tensor(value), {optional_tensor(mask), causal}, kNoSite);
-  });
-}
-
-tarry_status tarry_conv2d(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride,
-                          tarry_shape padding, tarry_shape dilation, int64_t groups) {
-  return produce(out, [&] {
-    return nn::conv2d(tensor(x), tensor(weight), optional_tensor(bias),
-                      {from_c(stride), from_c(padding), from_c(dilation), groups}, kNoSite);
   });
 }
 

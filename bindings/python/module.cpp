@@ -21,6 +21,7 @@ void define_reductions(nb::module_& module);
 void define_random(nb::module_& module);
 void define_nn(nb::module_& module);
 void define_resampling(nb::module_& module);
+void define_windows(nb::module_& tarry);
 void define_quantized(nb::module_& module);
 void define_custom(nb::module_& module);
 void define_gradients(nb::module_& module);
@@ -69,6 +70,7 @@ NB_MODULE(_core, module) {
   define_random(module);
   define_nn(module);
   define_resampling(module);
+  define_windows(module);
   define_quantized(module);
   define_custom(module);
   define_gradients(module);

@@ -1,4 +1,4 @@
-// `tarry.nn`, but for the activations of one operand, which are in elementwise.cpp.
+// `tarry.nn`, but for the activations of one operand, which are in elementwise.cpp, and for windows.cpp.
 
 #include "tarry/nn.h"
 
@@ -16,6 +16,8 @@ void define_norms(nb::module_& module) {
              "`x` over its root mean square.");
   module.def("group_norm", together(located(nn::group_norm)), "x"_a, "groups"_a, weight, bias, "eps"_a = 1e-5,
              "`x` is `[batch, channels, ...]`.");
+  module.def("instance_norm", together(located(nn::instance_norm)), "x"_a, weight, bias, "eps"_a = 1e-5,
+             "`x` is `[batch, channels, ...]`. Each channel of each example is normalised by itself.");
   module.def("batch_norm", together(located(nn::batch_norm)), "x"_a, "mean"_a = nb::none(),
              "variance"_a = nb::none(), weight, bias, "eps"_a = 1e-5,
              "`x` is `[batch, channels, ...]`. Without `mean` and `variance`, uses the batch's.");
@@ -49,32 +51,6 @@ void define_transformer_layers(nb::module_& module) {
       "last key.");
 }
 
-void define_convolution(nb::module_& module, const char* name, decltype(&nn::conv1d) op) {
-  module.def(name,
-             together([op](const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride,
-                           const Shape& padding, const Shape& dilation, std::int64_t groups) {
-               return op(x, weight, bias, {stride, padding, dilation, groups}, here());
-             }),
-             "x"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
-             "groups"_a = 1, "`x` is `[batch, in, ...]` and `weight` is `[out, in / groups, ...]`.");
-}
-
-void define_pool(nb::module_& module, const char* name, decltype(&nn::max_pool1d) op) {
-  module.def(
-      name,
-      [op](const Tensor& x, const Shape& window, const std::optional<Shape>& stride, const Shape& padding) {
-        return op(x, window, {stride, padding}, here());
-      },
-      "x"_a, "window"_a, "stride"_a = nb::none(), "padding"_a = 0,
-      "Pools the last axis or two. The stride is by default the window.");
-}
-
-void define_pool(nb::module_& module, const char* name, decltype(&nn::adaptive_max_pool1d) op) {
-  module.def(
-      name, [op](const Tensor& x, const Shape& size) { return op(x, size, here()); }, "x"_a, "size"_a,
-      "Pools the last axis or two down to `size`.");
-}
-
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::string_view reduction,
                      std::optional<std::int64_t> ignore_index, double label_smoothing) {
   const CallSite site = here().named("cross_entropy");
@@ -101,12 +77,6 @@ void define_nn(nb::module_& tarry) {
              "Classes are on the last axis. `targets` holds class indices, or probabilities.");
   define_norms(module);
   define_transformer_layers(module);
-  define_convolution(module, "conv1d", nn::conv1d);
-  define_convolution(module, "conv2d", nn::conv2d);
-#define TARRY_ROW(name) define_pool(module, #name, nn::name);
-  TARRY_POOLS(TARRY_ROW)
-  TARRY_ADAPTIVE_POOLS(TARRY_ROW)
-#undef TARRY_ROW
 }
 
 }  // namespace tarry::python

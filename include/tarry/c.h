@@ -191,8 +191,27 @@ TARRY_CALL tarry_rms_norm(tarry_out out, tarry_in x, tarry_in weight, double eps
 TARRY_CALL tarry_rope(tarry_out out, tarry_in x, int64_t first_position, double base, bool neighbours);
 TARRY_CALL tarry_attention(tarry_out out, tarry_in query, tarry_in key, tarry_in value, tarry_in mask,
                            bool causal);
-TARRY_CALL tarry_conv2d(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride,
-                        tarry_shape padding, tarry_shape dilation, int64_t groups);
+TARRY_CALL tarry_instance_norm(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, double eps);
+
+// In these, `padding` may also be `TARRY_SAME_PADDING`, or have two sizes for each spatial axis: all the
+// widths before, and then all those after.
+#define TARRY_SAME_PADDING ((tarry_shape){-1, {0}})
+#define TARRY_DECLARE(name)                                                                              \
+  TARRY_CALL tarry_##name(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride, \
+                          tarry_shape padding, tarry_shape dilation, int64_t groups);
+TARRY_CONVOLUTIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+#define TARRY_DECLARE(name)                                                                              \
+  TARRY_CALL tarry_##name(tarry_out out, tarry_in x, tarry_in weight, tarry_in bias, tarry_shape stride, \
+                          tarry_shape padding, tarry_shape output_padding, tarry_shape dilation,         \
+                          int64_t groups);
+TARRY_TRANSPOSED_CONVOLUTIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+/// The pools with all their options, over as many axes as `window` has sizes.
+TARRY_CALL tarry_max_pool(tarry_out out, tarry_in x, tarry_shape window, tarry_shape stride,
+                          tarry_shape padding, tarry_shape dilation, bool ceil_mode);
+TARRY_CALL tarry_avg_pool(tarry_out out, tarry_in x, tarry_shape window, tarry_shape stride,
+                          tarry_shape padding, tarry_shape dilation, bool ceil_mode, bool count_include_pad);
 
 // Resampling
 

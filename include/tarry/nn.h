@@ -32,6 +32,9 @@ TARRY_API Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, double eps
 /// `x` is `[batch, channels, ...]`.
 TARRY_API Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
                             const Tensor& bias = {}, double eps = 1e-5, CallSite site = CallSite());
+/// `x` is `[batch, channels, spatial...]`. Each channel of each example is normalised by itself.
+TARRY_API Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                               double eps = 1e-5, CallSite site = CallSite());
 /// `x` is `[batch, channels, ...]`. Without `mean` and `variance`, uses those of the batch.
 TARRY_API Tensor batch_norm(const Tensor& x, const Tensor& mean = {}, const Tensor& variance = {},
                             const Tensor& weight = {}, const Tensor& bias = {}, double eps = 1e-5,
@@ -70,22 +73,61 @@ struct Extent : Shape {
   Extent(const Shape& sizes) : Shape(sizes) {}
 };
 
+/// The widths added at both ends of each spatial axis (`1` or `{1, 0}`), or else `uneven` or `same`.
+struct Padding : Extent {
+  Padding(std::integral auto width) : Extent(width) {}
+  Padding(std::initializer_list<std::int64_t> widths) : Extent(widths) {}
+  Padding(const Shape& widths) : Extent(widths) {}
+
+  static Padding uneven(const Extent& before, const Extent& after) {
+    Padding padding = before;
+    padding.after = after;
+    return padding;
+  }
+  /// As much as gives `ceil(length / stride)` windows, with an odd element at the end. A transposed
+  /// convolution then gives `length * stride` elements.
+  static Padding same() {
+    Padding padding = 0;
+    padding.is_same = true;
+    return padding;
+  }
+
+  std::optional<Extent> after;  ///< By default as much as before.
+  bool is_same = false;
+};
+
 struct ConvOptions {
   Extent stride = 1;
-  Extent padding = 0;
+  Padding padding = 0;
   Extent dilation = 1;
   std::int64_t groups = 1;
 };
-/// `x` is `[batch, in, length]` and `weight` is `[out, in / groups, width]`.
-TARRY_API Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+#define TARRY_DECLARE(name)                                                             \
+  TARRY_API Tensor name(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, \
                         const ConvOptions& options = {}, CallSite site = CallSite());
-/// `x` is `[batch, in, height, width]` and `weight` is `[out, in / groups, height, width]`.
-TARRY_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-                        const ConvOptions& options = {}, CallSite site = CallSite());
+TARRY_CONVOLUTIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
+
+struct ConvTransposeOptions {
+  Extent stride = 1;
+  Padding padding = 0;        ///< It is cut from the result.
+  Extent output_padding = 0;  ///< How much less is cut from the end of each axis.
+  Extent dilation = 1;
+  std::int64_t groups = 1;
+};
+#define TARRY_DECLARE(name)                                                             \
+  TARRY_API Tensor name(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, \
+                        const ConvTransposeOptions& options = {}, CallSite site = CallSite());
+TARRY_TRANSPOSED_CONVOLUTIONS(TARRY_DECLARE)
+#undef TARRY_DECLARE
 
 struct PoolOptions {
   std::optional<Extent> stride{};  ///< By default the window.
-  Extent padding = 0;
+  Padding padding = 0;             ///< Narrower than the window.
+  Extent dilation = 1;
+  /// Keeps a last window that runs past the padding, unless it starts after the input's end.
+  bool ceil_mode = false;
+  bool count_include_pad = true;  ///< Whether an average counts the padding, as zeros.
 };
 #define TARRY_DECLARE(name)                                                                     \
   TARRY_API Tensor name(const Tensor& x, const Extent& window, const PoolOptions& options = {}, \

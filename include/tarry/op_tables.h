@@ -32,9 +32,16 @@
 #define TARRY_ACTIVATIONS(X) \
   X(gelu) X(gelu_tanh) X(hard_swish) X(mish) X(relu) X(selu) X(sigmoid) X(silu) X(softplus)
 
-/// `Tensor nn::name(x, window, options)`, over the last axis or two. An average counts the padding as zeros.
-#define TARRY_POOLS(X) X(avg_pool1d) X(avg_pool2d) X(max_pool1d) X(max_pool2d)
-/// `Tensor nn::name(x, size)`: pools the last axis or two down to `size`.
+/// `Tensor nn::name(x, window, options)`, over the last one, two or three axes.
+#define TARRY_POOLS(X) X(avg_pool1d) X(avg_pool2d) X(avg_pool3d) X(max_pool1d) X(max_pool2d) X(max_pool3d)
+/// `Tensor nn::name(x, size)`: pools the last one, two or three axes down to `size`.
 #define TARRY_ADAPTIVE_POOLS(X) \
-  X(adaptive_avg_pool1d) X(adaptive_avg_pool2d) X(adaptive_max_pool1d) X(adaptive_max_pool2d)
+  X(adaptive_avg_pool1d) X(adaptive_avg_pool2d) X(adaptive_avg_pool3d) \
+  X(adaptive_max_pool1d) X(adaptive_max_pool2d) X(adaptive_max_pool3d)
+
+/// `Tensor nn::name(x, weight, bias, options)`. `x` is `[batch, in, spatial...]`, or lacks the batch, and
+/// `weight` is `[out, in / groups, window...]`.
+#define TARRY_CONVOLUTIONS(X) X(conv1d) X(conv2d) X(conv3d)
+/// The same for their adjoints, where `weight` is `[in, out / groups, window...]`.
+#define TARRY_TRANSPOSED_CONVOLUTIONS(X) X(conv_transpose1d) X(conv_transpose2d) X(conv_transpose3d)
 // clang-format on

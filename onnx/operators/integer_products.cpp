@@ -161,11 +161,7 @@ Tensor integer_matmul(const Invocation& node, const Quants& a, const Quants& b) 
     return matmul(part_of(a, a_k, first, count, dtype), part_of(b, b_k, first, count, dtype));
   };
   const std::int64_t count = a.values.shape(a_k);
-  const auto* const bound = node.prepared<WeightBound>();
-  if (bound != nullptr && bound->has_zero_point == b.zero_point.defined() &&
-      bound->heaviest_column <= kLargestExactSum / a.largest()) {
-    return astype(partial_sum(0, count, DType::Float32), DType::Int32);
-  }
+  if (one_part_is_exact(node, a, b)) return astype(partial_sum(0, count, DType::Float32), DType::Int32);
   return sum_exactly(count, a.largest() * b.largest(), partial_sum);
 }
 
@@ -176,8 +172,17 @@ Tensor scale_sums(const Tensor& sums, const Tensor& scale, const Tensor& bias) {
 
 Prepared measure_weight(const Invocation& node, int weight, int zero_point, bool is_transposed) {
   if (!node.has(weight) || node.tensor(weight).ndim() != 2 || node.tensor(weight).size() == 0) return {};
-  const Quants b =
-      right_quants(node, is_transposed ? node.tensor(weight).mT() : node.tensor(weight), zero_point);
+  return measure_columns(
+      right_quants(node, is_transposed ? node.tensor(weight).mT() : node.tensor(weight), zero_point));
+}
+
+bool one_part_is_exact(const Invocation& node, const Quants& x, const Quants& weight) {
+  const auto* const bound = node.prepared<WeightBound>();
+  return bound != nullptr && bound->has_zero_point == weight.zero_point.defined() &&
+         bound->heaviest_column <= kLargestExactSum / x.largest();
+}
+
+Prepared measure_columns(const Quants& b) {
   if (b.values.shape(0) <= kLargestExactSum / (b.largest() * 255)) return {};
   const Tensor heaviest = max(sum(abs(b.centred(DType::Int32)), 0));
   return {WeightBound{heaviest.item<std::int64_t>(), b.zero_point.defined()}};

@@ -44,5 +44,9 @@ Tensor integer_matmul(const Invocation& node, const Quants& a, const Quants& b);
 Tensor scale_sums(const Tensor& sums, const Tensor& scale, const Tensor& bias);
 /// A `prepare` that bounds the sums by the weight's own values, which mostly shows that one part is enough.
 Prepared measure_weight(const Invocation& node, int weight, int zero_point, bool is_transposed = false);
+/// The same for a weight that is a matrix with a column for each sum.
+Prepared measure_columns(const Quants& b);
+/// Whether what they found shows that float32 holds a whole sum.
+bool one_part_is_exact(const Invocation& node, const Quants& x, const Quants& weight);
 
 }  // namespace tarry::onnx

@@ -18,6 +18,11 @@
   X(slicing) \
   X(gguf_blocks) \
   X(packing) \
+  X(convolutions) \
+  X(deformable_convolution) \
+  X(integer_convolutions) \
+  X(norms) \
+  X(pools) \
   X(quantization) \
   X(attention) \
   X(block_quantized) \

@@ -1,38 +1,19 @@
+#include "ops/nn/convolution.h"
+
 #include "graph/rounding.h"
 #include "ops/composing.h"
-#include "ops/nn/windows.h"
 #include "ops/tuning.h"
-#include "tarry/nn.h"
 
 namespace tarry::nn {
 namespace {
 
-DimSet last_dims(const Tensor& x, int count) {
-  return DimSet::below(x.ndim()) - DimSet::below(x.ndim() - count);
-}
-
 /// Whether the transposed convolution is a few convolutions of stride 1: one for each phase, which is a
 /// position modulo the stride.
 bool has_few_phases(const Windows& windows) {
-  for (int axis = 0; axis < windows.size.rank(); ++axis) {
+  for (int axis = 0; axis < windows.axes(); ++axis) {
     if (windows.stride[axis] > (windows.dilation[axis] > 1 ? 1 : windows.size[axis])) return false;
   }
   return windows.stride.elements() <= kMostPhases;
-}
-
-Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                const ConvOptions& options);
-
-/// `count` elements from `start` along `dim`, with zeros where `x` has none.
-Tensor padded_range(const Tensor& x, int dim, std::int64_t start, std::int64_t count) {
-  const std::int64_t length = x.shape(dim);
-  const std::int64_t first = std::clamp<std::int64_t>(start, 0, length);
-  const std::int64_t kept = std::clamp<std::int64_t>(start + count, 0, length) - first;
-  const Tensor part = kept == length ? x : range_of(x, dim, first, kept);
-  Shape shape = x.shape();
-  shape[dim] = count;
-  return kept == count ? part
-                       : primitive::surround(part, Selection::along(shape, dim, first - start, kept), 0);
 }
 
 /// The transposed convolution, by polyphase decomposition. Input elements that are a stride apart meet the
@@ -40,13 +21,14 @@ Tensor padded_range(const Tensor& x, int dim, std::int64_t start, std::int64_t c
 struct Adjoint {
   /// `filters` are `[input, output, taps...]`. The spatial axes before `axis` are already cut to one phase.
   Tensor of(const Tensor& grad, const Tensor& filters, int axis = 0) const {
-    if (axis == windows.size.rank())
-      return convolve(axis, grad, filters, {}, {1, 0, windows.dilation, groups});
+    if (axis == windows.axes())
+      return convolve(grad, filters, {}, Windows(axis, last_sizes(filters, axis), {1}, windows.dilation),
+                      groups);
     const int dim = 2 + axis;
     const std::int64_t stride = windows.stride[axis];
     const std::int64_t count = divide_up(input[dim], stride);
     std::vector<Tensor> phases;
-    for (std::int64_t place = windows.padding[axis]; std::ssize(phases) < stride; ++place) {
+    for (std::int64_t place = windows.before[axis]; std::ssize(phases) < stride; ++place) {
       const std::int64_t taps = divide_up(windows.size[axis] - place % stride, stride);
       const std::int64_t reach = (taps - 1) * windows.dilation[axis];
       phases.push_back(of(padded_range(grad, dim, place / stride - reach, count + reach),
@@ -64,30 +46,51 @@ struct Adjoint {
   std::int64_t groups;
 };
 
-Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                const ConvOptions& options) {
-  if (x.ndim() == axes + 1) return squeeze(convolve(axes, expand_dims(x), weight, bias, options), 0);
+/// A product over three spatial axes would have 10 dimensions. So the windows along the depth join the batch,
+/// and their taps join the input's channels, which leaves a convolution over two.
+Tensor convolve_volume(const Tensor& x, const Tensor& weight, const Windows& windows, std::int64_t groups) {
+  const Tensor padded = windows.padded(x, 0);
+  const std::int64_t depths = windows.counts(padded.shape())[0];
+  Selection slabs(padded.shape());
+  slabs.keep(0).range(2, 0, depths, windows.stride[0]);
+  slabs.keep(1).range(2, 0, windows.size[0], windows.dilation[0]).keep(3, 5);
+  const Tensor images = flatten(flatten(primitive::view(padded, slabs), 2, 3), 0, 1);
+  const Windows planar(2, last_sizes(weight, 2), {windows.stride[1], windows.stride[2]},
+                       {windows.dilation[1], windows.dilation[2]});
+  const Tensor sums = wide_convolution(images, flatten(weight, 1, 2), planar, groups);
+  return swap_axes(split_dim(sums, 0, x.shape(0), depths), 1, 2);
+}
+
+Tensor convolve_with(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const ConvOptions& options) {
+  if (x.ndim() == axes + 1) return squeeze(convolve_with(axes, expand_dims(x), weight, bias, options), 0);
   require_rank(x, axes + 2, "the input");
   require_rank(weight, axes + 2, "the weight");
-  const std::int64_t groups = options.groups;
-  const std::int64_t outputs = weight.shape(0);
-  if (groups < 1 || outputs % groups != 0 || x.shape(1) != multiply_sizes(weight.shape(1), groups)) {
+  Windows windows(axes, last_sizes(weight, axes), options.stride, options.dilation);
+  windows.set_padding(options.padding, x);
+  return convolve(x, weight, bias, windows, options.groups);
+}
+
+}  // namespace
+
+void require_groups(const Tensor& x, const Tensor& weight, std::int64_t groups) {
+  if (groups < 1 || weight.shape(0) % groups != 0 || x.shape(1) != multiply_sizes(weight.shape(1), groups)) {
     reject(ErrorKind::Value, "an input of shape {} does not fit a weight of shape {} in {} groups", x.shape(),
            weight.shape(), groups);
   }
-  if (bias.defined() && bias.shape() != Shape{outputs}) {
-    reject(ErrorKind::Value, "a bias of shape {} does not fit a weight of shape {}", bias.shape(),
-           weight.shape());
-  }
-  const Windows windows(axes, Shape(std::span(weight.shape().begin() + 2, axes)), options.stride,
-                        options.padding, options.dilation);
+}
+
+Tensor wide_convolution(const Tensor& x, const Tensor& weight, const Windows& windows, std::int64_t groups) {
+  require_groups(x, weight, groups);
+  const int axes = windows.axes();
+  if (axes == 3) return convolve_volume(x, weight, windows, groups);
 
   // An implicit GEMM: both become views of [batch, (group,) output, window..., input, place in the
   // window...].
   const bool grouped = groups > 1;
   const Tensor padded = windows.padded(x, 0);
   const Tensor image = grouped ? split_dim(padded, 1, groups, weight.shape(1)) : padded;
-  const Tensor filters = grouped ? split_dim(weight, 0, groups, outputs / groups) : weight;
+  const Tensor filters = grouped ? split_dim(weight, 0, groups, weight.shape(0) / groups) : weight;
   const int input_dim = grouped ? 2 : 1;
   Selection patches(image.shape());
   windows.across(patches.keep(0, input_dim).broadcast());
@@ -118,23 +121,33 @@ Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& b
                         flatten(swap_axes(filters, input_dim - 1, input_dim), 0, input_dim - 1));
     });
   }
-  const Tensor y = as_image(sums);
-  if (!bias.defined()) return primitive::cast(y, dtype);
-  return primitive::cast(y + add_dims(bias, 0, axes), is_float(dtype) ? dtype : promote(dtype, bias.dtype()));
+  return as_image(sums);
 }
 
-}  // namespace
-
-Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-              CallSite site) {
-  const Call call(site, "conv1d", x, weight);
-  return convolve(1, x, weight, bias, options);
+Tensor add_channel_bias(const Tensor& sums, const Tensor& bias, DType dtype) {
+  if (!bias.defined()) return primitive::cast(sums, dtype);
+  if (bias.shape() != Shape{sums.shape(1)})
+    reject(ErrorKind::Value, "a bias of shape {} does not fit {} output channels", bias.shape(),
+           sums.shape(1));
+  return primitive::cast(sums + add_dims(bias, 0, sums.ndim() - 2),
+                         is_float(dtype) ? dtype : promote(dtype, bias.dtype()));
 }
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-              CallSite site) {
-  const Call call(site, "conv2d", x, weight);
-  return convolve(2, x, weight, bias, options);
+Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Windows& windows,
+                std::int64_t groups) {
+  return add_channel_bias(wide_convolution(x, weight, windows, groups), bias,
+                          promote(x.dtype(), weight.dtype()));
 }
+
+#define TARRY_DEFINE(name, axes)                                                                     \
+  Tensor name(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options, \
+              CallSite site) {                                                                       \
+    const Call call(site, #name, x, weight);                                                         \
+    return convolve_with(axes, x, weight, bias, options);                                            \
+  }
+TARRY_DEFINE(conv1d, 1)
+TARRY_DEFINE(conv2d, 2)
+TARRY_DEFINE(conv3d, 3)
+#undef TARRY_DEFINE
 
 }  // namespace tarry::nn

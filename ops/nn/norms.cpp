@@ -1,11 +1,11 @@
+#include "ops/nn/norms.h"
+
 #include "ops/spare_dims.h"
 #include "ops/statistics.h"
 #include "tarry/nn.h"
 
 namespace tarry::nn {
 namespace {
-
-enum class Centre : bool { No, Yes };
 
 struct Normalised {
   Normalised(const Tensor& x, DimSet dims, double eps, Centre centre) {
@@ -23,15 +23,6 @@ struct Normalised {
   Tensor value;
   Tensor scale;
 };
-
-/// In the working dtype. The VJP recomputes the statistics, in the same kernel as its own two means.
-Tensor normalise(const Tensor& x, DimSet dims, double eps, Centre centre) {
-  return with_gradient(Normalised(detach(x), dims, eps, centre).value, {&x}, [=](const Flow& flow) {
-    const auto [y, scale] = Normalised(x, dims, eps, centre);
-    const Tensor across = flow.grad - y * mean_over(flow.grad * y, dims);
-    return (centre == Centre::Yes ? across - mean_over(flow.grad, dims) : across) * scale;
-  });
-}
 
 /// A parameter, checked against the dimensions `dims` of `y` that it is for, and lined up with them.
 Tensor along(const Tensor& parameter, const char* name, const Tensor& y, DimSet dims) {
@@ -53,13 +44,22 @@ Tensor norm_of_last_axes(const Tensor& x, const Tensor& weight, const Tensor& bi
                          Centre centre) {
   const int count = std::max(1, weight.defined() ? weight.ndim() : bias.defined() ? bias.ndim() : 1);
   require_min_rank(x, count);
-  const DimSet dims = DimSet::below(x.ndim()) - DimSet::below(x.ndim() - count);
+  const DimSet dims = last_dims(x, count);
   return narrow(affine(normalise(x, dims, eps, centre), weight, bias, dims), x);
 }
 
 constexpr DimSet kChannels = DimSet::of(1);
 
 }  // namespace
+
+// The VJP recomputes the statistics, in the same kernel as its own two means.
+Tensor normalise(const Tensor& x, DimSet dims, double eps, Centre centre) {
+  return with_gradient(Normalised(detach(x), dims, eps, centre).value, {&x}, [=](const Flow& flow) {
+    const auto [y, scale] = Normalised(x, dims, eps, centre);
+    const Tensor across = flow.grad - y * mean_over(flow.grad * y, dims);
+    return (centre == Centre::Yes ? across - mean_over(flow.grad, dims) : across) * scale;
+  });
+}
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps, CallSite site) {
   const Call call(site, "layer_norm", x);
@@ -83,6 +83,13 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
   const Tensor grouped = split_dim(x, 1, groups, x.shape(1) / groups);
   const Tensor y = normalise(grouped, DimSet::below(grouped.ndim()) - DimSet::below(2), eps, Centre::Yes);
   return narrow(affine(flatten(y, 1, 2), weight, bias, kChannels), x);
+}
+
+Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps, CallSite site) {
+  const Call call(site, "instance_norm", x);
+  require_min_rank(x, 3);
+  const Tensor y = normalise(x, last_dims(x, x.ndim() - 2), eps, Centre::Yes);
+  return narrow(affine(y, weight, bias, kChannels), x);
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight,

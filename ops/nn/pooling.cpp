@@ -1,34 +1,34 @@
+#include "ops/nn/pooling.h"
+
 #include <numeric>
 
 #include "graph/rounding.h"
 #include "ops/composing.h"
-#include "ops/nn/windows.h"
 #include "ops/spare_dims.h"
-#include "tarry/nn.h"
 
 namespace tarry::nn {
 namespace {
 
 enum class Pooling : bool { Average, Max };
 
+/// How many elements each window of an average counts.
+Tensor divisors(const Tensor& x, const Windows& windows, bool count_include_pad) {
+  Shape counted = last_sizes(x, windows.axes());
+  Windows outside = windows;
+  for (int axis = 0; count_include_pad && axis < windows.axes(); ++axis)
+    counted[axis] += std::exchange(outside.before[axis], 0) + std::exchange(outside.after[axis], 0);
+  return sum(outside.of(ones(counted, working(x.dtype()), x.device()), 0), windows.inner_axes());
+}
+
 Tensor pool(Pooling pooling, int axes, const Tensor& x, const Shape& size, const PoolOptions& options) {
   require_min_rank(x, axes);
-  const Windows windows(axes, size, options.stride.value_or(size), options.padding, {1});
-  for (int axis = 0; axis < axes; ++axis) {
-    if (windows.padding[axis] > windows.size[axis] / 2) {
-      reject(ErrorKind::Value, "the padding {} is more than half the window {}", windows.padding,
-             windows.size);
-    }
-  }
   if (!has_spare_dims(x.ndim(), axes))
     return with_merged_batch({x}, [&](List<Tensor> y) { return pool(pooling, axes, y[0], size, options); });
-  const Tensor padded = windows.padded(x, pooling == Pooling::Max ? lowest(x.dtype()) : 0);
-  Selection view(padded.shape());
-  windows.across(view.keep(0, x.ndim() - axes));
-  windows.within(view);
-  const Axes window = axes == 1 ? Axes(-1) : Axes{-2, -1};
-  return pooling == Pooling::Max ? max(primitive::view(padded, view), window)
-                                 : mean(primitive::view(padded, view), window);
+  Windows windows(axes, size, options.stride.value_or(size), options.dilation);
+  windows.set_padding(options.padding, x);
+  windows.require_narrow_padding();
+  if (options.ceil_mode) windows.keep_partial_window(x);
+  return pooling == Pooling::Max ? max_pool(x, windows) : average_pool(x, windows, options.count_include_pad);
 }
 
 /// Window `i` of `count` runs from `floor(i * length / count)` to `ceil((i + 1) * length / count)`.
@@ -78,6 +78,18 @@ Tensor pool_to(Pooling pooling, int axes, const Tensor& x, const Shape& extent) 
 
 }  // namespace
 
+Tensor max_pool(const Tensor& x, const Windows& windows) {
+  return max(windows.of(x, lowest(x.dtype())), windows.inner_axes());
+}
+
+Tensor average_pool(const Tensor& x, const Windows& windows, bool count_include_pad) {
+  const Shape none = Shape::filled(windows.axes(), 0);
+  const bool counts_padding = count_include_pad || (windows.before == none && windows.after == none);
+  if (counts_padding && windows.overhang == none) return mean(windows.of(x, 0), windows.inner_axes());
+  const Tensor sums = sum(windows.of(widen(x), 0), windows.inner_axes());
+  return narrow(sums / divisors(x, windows, count_include_pad), x);
+}
+
 #define TARRY_DEFINE(name, pooling, axes)                                                         \
   Tensor name(const Tensor& x, const Extent& window, const PoolOptions& options, CallSite site) { \
     const Call call(site, #name, x);                                                              \
@@ -89,8 +101,10 @@ Tensor pool_to(Pooling pooling, int axes, const Tensor& x, const Shape& extent) 
   }
 TARRY_DEFINE(avg_pool1d, Average, 1)
 TARRY_DEFINE(avg_pool2d, Average, 2)
+TARRY_DEFINE(avg_pool3d, Average, 3)
 TARRY_DEFINE(max_pool1d, Max, 1)
 TARRY_DEFINE(max_pool2d, Max, 2)
+TARRY_DEFINE(max_pool3d, Max, 3)
 #undef TARRY_DEFINE
 
 }  // namespace tarry::nn
