@@ -24,6 +24,7 @@ const char* describe(FlushCause cause) {
     case FlushCause::OpBound: return "the queue reached its bound on ops";
     case FlushCause::ByteBound: return "the queue reached its bound on bytes";
     case FlushCause::Replay: return "a captured function was called";
+    case FlushCause::Step: return "a recurrence took a step";
   }
   return "";
 }

@@ -15,7 +15,16 @@ namespace tarry {
 class Executor;
 struct Frame;
 
-enum class FlushCause : std::uint8_t { Read, Eval, Synchronize, OtherStream, OpBound, ByteBound, Replay };
+enum class FlushCause : std::uint8_t {
+  Read,
+  Eval,
+  Synchronize,
+  OtherStream,
+  OpBound,
+  ByteBound,
+  Replay,
+  Step
+};
 
 /// How one step got its kernel.
 struct Preparation {

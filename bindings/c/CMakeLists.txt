@@ -1,5 +1,5 @@
 # The C interface is a part of libtarry, and is written from the public headers alone.
-add_library(tarry_c OBJECT boundary.cpp capture.cpp control.cpp custom.cpp onnx.cpp ops.cpp resampling.cpp tensors.cpp windows.cpp)
+add_library(tarry_c OBJECT boundary.cpp capture.cpp control.cpp custom.cpp onnx.cpp ops.cpp recurrent.cpp resampling.cpp tensors.cpp windows.cpp)
 target_include_directories(tarry_c PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tarry_c PRIVATE fmt::fmt)
 target_sources(tarry PRIVATE $<TARGET_OBJECTS:tarry_c>)

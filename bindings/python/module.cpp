@@ -22,6 +22,7 @@ void define_random(nb::module_& module);
 void define_nn(nb::module_& module);
 void define_resampling(nb::module_& module);
 void define_windows(nb::module_& tarry);
+void define_recurrent(nb::module_& module);
 void define_quantized(nb::module_& module);
 void define_custom(nb::module_& module);
 void define_gradients(nb::module_& module);
@@ -71,6 +72,7 @@ NB_MODULE(_core, module) {
   define_nn(module);
   define_resampling(module);
   define_windows(module);
+  define_recurrent(module);
   define_quantized(module);
   define_custom(module);
   define_gradients(module);

@@ -225,6 +225,18 @@ TARRY_CALL tarry_grid_sample(tarry_out out, tarry_in x, tarry_in grid, tarry_int
                              tarry_grid_padding padding, bool align_corners);
 TARRY_CALL tarry_affine_grid(tarry_out out, tarry_in theta, tarry_shape size, bool align_corners);
 
+// Recurrent layers: see recurrent.h. Only the input and the two weights must not be NULL.
+
+typedef struct {
+  tarry_in input_weight, hidden_weight, input_bias, hidden_bias;
+  tarry_in hidden, cell, lengths;
+  bool reverse;
+} tarry_recurrent;
+
+TARRY_CALL tarry_lstm(tarry_out output, tarry_out hidden, tarry_out cell, tarry_in x, tarry_recurrent layer);
+TARRY_CALL tarry_gru(tarry_out output, tarry_out hidden, tarry_in x, tarry_recurrent layer);
+TARRY_CALL tarry_rnn(tarry_out output, tarry_out hidden, tarry_in x, tarry_recurrent layer, bool relu);
+
 // Quantised tensors. Of the ops, only these take them.
 
 typedef int32_t tarry_block_format;

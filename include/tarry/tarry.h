@@ -27,6 +27,7 @@
 #include "tarry/profile.h"
 #include "tarry/quantized.h"
 #include "tarry/random.h"
+#include "tarry/recurrent.h"
 #include "tarry/reductions.h"
 #include "tarry/scalar.h"
 #include "tarry/settings.h"

@@ -33,6 +33,10 @@
   X(qlinear) \
   X(rotary) \
   X(resampling) \
+  X(containers) \
+  X(control_flow) \
+  X(linear_attention) \
+  X(recurrent) \
   X(shapes)
 
 // clang-format on
