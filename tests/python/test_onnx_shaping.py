@@ -97,7 +97,8 @@ def test_shapes_from_no_data():
 def test_shape_arithmetic_launches_and_compiles_nothing():
     model = load(
         parse("""g (float[b, n] x, float[64] table) => (y)
-            <int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] keep = {-1}, int64[1] two = {2}> {
+            <int64 zero = {0}, int64 one = {1},
+             int64[1] first = {0}, int64[1] keep = {-1}, int64[1] two = {2}> {
             shape = Shape(x)
             n = Gather(shape, one)
             ns = Unsqueeze(n, first)
