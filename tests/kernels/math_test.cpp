@@ -96,6 +96,14 @@ TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaust
   }
 }
 
+TEST_CASE("erfc keeps its digits far into the tail") {
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    const double end = dtype == DType::Float32 ? 10.5 : 27.5;  // Past the least subnormal result.
+    const Tensor x = stored(linspace(-6, end, 4000, true, dtype));
+    check_against_oracle([&] { return erfc(x); });
+  }
+}
+
 TEST_CASE("math functions are right at special values, and on any bits") {
   const MachineVariant variant(GENERATE(0, 1, 2));
   const DType dtype = GENERATE(DType::Float32, DType::Float64);

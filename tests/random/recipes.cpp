@@ -119,6 +119,9 @@ class Cook : private Pantry {
   }
 
   Expression cast() {
+    // Differences cannot check the gradient of a rounding so coarse.
+    if (!script.differentiable && dice.one_in(8))
+      return CALL(astype, CALL(astype, x, dice.pick(kStorageOnlyDTypes)), any_dtype());
     return dice.one_in(6) ? CALL(bitcast, x, dice.pick(kAllDTypes)) : CALL(astype, x, any_dtype());
   }
 
