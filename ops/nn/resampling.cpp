@@ -6,6 +6,7 @@
 
 #include "ops/composing.h"
 #include "ops/spare_dims.h"
+#include "tarry/indexing.h"
 
 namespace tarry::nn {
 namespace {
@@ -38,52 +39,50 @@ bool only_repeats(const Resampling& axis, std::int64_t length) {
   return nearest_pixel(first, axis.filter.rounding) == 0 && nearest_pixel(last, axis.filter.rounding) == 0;
 }
 
-/// A vector, or a matrix whose second axis is new, laid along `dim` of `x`.
+/// A vector, or a matrix whose first axis is new, laid along `dim` of `x`.
 Tensor laid_along(const Tensor& values, const Tensor& x, int dim) {
   return add_dims(values, dim, x.ndim() - 1 - dim);
 }
 
-Tensor read_pixels(const Tensor& x, int dim, const Tensor& pixels) {
-  const std::int64_t length = x.shape(dim);
-  return primitive::gather(x, laid_along(clamped_index(pixels, length, index_dtype(length)), x, dim), dim);
+Tensor indices_into(const Tensor& x, int dim, const Tensor& pixels) {
+  return clamped_index(pixels, x.shape(dim), index_dtype(x.shape(dim)));
+}
+
+/// What each coordinate reads. Both are `[taps, coordinates]`, so each is one small kernel.
+struct TapTable {
+  Tensor indices;
+  Tensor weights;
+};
+
+TapTable tap_table(const Tensor& x, int dim, const Tensor& coordinates, const Filter& filter) {
+  const double stretch = std::max(filter.stretch, 1.0);
+  const std::int64_t reach = whole_pixels(std::ceil(filter.radius() * stretch));
+  const Tensor pixels =
+      floor(coordinates) + add_dims(primitive::iota(2 * reach, x.device()) - (reach - 1), 0, 1);
+  Tensor weights = filter.weight_at(abs(pixels - coordinates) / stretch);
+  if (filter.excludes_outside) weights = where(is_inside(pixels, x.shape(dim)), weights, 0);
+  if (filter.excludes_outside || stretch > 1) {
+    const Tensor total = sum(weights, 0, true);
+    weights = weights / where(total == 0, 1, total);
+  }
+  return {indices_into(x, dim, pixels), astype(weights, x.dtype())};
 }
 
 /// A sum with a term for each tap, which is elementwise and so fuses with its neighbours.
-Tensor blend_taps(const Tensor& x, int dim, const Tensor& coordinates, const Filter& filter) {
-  const std::int64_t length = x.shape(dim);
-  // Past an edge, both rules make a linear filter give the edge itself.
-  const bool is_linear = filter.kind == Filter::Linear;
-  std::vector<Tap> taps = taps_at(is_linear ? clip(coordinates, 0, length - 1) : coordinates, filter);
-  if (filter.excludes_outside && !is_linear) {
-    Tensor total;
-    for (Tap& tap : taps) {
-      tap.weight = where(is_inside(tap.pixel, length), tap.weight, 0);
-      total = total.defined() ? total + tap.weight : tap.weight;
-    }
-    for (Tap& tap : taps) tap.weight = tap.weight / where(total == 0, 1, total);
-  }
-  Tensor result;
-  for (const Tap& tap : taps) {
-    const Tensor term = read_pixels(x, dim, tap.pixel) * laid_along(astype(tap.weight, x.dtype()), x, dim);
-    result = result.defined() ? result + term : term;
-  }
+Tensor add_taps(const Tensor& x, int dim, const TapTable& table) {
+  const auto term = [&](std::int64_t tap) {
+    return take(x, table.indices[tap], dim) * laid_along(table.weights[tap], x, dim);
+  };
+  Tensor result = term(0);
+  for (std::int64_t tap = 1; tap < table.indices.shape(0); ++tap) result = result + term(tap);
   return result;
 }
 
-/// A reduction over the taps, since a stretched filter's width depends on the sizes.
-Tensor blend_window(const Tensor& x, int dim, const Tensor& coordinates, const Filter& filter) {
+/// The same as a reduction, for a stretched filter, whose number of taps depends on the sizes.
+Tensor reduce_taps(const Tensor& x, int dim, const TapTable& table) {
   if (!has_spare_dims(x.ndim(), 1))
-    return with_merged_sides(x, dim,
-                             [&](const Tensor& y) { return blend_window(y, 1, coordinates, filter); });
-  const std::int64_t reach = whole_pixels(std::ceil(filter.radius() * filter.stretch));
-  const Tensor centres = add_dims(coordinates, 0, 1);
-  const Tensor pixels = floor(centres) + (primitive::iota(2 * reach, x.device()) - (reach - 1));
-  Tensor weights = filter.weight_at(abs(pixels - centres) / filter.stretch);
-  if (filter.excludes_outside) weights = where(is_inside(pixels, x.shape(dim)), weights, 0);
-  const Tensor total = sum(weights, 1, true);
-  weights = astype(weights / where(total == 0, 1, total), x.dtype());
-  const Tensor windows = split_dim(read_pixels(x, dim, flatten(pixels)), dim, coordinates.size(), 2 * reach);
-  return sum(windows * laid_along(weights, x, dim), dim + 1);
+    return with_merged_sides(x, dim, [&](const Tensor& y) { return reduce_taps(y, 1, table); });
+  return sum(take(x, table.indices, dim) * laid_along(table.weights, x, dim), dim);
 }
 
 Tensor resample_axis(const Tensor& x, const Resampling& axis) {
@@ -126,9 +125,12 @@ Tensor sample_along(const Tensor& x, int dim, const Tensor& coordinates, const F
   if (coordinates.size() == 0) return range_of(x, dim, 0, 0);
   if (x.shape(dim) == 0)
     reject(ErrorKind::Value, "axis {} of shape {} has nothing to sample", dim, x.shape());
-  if (filter.kind == Filter::Nearest) return read_pixels(x, dim, nearest_pixel(coordinates, filter.rounding));
-  return filter.stretch > 1 ? blend_window(x, dim, coordinates, filter)
-                            : blend_taps(x, dim, coordinates, filter);
+  if (filter.kind == Filter::Nearest)
+    return take(x, indices_into(x, dim, nearest_pixel(coordinates, filter.rounding)), dim);
+  if (filter.stretch > 1) return reduce_taps(x, dim, tap_table(x, dim, coordinates, filter));
+  // Past an edge, a linear filter gives the edge itself. With the coordinate moved there, it does so exactly.
+  const Tensor within = filter.kind == Filter::Linear ? clip(coordinates, 0, x.shape(dim) - 1) : coordinates;
+  return add_taps(x, dim, tap_table(x, dim, within, filter));
 }
 
 std::int64_t whole_pixels(double length) {

@@ -51,6 +51,10 @@ static void test_other_ops(void) {
 
   OK(tarry_reshape(&z, x, TARRY_SHAPE(1, 1, 2, 2)));
   GIVES(tarry_conv2d(&y, z, z, NULL, TARRY_SHAPE(1), TARRY_SHAPE(0), TARRY_SHAPE(1), 1), 30);
+  GIVES(tarry_interpolate(&y, z, TARRY_SHAPE(1, 3), TARRY_LINEAR, true, false), 1, 1.5, 2);
+  OK(tarry_full(&y, TARRY_SHAPE(1, 2, 3), 0, TARRY_FLOAT32));
+  GIVES(tarry_affine_grid(&y, y, TARRY_SHAPE(1, 1, 1, 1), false), 0, 0);
+  GIVES(tarry_grid_sample(&y, z, y, TARRY_LINEAR, TARRY_GRID_BORDER, false), 2.5);
   OK(tarry_full(&y, TARRY_SHAPE(1, 1, 2, 2), 0, TARRY_FLOAT32));
   GIVES(tarry_attention(&y, y, z, z, NULL, true), 1, 2, 2, 3);
 

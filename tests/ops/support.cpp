@@ -163,6 +163,33 @@ void add_layers(std::vector<Usage>& all) {
   add("cross_entropy of probabilities", {{5, 3}, {5, 3}}, [](X x) { return nn::cross_entropy(x[0], x[1]); });
 }
 
+void add_resampling(std::vector<Usage>& all) {
+  using enum nn::Interpolation;
+  const auto resize = [&](const std::string& name, const Shape& shape,
+                          const nn::InterpolateOptions& options) {
+    const auto call = [options](X x) { return nn::interpolate(x[0], options); };
+    all.push_back({"interpolate " + name, {shape}, call, options.mode < Linear ? Anything : Floats});
+  };
+  resize("nearest", {5, 2, 3, 4}, {.scale_factor = {2, 0.75}});
+  resize("linear", {5, 2, 3, 4}, {.size = nn::Extent{4, 3}, .mode = Linear});
+  resize("cubic", {5, 2, 4}, {.size = 7, .mode = Cubic, .align_corners = true});
+  resize("with antialias", {5, 2, 7, 3}, {.size = nn::Extent{3, 4}, .mode = Cubic, .antialias = true});
+  resize("on 8 axes", {5, 2, 1, 2, 1, 1, 1, 4},
+         {.scale_factor = {1, 1, 1, 1, 1, 0.5}, .mode = Linear, .antialias = true});
+  const auto read = [&](const std::string& name, const Shape& image, const Shape& grid,
+                        nn::GridSampleOptions options) {
+    const auto call = [options](X x) { return nn::grid_sample(x[0], x[1], options); };
+    all.push_back({"grid_sample " + name, {image, grid}, call, Floats});
+  };
+  read("linear", {5, 2, 3, 4}, {5, 2, 3, 2}, {});
+  read("cubic", {5, 2, 4}, {5, 3, 1}, {Cubic, nn::GridPadding::Reflection});
+  read("nearest", {5, 2, 2, 3, 4}, {5, 1, 2, 3, 3}, {Nearest, nn::GridPadding::Border, true});
+  all.push_back({"affine_grid",
+                 {{5, 2, 3}},
+                 [](X x) { return nn::affine_grid(x[0], {x[0].shape(0), 1, 3, 4}); },
+                 Floats});
+}
+
 /// The composites that have no dimension to spare at this rank. tests/python/test_ranks.py has the other ops.
 void add_eight_axes(std::vector<Usage>& all) {
   const Shape shape{5, 2, 1, 2, 1, 4, 3, 2};
@@ -239,6 +266,7 @@ std::vector<Usage> structured_usages() {
   add_shaping(all);
   add_reductions(all);
   add_layers(all);
+  add_resampling(all);
   add_eight_axes(all);
   return all;
 }

@@ -81,6 +81,15 @@ inline Tensor convolve(const Tensor& x, const Tensor& weight, int stride, int pa
   return nn::conv2d(x, weight, {},
                     {.stride = stride, .padding = padding, .dilation = dilation, .groups = groups});
 }
+inline Tensor resized(const Tensor& x, const Shape& size, int mode, bool align_corners, bool antialias) {
+  return nn::interpolate(x, {size, {}, static_cast<nn::Interpolation>(mode), align_corners, antialias});
+}
+inline Tensor warped(const Tensor& x, const Tensor& theta, const Shape& size, int mode, int padding,
+                     bool align_corners) {
+  return nn::grid_sample(
+      x, nn::affine_grid(theta, size, align_corners),
+      {static_cast<nn::Interpolation>(mode), static_cast<nn::GridPadding>(padding), align_corners});
+}
 inline Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat format, bool rounds_x) {
   const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
   return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);

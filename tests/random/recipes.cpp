@@ -399,6 +399,23 @@ class Cook : private Pantry {
     return CALL(linear_in_nibbles, x, CALL(fenced, bytes, true), scales, zero_point, selects, dice.one_in(3));
   }
 
+  /// Resizes or warps up to two spatial axes.
+  Expression resampled() {
+    Shape image = shape();
+    while (image.rank() < 3) image.insert(0, 1);
+    if (image.rank() > 4 || x.tensor.size() > kMostTerms / 200) return x;
+    const Expression pixels = CALL(reshape, x, image);
+    Shape size;
+    for (int dim = 2; dim < image.rank(); ++dim)
+      size.push_back(image[dim] = dice.one_in(3) ? 2 * image[dim] : 1 + below(2 * image[dim]));
+    if (dice.one_in(3)) {
+      const Expression theta = fresh({image[0], size.rank(), size.rank() + 1}, DType::Float32);
+      return CALL(warped, pixels, theta, image, dice.pick({0, 2, 2, 3}), below(3), dice.one_in(2));
+    }
+    const int mode = below(4);
+    return CALL(resized, pixels, size, mode, mode > 1 && dice.one_in(2), mode > 1 && dice.one_in(3));
+  }
+
   /// More than one kernel takes.
   Expression long_chain() { return x.tensor.size() > 300 || dice.one_in(2) ? x : CALL(churn, x, 60); }
 
@@ -420,15 +437,16 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},        {&Cook::stand_in, 0},      {&Cook::gradient, 0},  {&Cook::loss_gradient, 0},
-    {&Cook::moments, 9},      {&Cook::accumulated, 1},   {&Cook::generated, 2}, {&Cook::unary, 9},
-    {&Cook::binary, 18},      {&Cook::ternary, 3},       {&Cook::cast, 5},      {&Cook::permuted, 7},
-    {&Cook::sliced, 6},       {&Cook::reshaped, 7},      {&Cook::broadcast, 3}, {&Cook::rearranged, 5},
-    {&Cook::joined, 3},       {&Cook::updated, 5},       {&Cook::gathered, 3},  {&Cook::scattered, 3},
-    {&Cook::reduced, 5},      {&Cook::centred, 7},       {&Cook::scanned, 3},   {&Cook::sorted, 1},
-    {&Cook::product, 8},      {&Cook::attended, 4},      {&Cook::windowed, 3},  {&Cook::paired, 3},
-    {&Cook::quantized, 2},    {&Cook::long_chain, 1},    {&Cook::stencil, 5},   {&Cook::image_layers, 3},
-    {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2},    {&Cook::own_decoding, 2}};
+    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},      {&Cook::loss_gradient, 0},
+    {&Cook::moments, 9},      {&Cook::accumulated, 1},  {&Cook::generated, 2},     {&Cook::unary, 9},
+    {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},          {&Cook::permuted, 7},
+    {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3},     {&Cook::rearranged, 5},
+    {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},      {&Cook::scattered, 3},
+    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},       {&Cook::sorted, 1},
+    {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},      {&Cook::paired, 3},
+    {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},       {&Cook::resampled, 2},
+    {&Cook::image_layers, 3}, {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2},
+    {&Cook::own_decoding, 2}};
 
 }  // namespace
 
