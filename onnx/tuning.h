@@ -12,6 +12,11 @@ namespace tarry::onnx {
 /// out this many on the host costs about as much as recording a node.
 inline constexpr std::int64_t kMostKnownElements = 256;
 
+/// The longest Fourier transform that is one product with a matrix. Longer ones are factored.
+/// Unit: values. Reasoned: the matrix then takes 64 KiB, and factoring would save less arithmetic than its
+/// further passes through memory cost.
+inline constexpr std::int64_t kLongestDirectTransform = 64;
+
 /// The most ops that the host evaluates for one node's result.
 /// Unit: ops. Reasoned: a Concat takes two for each input, and this also bounds the recursion.
 inline constexpr int kMostOpsOnHost = 256;

@@ -32,11 +32,16 @@
   X(multi_head_attention) \
   X(qlinear) \
   X(rotary) \
+  X(determinant) \
+  X(losses) \
+  X(regions) \
   X(resampling) \
   X(containers) \
   X(control_flow) \
   X(linear_attention) \
   X(recurrent) \
+  X(signals) \
+  X(suppression) \
   X(shapes)
 
 // clang-format on
