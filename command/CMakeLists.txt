@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tarry_command ${sources})
-target_link_libraries(tarry_command PRIVATE tarry::tarry CLI11::CLI11)
+target_link_libraries(tarry_command PRIVATE tarry::tarry CLI11::CLI11 nlohmann_json::nlohmann_json)
 # It only parses, and takes four times as long to compile with optimisation.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tarry_command PROPERTIES OUTPUT_NAME tarry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

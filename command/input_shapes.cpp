@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <filesystem>
+#include <fstream>
 #include <set>
 #include <sstream>
 #include <stdexcept>
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 #include <tarry/format.h>
 
 #include "output.h"
@@ -18,6 +21,7 @@ namespace {
 using onnx::Port;
 
 constexpr std::int64_t kTokens = 16;
+constexpr std::int64_t kHeadSize = 64;
 constexpr std::int64_t kImageSide = 224;
 constexpr std::int64_t kColours = 3;
 constexpr std::int64_t kAudioSamples = 16000;
@@ -44,6 +48,16 @@ bool is_growing_cache(const Port& port) {
          !mentions(port.name, {"encoder", "cross"});
 }
 
+/// ONNX Runtime's builder of language models leaves this out of the model, and writes it in a file beside.
+std::int64_t configured_head_size(const std::filesystem::path& model) {
+  const std::filesystem::path path = model.parent_path() / "genai_config.json";
+  if (std::error_code missing; !std::filesystem::is_regular_file(path, missing)) return kHeadSize;
+  const auto config = nlohmann::json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+  const nlohmann::json::json_pointer place("/model/decoder/head_size");
+  return config.contains(place) && config[place].is_number_unsigned() ? config[place].get<std::int64_t>()
+                                                                      : kHeadSize;
+}
+
 std::string trimmed(std::string text) {
   text.erase(0, text.find_first_not_of(' '));
   return text.erase(text.find_last_not_of(' ') + 1);
@@ -57,7 +71,8 @@ bool mentions(std::string name, std::initializer_list<std::string_view> words) {
                              [&](std::string_view word) { return name.find(word) != std::string::npos; });
 }
 
-InputShapes::InputShapes(const std::vector<Port>& ports) : ports_(ports) {
+InputShapes::InputShapes(const std::vector<Port>& ports, const std::string& model_path)
+    : ports_(ports), head_size_(configured_head_size(model_path)) {
   if (const auto port = std::ranges::find_if(ports, holds_tokens); port != ports.end()) tokens_ = &*port;
   if (const auto port = std::ranges::find_if(ports, is_growing_cache); port != ports.end()) cache_ = &*port;
 }
@@ -156,7 +171,8 @@ std::optional<std::int64_t> InputShapes::evaluate(const std::string& formula) {
 std::int64_t InputShapes::likely_size(const Port& port, int axis, const std::string& name) {
   const int rank = rank_of(port);
   if (mentions(name, {"batch"}) || (axis == 0 && rank > 1 && !mentions(name, {"seq", "len"}))) return 1;
-  if (mentions(port.name, {"past", "cache"})) return kTokens;
+  if (mentions(port.name, {"past", "cache"}))
+    return rank == 4 && axis == 3 && mentions(name, {"dim", "size"}) ? head_size_ : kTokens;
   // With a cache, it is one step of decoding.
   if (&port == tokens_ && axis == 1) return cache_ != nullptr ? 1 : kTokens;
   if (mentions(name, {"height", "width"})) return kImageSide;

@@ -19,7 +19,7 @@ bool mentions(std::string name, std::initializer_list<std::string_view> words);
 /// The shapes of a model's inputs: as they are set, and else likely ones. A named dimension has one size.
 class InputShapes {
  public:
-  explicit InputShapes(const std::vector<onnx::Port>& ports);
+  InputShapes(const std::vector<onnx::Port>& ports, const std::string& model_path);
 
   // Set all that is known before asking for any shape.
   void set_dimension(const std::string& name, std::int64_t size);
@@ -37,6 +37,7 @@ class InputShapes {
   std::int64_t likely_size(const onnx::Port& port, int axis, const std::string& name);
 
   const std::vector<onnx::Port>& ports_;
+  std::int64_t head_size_;
   const onnx::Port* tokens_ = nullptr;
   const onnx::Port* cache_ = nullptr;
   std::map<std::string, Shape> shapes_;

@@ -22,7 +22,7 @@ onnx::Model timed_load(const std::string& path, double& seconds) {
 ModelCall::ModelCall(const Arguments& arguments)
     : scope_(Stream(Device::parse(arguments.device))), model_(timed_load(arguments.file, load_seconds_)) {
   random::seed(arguments.seed);
-  inputs_ = choose_inputs(model_.inputs(), arguments.inputs);
+  inputs_ = choose_inputs(model_.inputs(), arguments);
   eval(tensors_of(model_.inputs(), inputs_));
 }
 

@@ -95,16 +95,16 @@ void read_inputs(const Ports& ports, const std::string& argument, NamedTensors& 
 
 }  // namespace
 
-onnx::Values choose_inputs(const Ports& ports, const InputArguments& arguments) {
+onnx::Values choose_inputs(const Ports& ports, const Arguments& arguments) {
   NamedTensors given;
-  for (const std::string& file : arguments.files) read_inputs(ports, file, given);
+  for (const std::string& file : arguments.inputs.files) read_inputs(ports, file, given);
 
-  InputShapes shapes(ports);
-  for (const std::string& dimension : arguments.dimensions) {
+  InputShapes shapes(ports, arguments.file);
+  for (const std::string& dimension : arguments.inputs.dimensions) {
     const auto [name, size] = name_and_sizes(dimension, "batch=4");
     shapes.set_dimension(name, parse_size(size));
   }
-  for (const std::string& shape : arguments.shapes) {
+  for (const std::string& shape : arguments.inputs.shapes) {
     const auto [name, sizes] = name_and_sizes(shape, "pixels=1x3x224x224");
     const Port* const port = find_port(ports, name);
     if (port == nullptr) fail_to_find(ports, name);

@@ -14,13 +14,16 @@
 namespace tarry::command {
 namespace {
 
-/// Which call of a model is profiled. The first plans and compiles.
+/// The first call plans and compiles, and the second packs the weights.
+constexpr int kWarmingCalls = 2;
+
+/// Which call of a model is profiled.
 enum class Call : std::uint8_t { First, Steady };
 
 Profile profile_of(const Arguments& arguments, Call which) {
   if (!is_model(arguments)) return Profile::load(arguments.file);
   const ModelCall call(arguments);
-  if (which == Call::Steady) call.run();
+  for (int earlier = 0; which == Call::Steady && earlier < kWarmingCalls; ++earlier) call.run();
   const Profile profile;
   call.run();
   profile.stop();

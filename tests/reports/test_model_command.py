@@ -124,6 +124,12 @@ def test_seeded_inputs_of_a_decoder(seeded, total):
     assert (prompt["position_ids"].tolist(), prompt["use_cache_branch"]) == ([[0, 1, 2]], False)
 
 
+def test_the_size_of_a_caches_heads(seeded, tmp_path):
+    for config, size in [('{"model": {"decoder": {"head_size": 24}}}', 24), ("{", 64), ('{"model": 1}', 64)]:
+        (tmp_path / "genai_config.json").write_text(config)
+        assert shapes(seeded("float[b, 2, past, kv_cache_dim] past_key")) == [(1, 2, 16, size)]
+
+
 def test_a_dimension_that_is_a_formula(seeded):
     assert shapes(seeded("float[n] a, float[m] b", "--dim", "n=5", dimensions={"m": "2*n + 1"})) == [
         (5,),
