@@ -113,6 +113,7 @@ void StoredTensor::read_typed_field(std::span<std::byte> to) const {
     } else {
       field.for_each_integer([&](std::int64_t number) {
         if (dtype_ == DType::Bool) number = number != 0 ? 1 : 0;
+        if (traits_of(dtype_).bits == 6) number &= 0x3F;
         std::memcpy(take(width).data(), &number, width);
       });
     }

@@ -106,6 +106,11 @@ def test_seeded_images_sound_and_settings(seeded):
     assert (inputs["c"].max(), inputs["speed"]) == (255, 1)
 
 
+def test_narrow_dtypes_are_seeded_and_summarised(command, write):
+    model = write("g (float8e4m3fn[2] a, int4[2] b, bool[2] c) => (x, y) { x = Identity(a) y = Identity(b) }")
+    assert re.search(r"x +float8_e4m3fn\[2\] +\[1, 1\]\n +y +int4\[2\] +\[1, 1\]", command("run", model))
+
+
 def test_the_seed_decides(seeded):
     first, again, other = (seeded("float[64] x", "--seed", seed)["x"] for seed in (1, 1, 2))
     assert (first == again).all()
