@@ -103,10 +103,8 @@ enum class Transformation : std::uint8_t {
 Placement placement_of(const Scaling& axis, Transformation transformation) {
   const Ratio step = axis.scale.inverse();
   switch (transformation) {
-    case Transformation::HalfPixelSymmetric: {
-      const double covered = static_cast<double>(axis.count) * step.numerator / step.denominator;
-      return {step, 0.5, (static_cast<double>(axis.length) - covered) / 2 - 0.5};
-    }
+    case Transformation::HalfPixelSymmetric:  // The middles meet.
+      return {step, static_cast<double>(1 - axis.count) / 2, static_cast<double>(axis.length - 1) / 2};
     case Transformation::PytorchHalfPixel:
       return axis.count > 1 ? Placement::half_pixel(step) : Placement{step};
     case Transformation::AlignCorners: return Placement::aligned_corners(axis.length, axis.count);

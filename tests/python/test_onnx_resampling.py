@@ -36,7 +36,7 @@ def test_resize(transformation, options):
     options = {**options, "coordinate_transformation_mode": transformation}
     # The reference works out the cubic's weights in float32, where its terms cancel.
     atol = 1e-5 if options.get("mode") == "cubic" else 1e-6
-    for scales in (floats(2, 4), floats(0.625, 1.5), floats(0.25, 1.0625)):
+    for scales in (floats(2, 4), floats(0.625, 1.5625), floats(0.25, 1.0625)):
         check(*one_node("Resize", IMAGE, None, scales, axes=[2, -1], **options), atol=atol)
 
 
@@ -64,6 +64,12 @@ def test_a_scale_means_the_fraction_that_it_was_rounded_from():
     floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     assert_same(run(*one_node("Resize", x, None, floats(0.7), **floor)), [x[np.arange(7) * 10 // 7]])
     assert_same(run(*one_node("Resize", x, None, floats(0.6), **floor)), [x[np.arange(6) * 10 // 6]])
+
+
+def test_symmetric_coordinates_that_are_whole_are_exact():
+    x = np.arange(9, dtype=np.float32)
+    options = {"coordinate_transformation_mode": "half_pixel_symmetric", "nearest_mode": "floor"}
+    assert_same(run(*one_node("Resize", x, None, floats(1.5), **options)), [x[np.arange(13) * 2 // 3]])
 
 
 def test_older_forms():
