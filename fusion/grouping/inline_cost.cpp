@@ -45,10 +45,13 @@ class Estimator {
     for (auto operand = op.operands.begin(); operand != op.operands.end(); ++operand) {
       const bool is_repeat = std::find(op.operands.begin(), operand, *operand) != operand;
       if (is_repeat) continue;
-      const InlineCost read = cost_to_readers(*operand);
-      total.has_reduction |= read.has_reduction;
+      InlineCost read = cost_to_readers(*operand);
       const bool one_to_one = passes_each_element(flow_, op, flow_[*operand]);
-      if (op.kind == OpKind::Map && !one_to_one) {
+      const bool is_broadcast = op.kind == OpKind::Map && !one_to_one;
+      // A mask or a position that comes of a count is small, and is stored instead of what it applies to.
+      if (is_broadcast && !is_float(flow_[*operand].dtype)) read.has_reduction = false;
+      total.has_reduction |= read.has_reduction;
+      if (is_broadcast) {
         // A broadcast operand is hoisted out of the inner loop, or stored. It costs a load at most.
         total.cost += std::min(read.cost, 1);
         broadcasts_reduction |= read.has_reduction;

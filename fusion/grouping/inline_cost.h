@@ -43,7 +43,7 @@ struct InlineCost {
   /// The reduction or GEMM that the op is, or is computed from element for element. Inlining the op inlines
   /// that too, so its rules apply.
   OpId epilogue_of = kNoOp;
-  /// Whether a reduction or a GEMM is behind it at all, even a broadcast one.
+  /// Whether a reduction or a GEMM is behind it at all, even one that is broadcast as floats.
   bool has_reduction = false;
 };
 

@@ -68,7 +68,7 @@ Tensor turn_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, R
   const Tensor paired = halves ? split_dim(widen(x), last, 2, count) : split_dim(widen(x), last, count, 2);
   const Tensor signs =
       add_dims(astype(primitive::iota(2, x.device()), paired.dtype()) * 2 - 1, 0, halves ? 1 : 0);
-  const Tensor rotated = paired * cosines + flip(paired, halves ? -2 : -1) * (sines * signs);
+  const Tensor rotated = paired * cosines + flip(paired, halves ? -2 : -1) * signs * sines;
   return narrow(flatten(rotated, -2, -1), x);
 }
 
