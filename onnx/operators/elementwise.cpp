@@ -98,10 +98,10 @@ Outputs error_function(Invocation& node) {
   return astype(erf(x), x.dtype());
 }
 
-Outputs is_nan(Invocation& node) { return isnan(widen(node.tensor(0))); }
+Outputs is_nan(Invocation& node) { return isnan(as_real(node.tensor(0))); }
 
 Outputs is_infinite(Invocation& node) {
-  const Tensor x = widen(node.tensor(0));
+  const Tensor x = as_real(node.tensor(0));
   const bool positive = node.attributes.flag("detect_positive", true);
   const bool negative = node.attributes.flag("detect_negative", true);
   if (positive != negative) return x == (positive ? kInfinity : -kInfinity);

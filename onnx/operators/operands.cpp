@@ -62,6 +62,8 @@ Tensor merge_dims(const Tensor& x, int first, int end) {
   return first == end ? expand_dims(x, first) : flatten(x, first, end - 1);
 }
 
-Tensor as_real(const Tensor& x) { return is_integer(x.dtype()) ? astype(x, DType::Float64) : widen(x); }
+Tensor as_real(const Tensor& x) {
+  return astype(x, is_integer(x.dtype()) ? DType::Float64 : working(x.dtype()));
+}
 
 }  // namespace tarry::onnx

@@ -73,7 +73,7 @@ Outputs dropout(Invocation& node) {
   if (!is_training) return {x, ones_like(x, node.opset() < 10 ? x.dtype() : DType::Bool)};
   const TensorOrNumber ratio = node.has(1) ? scalar_input(node, 1) : TensorOrNumber(Scalar(0.5));
   const Tensor kept = !random::bernoulli(ratio, x.shape(), options_for(node, DType::Bool));
-  const Tensor wide = widen(x);
+  const Tensor wide = as_real(x);
   const Tensor scale = 1 / (1 - to_tensor(ratio, wide.dtype(), x.device()));
   return {astype(where(kept, wide * scale, 0), x.dtype()), kept};
 }

@@ -1,5 +1,6 @@
 """ONNX's elementwise operators and activations, where the standard's own cases do not reach."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 import tarry
@@ -45,6 +46,12 @@ def test_a_power_has_the_dtype_of_its_base():
 def test_the_mean_of_halves_does_not_overflow():
     large = np.full(3, 60000, np.float16)
     assert_same(result("Mean", large, large, large), large)
+
+
+def test_classes_of_float8():
+    x = np.array([1, np.nan, -np.inf]).astype(ml_dtypes.float8_e5m2)
+    assert result("IsNaN", x).tolist() == [False, True, False]
+    assert result("IsInf", x).tolist() == [False, False, True]
 
 
 def test_clip():

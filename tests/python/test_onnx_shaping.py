@@ -1,5 +1,6 @@
 """ONNX's operators that move elements, where the standard's own cases do not reach."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 import tarry
@@ -72,6 +73,14 @@ def test_tuples_of_indices(tuples):
 def test_the_mean_of_integers_does_not_overflow():
     found = result("ScatterND", np.array([MOST, 5]), [[0], [0]], [MOST, MOST - 1], reduction="mean")
     assert found.tolist() == [MOST - 1, 5]
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.int4])
+def test_storage_dtypes_pass_through(dtype):
+    x = V.astype(dtype)
+    check(*one_node("Pad", x, [1, -1], x[2]))
+    check(*one_node("Concat", x, x, axis=0))
+    check(*one_node("Gather", x, np.array([3, 0])))
 
 
 def test_eight_axes():
