@@ -17,7 +17,9 @@ class Unifier {
       : graph_(graph), sizes_(sizes), parents_(graph.parameters.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
     for (const GraphOp& op : graph.ops) shapes_.push_back(symbols_of(op));
-    for (auto& [whole, parts] : products_) definitions_.try_emplace(find(whole), std::move(parts));
+    match_undone_merges();
+    for (Product& product : products_)
+      definitions_.try_emplace(find(product.whole), std::move(product.parts));
   }
 
   std::vector<std::vector<Size>> shapes() {
@@ -30,6 +32,13 @@ class Unifier {
 
  private:
   using Symbols = std::vector<Symbol>;
+
+  /// A symbol that a reshape equates with a product.
+  struct Product {
+    Symbol whole;
+    Symbols parts;
+    bool is_merge;
+  };
 
   Symbols symbols_of(const GraphOp& op) {
     if (!has_parameters(op.kind)) return broadcast(op);
@@ -82,11 +91,31 @@ class Unifier {
       for (const int dim : run.from) from.push_back(shapes_[op.operands[0]][dim]);
       for (const int dim : run.to) to.push_back(shape[dim]);
       sizes_.guard(SizeTable::Kind::Equal, raw_product(from), raw_product(to));
-      if (from.size() > to.size()) std::swap(from, to);
+      const bool is_merge = from.size() > to.size();
+      if (is_merge) std::swap(from, to);
       if (to.size() == 1) {
         unite(from[0], to[0]);
       } else if (from.size() == 1) {
-        products_.emplace_back(from[0], std::move(to));
+        products_.push_back({from[0], std::move(to), is_merge});
+      }
+    }
+  }
+
+  /// A dimension that is merged from (b, h) and later split into those sizes again has its old symbols, under
+  /// a guard. That is how a batched product is often written.
+  void match_undone_merges() {
+    const auto value_of = [&](Symbol symbol) { return graph_.parameters[symbol]; };
+    std::map<Symbol, const Symbols*> merges;
+    for (const auto& [whole, parts, is_merge] : products_) {
+      if (is_merge) merges.try_emplace(find(whole), &parts);
+      const auto merge = merges.find(find(whole));
+      if (is_merge || merge == merges.end() ||
+          !std::ranges::equal(*merge->second, parts, {}, value_of, value_of))
+        continue;
+      for (std::size_t place = 0; place < parts.size(); ++place) {
+        const Symbol old = (*merge->second)[place];
+        sizes_.guard(SizeTable::Kind::Equal, sizes_.parameter(old), sizes_.parameter(parts[place]));
+        unite(old, parts[place]);
       }
     }
   }
@@ -123,9 +152,8 @@ class Unifier {
   SizeTable& sizes_;
   std::vector<Symbol> parents_;
   std::vector<Symbols> shapes_;
-  /// Each symbol that a reshape equates with a product, and then the first such product for each class.
-  std::vector<std::pair<Symbol, Symbols>> products_;
-  std::map<Symbol, Symbols> definitions_;
+  std::vector<Product> products_;
+  std::map<Symbol, Symbols> definitions_;  ///< The first product of each class.
 };
 
 }  // namespace

@@ -37,7 +37,8 @@ bool is_border_only(const Use& use, const Group& group) {
 
 }  // namespace
 
-std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses) const {
+std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses,
+                                             bool branches_off_gemm) const {
   const FlowOp& op = flow_[id];
   if (op.operands.empty()) return std::nullopt;  // A constant or an iota.
   if (forms_[id].is_quantized && op.kind == OpKind::Map && std::ranges::all_of(uses, &Use::feeds_gemm))
@@ -51,7 +52,7 @@ std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses)
   // Outside its bounds, a gather would check indices that nobody asked for, and might fail on them.
   const auto is_masked = [](const Use& use) { return !use.access.bounds.empty(); };
   if (op.kind == OpKind::Gather && std::ranges::any_of(uses, is_masked)) return Reason::CheckedIndex;
-  if (inline_costs_[id].epilogue_of != kNoOp) return why_not_once(id, uses);
+  if (inline_costs_[id].epilogue_of != kNoOp && !branches_off_gemm) return why_not_once(id, uses);
   return is_cheaper_stored(id, uses) ? std::optional(Reason::CostlyToRecompute) : std::nullopt;
 }
 

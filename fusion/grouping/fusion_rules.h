@@ -46,7 +46,8 @@ class FusionRules {
   const InlineCost& inline_cost(OpId id) const { return inline_costs_[id]; }
 
   /// Why the op should be stored, and not inlined at each of its uses. `uses` are sorted by group.
-  std::optional<Reason> why_store(OpId id, std::span<const Use> uses) const;
+  /// `branches_off_gemm` says that the op is computed from a GEMM's result which has another reader too.
+  std::optional<Reason> why_store(OpId id, std::span<const Use> uses, bool branches_off_gemm) const;
 
   /// For an op that must be stored: why the kernel of `use` cannot compute and store it along the way.
   std::optional<Reason> why_not_fuse_into(OpId id, const Use& use) const;

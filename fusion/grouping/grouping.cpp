@@ -36,13 +36,23 @@ class Grouper {
     const std::vector<Use> uses = merged(std::move(needs_[id].uses));
     std::optional<Reason> reason = why_always_stored(id);
     if (!reason && !flow_[id].output) {
-      reason = uses.empty() ? std::nullopt : rules_.why_store(id, uses);
+      reason = uses.empty() ? std::nullopt : rules_.why_store(id, uses, branches_off_gemm(id));
       if (!reason) {
         for (const Use& use : uses) compute(id, use);
         return;
       }
     }
     place_stored(id, uses, reason);
+  }
+
+  /// Whether an op reads a GEMM only through values that have another reader. Those are what to store, if
+  /// anything is: for `x * rsqrt(mean(x * x))`, storing `x * x` as well would gain nothing.
+  bool branches_off_gemm(OpId id) const {
+    const OpId behind = rules_.inline_cost(id).epilogue_of;
+    if (behind == kNoOp || behind == id || forms_[behind].form != Form::Gemm) return false;
+    return std::ranges::all_of(flow_[id].operands, [&](OpId operand) {
+      return rules_.inline_cost(operand).epilogue_of == kNoOp || !needs_[operand].uses.empty();
+    });
   }
 
   /// Finds the kernel that stores an op. An output needs no `reason` to be stored.
