@@ -12,6 +12,9 @@ IndexRange hull(std::initializer_list<Wide> values) { return {std::min(values), 
 IndexRange either(const IndexRange& a, const IndexRange& b) {
   return hull({a.least, a.greatest, b.least, b.greatest});
 }
+/// Its values say nothing of the integers that it is cast or bitcast to.
+bool is_opaque(DType dtype) { return is_float(dtype) || is_storage_only(dtype); }
+
 IndexRange some_of(const IndexRange& range) { return {range.least, range.greatest}; }
 IndexRange truth(bool surely, bool surely_not) { return {surely ? 1 : 0, surely_not ? 0 : 1}; }
 
@@ -115,20 +118,20 @@ std::optional<IndexRange> by_rule(const Op& op, bool keeps_every_element, std::i
 }  // namespace
 
 IndexRange IndexRange::of(DType dtype) {
-  // A float is in no range, so that nothing is concluded from one.
+  // An opaque value is in no range, so that nothing is concluded from one.
   constexpr Wide kBeyondAny = Wide{1} << 65;
-  if (is_float(dtype)) return {-kBeyondAny, kBeyondAny};
+  if (is_opaque(dtype)) return {-kBeyondAny, kBeyondAny};
   return {to_wide(lowest(dtype)), to_wide(highest(dtype))};
 }
 
 IndexRange IndexRange::of_constant(std::uint64_t bits, DType dtype) {
-  if (is_float(dtype)) return of(dtype);
+  if (is_opaque(dtype)) return of(dtype);
   const Wide value = to_wide(Scalar::from_bits(bits, dtype));
   return {value, value, /*is_attained=*/true};
 }
 
 IndexRange IndexRange::of_elements(const Node& node, Executor& executor) {
-  if (!is_integer(node.dtype)) return of(node.dtype);
+  if (!is_integer(node.dtype) || is_opaque(node.dtype)) return of(node.dtype);
   if (node.device == Device::cpu()) return scan(node.storage.data(), node);
   std::int64_t before = 0;
   std::int64_t after = size_of(node.dtype);
@@ -145,7 +148,7 @@ IndexRange IndexRange::of_elements(const Node& node, Executor& executor) {
 IndexRange IndexRange::of_result(const Op& op, bool keeps_every_element, std::int64_t terms,
                                  std::span<const IndexRange> operands) {
   const IndexRange all = of(op.dtype);
-  const auto found = is_float(op.dtype) ? std::nullopt : by_rule(op, keeps_every_element, terms, operands);
+  const auto found = is_opaque(op.dtype) ? std::nullopt : by_rule(op, keeps_every_element, terms, operands);
   return found && found->least >= all.least && found->greatest <= all.greatest ? *found : all;
 }
 

@@ -33,7 +33,8 @@ void check_against_host(const Tensor& x, DType dtype) {
       wrong.push_back(given[place]);
   }
   INFO(to_string(x.dtype()) << " to " << to_string(dtype));
-  CHECK(wrong == std::vector<std::uint64_t>{});
+  CAPTURE(wrong);
+  CHECK(wrong.empty());
 }
 
 TEST_CASE("every byte of a storage-only dtype converts as on the host") {
@@ -62,6 +63,13 @@ TEST_CASE("a conversion to a storage-only dtype rounds once") {
   constexpr std::int64_t kTie = std::int64_t{3} << 60;
   check_values(astype(from_vector<std::int64_t>({kTie - 1, kTie}, {2}), DType::Float8E8M0FNU),
                {0x1p61, 0x1p62});
+}
+
+TEST_CASE("a write checks an index that is the bits of a storage-only value") {
+  Tensor x = counting({4});
+  const Tensor fifteen = bitcast(full({1}, -1, DType::Int4), DType::Int8);
+  check_error([&] { slice_assign(x, {fifteen}, 9); }, ErrorKind::Index, "15");
+  check_values(x, {0, 1, 2, 3});
 }
 
 TEST_CASE("conversions of storage-only dtypes fuse with the ops round them") {
