@@ -136,6 +136,15 @@ def test_a_quantize_dequantize_pair_is_one_kernel_for_any_length():
     ) == (1, 0)
 
 
+def test_constant_weights_are_dequantised_at_load():
+    quants, scales = codes(16, 64, 8).astype(ml_dtypes.uint4), normal(2, 8)
+    node = helper.make_node("DequantizeLinear", ["quants", "scales"], ["y"], axis=0, block_size=32)
+    model = load(build([node], {}, constants={"quants": quants, "scales": scales}))
+    before = tarry.stats().kernels_launched
+    assert_same(model({})["y"].numpy(), quants.astype(np.float32) * scales.repeat(32, 0), **EXACT)
+    assert tarry.stats().kernels_launched == before
+
+
 @pytest.mark.parametrize("word", [TensorProto.UINT8, TensorProto.UINT32])
 @pytest.mark.parametrize(
     "grouping",

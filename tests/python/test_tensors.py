@@ -15,7 +15,7 @@ DTYPES = [value for value in vars(tarry).values() if isinstance(value, tarry.DTy
 
 
 def test_dtypes_are_inferred_from_the_data():
-    assert len(DTYPES) == 13
+    assert len(DTYPES) == 25
     for data, dtype in [(True, "bool"), ([1, True], "int64"), ([[1], [2.5]], "float32"), (2**63, "uint64")]:
         assert tarry.asarray(data).dtype is getattr(tarry, dtype)
     assert tarry.eye(1, k=2**70).tolist() == [[0]]
@@ -152,11 +152,12 @@ def test_errors_name_the_line():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_pickles_and_copies(dtype):
-    x = tarry.asarray([[1, 0, 1]], dtype).T
+    other_value = 2 if dtype is tarry.float8_e8m0fnu else 0  # It has no zero.
+    x = tarry.asarray([[1, other_value, 1]], dtype).T
     for other in (pickle.loads(pickle.dumps(x)), copy.copy(x), copy.deepcopy(x)):
         assert other is not x
         assert other.dtype is dtype
-        assert other.tolist() == [[1], [0], [1]]
+        assert other.tolist() == [[1], [other_value], [1]]
 
 
 def test_calls_leak_nothing():
