@@ -68,6 +68,27 @@ static void test_other_ops(void) {
   FAILS(tarry_exp(&y, z), TARRY_ERROR_TYPE, "tarry_exp: it takes no quantised");
 }
 
+static void test_recurrent_layers(void) {
+  tarry_tensor *steps = NULL, *weight = NULL, *cell = NULL;
+  OK(tarry_reshape(&steps, x, TARRY_SHAPE(4, 1, 1)));
+  OK(tarry_full(&weight, TARRY_SHAPE(1, 1), 1, TARRY_FLOAT32));
+  const tarry_recurrent layer = {.input_weight = weight, .hidden_weight = weight, .reverse = true};
+  GIVES(tarry_rnn(&y, &z, steps, layer, true), 10, 9, 7, 4);
+  GIVES(tarry_share(&y, z), 10);
+  FAILS(tarry_gru(&y, &z, steps, layer), TARRY_ERROR_VALUE, "the hidden weight");
+  FAILS(tarry_lstm(&y, &z, NULL, steps, layer), TARRY_ERROR_VALUE, "tarry_lstm: an argument is NULL");
+
+  // With weights of 0 each gate is a half, so each step halves the state.
+  OK(tarry_full(&z, TARRY_SHAPE(1, 1), 16, TARRY_FLOAT32));
+  OK(tarry_full(&weight, TARRY_SHAPE(4, 1), 0, TARRY_FLOAT32));
+  GIVES(tarry_lstm(&steps, &cell, &y, steps, (tarry_recurrent){weight, weight, .cell = z}), 1);
+  OK(tarry_full(&weight, TARRY_SHAPE(3, 1), 0, TARRY_FLOAT32));
+  GIVES(tarry_gru(&y, &z, steps, (tarry_recurrent){weight, weight, .hidden = z}), 8, 4, 2, 1);
+  tarry_free(steps);
+  tarry_free(weight);
+  tarry_free(cell);
+}
+
 static void test_errors(void) {
   float wrong[3];
   OK(tarry_share(&y, picks));
@@ -289,6 +310,7 @@ int main(void) {
   OK(tarry_integer(&two, 2));
   test_generated_ops();
   test_other_ops();
+  test_recurrent_layers();
   test_errors();
   test_exports();
   test_memory_and_files();

@@ -119,8 +119,8 @@ def test_a_single_step_is_one_replay_and_a_new_length_compiles_nothing():
         return sum(getattr(tarry.stats(), name) - getattr(before, name) for name in names)
 
     assert counted(1, "flushes") == 1
-    counted(20)
-    assert counted(27, "kernels_compiled", "kernels_loaded", "plans_built") == 0
+    counted(57)
+    assert counted(64, "kernels_compiled", "kernels_loaded", "plans_built") == 0
 
 
 @pytest.mark.parametrize(("columns", "are_constants"), [((), True), ((4 * SIZE,), False)])

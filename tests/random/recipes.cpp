@@ -416,6 +416,15 @@ class Cook : private Pantry {
     return CALL(resized, pixels, size, mode, mode > 1 && dice.one_in(2), mode > 1 && dice.one_in(3));
   }
 
+  /// More steps would be computed at the call, and the oracle would take them on trust.
+  Expression recurrent() {
+    const Shape state{size_within(40), size_within(40)};
+    const Expression input = as_matrix(state[0], state[1]);
+    const Expression hidden = exactly(state);
+    const Expression weight = exactly({dice.pick({1, 3, 4}) * state[1], state[1]});
+    return CALL(recurrent_step, input, hidden, weight, dice.one_in(3));
+  }
+
   /// More than one kernel takes.
   Expression long_chain() { return x.tensor.size() > 300 || dice.one_in(2) ? x : CALL(churn, x, 60); }
 
@@ -446,7 +455,7 @@ constexpr Recipe kRecipes[] = {
     {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},      {&Cook::paired, 3},
     {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},       {&Cook::resampled, 2},
     {&Cook::image_layers, 3}, {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2},
-    {&Cook::own_decoding, 2}};
+    {&Cook::own_decoding, 2}, {&Cook::recurrent, 1}};
 
 }  // namespace
 
