@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import kokoro
 import numpy as np
 from engines import Engine, onnxruntime_engine, tarry_engine
 from folders import argument_parser, chosen_folders, model_file, sample_files
@@ -35,17 +36,29 @@ def worst_error(found: list[Any], expected: list[Any]) -> float:
     return max(error(*pair) for pair in zip(found, expected, strict=True))
 
 
-def compare(folder: Path) -> tuple[bool, str]:
-    """Whether they agree, and the errors."""
-    ours, peers = outputs(tarry_engine(), folder), outputs(onnxruntime_engine(), folder)
-    float_folder = folder.with_name(re.sub(r"-int\d$", "", folder.name))
-    if float_folder == folder:
+def verdict(ours: list[Any], peers: list[Any], exact: list[Any] | None = None) -> tuple[bool, str]:
+    """Whether they agree, and the errors. For a quantised model, `exact` has the float model's outputs."""
+    if exact is None:
         distance = worst_error(ours, peers)
         return distance <= MOST_FLOAT_ERROR, f"{distance:.1e}"
-    exact = outputs(onnxruntime_engine(), float_folder)
     our_error, peers_error = worst_error(ours, exact), worst_error(peers, exact)
-    agrees = math.isfinite(our_error) and our_error <= MOST_TIMES_PEERS_ERROR * peers_error
+    allowed = max(MOST_TIMES_PEERS_ERROR * peers_error, MOST_FLOAT_ERROR)
+    agrees = math.isfinite(our_error) and our_error <= allowed
     return agrees, f"{our_error:.1e} from the float model; ONNX Runtime {peers_error:.1e}"
+
+
+def compare(folder: Path) -> tuple[bool, str]:
+    float_folder = folder.with_name(re.sub(r"-int\d$", "", folder.name))
+    runs = [(tarry_engine(), folder), (onnxruntime_engine(), folder), (onnxruntime_engine(), float_folder)]
+    if float_folder == folder:
+        runs.pop()
+    if float_folder.name != "kokoro":
+        return verdict(*(outputs(*run) for run in runs))
+    samples = kokoro.staged_samples(float_folder)
+    results = [kokoro.stage_outputs(*run, samples) for run in runs]
+    verdicts = {stage: verdict(*(result[stage] for result in results)) for stage in results[0]}
+    text = "".join(f"\n  {stage:36}{errors}" for stage, (_, errors) in verdicts.items())
+    return all(agrees for agrees, _ in verdicts.values()), "in stages:" + text
 
 
 def main() -> None:

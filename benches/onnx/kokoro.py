@@ -1,9 +1,11 @@
 """Kokoro in stages, since its whole waveform is no measure of an engine.
 
-The model rounds its durations, takes the sine of phases that reach thousands of radians, and takes the angle of
-bins whose imaginary part is only rounding error. ONNX Runtime's own waveform changes by 40% when 1e-7 is added to
-the style. So the graph is cut before each such step, and each stage starts from the same values in both engines:
-those of the float model on ONNX Runtime.
+The model rounds its durations, takes the sine of phases that reach thousands of radians, and takes the angle
+of bins that are real. Such an angle is pi or -pi by the sign of the transform's rounding error, and -pi where
+there is none, as in Tarry. ONNX Runtime's own waveform changes by 40% when 1e-7 is added to the style.
+
+So the graph is cut before each such step, and each stage starts from the same values in both engines: those
+of the float model on ONNX Runtime.
 """
 
 import tempfile
@@ -47,7 +49,8 @@ def staged_samples(float_folder: Path) -> list[Arrays]:
     samples = [dict(np.load(file)) for file in sample_files(float_folder)]
     results = run(onnxruntime_engine(), float_folder, samples)
     return [
-        sample | {stage: result[stage] for stage in CUTS} for sample, result in zip(samples, results, strict=True)
+        sample | {stage: result[stage] for stage in CUTS}
+        for sample, result in zip(samples, results, strict=True)
     ]
 
 

@@ -33,7 +33,8 @@ def test_a_branch_on_a_shape_stays_in_the_replay():
         parse("""g (float[a,3,4] x) => (y) <int64 most = {12}> {
             size = Size(x)
             c = Greater(size, most)
-            y = If(c) <then_branch = t () => (a) { a = Exp(x) }, else_branch = e () => (b) { b = Neg(x) }> }""")
+            y = If(c) <then_branch = t () => (a) { a = Exp(x) },
+                       else_branch = e () => (b) { b = Neg(x) }> }""")
     )
     assert_same(model({"x": X})["y"].numpy(), np.exp(X))
     assert_same(model({"x": X[:1]})["y"].numpy(), -X[:1])
@@ -106,7 +107,9 @@ BODY = "body = b (total, row) => (next, out) { next = Add(total, row) out = Iden
 
 
 def running_sum(attributes="num_scan_inputs=1"):
-    return parse(f"g (float[a,b] s, float[c,d,e] x) => (last, y) {{ last, y = Scan(s, x) <{attributes}, {BODY}> }}")
+    return parse(
+        f"g (float[a,b] s, float[c,d,e] x) => (last, y) {{ last, y = Scan(s, x) <{attributes}, {BODY}> }}"
+    )
 
 
 @pytest.mark.parametrize("length", [0, 1, 3])
@@ -185,7 +188,9 @@ def test_edits_of_a_sequence(size, at):
     assert_same(found, [erased, inserted, parts[at], np.array(len(erased))])
 
 
-@pytest.mark.parametrize(("size", "at", "message"), [(0, 0, "size of a part"), (2, 2, "position 2"), (2, -3, "-3")])
+@pytest.mark.parametrize(
+    ("size", "at", "message"), [(0, 0, "size of a part"), (2, 2, "position 2"), (2, -3, "-3")]
+)
 def test_bad_edits(size, at, message):
     with pytest.raises((ValueError, IndexError), match=message):
         run(EDITS, {"x": X, "size": np.array(size), "at": np.array(at)})

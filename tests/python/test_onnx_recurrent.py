@@ -131,7 +131,9 @@ def test_a_quantised_lstm_is_that_of_its_decoded_weights(columns, are_constants)
     decoded = [(x.swapaxes(1, 2) - zero.reshape(2, -1, 1)) * scale.reshape(2, -1, 1) for x in codes]
     operand = memoryview if are_constants else np.asarray
     quantised = [given[0], *map(operand, codes), *given[3:], *map(operand, [scale, zero, scale, zero])]
-    node = one_node("DynamicQuantizeLSTM", *quantised, outputs=3, direction="bidirectional", domain="com.microsoft")
+    node = one_node(
+        "DynamicQuantizeLSTM", *quantised, outputs=3, direction="bidirectional", domain="com.microsoft"
+    )
     functions = [[sigmoid, np.tanh, np.tanh]] * 2
     assert_same(run(*node), expected("LSTM", [given[0], *decoded, *given[3:]], functions))
 
@@ -163,7 +165,9 @@ def test_inputs_of_the_wrong_shape(place):
 def linear_attention(tokens, dtype=np.float32, **attributes):
     query, key, value, decay, beta = (sample(2, tokens, width, dtype=dtype) for width in (12, 6, 8, 2, 1))
     given = query, key, value, sample(2, 2, 3, 4), -abs(decay), beta
-    return one_node("LinearAttention", *given, outputs=3, **{"q_num_heads": 4, "kv_num_heads": 2, **attributes})
+    return one_node(
+        "LinearAttention", *given, outputs=3, **{"q_num_heads": 4, "kv_num_heads": 2, **attributes}
+    )
 
 
 def test_linear_attention_keeps_a_float32_state():

@@ -79,7 +79,8 @@ inline Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value
 /// One step, from the state `hidden`. The weight's rows say which layer it is.
 inline Tensor recurrent_step(const Tensor& x, const Tensor& hidden, const Tensor& weight, bool skips_some) {
   const nn::RecurrentWeights weights{weight, flip(weight, 0), {}, weight[{Slice{}, 0}]};
-  const nn::RecurrentOptions options{.hidden = hidden, .lengths = skips_some ? arange(x.shape(0)) % 2 : Tensor()};
+  const nn::RecurrentOptions options{.hidden = hidden,
+                                     .lengths = skips_some ? arange(x.shape(0)) % 2 : Tensor()};
   const std::int64_t gates = weight.shape(0) / weight.shape(1);
   if (gates == 4) return nn::lstm(expand_dims(x), weights, options).output;
   if (gates == 3) return nn::gru(expand_dims(x), weights, options).hidden;
