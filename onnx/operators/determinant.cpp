@@ -7,6 +7,9 @@
 namespace tarry::onnx {
 namespace {
 
+/// Each row records a step, so a small file must not be able to ask for millions.
+constexpr std::int64_t kMostRows = 1 << 14;
+
 Tensor after_first(const Tensor& x, int dim) { return range_of(x, dim, 1, x.shape(dim) - 1); }
 
 Outputs det(Invocation& node) {
@@ -17,6 +20,7 @@ Outputs det(Invocation& node) {
   if (x.shape(-2) != size) reject(ErrorKind::Value, "the matrices of shape {} are not square", x.shape());
   const Shape batch(std::span(x.shape().begin(), x.shape().end() - 2));
   if (x.size() == 0) return ones(batch, x.dtype(), x.device());
+  if (size > kMostRows) reject(ErrorKind::Value, "a matrix has {} rows, and the most is {}", size, kMostRows);
 
   // In float64, the running product does not overflow on its way to a float32.
   Tensor rest = reshape(astype(x, DType::Float64), {-1, size, size});

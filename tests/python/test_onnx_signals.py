@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tarry
-from onnx_models import assert_same, check, one_node, run
+from onnx_models import assert_same, check, one_node, parse, run
 
 
 def noise(*shape, dtype=np.float64):
@@ -77,6 +77,14 @@ def test_det_pivots():
     tiny_first = [[1e-30, 1, 1], [1, 1, 0], [1, 0, 1]]
     x = np.float32([swap, cycle, singular, tiny_first, np.diag([1e30, 1e30, 1e-30]), np.full((3, 3), np.nan)])
     assert_same(run(*one_node("Det", x)), [np.float32([-1, 1, 0, -2, 1e30, np.nan])])
+
+
+def test_det_refuses_a_matrix_that_would_take_for_ever():
+    model = parse(
+        "g () => (y) { n = Constant<value_ints=[999999, 999999]>() x = ConstantOfShape(n) y = Det(x) }"
+    )
+    with pytest.raises(ValueError, match="999999 rows"):
+        run(model, {})
 
 
 @pytest.mark.parametrize("op", ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
