@@ -36,6 +36,10 @@ REFUSED = {
 # expect the term back, which no engine can give if it rounds each op to its dtype.
 LOST_TO_ROUNDING = re.compile(r"logsoftmax_small_.*_expanded(_ver18)?")
 
+# These expect the rounding error of NumPy's float32 transform: 1.9e-7 where the true value is 0, to within
+# 1e-7. They are compared with its float64 transform instead, at the same tolerance.
+EXPECT_NOISE = ("dft_inverse", "dft_inverse_opset19")
+
 # The standard fixes no generator, so only their dtypes and shapes can be compared.
 RANDOM = re.compile(r"bernoulli.*|training_dropout(_default)?(_mask)?")
 
@@ -91,6 +95,11 @@ def test_case(name):
     elif LOST_TO_ROUNDING.fullmatch(name):
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             check(case)
+    elif name in EXPECT_NOISE:
+        [([found], _)] = runs(case)
+        signal = as_arrays(case.data_sets[0][0][0]).astype(np.float64).view(np.complex128)
+        exact = np.fft.ifft(signal, axis=1).view(np.float64)
+        assert_same(found, exact.astype(np.float32), case.rtol, case.atol)
     elif RANDOM.fullmatch(name):
         for found, expected in runs(case):
             assert [(x.dtype, x.shape) for x in found] == [(x.dtype, x.shape) for x in expected]
