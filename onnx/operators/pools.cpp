@@ -1,5 +1,7 @@
 // Pools over windows and over whole images, and MaxUnpool.
 
+#include <utility>
+
 #include "onnx/operators/operator.h"
 #include "onnx/operators/windows.h"
 #include "ops/composing.h"
@@ -50,7 +52,13 @@ Outputs max_pool(Invocation& node) {
 
 Outputs average_pool(Invocation& node) {
   const Tensor x = node.tensor(0);
-  return nn::average_pool(x, pool_windows(node.attributes, x), node.attributes.flag("count_include_pad"));
+  nn::Windows windows = pool_windows(node.attributes, x);
+  // With `ceil_mode`, the standard's reference counts a window's overhang as padding, and PyTorch does not. A
+  // node without dilation may be PyTorch's export, so it follows PyTorch, as ONNX Runtime does.
+  const bool is_dilated = windows.dilation != Shape::filled(windows.axes(), 1);
+  for (int axis = 0; is_dilated && axis < windows.axes(); ++axis)
+    windows.after[axis] = add_sizes(windows.after[axis], std::exchange(windows.overhang[axis], 0));
+  return nn::average_pool(x, windows, node.attributes.flag("count_include_pad"));
 }
 
 double norm_order(const Attributes& attributes) {
@@ -96,8 +104,9 @@ Shape unpooled_shape(Invocation& node, const Tensor& x) {
              x.shape());
     return Shape(sizes);
   }
+  require_min_rank(x, 3, "the input");
   const nn::Windows windows =
-      windows_over(node.attributes, x, per_axis(node.attributes, "kernel_shape", spatial_axes(x)));
+      windows_over(node.attributes, x, per_axis(node.attributes, "kernel_shape", x.ndim() - 2));
   Shape shape = x.shape();
   for (int axis = 0; axis < windows.axes(); ++axis) {
     shape[2 + axis] =

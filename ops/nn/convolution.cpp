@@ -46,9 +46,23 @@ struct Adjoint {
   std::int64_t groups;
 };
 
-/// A product over three spatial axes would have 10 dimensions. So the windows along the depth join the batch,
-/// and their taps join the input's channels, which leaves a convolution over two.
+/// With no batch and no groups, a product over three spatial axes just fits. The GEMM then reads both
+/// operands in place.
+Tensor convolve_one_volume(const Tensor& x, const Tensor& weight, const Windows& windows) {
+  const Tensor padded = windows.padded(x, 0);
+  Selection patches(padded.shape());
+  windows.across(patches.broadcast());
+  windows.within(patches.keep(1));
+  const Tensor taps = arrange(weight, {0, kNewDim, kNewDim, kNewDim, 1, 2, 3, 4});
+  const Tensor sums = primitive::contract(taps, primitive::view(padded, patches), last_dims(taps, 4),
+                                          promote(x.dtype(), weight.dtype()));
+  return arrange(sums, {kNewDim, 0, 1, 2, 3});
+}
+
+/// In general it would have 10 dimensions. So the windows along the depth join the batch, and their taps join
+/// the input's channels, which leaves a convolution over two axes, with its cheaper gradient.
 Tensor convolve_volume(const Tensor& x, const Tensor& weight, const Windows& windows, std::int64_t groups) {
+  if (x.shape(0) == 1 && groups == 1 && !tracks(x)) return convolve_one_volume(x, weight, windows);
   const Tensor padded = windows.padded(x, 0);
   const std::int64_t depths = windows.counts(padded.shape())[0];
   Selection slabs(padded.shape());

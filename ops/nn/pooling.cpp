@@ -1,6 +1,7 @@
 #include "ops/nn/pooling.h"
 
 #include <numeric>
+#include <utility>
 
 #include "graph/rounding.h"
 #include "ops/composing.h"

@@ -20,6 +20,18 @@ static void test_generated_ops(void) {
   GIVES(tarry_sum(&y, x, TARRY_SHAPE(-1), false), 3, 7);
   GIVES(tarry_argmax(&y, x, TARRY_ALL_AXES, false), 3);
   GIVES(tarry_max_pool1d(&y, x, TARRY_SHAPE(2), TARRY_SHAPE(1), TARRY_SHAPE(1)), 1, 2, 2, 3, 4, 4);
+  GIVES(tarry_max_pool(&y, x, TARRY_SHAPE(2), TARRY_SHAPE(1), TARRY_SHAPE(1, 0), TARRY_SHAPE(1), false), 1, 2,
+        3, 4);
+  GIVES(
+      tarry_avg_pool(&y, x, TARRY_SHAPE(2), TARRY_SHAPE(1), TARRY_SAME_PADDING, TARRY_SHAPE(1), false, false),
+      1.5, 2, 3.5, 4);
+  OK(tarry_reshape(&z, x, TARRY_SHAPE(1, 1, 4)));
+  GIVES(tarry_conv1d(&y, z, z, NULL, TARRY_SHAPE(1), TARRY_SHAPE(0, 1), TARRY_SHAPE(1), 1), 30, 20);
+  GIVES(tarry_conv_transpose1d(&y, z, z, NULL, TARRY_SHAPE(2), TARRY_SHAPE(3), TARRY_SHAPE(0), TARRY_SHAPE(1),
+                               1),
+        8, 9, 14, 13);
+  OK(tarry_reshape(&z, x, TARRY_SHAPE(1, 2, 2)));
+  GIVES(tarry_instance_norm(&y, z, NULL, NULL, 0), -1, 1, -1, 1);
   GIVES(tarry_adaptive_avg_pool1d(&y, x, TARRY_SHAPE(1)), 1.5, 3.5);
 }
 

@@ -114,6 +114,30 @@ TEST_CASE("convolution agrees with plain loops") {
          {1, 6, 4, 3}, expected, 1e-30);
 }
 
+TEST_CASE("a transposed convolution agrees with plain loops") {
+  const auto [taps, stride, dilation] =
+      GENERATE(table<int, int, int>({{6, 3, 1}, {5, 2, 1}, {4, 4, 6}, {2, 3, 1}}));
+  const Tensor x = sample({1, 4, 5}, DType::Float32, {.whole = true});
+  const Tensor weight = sample({4, 3, taps}, DType::Float32, {.whole = true});
+  const Values inputs = values(x);
+  const Values weights = values(weight);
+  const int length = 4 * stride + (taps - 1) * dilation + 1 - 3;
+  Values expected(std::size_t{6} * length);
+  for (int in = 0; in < std::ssize(inputs); ++in) {
+    const int channel = in / 5;
+    for (int tap = 0; tap < 3 * taps; ++tap) {
+      const int place = in % 5 * stride + tap % taps * dilation - 3;
+      if (place >= 0)
+        expected[(channel / 2 * 3 + tap / taps) * length + place] +=
+            inputs[in] * weights[channel * 3 * taps + tap];
+    }
+  }
+  const nn::Padding padding = nn::Padding::uneven(3, 0);
+  expect(nn::conv_transpose1d(x, weight, {},
+                              {.stride = stride, .padding = padding, .dilation = dilation, .groups = 2}),
+         {1, 6, length}, expected, 1e-30);
+}
+
 TEST_CASE("pooling") {
   const Tensor x = counting({4, 4}, DType::Float32, -20);
   expect(nn::max_pool2d(x, 3, {.stride = 2, .padding = 1}), {2, 2}, {-15, -13, -7, -5});
@@ -123,6 +147,10 @@ TEST_CASE("pooling") {
   const Tensor v = floats({2, 4, 9, 2, 6});
   check_values(nn::max_pool1d(v, 2), {4, 9});
   check_values(nn::avg_pool1d(v, 2, {.padding = 1}), {1, 6.5, 4});
+  check_values(nn::avg_pool1d(v, 2, {.padding = 1, .count_include_pad = false}), {2, 6.5, 4});
+  check_values(nn::avg_pool1d(v, 2, {.ceil_mode = true}), {3, 5.5, 6});
+  check_values(nn::avg_pool1d(v, 2, {.padding = nn::Padding::same()}), {3, 5.5, 3});
+  check_values(nn::max_pool1d(v, 2, {.stride = 1, .dilation = 3}), {2, 6});
   check_values(nn::adaptive_avg_pool1d(v, 3), {3, 5, 4});
   check_values(nn::adaptive_max_pool1d(v, 3), {4, 9, 6});
 }

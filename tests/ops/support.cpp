@@ -149,6 +149,26 @@ void add_layers(std::vector<Usage>& all) {
       [](X x) { return nn::conv1d(x[0], x[1], {}, {.stride = 2, .dilation = 2}); });
   add("conv2d at stride 1", {{5, 4, 4, 3}, {6, 2, 3, 2}},
       [](X x) { return nn::conv2d(x[0], x[1], {}, {.padding = 1, .dilation = {1, 2}, .groups = 2}); });
+  add("conv3d", {{5, 2, 3, 2, 3}, {2, 1, 2, 2, 2}, {2}}, [](X x) {
+    return nn::conv3d(x[0], x[1], x[2], {.stride = {2, 1, 2}, .padding = nn::Padding::same(), .groups = 2});
+  });
+  add("conv_transpose1d", {{5, 2, 3}, {2, 2, 4}, {2}}, [](X x) {
+    return nn::conv_transpose1d(x[0], x[1], x[2], {.stride = 2, .padding = 3, .output_padding = 1});
+  });
+  add("conv_transpose2d", {{5, 2, 2, 3}, {2, 1, 3, 2}}, [](X x) {
+    return nn::conv_transpose2d(x[0], x[1], {}, {.stride = 2, .dilation = {1, 2}, .groups = 2});
+  });
+  add("conv_transpose3d", {{5, 1, 2, 2, 2}, {1, 2, 2, 1, 2}},
+      [](X x) { return nn::conv_transpose3d(x[0], x[1], {}, {.stride = {1, 2, 2}}); });
+  add("instance_norm", {{5, 2, 4}, {2}, {2}}, [](X x) { return nn::instance_norm(x[0], x[1], x[2]); });
+  add("max_pool3d", {{5, 3, 3, 4}},
+      [](X x) { return nn::max_pool3d(x[0], 2, {.dilation = {1, 1, 2}, .ceil_mode = true}); });
+  add("avg_pool3d", {{5, 2, 3, 4}}, [](X x) {
+    return nn::avg_pool3d(
+        x[0], 2, {.padding = nn::Padding::uneven(1, 0), .ceil_mode = true, .count_include_pad = false});
+  });
+  add("adaptive_avg_pool3d", {{5, 3, 2, 4}}, [](X x) { return nn::adaptive_avg_pool3d(x[0], 2); });
+  add("adaptive_max_pool3d", {{5, 2, 2, 4}}, [](X x) { return nn::adaptive_max_pool3d(x[0], 2); });
   add("max_pool2d", {{5, 4, 6}}, [](X x) { return nn::max_pool2d(x[0], 3, {.stride = 2, .padding = 1}); });
   add("max_pool1d", {{5, 7}}, [](X x) { return nn::max_pool1d(x[0], 2); });
   add("avg_pool2d", {{5, 4, 6}}, [](X x) { return nn::avg_pool2d(x[0], 2, {.stride = 1, .padding = 1}); });

@@ -100,6 +100,22 @@ inline Tensor warped(const Tensor& x, const Tensor& theta, const Shape& size, in
       x, nn::affine_grid(theta, size, align_corners),
       {static_cast<nn::Interpolation>(mode), static_cast<nn::GridPadding>(padding), align_corners});
 }
+/// Over as many axes as `weight` has taps along, with "same" padding.
+inline Tensor convolve_same(const Tensor& x, const Tensor& weight, int stride) {
+  const auto op = std::array{nn::conv1d, nn::conv2d, nn::conv3d}[weight.ndim() - 3];
+  return op(x, weight, {}, {.stride = stride, .padding = nn::Padding::same()}, CallSite());
+}
+inline Tensor convolve_transposed(const Tensor& x, const Tensor& weight, int stride, int cut, int dilation,
+                                  int groups) {
+  const auto op =
+      std::array{nn::conv_transpose1d, nn::conv_transpose2d, nn::conv_transpose3d}[weight.ndim() - 3];
+  const nn::Padding padding = nn::Padding::uneven(cut, 0);
+  return op(x, weight, {}, {stride, padding, stride - 1, dilation, groups}, CallSite());
+}
+inline Tensor pool_volume(const Tensor& x, bool is_max, int stride, int before) {
+  const nn::PoolOptions options{stride, nn::Padding::uneven(before, 1), 1, true, false};
+  return is_max ? nn::max_pool3d(x, 2, options) : nn::avg_pool3d(x, 2, options);
+}
 inline Tensor linear_in_blocks(const Tensor& x, const Tensor& bytes, BlockFormat format, bool rounds_x) {
   const QuantizedTensor weight = QuantizedTensor::from_blocks(bytes, format);
   return rounds_x ? nn::linear(quantize(x, BlockFormat::Q8_0), weight) : nn::linear(x, weight);

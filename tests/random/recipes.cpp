@@ -428,7 +428,30 @@ class Cook : private Pantry {
   /// More than one kernel takes.
   Expression long_chain() { return x.tensor.size() > 300 || dice.one_in(2) ? x : CALL(churn, x, 60); }
 
+  /// Over one, two or three spatial axes.
+  Expression windowed_in_any_rank() {
+    if (x.tensor.size() > kMostTerms / 2000 || x.tensor.size() == 0) return x;
+    Shape image = shape();
+    for (const int least = 3 + below(3); image.rank() < least;) image.insert(below(image.rank() + 1), 1);
+    const Expression pixels = CALL(reshape, x, image);
+    const int groups = image[1] % 2 == 0 && dice.one_in(2) ? 2 : 1;
+    const auto filters = [&](Shape sizes) {
+      while (sizes.rank() < image.rank()) sizes.push_back(1 + below(image.rank() == 3 ? 8 : 3));
+      return exactly(sizes);
+    };
+    switch (below(image.rank() > 5 ? 3 : 6)) {
+      case 0: return CALL(pool_volume, pixels, dice.one_in(2), 1 + below(2), below(2));
+      case 1: return CALL(nn::adaptive_max_pool3d, pixels, 1 + below(2));
+      case 2: return CALL(nn::instance_norm, pixels);
+      case 3: return CALL(convolve_same, pixels, filters({1 + below(5), image[1]}), 1 + below(2));
+      default:
+        return CALL(convolve_transposed, pixels, filters({image[1], 1 + below(3)}), 1 + below(3), below(3),
+                    1 + below(2), groups);
+    }
+  }
+
   Expression windowed() {
+    if (dice.one_in(3)) return windowed_in_any_rank();
     Shape image = shape();
     while (image.rank() < 4) image.insert(0, 1);
     if (x.tensor.size() > kMostTerms / 200) return x;
