@@ -110,11 +110,7 @@ Outputs tensor_scatter(Invocation& node) {
 
   if (!node.has(2)) return primitive::update(cache, tokens, Selection::along(cache.shape(), dim, 0, count));
   const Tensor places = positions_from(batch_vector(node.tensor(2), cache.shape(0), "write_indices"), count);
-  if (!is_circular) return write_tokens(cache, tokens, places, dim);
-  // The host can bound this remainder, and so lets the write be in place. It cannot bound that of `%`.
-  const Operand dividend(places);
-  const Operand divisor(capacity);
-  return write_tokens(cache, tokens, primitive::map(ScalarOp::Fmod, DType::Int64, {&dividend, &divisor}), dim);
+  return write_tokens(cache, tokens, is_circular ? places % capacity : places, dim);
 }
 
 }  // namespace

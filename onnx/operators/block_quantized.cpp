@@ -92,29 +92,40 @@ class BlockWeight {
   const Invocation& node_;
 };
 
-/// Repacks a constant weight into the block format that has microkernels. Its scales keep their dtype.
+/// A weight in a block format that has microkernels. Its scales keep their dtype.
+struct Repacked {
+  QuantizedTensor blocks;
+  Tensor offsets;  ///< Undefined unless the zero points are constants.
+};
+
+/// The formats have no zero points. This is what one takes from each value of its block, if there are any.
+Tensor offsets_of(const BlockWeight& weight) {
+  const Tensor zero_points = weight.centred_zero_points();
+  return zero_points.defined() ? zero_points * weight.scales() : Tensor();
+}
+
 Prepared repack(Invocation& node) {
   const BlockWeight weight(node);
   if (!node.has(1) || !node.has(2) || node.has(4) || weight.block_size < kBlockValues) return {};
-  const QuantizedTensor repacked =
+  const Repacked repacked{
       from_quants(weight.centred_quants(), repeat(weight.scales(), weight.block_size / kBlockValues, 1),
-                  weight.bits == 8 ? BlockFormat::Q8_0 : BlockFormat::Q4_0);
-  eval(repacked.codes(), repacked.scales());
+                  weight.bits == 8 ? BlockFormat::Q8_0 : BlockFormat::Q4_0),
+      offsets_of(weight)};
+  eval(repacked.blocks.codes(), repacked.blocks.scales());
+  if (repacked.offsets.defined()) eval(repacked.offsets);
   return {repacked, {1}};
 }
 
 /// `x` is float32, and so is the result.
 Tensor times_repacked(const Invocation& node, const Tensor& x, const BlockWeight& weight,
-                      const QuantizedTensor& repacked) {
+                      const Repacked& repacked) {
   if (node.has(4)) reject(ErrorKind::Value, "its g_idx must be a constant if its weight is");
   const std::int64_t padding = weight.blocks * weight.block_size - weight.inputs;
   const Tensor whole_blocks = padding > 0 ? pad(x, {{.after = padding}}) : x;
-  const Tensor y = nn::linear(whole_blocks, repacked);
-  const Tensor zero_points = weight.centred_zero_points();
-  if (!zero_points.defined()) return y;
-  // The formats have no zero points. Each takes its multiple of a block's sum from the result.
+  const Tensor y = nn::linear(whole_blocks, repacked.blocks);
+  if (!node.has(3)) return y;
   const Tensor block_sums = sum(split_dim(whole_blocks, x.ndim() - 1, weight.blocks, weight.block_size), -1);
-  return y - nn::linear(block_sums, zero_points * weight.scales());
+  return y - nn::linear(block_sums, repacked.offsets.defined() ? repacked.offsets : offsets_of(weight));
 }
 
 /// The same for a weight that is decoded at each run.
@@ -138,7 +149,7 @@ Outputs matmul_n_bits(Invocation& node) {
   if (given.ndim() == 0 || given.shape(-1) != weight.inputs)
     reject(ErrorKind::Value, "an input of shape {} does not fit a K of {}", given.shape(), weight.inputs);
   const Tensor x = astype(given, DType::Float32);
-  const auto* const repacked = node.prepared<QuantizedTensor>();
+  const auto* const repacked = node.prepared<Repacked>();
   const Tensor y =
       repacked != nullptr ? times_repacked(node, x, weight, *repacked) : times_decoded(node, x, weight);
   return narrow(node.has(5) ? y + broadcast_to(node.tensor(5), {weight.outputs}) : y, given);

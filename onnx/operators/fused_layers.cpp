@@ -2,6 +2,7 @@
 
 #include "onnx/operators/delegation.h"
 #include "onnx/operators/operator.h"
+#include "onnx/operators/quantization.h"
 #include "ops/composing.h"
 #include "tarry/nn.h"
 
@@ -45,23 +46,38 @@ Outputs skip_rms_norm(Invocation& node) {
   return outputs;
 }
 
-Outputs embed_layer_norm(Invocation& node) {
+/// `decode` gives the values of an input, or of some of its rows.
+Outputs embed_and_normalise(const Invocation& node, const Tensor& position_ids, const auto& decode) {
   const Tensor words = node.tensor(0);
-  const Tensor table = node.tensor(2);
   require_rank(words, 2, "input_ids");
-  Tensor total = widen(nn::embedding(words, table));
-  const auto add = [&](const Tensor& indices, int input) {
-    const Tensor rows = nn::embedding(indices, node.tensor(input));
-    require_broadcasts_to(rows.shape(), total.shape());
-    total = total + rows;
+  const auto rows_of = [&](int table, const Tensor& ids) {
+    return decode(table, nn::embedding(ids, node.tensor(table)));
   };
-  add(node.has(8) ? node.tensor(8) : positions(words, 1), 3);
-  if (node.has(1) || node.has(4)) add(node.tensor(1), 4);
-  const Tensor y = nn::layer_norm(total, weight_of_norm(node, 5), node.tensor(6), epsilon_of(node));
+  const Tensor first = rows_of(2, words);
+  const auto add = [&](const Tensor& total, const Tensor& rows) {
+    require_broadcasts_to(rows.shape(), total.shape());
+    return total + rows;
+  };
+  Tensor total = add(widen(first), rows_of(3, position_ids.defined() ? position_ids : positions(words, 1)));
+  if (node.has(1) || node.has(4)) total = add(total, rows_of(4, node.tensor(1)));
+  const Tensor y =
+      nn::layer_norm(total, decode(5, weight_of_norm(node, 5)), decode(6, node.tensor(6)), epsilon_of(node));
   const Tensor lengths = node.has(7)
                              ? sum(broadcast_to(node.tensor(7), words.shape()) == 1, 1, false, DType::Int32)
                              : zeros({words.shape(0)}, DType::Int32, node.device());
-  return {narrow(y, table), lengths, narrow(total, table)};
+  return {narrow(y, first), lengths, narrow(total, first)};
+}
+
+Outputs embed_layer_norm(Invocation& node) {
+  return embed_and_normalise(node, node.optional_tensor(8), [](int, const Tensor& values) { return values; });
+}
+
+/// Inputs 2 to 6 are quants. Their scales are inputs 8 to 12, and their zero points 13 to 17.
+Outputs quantized_embed_layer_norm(Invocation& node) {
+  return embed_and_normalise(node, {}, [&](int input, const Tensor& quants) {
+    return dequantize_linear(quants, reshape(node.tensor(input + 6), {}),
+                             reshape(node.tensor(input + 11), {}));
+  });
 }
 
 Outputs gelu(Invocation& node) { return nn::gelu(node.tensor(0)); }
@@ -91,18 +107,36 @@ Outputs fused_matmul(Invocation& node) {
   return narrow(alpha == 1 ? product : product * alpha, a);
 }
 
+/// The activation that the node names, if it names one.
+Tensor activate(Invocation& node, const Tensor& x, std::vector<AttributeMessage> parameters) {
+  if (!node.attributes.has("activation")) return x;
+  node.attributes.choice("activation",
+                         {"Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu", "Sigmoid",
+                          "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+  constexpr std::int64_t kOpsetWithBoundsAsAttributes = 10;
+  return run_standard(node.attributes.text("activation"), {x}, Attributes(std::move(parameters)), node,
+                      kOpsetWithBoundsAsAttributes);
+}
+
 Outputs fused_gemm(Invocation& node) {
   const Attributes& attributes = node.attributes;
-  const Tensor y = run_standard("Gemm", {node.datum(0), node.datum(1), node.datum(2)}, attributes, node);
-  if (!attributes.has("activation")) return y;
-  attributes.choice("activation", {"Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus",
-                                   "Softsign", "Tanh", "ThresholdedRelu"});
   std::vector<AttributeMessage> parameters;
   for (const std::string name : {"alpha", "beta", "gamma"}) {
     if (const std::string own = "activation_" + name; attributes.has(own))
       parameters.push_back({name, static_cast<float>(attributes.real(own))});
   }
-  return run_standard(attributes.text("activation"), {y}, Attributes(std::move(parameters)), node);
+  const Tensor y = run_standard("Gemm", {node.datum(0), node.datum(1), node.datum(2)}, attributes, node);
+  return activate(node, y, std::move(parameters));
+}
+
+Outputs fused_conv(Invocation& node) {
+  const std::span<const float> numbers = node.attributes.reals("activation_params");
+  const bool is_clip = node.attributes.text("activation", "") == "Clip";
+  std::vector<AttributeMessage> parameters;
+  if (!numbers.empty()) parameters.push_back({is_clip ? "min" : "alpha", numbers[0]});
+  if (numbers.size() > 1) parameters.push_back({is_clip ? "max" : "beta", numbers[1]});
+  const Tensor y = run_standard("Conv", {node.datum(0), node.datum(1), node.datum(2)}, node.attributes, node);
+  return activate(node, narrow(plus(y, node, 3), y), std::move(parameters));
 }
 
 }  // namespace
@@ -112,9 +146,11 @@ std::span<const Operator> fused_layers_operators() {
       {"BiasGelu", bias_gelu, kMicrosoft},
       {"EmbedLayerNormalization", embed_layer_norm, kMicrosoft},
       {"FastGelu", fast_gelu, kMicrosoft},
+      {"FusedConv", fused_conv, kMicrosoft},
       {"FusedGemm", fused_gemm, kMicrosoft},
       {"FusedMatMul", fused_matmul, kMicrosoft},
       {"Gelu", gelu, kMicrosoft},
+      {"QEmbedLayerNormalization", quantized_embed_layer_norm, kMicrosoft},
       {"QuickGelu", quick_gelu, kMicrosoft},
       {"SkipLayerNormalization", skip_layer_norm, kMicrosoft},
       {"SkipSimplifiedLayerNormalization", skip_rms_norm, kMicrosoft},

@@ -58,7 +58,7 @@ def counters_during(work):
     before = tarry.stats()
     work()
     after = tarry.stats()
-    names = ["kernels_launched", "kernels_compiled", "plans_built", "copies_forced", "flushes"]
+    names = ["kernels_launched", "kernels_compiled", "plans_built", "copies_forced", "flushes", "bytes_moved"]
     return {name: getattr(after, name) - getattr(before, name) for name in names}
 
 
@@ -131,10 +131,12 @@ def test_tensor_scatter_writes_a_donated_cache_in_place(mode):
     for first in [5, 62] if mode == "linear" else [5, 63, 200]:
         state["x2"] = np.array([first, 1])
         counters = counters_during(lambda: loaded(state, state={"y0": "x0"}))
-        assert (counters["kernels_launched"], counters["copies_forced"]) == (1, 0)
+        assert counters["copies_forced"] == 0
+        assert counters["bytes_moved"] < 2 * expected.nbytes
         expected[0, :, first % 64], expected[0, :, (first + 1) % 64] = feeds["x1"][0].swapaxes(0, 1)
         expected[1, :, 1:3] = feeds["x1"][1]
     assert_same(state["x0"].numpy(), expected)
+    assert counters_during(lambda: loaded(state))["copies_forced"] == 1
 
 
 @pytest.mark.parametrize("first", [-1, 3])

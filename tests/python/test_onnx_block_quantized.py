@@ -67,6 +67,13 @@ def test_matmul_n_bits_in_float16(shape):
     assert_same(onnx_models.run(*weight.times(x)), [np.float16(x @ weight.values.T)], rtol=1e-3, atol=1e-5)
 
 
+def test_a_constant_weight_whose_zero_points_are_an_input():
+    weight, x = Weight(40, 64, zero_points="packed"), rng.standard_normal((3, 64), np.float32)
+    operands = [x, constant(weight.bytes), constant(weight.scales), weight.zero_points]
+    found = onnx_models.run(*one_node("MatMulNBits", *operands, **weight.attributes))
+    assert_same(found, [np.float32(x @ weight.values.T)], atol=1e-5)
+
+
 def test_matmul_n_bits_with_groups():
     groups = rng.permutation(np.arange(96, dtype=np.int32) // 32)
     weight = Weight(8, 96, zero_points="packed", groups=groups)

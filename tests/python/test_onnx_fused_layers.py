@@ -72,6 +72,16 @@ def test_embed_layer_norm(positions):
     assert_same(found, [layer_norm(total, 1e-12) * gamma + beta, np.int32([2, 3]), total])
 
 
+def test_quantised_embed_layer_norm():
+    words, segments = rng.integers(0, 9, (2, 3), np.int32), rng.integers(0, 2, (2, 3), np.int32)
+    quants = [rng.integers(0, 256, shape, np.uint8) for shape in [(9, 8), (5, 8), (2, 8), 8, 8]]
+    scales, zeros = np.float32([1, 2, 3, 4, 5]) / 256, np.uint8([100, 110, 120, 130, 140])
+    values = [(x - np.float32(zero)) * scale for x, scale, zero in zip(quants, scales, zeros, strict=True)]
+    total = values[0][words] + values[1][:3] + values[2][segments]
+    found = microsoft("QEmbedLayerNormalization", words, segments, *quants, None, *scales, *zeros, outputs=2)
+    assert_same(found, [layer_norm(total, 1e-12) * values[3] + values[4], np.int32([0, 0])])
+
+
 def gelu(x):
     return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
 
@@ -111,3 +121,20 @@ def test_fused_gemm():
     assert_same(found, [np.maximum(y, y / 4)])
     with pytest.raises(ValueError, match="must be one of"):
         microsoft("FusedGemm", a, b, c, transB=1, activation="Loop")
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters", "function"),
+    [
+        ("Clip", [-0.5, 1.0], lambda y: np.clip(y, -0.5, 1)),
+        ("HardSigmoid", [0.25, 0.75], lambda y: np.clip(y / 4 + 0.75, 0, 1)),
+        ("LeakyRelu", [0.25], lambda y: np.maximum(y, y / 4)),
+    ],
+)
+def test_fused_conv(activation, parameters, function):
+    x, weight, bias, added = normal(1, 3, 4, 4), normal(2, 3, 1, 1), normal(2), normal(1, 2, 4, 4)
+    y = np.einsum("nchw,oc->nohw", x, weight[:, :, 0, 0]) + bias[:, None, None] + added
+    found = microsoft(
+        "FusedConv", x, weight, bias, added, activation=activation, activation_params=parameters
+    )
+    assert_same(found, [function(y)])
