@@ -14,7 +14,7 @@ bool load_padding(nb::handle source, nn::Padding& padding) {
     return true;
   }
   const nb::tuple items = is_nesting(source.ptr()) ? nb::tuple(source) : nb::tuple();
-  const bool has_pairs = items.size() > 0 && is_nesting(items[0].ptr());
+  const bool has_pairs = !items.empty() && is_nesting(items[0].ptr());
   Shape before;
   if (!has_pairs) {
     if (!from_python(source.ptr(), before)) return false;
