@@ -4,6 +4,7 @@
 #include "ops/gradients/gradient_sum.h"
 #include "streams/queue.h"
 #include "streams/recording.h"
+#include "streams/storage.h"
 
 namespace tarry {
 namespace {
@@ -27,6 +28,24 @@ void submit(std::initializer_list<List<Tensor>> lists) {
   for (Node* const node : nodes) {
     if (node->pending()) node->queue->flush(nodes, FlushCause::Step);
   }
+}
+
+/// A step that fails ends the loop, which could otherwise go on for more steps than memory has room for.
+std::shared_ptr<const Error> first_failure(std::initializer_list<List<Tensor>> lists) {
+  for (const List<Tensor>& list : lists) {
+    for (const Tensor& tensor : list) {
+      if (const Node* const node = Handle::node(tensor); node->is(Node::State::Failed)) return node->error;
+    }
+  }
+  return nullptr;
+}
+
+/// Tensors like these, whose every read throws.
+Tensors failed(List<Tensor> tensors, const std::shared_ptr<const Error>& error) {
+  Tensors all;
+  for (const Tensor& x : tensors)
+    mark_failed(all.emplace_back(from_storage({}, x.shape(), x.dtype(), x.device(), Call::site())), error);
+  return all;
 }
 
 Selection row_of(const Shape& shape, std::int64_t index) {
@@ -72,6 +91,8 @@ Trajectory run_steps(const Recurrence& recurrence, int history_count) {
     for (auto state = states.begin(); Tensor & history : histories)
       history = primitive::update(history, *state++, row_of(history.shape(), index));
     submit({states, histories});
+    if (const auto error = first_failure({states, histories}))
+      return {failed(histories, error), failed(states, error)};
   }
   return {std::move(histories), std::move(states)};
 }

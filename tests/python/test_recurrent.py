@@ -24,7 +24,9 @@ def operands(kind, steps=5, batch=3, features=4, size=6, dtype=np.float64):
 
 
 def ours(kind, tensors, **options):
-    return getattr(nn, kind)(*tensors[:5], **dict(zip(("hidden", "cell"), tensors[5:], strict=False)), **options)
+    return getattr(nn, kind)(
+        *tensors[:5], **dict(zip(("hidden", "cell"), tensors[5:], strict=False)), **options
+    )
 
 
 def theirs(kind, tensors, lengths=None, reverse=False, **options):
@@ -32,8 +34,12 @@ def theirs(kind, tensors, lengths=None, reverse=False, **options):
     layer = getattr(torch.nn, kind.upper())(x.shape[2], weights[1].shape[1], bidirectional=True, **options)
     parameters = dict(zip(dict(layer.named_parameters()), weights * 2, strict=True))
     first = tuple(torch.stack([state, state]) for state in tensors[5:])
-    packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths or [len(x)] * x.shape[1], enforce_sorted=False)
-    output, last = torch.func.functional_call(layer, parameters, (packed, first if kind == "lstm" else first[0]))
+    packed = torch.nn.utils.rnn.pack_padded_sequence(
+        x, lengths or [len(x)] * x.shape[1], enforce_sorted=False
+    )
+    output, last = torch.func.functional_call(
+        layer, parameters, (packed, first if kind == "lstm" else first[0])
+    )
     output = torch.nn.utils.rnn.pad_packed_sequence(output)[0].chunk(2, -1)
     return [part[int(reverse)] for part in (output, *(last if kind == "lstm" else [last]))]
 
@@ -65,7 +71,9 @@ def test_values_and_two_derivatives(kind, options):
     )
 
 
-@pytest.mark.parametrize("options", [{"reverse": True}, {"lengths": LENGTHS}, {"nonlinearity": "relu"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"reverse": True}, {"lengths": LENGTHS}, {"nonlinearity": "relu"}], ids=str
+)
 def test_each_option_alone(options):
     arrays = operands("rnn")
     expected = theirs("rnn", list(map(torch.tensor, arrays)), **options)
@@ -159,6 +167,12 @@ def test_a_bad_index_fails_at_the_read():
     output, _ = ours("rnn", [tarry.take(x, tarry.asarray([0, 1, 7]), axis=0), *rest])
     with pytest.raises(IndexError, match="take"):
         output.tolist()
+
+
+def test_more_steps_than_memory_holds_fail_at_once():
+    output, _ = nn.rnn(tarry.zeros((2**50, 1, 0)), tarry.ones((4, 0)), tarry.ones((4, 4)))
+    with pytest.raises(MemoryError):
+        output[0].tolist()
 
 
 def test_errors_name_the_operand():
