@@ -9,6 +9,7 @@
 #include "onnx/operators/operator.h"
 #include "ops/composing.h"
 #include "ops/recurrence.h"
+#include "runtime/waiting.h"
 
 namespace tarry::onnx {
 namespace {
@@ -41,6 +42,7 @@ class Trips {
 
   /// The body's inputs are `before`, the carried values, and `after`. Returns the skipped outputs.
   Data run(Data before, const Data& after = {}) {
+    stop_if_host_gives_up();  // A loop may be endless, though each of its flushes is short.
     Data inputs = std::move(before);
     for (Datum& value : carried_) inputs.push_back(as_unknown(std::exchange(value, {})));
     inputs.insert(inputs.end(), after.begin(), after.end());

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tarry
 from onnx_models import assert_same, check, load, parse, run
+from test_processes import LONG_RUN, output_of
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 8
 
@@ -81,6 +82,20 @@ def test_more_trips_plan_and_compile_nothing():
     feeds = {"c": np.array(True), "x": np.full(3, -1, np.float32)}
     counted(model, {**feeds, "n": np.array(6)})
     assert counted(model, {**feeds, "n": np.array(40)})[:2] == (0, 0)
+
+
+def test_ctrl_c_twice_stops_an_endless_loop():
+    contents = doubling(condition='""').SerializeToString()
+    program = f"""
+model = tarry.onnx.load({contents!r})
+press(1000)
+try:
+    model(dict(n=tarry.asarray(2**62), c=tarry.asarray(True), x=tarry.ones(3)))
+except KeyboardInterrupt:
+    finished.set()
+    print("stopped")
+"""
+    assert output_of(LONG_RUN + program) == ["stopped"]
 
 
 def test_a_loop_carries_a_sequence_and_a_growing_tensor():
