@@ -122,7 +122,7 @@ Tensor times_repacked(const Invocation& node, const Tensor& x, const BlockWeight
   if (node.has(4)) reject(ErrorKind::Value, "its g_idx must be a constant if its weight is");
   const std::int64_t padding = weight.blocks * weight.block_size - weight.inputs;
   const Tensor whole_blocks = padding > 0 ? pad(x, {{.after = padding}}) : x;
-  const Tensor y = nn::linear(whole_blocks, repacked.blocks);
+  Tensor y = nn::linear(whole_blocks, repacked.blocks);
   if (!node.has(3)) return y;
   const Tensor block_sums = sum(split_dim(whole_blocks, x.ndim() - 1, weight.blocks, weight.block_size), -1);
   return y - nn::linear(block_sums, repacked.offsets.defined() ? repacked.offsets : offsets_of(weight));

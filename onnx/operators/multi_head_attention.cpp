@@ -33,7 +33,12 @@ Attended attend_with_masks(const Invocation& node, Attention attention, std::int
   const Attributes& attributes = node.attributes;
   if (const double scale = attributes.real("scale", 0); scale != 0) attention.scale = scale;
   attention.first_position = past;
-  if (attributes.flag("unidirectional") && attention.query.shape(2) > 1) attention.keys_after = 0;
+  if (const std::int64_t queries = attention.query.shape(2);
+      attributes.flag("unidirectional") && queries > 1) {
+    if (past + queries != attention.key.shape(2))
+      reject(ErrorKind::Value, "unidirectional attention needs a new key for each query");
+    attention.keys_after = 0;
+  }
   if (bias.defined()) attention.mask = widen(bias);
   if (padding.defined()) {
     const Tensor is_let_through = keys_let_through(padding, attention.query.shape(0), attention.key.shape(2));

@@ -96,6 +96,13 @@ Tensor attention(std::int64_t queries, bool causal) {
   return nn::attention(query, key, input({1, 8, 512, 64}), {.causal = causal});
 }
 
+/// The count is stored, and the cache is not copied: the GEMM hides its unused rows as it packs them.
+Tensor product_with_counted_rows() {
+  const Tensor count = sum(input({512}) > 0);
+  const Tensor is_used = reshape(arange(512), {512, 1}) < count;
+  return matmul(input({8, 512}), where(is_used, input({512, 64}), 0));
+}
+
 Tensor convolution(const Tensor& image, const Shape& weights, std::int64_t groups = 1) {
   return nn::conv2d(image, input(weights), {}, {.padding = weights[2] / 2, .groups = groups});
 }
@@ -147,6 +154,7 @@ constexpr std::pair<const char*, Tensor (*)()> kCases[] = {
     {"q8_weights_and_activations", [] { return quantized_linear(BlockFormat::Q8_0, true); }},
     {"causal_attention", [] { return attention(512, true); }},
     {"decoding_attention", [] { return attention(1, false); }},
+    {"product_with_counted_rows", product_with_counted_rows},
     {"two_convolutions", two_convolutions},
     {"depthwise_convolution", [] { return convolution(input({1, 32, 56, 56}), {32, 1, 3, 3}, 32); }},
     {"depthwise_by_slices", depthwise_by_slices},

@@ -354,3 +354,8 @@ def test_multi_head_attention_in_each_layout(layout):
     }
     found = microsoft("MultiHeadAttention", *operands[layout], num_heads=2, scale=0.25)
     assert_same(found, [merge(attend(q, k, v, scale=0.25))])
+
+
+def test_unidirectional_cross_attention_is_refused():
+    with pytest.raises(ValueError, match="a new key for each query"):
+        microsoft("MultiHeadAttention", normal(1, 3, 8), *normal(2, 1, 5, 8), num_heads=2, unidirectional=1)
