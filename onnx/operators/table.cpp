@@ -21,6 +21,7 @@
   X(convolutions) \
   X(deformable_convolution) \
   X(integer_convolutions) \
+  X(ngrams) \
   X(norms) \
   X(pools) \
   X(quantization) \
