@@ -15,7 +15,8 @@ BUILD = Path(os.environ.get("TARRY_BUILD", ROOT / "build"))
 
 
 @pytest.mark.parametrize(
-    ("page", "least"), [("README.md", 5), ("docs/operations.md", 11), ("docs/python.md", 11)]
+    ("page", "least"),
+    [("README.md", 5), ("docs/onnx.md", 8), ("docs/operations.md", 11), ("docs/python.md", 11)],
 )
 def test_examples_run(page, least, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
