@@ -85,6 +85,16 @@ Outputs shrink(Invocation& node) {
   return astype(where(x < -threshold, x + bias, where(x > threshold, x - bias, 0)), input.dtype());
 }
 
+/// In float16 the standard holds a result to an ULP of its definition, which rounds the exponentials and
+/// their sum. A sum that float16 cannot hold, as of a large vocabulary, stays in float32.
+Tensor softmax(const Tensor& x, int dim, CallSite /*site*/) {
+  if (x.dtype() != DType::Float16 || x.size() == 0) return nn::softmax(x, dim);
+  const auto rounded = [&](const Tensor& wide) { return widen(narrow(wide, x)); };
+  const Tensor weights = rounded(exp(widen(x) - widen(max(detach(x), dim, /*keepdims=*/true))));
+  const Tensor total = sum(weights, dim, /*keepdims=*/true);
+  return narrow(weights / where(isinf(rounded(total)), total, rounded(total)), x);
+}
+
 Tensor hardmax(const Tensor& x, int dim, CallSite /*site*/) {
   if (x.size() == 0) return x;
   return astype(positions(x, dim) == argmax(x, dim, /*keepdims=*/true), x.dtype());
@@ -119,7 +129,7 @@ std::span<const Operator> activations_operators() {
       {"Selu", by_formula<selu>},
       {"Shrink", shrink},
       {"Sigmoid", by_call<nn::sigmoid>},
-      {"Softmax", on_rows<nn::softmax>},
+      {"Softmax", on_rows<softmax>},
       {"Softplus", by_call<nn::softplus>},
       {"Softsign", by_formula<softsign>},
       {"SwiGLU", gated<swish>},

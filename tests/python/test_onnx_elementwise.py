@@ -71,6 +71,10 @@ def test_softmax_flattened_before_opset_13(op):
     assert_same(result(op, X, opset=11), result(op, X.reshape(2, 12)).reshape(X.shape))
 
 
+def test_a_float16_softmax_of_more_terms_than_float16_can_count():
+    assert_same(result("Softmax", np.zeros(2**17, np.float16)), np.full(2**17, 2.0**-17, np.float16))
+
+
 def test_activations_of_integers():
     x = np.array([-(2**40) - 1, -1, 0, 2**40 + 1])
     assert result("Relu", x).tolist() == [0, 0, 0, 2**40 + 1]
