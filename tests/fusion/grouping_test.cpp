@@ -103,6 +103,26 @@ TEST_CASE("a product takes in the work before and after it") {
   CHECK(kernels([&] { return matmul(nn::relu(matmul(x, weights)), weights.mT()); }) <= 2);
 }
 
+TEST_CASE("a product's epilogue goes on through a reshape that undoes another") {
+  const Tensor x = sample({2, 9, 40});
+  const Tensor weights = sample({40, 48});
+  CHECK(kernels([&] {
+          const Tensor heads = swap_axes(reshape(matmul(x, weights), {2, 9, 4, 12}), 1, 2);
+          return reshape(reshape(heads, {8, 9, 12}).mT(), {2, 4, 12, 9}) * 0.5;
+        }) == 1);
+}
+
+TEST_CASE("a norm that is spelt with a square stores only the product before it") {
+  const Tensor x = sample({50, 70});
+  const Tensor weights = sample({70, 90});
+  const auto norm = [&] {
+    const Tensor y = matmul(x, weights) + 1;
+    return y * rsqrt(mean(y * y, -1, true) + 1e-6);
+  };
+  CHECK(kernels(norm) == 2);
+  CHECK(plan_of(norm).boundaries.size() == 1);
+}
+
 TEST_CASE("results that share work share a kernel") {
   const Tensor x = sample({64, 100});
   const auto pair = [&] {

@@ -65,6 +65,16 @@ TEST_CASE_METHOD(Symbols, "a reshape makes the large dimension the product of th
   CHECK_FALSE(holds_at({6, 5, 5, 2, 3, 5}));
 }
 
+TEST_CASE_METHOD(Symbols, "a split that undoes a merge has the old symbols, while it does") {
+  const OpId x = input({2, 6});
+  const OpId y = add(OpKind::Reshape, {2, 6}, {add(OpKind::Reshape, {12}, {x})});
+  infer();
+  CHECK(shapes[y][0].is(shapes[x][0]));
+  CHECK(shapes[y][1].is(shapes[x][1]));
+  CHECK(holds_at({3, 5, 15, 3, 5}));
+  CHECK_FALSE(holds_at({3, 5, 15, 5, 3}));
+}
+
 TEST_CASE_METHOD(Symbols, "a view shares the symbols of only those dimensions that it takes whole") {
   const OpId x = input({8, 8});
   const OpId view = add(OpKind::View, {8, 8}, {x});
