@@ -49,8 +49,8 @@ onnx::Value value_in(tarry_in x) {
   return tensor(x);
 }
 
-/// `value` must not be absent.
 tarry_tensor handle_to(const onnx::Value& value) {
+  if (value.is_absent()) return {};
   return value.is_tensor() ? tarry_tensor{value.tensor()} : tarry_tensor{value.sequence()};
 }
 

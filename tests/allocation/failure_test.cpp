@@ -4,6 +4,7 @@
 #include "tarry/tarry.h"
 #include "tests/allocation/heap.h"
 #include "tests/support/harness.h"
+#include "tests/support/model_writer.h"
 
 namespace tarry::testing {
 namespace {
@@ -140,6 +141,36 @@ TEST_CASE("with memory running out at each buffer in turn, the same holds", "[cp
     }
     CHECK(limit > 4096);
   });
+}
+
+TEST_CASE("an ONNX model survives each allocation failing, in its load and in a call", "[cpu]") {
+  heap.stays_out = GENERATE(false, true);
+  const std::string file = ModelWriter()
+                               .input("total", {"rows", 4})
+                               .constant("term", full({4}, 2.0))
+                               .node("Add", {"total", "term"}, "next")
+                               .output("next")
+                               .contents();
+  const auto load = [&] { return onnx::load(std::as_bytes(std::span(file))); };
+  std::int64_t turn = 1;
+  while (fails_at(turn, load)) ++turn;
+  CHECK(turn > 20);
+
+  const onnx::Model model = load();
+  model({{"total", sample({3, 4})}});
+  turn = 0;
+  for (bool reached = true; reached;) {
+    INFO("allocation " << ++turn);
+    onnx::Values inputs{{"total", stored(zeros({3, 4}) + 1)}};
+    onnx::Values outputs;
+    reached = fails_at(turn, [&] { outputs = model(std::move(inputs)); });
+    // With no heap, an input that was moved in may be lost. It is then absent, and never half written.
+    if (!outputs.empty()) {
+      check_values(outputs.at("next").tensor(), {3});
+    } else if (!inputs.at("total").is_absent()) {
+      check_values(inputs.at("total").tensor(), {1});
+    }
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "tarry/tarry.h"
 #include "tests/allocation/heap.h"
 #include "tests/support/harness.h"
+#include "tests/support/model_writer.h"
 
 namespace tarry::testing {
 namespace {
@@ -69,6 +70,23 @@ TEST_CASE("print what planning costs for each op", "[.planning]") {
                  cost.bytes);
     }
   }
+}
+
+TEST_CASE("a steady call of an ONNX model takes no more of the heap for more nodes", "[cpu]") {
+  const auto heap_for = [](int nodes) {
+    ModelWriter writer;
+    writer.input("0", {4});
+    for (int node = 0; node < nodes; ++node)
+      writer.node("Neg", {std::to_string(node)}, std::to_string(node + 1));
+    const onnx::Model model = writer.output(std::to_string(nodes)).load();
+    const onnx::Values inputs{{"0", sample({4})}};
+    for (int call = 0; call < 2; ++call) model(inputs);
+    const std::int64_t before = heap.bytes;
+    model(inputs);
+    return heap.bytes - before;
+  };
+  const std::int64_t for_few = heap_for(4);
+  CHECK(heap_for(40) <= for_few);
 }
 
 }  // namespace

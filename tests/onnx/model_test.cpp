@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "tarry/tarry.h"
-#include "tests/onnx/model_writer.h"
 #include "tests/support/harness.h"
+#include "tests/support/model_writer.h"
 
 namespace tarry::testing {
 namespace {
@@ -68,14 +68,6 @@ TEST_CASE("a steady call replays") {
   CHECK(steady.kernels_launched == 1);
   CHECK(steady.allocations == 1);
   check_softmax_of_heads(x, y);
-}
-
-TEST_CASE("a steady call runs no operator") {
-  const onnx::Model model = softmax_of_heads();
-  const Tensor x = sample({5, 8});
-  y_of(model, x);
-  // Recorded ops would wait for a read, and a replay launches at once.
-  CHECK(stats_during([&] { model({{"x", x}}); }).kernels_launched == 1);
 }
 
 TEST_CASE("arithmetic on shapes launches nothing") {
@@ -188,6 +180,25 @@ TEST_CASE("an input comes back even if the call throws after a read-back") {
                       {"shape", from_vector<std::int64_t>({5, 5}, {2})}};
   check_error([&] { model(std::move(inputs)); }, ErrorKind::Value, "make_next");
   check_values(inputs.at("cache").tensor(), {1});
+}
+
+TEST_CASE("an output that passes the memory limit fails alone, and the state goes on") {
+  const onnx::Model model = ModelWriter()
+                                .input("cache", {64, 4})
+                                .node("Neg", {"cache"}, "next")
+                                .constant("wide", sample({4, 4096}))
+                                .node("MatMul", {"next", "wide"}, "y")
+                                .output("next")
+                                .output("y")
+                                .load();
+  onnx::Values inputs{{"cache", stored(zeros({64, 4}) + 1)}};
+  model(inputs);
+  trim_memory();
+  set_memory_limit(stats().bytes_live + 65536);
+  const onnx::Values outputs = model(std::move(inputs));
+  set_memory_limit({});
+  check_error([&] { values(outputs.at("y").tensor()); }, ErrorKind::Memory);
+  check_values(outputs.at("next").tensor(), {-1});
 }
 
 TEST_CASE("a model inside a captured function") {

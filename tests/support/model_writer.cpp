@@ -1,4 +1,4 @@
-#include "tests/onnx/model_writer.h"
+#include "tests/support/model_writer.h"
 
 #include <span>
 
