@@ -164,6 +164,7 @@ class Linker {
       value = {};  // It would keep the subgraph's initializers alive after they were folded.
     }
     instruction.description.attributes = Attributes(std::move(node.attributes));
+    note_lacking_options(instruction, lacks_);
     block.instructions.push_back(std::move(instruction));
   }
 

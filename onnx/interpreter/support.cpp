@@ -4,7 +4,6 @@
 #include <array>
 
 #include "io/file.h"
-#include "onnx/format/element_types.h"
 
 namespace tarry::onnx {
 namespace {
@@ -23,13 +22,10 @@ constexpr auto kChangedBeforeOldestOpset =
                                      "Selu",         "Split",   "Sub",         "Tile",
                                      "Upsample",     "Xor"});
 
-void note_lacking_types(const NodeMessage& node, std::set<std::string>& lacks) {
-  for (const auto& [name, value] : node.attributes) {
-    const auto* const type = std::get_if<std::int64_t>(&value);
-    if (node.op_type == "Cast" && name == "to" && type != nullptr && !dtype_for(*type))
-      lacks.insert("Cast to " + element_type_name(*type));
-    if (node.op_type == "Constant" && name.starts_with("value_string")) lacks.insert("Constant of strings");
-  }
+std::vector<bool> present(const std::vector<Slot>& slots) {
+  std::vector<bool> flags;
+  for (const Slot slot : slots) flags.push_back(slot != kNoSlot);
+  return flags;
 }
 
 }  // namespace
@@ -42,8 +38,16 @@ const Operator* operator_for(const NodeMessage& node, std::int64_t opset, std::s
   if (opset > kNewestOpset) lacks.insert(fmt::format("opset {} (it has up to {})", opset, kNewestOpset));
   if (opset < kOldestOpset && std::ranges::count(kChangedBeforeOldestOpset, node.op_type) != 0)
     lacks.insert(fmt::format("{} before opset {}", node.op_type, kOldestOpset));
-  note_lacking_types(node, lacks);
   return found;
+}
+
+void note_lacking_options(const Instruction& instruction, std::set<std::string>& lacks) {
+  if (instruction.op == nullptr || instruction.op->lacks == nullptr) return;
+  const Call::Suspension node_has_its_own_name;
+  const Call call(instruction.site, instruction.site.op);
+  const std::string option = instruction.op->lacks(
+      {instruction.description.attributes, present(instruction.inputs), present(instruction.outputs)});
+  if (!option.empty()) lacks.insert(fmt::format("{} with {}", instruction.op->name, option));
 }
 
 }  // namespace tarry::onnx

@@ -42,8 +42,6 @@ class BlockWeight {
         inputs(node.attributes.integer("K")),
         block_size(node.attributes.integer("block_size")),
         node_(node) {
-    if (node.attributes.flag("weight_prepacked"))
-      reject(ErrorKind::Value, "Tarry does not support weight_prepacked");
     if (block_size < 16 || !std::has_single_bit(static_cast<std::uint64_t>(block_size)))
       reject(ErrorKind::Value, "its block_size must be a power of 2 from 16 up, not {}", block_size);
     require_at_least(inputs, 1, "K");
@@ -206,12 +204,20 @@ Outputs gather_block_quantized(Invocation& node) {
   return primitive::reshape(narrow(found, scales), shape_of_take(shape, indices.shape(), gathered));
 }
 
+std::string lacking_option(const Outline& node) {
+  return node.attributes.flag("weight_prepacked") ? "weight_prepacked" : "";
+}
+
 }  // namespace
 
 std::span<const Operator> block_quantized_operators() {
   static constexpr Operator kRows[] = {
       {"GatherBlockQuantized", gather_block_quantized, kMicrosoft},
-      {"MatMulNBits", matmul_n_bits, kMicrosoft, repack},
+      {.name = "MatMulNBits",
+       .run = matmul_n_bits,
+       .domain = kMicrosoft,
+       .prepare = repack,
+       .lacks = lacking_option},
   };
   return kRows;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/float_format.h"
+#include "onnx/format/element_types.h"
 #include "onnx/operators/operator.h"
 #include "onnx/operators/quantization.h"
 #include "ops/composing.h"
@@ -56,12 +57,17 @@ Outputs bit_cast(Invocation& node) {
   return dtype == DType::Bool ? bitcast(bits, DType::UInt8) != 0 : bitcast(bits, dtype);
 }
 
+std::string lacking_type(const Outline& node) {
+  const std::int64_t type = node.attributes.integer("to");
+  return dtype_for(type) ? "" : "the type " + element_type_name(type);
+}
+
 }  // namespace
 
 std::span<const Operator> casts_operators() {
   static constexpr Operator kRows[] = {
       {"BitCast", bit_cast},
-      {"Cast", cast},
+      {.name = "Cast", .run = cast, .lacks = lacking_type},
       {"CastLike", cast_like},
   };
   return kRows;

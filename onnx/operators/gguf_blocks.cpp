@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/float_format.h"
+#include "io/file.h"
 #include "onnx/operators/operator.h"
 #include "ops/composing.h"
 #include "tarry/indexing.h"
@@ -171,7 +172,6 @@ constexpr Format kFormats[] = {
 Outputs dequantize_packed(Invocation& node) {
   const std::string_view name = node.attributes.text("format");
   const auto* const format = std::ranges::find(kFormats, name, &Format::name);
-  if (format == std::end(kFormats)) reject(ErrorKind::Value, "Tarry cannot decode the format '{}'", name);
   const DType dtype = node.attributes.dtype("output_dtype", DType::Float32);
   require_float(dtype);
 
@@ -190,10 +190,16 @@ Outputs dequantize_packed(Invocation& node) {
   return astype(reshape(format->decode(Fields(reshape(x, {blocks, format->bytes}))), shape), dtype);
 }
 
+std::string lacking_format(const Outline& node) {
+  const std::string_view name = node.attributes.text("format");
+  return std::ranges::count(kFormats, name, &Format::name) != 0 ? "" : "the format " + quote(name);
+}
+
 }  // namespace
 
 std::span<const Operator> gguf_blocks_operators() {
-  static constexpr Operator kRows[] = {{"DequantizePacked", dequantize_packed}};
+  static constexpr Operator kRows[] = {
+      {.name = "DequantizePacked", .run = dequantize_packed, .lacks = lacking_format}};
   return kRows;
 }
 

@@ -33,16 +33,14 @@ enum Input : std::uint8_t {
   kQueryLengths,
 };
 
-void refuse_unsupported(const Invocation& node) {
+std::string lacking_option(const Outline& node) {
   const Attributes& attributes = node.attributes;
   if (node.has(kKeyScale) || node.has(kValueScale) || attributes.text("k_quant_type", "NONE") != "NONE" ||
-      attributes.text("v_quant_type", "NONE") != "NONE") {
-    reject(ErrorKind::Value, "Tarry does not support a quantised KV cache");
-  }
-  if (attributes.flag("sliding_window_cache"))
-    reject(ErrorKind::Value, "Tarry does not support sliding_window_cache");
-  if (node.has(kQueryLengths)) reject(ErrorKind::Value, "Tarry does not support query_seqlens");
-  if (node.wants(3)) reject(ErrorKind::Value, "Tarry does not support output_qk");
+      attributes.text("v_quant_type", "NONE") != "NONE")
+    return "a quantised KV cache";
+  if (attributes.flag("sliding_window_cache")) return "sliding_window_cache";
+  if (node.has(kQueryLengths)) return "query_seqlens";
+  return node.gives(3) ? "output_qk" : "";
 }
 
 /// The query, and the new keys and values.
@@ -153,7 +151,6 @@ void set_options(const Invocation& node, const Step& step, Attention& attention)
 }
 
 Outputs group_query_attention(Invocation& node) {
-  refuse_unsupported(node);
   Attention attention = heads_of(node);
   const Step step(node, attention.query.shape());
   normalise_heads(node, attention);
@@ -169,7 +166,10 @@ Outputs group_query_attention(Invocation& node) {
 }  // namespace
 
 std::span<const Operator> group_query_attention_operators() {
-  static constexpr Operator kRows[] = {{"GroupQueryAttention", group_query_attention, kMicrosoft}};
+  static constexpr Operator kRows[] = {{.name = "GroupQueryAttention",
+                                        .run = group_query_attention,
+                                        .domain = kMicrosoft,
+                                        .lacks = lacking_option}};
   return kRows;
 }
 

@@ -51,9 +51,6 @@ Attended attend_with_masks(const Invocation& node, Attention attention, std::int
 /// Attention over `[batch, tokens, queries + keys + values]`, with the keys and values stacked in one cache.
 Outputs attend_to_projection(const Invocation& node, const Tensor& projected, const Tensor& padding,
                              const Tensor& cache, const Tensor& bias) {
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.attributes.flag(name)) reject(ErrorKind::Value, "Tarry does not support {}", name);
-  }
   require_rank(projected, 3, "the input");
   const std::int64_t width = projected.shape(2);
   const std::span<const std::int64_t> given = node.attributes.integers("qkv_hidden_sizes");
@@ -131,8 +128,6 @@ Attention heads_of(const Invocation& node) {
 }
 
 Outputs multi_head_attention(Invocation& node) {
-  if (node.has(8) || node.has(9))
-    reject(ErrorKind::Value, "Tarry does not support past_sequence_length or cache_indirection");
   if (node.has(6) != node.has(7)) reject(ErrorKind::Value, "it needs past_key and past_value, or neither");
   Attention attention = heads_of(node);
   const Tensor keys = attention.key = append_tokens(node.optional_tensor(6), attention.key);
@@ -144,14 +139,30 @@ Outputs multi_head_attention(Invocation& node) {
   return {merge_heads(attended.values), keys, values, attended.scores};
 }
 
+std::string lacking_option(const Outline& node) {
+  if (node.attributes.flag("do_rotary")) return "do_rotary";
+  return node.attributes.flag("past_present_share_buffer") ? "past_present_share_buffer" : "";
+}
+
+std::string lacking_input(const Outline& node) {
+  if (node.has(8)) return "past_sequence_length";
+  return node.has(9) ? "cache_indirection" : "";
+}
+
 }  // namespace
 
 std::span<const Operator> multi_head_attention_operators() {
   static constexpr Operator kRows[] = {
-      {"Attention", attention, kMicrosoft},
-      {"MultiHeadAttention", multi_head_attention, kMicrosoft},
-      {"QAttention", quantized_attention, kMicrosoft,
-       [](Invocation& node) { return measure_weight(node, 1, 7); }},
+      {.name = "Attention", .run = attention, .domain = kMicrosoft, .lacks = lacking_option},
+      {.name = "MultiHeadAttention",
+       .run = multi_head_attention,
+       .domain = kMicrosoft,
+       .lacks = lacking_input},
+      {.name = "QAttention",
+       .run = quantized_attention,
+       .domain = kMicrosoft,
+       .prepare = [](Invocation& node) { return measure_weight(node, 1, 7); },
+       .lacks = lacking_option},
   };
   return kRows;
 }

@@ -45,7 +45,6 @@ std::int64_t output_width(std::span<const std::int64_t> columns) {
 
 Prepared read_vocabulary(Invocation& node) {
   const Attributes& attributes = node.attributes;
-  if (attributes.has("pool_strings")) reject(ErrorKind::Type, "Tarry has no strings, so no pool_strings");
   const auto pool = attributes.integers("pool_int64s");
   const auto starts = attributes.integers("ngram_counts");
   const auto columns = attributes.integers("ngram_indexes");
@@ -132,10 +131,17 @@ Outputs tf_idf_vectorizer(Invocation& node) {
   return weighted(node, reshape(all, result), vocabulary.width);
 }
 
+std::string lacking_option(const Outline& node) {
+  return node.attributes.has("pool_strings") ? "strings" : "";
+}
+
 }  // namespace
 
 std::span<const Operator> ngrams_operators() {
-  static constexpr Operator kRows[] = {{"TfIdfVectorizer", tf_idf_vectorizer, {}, read_vocabulary}};
+  static constexpr Operator kRows[] = {{.name = "TfIdfVectorizer",
+                                        .run = tf_idf_vectorizer,
+                                        .prepare = read_vocabulary,
+                                        .lacks = lacking_option}};
   return kRows;
 }
 

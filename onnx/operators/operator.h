@@ -2,6 +2,7 @@
 
 #include <any>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,16 @@ struct Prepared {
   std::vector<int> replaced{};  ///< Inputs that `run` no longer needs. They are absent there, and are freed.
 };
 
+/// What a node says, before any of its values exist.
+struct Outline {
+  const Attributes& attributes;
+  std::vector<bool> inputs;  ///< Whether each is there.
+  std::vector<bool> outputs;
+
+  bool has(std::size_t input) const { return input < inputs.size() && inputs[input]; }
+  bool gives(std::size_t output) const { return output < outputs.size() && outputs[output]; }
+};
+
 /// A row of the table of operators. One function serves every opset.
 struct Operator {
   std::string_view name;
@@ -34,6 +45,9 @@ struct Operator {
   Prepared (*prepare)(Invocation&) = nullptr;
   /// It gives other values at each run, so it is never folded.
   bool is_random = false;
+  /// What Tarry lacks of a node's options, as in "a quantised cache", or nothing. It refuses the model at
+  /// load.
+  std::string (*lacks)(const Outline&) = nullptr;
 };
 
 inline constexpr std::string_view kMicrosoft = "com.microsoft";

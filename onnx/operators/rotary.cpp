@@ -26,7 +26,6 @@ Outputs rotary_embedding(Invocation& node) {
 }
 
 Outputs microsoft_rotary_embedding(Invocation& node) {
-  if (node.attributes.real("scale", 1) != 1) reject(ErrorKind::Value, "Tarry supports only a scale of 1");
   const Tensor x = node.tensor(0);
   Tensor positions = node.tensor(1);
   require_min_rank(x, 3, "the input");
@@ -36,6 +35,10 @@ Outputs microsoft_rotary_embedding(Invocation& node) {
   const std::int64_t turned = 2 * rotation.cosines.shape(2);
   const std::int64_t heads = node.attributes.integer("num_heads", 0);
   return turn_input(node, rotation, heads == 0 && turned > 0 ? x.shape(-1) / turned : heads);
+}
+
+std::string lacking_option(const Outline& node) {
+  return node.attributes.real("scale", 1) != 1 ? "a scale other than 1" : "";
 }
 
 }  // namespace
@@ -68,7 +71,10 @@ Tensor Rotation::turn(const Tensor& x, bool is_interleaved) const {
 std::span<const Operator> rotary_operators() {
   static constexpr Operator kRows[] = {
       {"RotaryEmbedding", rotary_embedding},
-      {"RotaryEmbedding", microsoft_rotary_embedding, kMicrosoft},
+      {.name = "RotaryEmbedding",
+       .run = microsoft_rotary_embedding,
+       .domain = kMicrosoft,
+       .lacks = lacking_option},
   };
   return kRows;
 }

@@ -29,8 +29,6 @@ Outputs constant(Invocation& node) {
     return constant_of(values, {std::ssize(values)}, node.device());
   if (const auto values = attributes.reals("value_floats"); attributes.has("value_floats"))
     return constant_of(values, {std::ssize(values)}, node.device());
-  if (attributes.has("value_string") || attributes.has("value_strings"))
-    reject(ErrorKind::Type, "Tarry has no tensors of strings");
   return attributes.tensor(attributes.has("sparse_value") ? "sparse_value" : "value");
 }
 
@@ -51,11 +49,15 @@ Outputs size(Invocation& node) {
   return Datum(Numbers{.bits = {static_cast<std::uint64_t>(node.shape(0).elements())}}, node.device());
 }
 
+std::string lacking_constant(const Outline& node) {
+  return node.attributes.has("value_string") || node.attributes.has("value_strings") ? "strings" : "";
+}
+
 }  // namespace
 
 std::span<const Operator> shapes_operators() {
   static constexpr Operator kRows[] = {
-      {"Constant", constant},
+      {.name = "Constant", .run = constant, .lacks = lacking_constant},
       {"Identity", [](Invocation& node) -> Outputs { return node.datum(0); }},
       {"Shape", shape},
       {"Size", size},

@@ -6,45 +6,44 @@
 // clang-format off
 #define TARRY_ONNX_FAMILIES(X) \
   X(activations) \
-  X(casts) \
-  X(creation) \
-  X(data_shaped) \
-  X(elementwise) \
-  X(indexing) \
-  X(products) \
-  X(random) \
-  X(reductions) \
-  X(shaping) \
-  X(slicing) \
-  X(gguf_blocks) \
-  X(packing) \
-  X(convolutions) \
-  X(deformable_convolution) \
-  X(integer_convolutions) \
-  X(ngrams) \
-  X(norms) \
-  X(pools) \
-  X(quantization) \
   X(attention) \
   X(block_quantized) \
-  X(fused_layers) \
-  X(group_query_attention) \
-  X(integer_products) \
-  X(multi_head_attention) \
-  X(qlinear) \
-  X(rotary) \
-  X(determinant) \
-  X(losses) \
-  X(regions) \
-  X(resampling) \
+  X(casts) \
   X(containers) \
   X(control_flow) \
+  X(convolutions) \
+  X(creation) \
+  X(data_shaped) \
+  X(deformable_convolution) \
+  X(determinant) \
+  X(elementwise) \
+  X(fused_layers) \
+  X(gguf_blocks) \
+  X(group_query_attention) \
+  X(indexing) \
+  X(integer_convolutions) \
+  X(integer_products) \
   X(linear_attention) \
+  X(losses) \
+  X(multi_head_attention) \
+  X(ngrams) \
+  X(norms) \
+  X(packing) \
+  X(pools) \
+  X(products) \
+  X(qlinear) \
+  X(quantization) \
+  X(random) \
   X(recurrent) \
+  X(reductions) \
+  X(regions) \
+  X(resampling) \
+  X(rotary) \
+  X(shapes) \
+  X(shaping) \
   X(signals) \
-  X(suppression) \
-  X(shapes)
-
+  X(slicing) \
+  X(suppression)
 // clang-format on
 
 namespace tarry::onnx {

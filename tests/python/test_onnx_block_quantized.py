@@ -105,7 +105,6 @@ def test_the_weight_stays_quantised(bits, block_size, format):
         ({"N": 9}, "its B has the shape"),
         ({"N": 2**62}, "too many|elements"),
         ({"K": 60}, "does not fit a K of 60"),
-        ({"weight_prepacked": 1}, "weight_prepacked"),
     ],
 )
 def test_matmul_n_bits_refuses(changes, message):
@@ -113,6 +112,14 @@ def test_matmul_n_bits_refuses(changes, message):
     weight.attributes |= changes
     with pytest.raises(ValueError, match=message):
         onnx_models.run(*weight.times(np.ones((1, 64), np.float32)))
+
+
+def test_prepacked_weights_are_refused_at_load():
+    weight = Weight(8, 64)
+    weight.attributes["weight_prepacked"] = 1
+    model, _ = weight.times(np.ones((1, 64), np.float32))
+    with pytest.raises(OSError, match="lacks: MatMulNBits with weight_prepacked"):
+        onnx_models.load(model)
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])

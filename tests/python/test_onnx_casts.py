@@ -182,7 +182,6 @@ def test_dequantize_packed(name):
         ("Pack", [codes(2, 4)], {"radix": 2, "group_size": 2**62}, "do not fit"),
         ("Unpack", [codes(2, 4), 3], {"bits": 4}, "take 2 words, not 4"),
         ("Unpack", [codes(2, 4), 2**63 - 1], {"bits": 4}, "too many"),
-        ("DequantizePacked", [codes(9, 50)], {"format": "gguf:iq1_s", "shape": [256]}, "gguf:iq1_s"),
         ("DequantizePacked", [codes(9, 17)], {"format": "gguf:q4_0", "shape": [32]}, "18 uint8"),
         ("DequantizePacked", [codes(9, 18)], {"format": "gguf:q4_0", "shape": [32, 1]}, "multiple of 32"),
     ],
@@ -190,3 +189,9 @@ def test_dequantize_packed(name):
 def test_bad_nodes_are_refused(op, operands, attributes, cause):
     with pytest.raises((TypeError, ValueError, IndexError), match=cause):
         run(*one_node(op, *operands, **attributes))
+
+
+def test_a_codebook_format_is_refused_at_load():
+    model, _ = one_node("DequantizePacked", codes(9, 50), format="gguf:iq1_s", shape=[256])
+    with pytest.raises(OSError, match='lacks: DequantizePacked with the format "gguf:iq1_s"'):
+        load(model)

@@ -40,10 +40,6 @@ LOST_TO_ROUNDING = re.compile(r"logsoftmax_small_.*_expanded(_ver18)?")
 # 1e-7. They are compared with its float64 transform instead, at the same tolerance.
 EXPECT_NOISE = ("dft_inverse", "dft_inverse_opset19")
 
-# This expects Softmax to round its exponentials and their sum to float16. Tarry's rounds once, so two of the
-# 192 elements miss the tolerance, by a step.
-ROUNDS_MORE_OFTEN = "attention_4d_causal_fp16_expanded"
-
 # The standard fixes no generator, so only their dtypes and shapes can be compared.
 RANDOM = re.compile(r"bernoulli.*|training_dropout(_default)?(_mask)?")
 
@@ -99,9 +95,6 @@ def test_case(name):
     elif LOST_TO_ROUNDING.fullmatch(name):
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             check(case)
-    elif name == ROUNDS_MORE_OFTEN:
-        [([found], [expected])] = runs(case)
-        np.testing.assert_array_max_ulp(found, expected, 2)
     elif name in EXPECT_NOISE:
         [([found], _)] = runs(case)
         signal = as_arrays(case.data_sets[0][0][0]).astype(np.float64).view(np.complex128)
