@@ -43,8 +43,7 @@ std::int64_t output_width(std::span<const std::int64_t> columns) {
   return most + 1;
 }
 
-Prepared read_vocabulary(Invocation& node) {
-  const Attributes& attributes = node.attributes;
+Vocabulary read_vocabulary(const Attributes& attributes) {
   const auto pool = attributes.integers("pool_int64s");
   const auto starts = attributes.integers("ngram_counts");
   const auto columns = attributes.integers("ngram_indexes");
@@ -68,8 +67,10 @@ Prepared read_vocabulary(Invocation& node) {
         vocabulary.add(pool.subspan(place, length), columns[ngram]);
     }
   }
-  return {std::move(vocabulary)};
+  return vocabulary;
 }
+
+Prepared prepare_vocabulary(Invocation& node) { return {read_vocabulary(node.attributes)}; }
 
 /// How often each column's n-gram occurs in a row, with its tokens up to `most_skipped` others apart.
 std::map<std::int64_t, float> count_row(const Vocabulary& vocabulary, std::span<const std::int64_t> tokens,
@@ -104,7 +105,10 @@ Tensor weighted(const Invocation& node, Tensor counts, std::int64_t width) {
 }
 
 Outputs tf_idf_vectorizer(Invocation& node) {
-  const Vocabulary& vocabulary = *node.prepared<Vocabulary>();
+  // A node whose input is a constant is folded before it is prepared.
+  const auto* const prepared = node.prepared<Vocabulary>();
+  const Vocabulary unprepared = prepared != nullptr ? Vocabulary() : read_vocabulary(node.attributes);
+  const Vocabulary& vocabulary = prepared != nullptr ? *prepared : unprepared;
   const std::int64_t most_skipped = node.attributes.integer("max_skip_count");
   const Shape shape = node.shape(0);
   if (most_skipped < 0) reject(ErrorKind::Value, "its max_skip_count is negative");
@@ -140,7 +144,7 @@ std::string lacking_option(const Outline& node) {
 std::span<const Operator> ngrams_operators() {
   static constexpr Operator kRows[] = {{.name = "TfIdfVectorizer",
                                         .run = tf_idf_vectorizer,
-                                        .prepare = read_vocabulary,
+                                        .prepare = prepare_vocabulary,
                                         .lacks = lacking_option}};
   return kRows;
 }

@@ -41,7 +41,8 @@ struct Operator {
   std::string_view name;
   Outputs (*run)(Invocation&);
   std::string_view domain{};
-  /// Runs at load, outside any capture. The inputs that are not constants are absent.
+  /// Runs at load, outside any capture. The inputs that are not constants are absent. A node that is folded
+  /// runs without it.
   Prepared (*prepare)(Invocation&) = nullptr;
   /// It gives other values at each run, so it is never folded.
   bool is_random = false;

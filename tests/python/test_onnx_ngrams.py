@@ -30,6 +30,10 @@ def test_modes_lengths_and_skips(mode, shortest, longest, skips):
     check(*vectorizer(TOKENS[0, :9].astype(np.int32), **options))
 
 
+def test_constant_tokens():
+    check(*vectorizer(TOKENS.tolist()))
+
+
 @pytest.mark.parametrize("shape", [(0,), (2, 0), (0, 3)])
 def test_no_tokens(shape):
     [counts] = run(*vectorizer(np.zeros(shape, np.int64), max_skip_count=2**63 - 1))
