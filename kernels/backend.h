@@ -35,6 +35,9 @@ class Backend {
   virtual Target target() const = 0;
   /// The text that `prepare` compiles.
   virtual std::string source(const Step& step) const = 0;
+  /// Compiles what a step's kernel shares with others, on all threads. Steps that are prepared in parallel
+  /// would otherwise wait for the one that needs it first.
+  virtual void prepare_shared(const Step& /*step*/) const {}
   /// Compiles a step, or finds it in the kernel cache. The step must outlive the kernel. It is never an
   /// extern call, nor of a kind that the target does not list.
   virtual std::unique_ptr<Kernel> prepare(const Step& step) const = 0;

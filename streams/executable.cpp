@@ -14,6 +14,13 @@
 #include "streams/tuning.h"
 
 namespace tarry {
+namespace {
+
+bool have_same_code(const Step& a, const Step& b) {
+  return a.kind == b.kind && a.kind != StepKind::Extern && a.program == b.program && a.stages == b.stages;
+}
+
+}  // namespace
 
 std::vector<std::shared_ptr<const Error>> Frame::errors(const Graph& graph) const {
   std::vector<std::shared_ptr<const Error>> errors(graph.ops.size());
@@ -47,14 +54,7 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
     places.push_back(std::ranges::find_if(distinct, is_alike) - distinct.begin());
     if (places.back() == std::ssize(distinct)) distinct.push_back(&step);
   }
-  distinct_kernels_.resize(distinct.size());
-  parallel_for_or_throw(std::ssize(distinct), [&](std::int64_t place) {
-    const Step& step = *distinct[place];
-    const std::int64_t start = now();
-    take_module_source();
-    distinct_kernels_[place] = step.kind == StepKind::Extern ? prepare_extern(step) : backend.prepare(step);
-    origin.steps[&step - plan_.steps.data()] = {start, now(), take_module_source()};
-  });
+  prepare_kernels(distinct, backend);
   for (const std::ptrdiff_t place : places) kernels_.push_back(distinct_kernels_[place].get());
   for (const Step& step : plan_.steps) {
     fault_count_ += step.program.fault_count;
@@ -65,13 +65,44 @@ Executable::Executable(Plan plan, const Backend& backend, std::span<const std::i
   spares_.reserve(kMostSpareBuffers);
 }
 
+/// No thread should wait for code that another is compiling. So what all share comes first, then one step of
+/// each program, and then the others, which find their code in the cache.
+void Executable::prepare_kernels(std::span<const Step* const> steps, const Backend& backend) {
+  const auto timed = [&](const Step& step, const auto& work) {
+    Preparation& preparation = origin.steps[&step - plan_.steps.data()];
+    if (preparation.source == ModuleSource::Memory) preparation.start = now();
+    take_module_source();
+    work();
+    preparation.end = now();
+    preparation.source = std::max(preparation.source, take_module_source());
+  };
+  std::vector<std::size_t> firsts;
+  std::vector<std::size_t> others;
+  for (std::size_t place = 0; place < steps.size(); ++place) {
+    const Step& step = *steps[place];
+    if (step.kind != StepKind::Extern) timed(step, [&] { backend.prepare_shared(step); });
+    const auto is_alike = [&](std::size_t first) { return have_same_code(step, *steps[first]); };
+    (std::ranges::any_of(firsts, is_alike) ? others : firsts).push_back(place);
+  }
+
+  distinct_kernels_.resize(steps.size());
+  for (const std::vector<std::size_t>* const places : {&firsts, &others}) {
+    if (places->empty()) continue;
+    parallel_for_or_throw(std::ssize(*places), [&](std::int64_t task) {
+      const Step& step = *steps[(*places)[task]];
+      timed(step, [&] {
+        distinct_kernels_[(*places)[task]] =
+            step.kind == StepKind::Extern ? prepare_extern(step) : backend.prepare(step);
+      });
+    });
+  }
+}
+
 /// A kernel object may cache how it partitioned its last launch, so steps share one only if their sizes are
 /// equal.
 bool Executable::can_share_kernel(const Step& a, const Step& b) const {
   const auto value_of = [&](SizeId size) { return sizes_[size]; };
-  return a.kind == b.kind && a.kind != StepKind::Extern &&
-         std::ranges::equal(a.sizes, b.sizes, {}, value_of, value_of) && a.program == b.program &&
-         a.stages == b.stages;
+  return std::ranges::equal(a.sizes, b.sizes, {}, value_of, value_of) && have_same_code(a, b);
 }
 
 bool Executable::fit(std::span<const std::int64_t> parameters) {

@@ -73,6 +73,7 @@ class Executable {
   PlanOrigin origin;
 
  private:
+  void prepare_kernels(std::span<const Step* const> steps, const Backend& backend);
   bool can_share_kernel(const Step& a, const Step& b) const;
   void allocate(const Allocation& allocation, Executor& executor, Frame& frame);
   void release(Frame::Slot& slot);

@@ -1,6 +1,7 @@
 #include "kernels/cpu/backend.h"
 
 #include "kernels/cpu/isa/host.h"
+#include "kernels/cpu/launch/gemm_tiles.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/quantized_kernel.h"
 #include "kernels/cpu/loops/emit.h"
@@ -24,6 +25,11 @@ class CpuBackend final : public Backend {
     for (const Stage& stage : step.stages)
       text += (text.empty() ? "" : "\n") + emit(stage.program, instruction_set()).ir;
     return text;
+  }
+
+  void prepare_shared(const Step& step) const override {
+    const Program& first = step.is_one_program() ? step.program : step.stages.front().program;
+    if (first.gemm) microkernels_for(first, instruction_set());
   }
 
   std::unique_ptr<Kernel> prepare(const Step& step) const override {

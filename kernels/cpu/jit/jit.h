@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kernels/cpu/jit/instruction_set.h"
 #include "kernels/kernel_cache.h"
@@ -19,6 +20,8 @@ class Code : public Module {
  private:
   virtual void* address_of(const std::string& name) const = 0;
 };
+
+using Modules = std::vector<std::shared_ptr<const Code>>;
 
 /// Compiles LLVM IR, or finds it in the kernel cache.
 std::shared_ptr<const Code> compile(const InstructionSet& set, const std::string& ir);

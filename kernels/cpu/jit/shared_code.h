@@ -17,15 +17,15 @@
 
 namespace tarry::cpu {
 
-/// Builds a thing once for each instruction set and key. `build` fills it in, and returns the code to keep
+/// Builds a thing once for each instruction set and key. `build` fills it in, and returns the modules to keep
 /// loaded.
 template <class Thing, class Key>
 const Thing& once(const InstructionSet& set, const Key& key, auto build) {
   static std::mutex mutex;
-  static std::map<std::pair<const InstructionSet*, Key>, std::pair<Thing, std::shared_ptr<const Code>>> built;
+  static std::map<std::pair<const InstructionSet*, Key>, std::pair<Thing, Modules>> built;
   const std::lock_guard lock(mutex);
-  auto& [thing, code] = built[{&set, key}];
-  if (!code) code = build(thing);
+  auto& [thing, modules] = built[{&set, key}];
+  if (modules.empty()) modules = build(thing);
   return thing;
 }
 
@@ -39,7 +39,7 @@ inline Entry* shared_function(const InstructionSet& set, const char* name, int e
     ir.function(name, [&] { emit(ir, dtype); });
     auto code = compile(set, ir.module());
     entry = code->function<Entry>(name);
-    return code;
+    return Modules{code};
   });
 }
 

@@ -5,39 +5,25 @@
 #include <cstring>
 
 namespace tarry::cpu {
-namespace {
 
-/// Whether the innermost loop of a nest is over one of these axes.
-bool runs_along(const Program& program, const Block& nest, AxisList axes) {
-  AxisId innermost = kNoAxis;
-  for (const Block* block = &nest;;) {
-    const auto inner = std::ranges::find(*block, Statement::Kind::Loop, &Statement::kind);
-    if (inner == block->end()) break;
-    innermost = program.loops[inner->id].axis;
-    block = &program.loops[inner->id].body;
-  }
-  return std::ranges::count(axes, innermost) > 0;
+const Microkernels& microkernels_for(const Program& program, const InstructionSet& set) {
+  return multiplies_pairs(program.gemm, set) ? exact_pair_microkernels(set)
+                                             : microkernels(program.values[program.gemm.value].dtype, set);
 }
-
-}  // namespace
 
 GemmCode::GemmCode(const Program& program)
     : CompiledProgram(program),
+      GemmAccess(program),
       element_bytes(size_of(program.values[program.gemm.value].dtype)),
       in_pairs(multiplies_pairs(program.gemm, set)),
       halves(!in_pairs && program.gemm.right.encoding == GemmOperand::Encoding::Widened &&
                      program.gemm.right.in_place
                  ? &half_panels(program.gemm.right.dtype, set)
                  : nullptr),
-      left(code->function<Entry>("left")),
-      right(code->function<Entry>("right")),
-      microkernels(in_pairs ? exact_pair_microkernels(set)
-                            : cpu::microkernels(program.values[program.gemm.value].dtype, set)),
+      left(left_in_place ? nullptr : code->function<Entry>("left")),
+      right(right_is_matrix ? nullptr : code->function<Entry>("right")),
+      microkernels(microkernels_for(program, set)),
       pair_dots(in_pairs ? &cpu::pair_dots(set) : nullptr),
-      left_along_k(runs_along(program, program.gemm.left.tile, program.gemm.k)),
-      right_along_k(runs_along(program, program.gemm.right.tile, program.gemm.k)),
-      body_along_rows(!program.gemm.columns.empty() && runs_along(program, program.body, program.gemm.rows)),
-      left_in_place(program.gemm.left.is_plain_in_place() && (left_along_k || program.gemm.k.size() > 1)),
       transpose(right_along_k || body_along_rows || in_pairs ? transpose_function(element_bytes, set)
                                                              : nullptr),
       transpose_halves(in_pairs ? transpose_function(2, set) : nullptr) {}
@@ -134,6 +120,15 @@ Matrix GemmTiles::pack_left(Span rows, Span k, std::byte* memory) const {
 }
 
 void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* spare) const {
+  Matrix source{spare, 1, k.size() + kPadding};
+  if (code_.right_is_matrix) {
+    source = plain_right().value();
+    source.data += (k.from * source.row_step + columns.from * source.column_step) * code_.element_bytes;
+    if (!code_.right_along_k)
+      return call(code_.microkernels.pack,
+                  PackWords{panel, source.data, source.row_step, k.size(), columns.size()});
+  }
+
   const std::int64_t width = code_.microkernels.columns;
   // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
   if (columns.size() % code_.microkernels.lanes != 0)
@@ -144,14 +139,7 @@ void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* sp
                                                 code_.packed_steps(k.size()), columns.size()});
   }
   if (!code_.right_along_k) return run(code_.right, {panel, width, 1}, gemm_.k, k, gemm_.columns, columns);
-
-  Matrix source{spare, 1, k.size() + kPadding};
-  if (const auto matrix = plain_right(); matrix && matrix->row_step == 1) {
-    source = {matrix->data + (k.from + columns.from * matrix->column_step) * code_.element_bytes, 1,
-              matrix->column_step};
-  } else {
-    run(code_.right, source, gemm_.k, k, gemm_.columns, columns);
-  }
+  if (!code_.right_is_matrix) run(code_.right, source, gemm_.k, k, gemm_.columns, columns);
   call(code_.transpose,
        TransposeWords{panel, width, source.data, source.column_step, k.size(), columns.size()});
 }

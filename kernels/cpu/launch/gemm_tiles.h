@@ -4,12 +4,14 @@
 #include <span>
 
 #include "kernels/cpu/launch/compiled_program.h"
+#include "kernels/cpu/loops/gemm_access.h"
 #include "kernels/cpu/microkernels/bfloat16_gemm.h"
 #include "kernels/cpu/microkernels/transpose.h"
 
-// The prologue and epilogue of a GEMM. A program is compiled to three functions: `left` and `right` compute a
-// tile of an operand, and `body` consumes a tile of sums. This calls them, and transposes where their loops
-// run across the layout that a microkernel needs. The microkernels themselves are shared by all programs.
+// The prologue and epilogue of a GEMM. A program is compiled to up to three functions: `left` and `right`
+// compute a tile of an operand, and `body` consumes a tile of sums. This calls them, and transposes where
+// their loops run across the layout that a microkernel needs. The microkernels themselves are shared by all
+// programs.
 //
 //     relu(exp(x) @ w.mT + b)   ->   left: exp(x)     right: w, transposed     body: relu(sums + b)
 
@@ -22,8 +24,10 @@ struct Matrix {
   std::int64_t column_step;
 };
 
+const Microkernels& microkernels_for(const Program& program, const InstructionSet& set);
+
 /// A GEMM's generated functions, and the microkernels for its operands' encodings.
-struct GemmCode : CompiledProgram {
+struct GemmCode : CompiledProgram, GemmAccess {
   explicit GemmCode(const Program& program);
 
   /// The elements of a tile that hold so many steps of K.
@@ -46,13 +50,6 @@ struct GemmCode : CompiledProgram {
   Entry* const right;
   const Microkernels& microkernels;
   const PairDots* const pair_dots;  ///< Set if it is in pairs.
-  /// Whether each operand's nest runs along K, and so writes its tile that way.
-  const bool left_along_k;
-  const bool right_along_k;
-  /// Whether the epilogue runs along the rows, and so needs its tile transposed.
-  const bool body_along_rows;
-  /// Whether the left operand is read in place, with no tile.
-  const bool left_in_place;
   Entry* const transpose;
   Entry* const transpose_halves;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/loops/gemm_access.h"
 #include "kernels/cpu/loops/partitions.h"
 #include "kernels/cpu/loops/pieces.h"
 #include "kernels/cpu/loops/prefetch.h"
@@ -265,8 +266,9 @@ Emitted emit(const Program& program, const InstructionSet& set) {
   };
   define("body", program.body);
   if (program.gemm) {
-    define("left", program.gemm.left.tile);
-    define("right", program.gemm.right.tile);
+    const GemmAccess access(program);
+    if (!access.left_in_place) define("left", program.gemm.left.tile);
+    if (!access.right_is_matrix) define("right", program.gemm.right.tile);
   }
   emitted.ir = ir.module();
   return emitted;

@@ -22,7 +22,7 @@
 namespace tarry::cpu {
 
 struct Emitted {
-  /// It defines `body`, and for a GEMM `left` and `right` too, which pack its operands.
+  /// It defines `body`, and for a GEMM `left` and `right`, where its operands need them to be packed.
   std::string ir;
   /// The scratch that each thread must be given.
   std::vector<Area> areas;

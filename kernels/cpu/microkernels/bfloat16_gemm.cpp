@@ -60,18 +60,18 @@ bool PairDots::has_tiny(const PairLines& pairs) const {
 
 const PairDots& pair_dots(const InstructionSet& set) {
   return once<PairDots>(set, DType::BFloat16, [&](PairDots& all) {
+    Modules modules =
+        build_microkernels(set, {DType::Float32, DType::Float32, add_bfloat16_dots}, all.microkernels);
     Ir ir(set);
     ir.function("find_least", [&] { emit_find_least(ir); });
-    auto code = build_microkernels(ir, {DType::Float32, DType::Float32, add_bfloat16_dots}, all.microkernels);
-    all.find_least = code->function<Entry>("find_least");
-    return code;
+    all.find_least = modules.emplace_back(compile(set, ir.module()))->function<Entry>("find_least");
+    return modules;
   });
 }
 
 const Microkernels& exact_pair_microkernels(const InstructionSet& set) {
   return once<Microkernels>(set, DType::BFloat16, [&](Microkernels& all) {
-    Ir ir(set);
-    return build_microkernels(ir, {DType::Float32, DType::Float32, add_exactly}, all);
+    return build_microkernels(set, {DType::Float32, DType::Float32, add_exactly}, all);
   });
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
 #include "kernels/cpu/math/scalar_ops.h"
+#include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
 namespace {
@@ -16,6 +17,25 @@ void emit_narrow(Ir& ir, DType half) {
     store({ir.pointer_word(TARRY_WORD_OF(NarrowWords, to)), half, first},
           apply(ScalarOp::Cast, half, {given}));
   });
+}
+
+void emit_pack(Ir& ir, DType dtype, const Microkernels& shape) {
+  const Reg zero = ir.literal(0);
+  const Place panel{ir.pointer_word(TARRY_WORD_OF(PackWords, panel)), dtype, zero};
+  const Place from{ir.pointer_word(TARRY_WORD_OF(PackWords, from)), dtype, zero};
+  const Reg columns = ir.word(TARRY_WORD_OF(PackWords, columns));
+  const auto copy = [&](const Reg& first, int lanes, const Reg& mask) {
+    ir.count(zero, ir.word(TARRY_WORD_OF(PackWords, k)), 1, [&](const Reg& step) {
+      const Place source = from + (step * ir.word(TARRY_WORD_OF(PackWords, from_pitch)) + first);
+      store(panel + (step * shape.columns + first), load(source, lanes, mask));
+    });
+  };
+  const auto by_vectors = [&] {
+    ir.count(zero, columns, shape.lanes, [&](const Reg& first) {
+      copy(first, shape.lanes, lanes_between(zero, columns - first, shape.lanes));
+    });
+  };
+  ir.branch(columns < shape.columns, by_vectors, [&] { copy(zero, shape.columns, {}); });
 }
 
 void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shape, int rows, int vectors) {
@@ -68,42 +88,39 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
 
 }  // namespace
 
-std::shared_ptr<const Code> build_microkernels(Ir& ir, const MicrokernelForm& form, Microkernels& all) {
-  const InstructionSet& set = ir.set();
+Modules build_microkernels(const InstructionSet& set, const MicrokernelForm& form, Microkernels& all) {
   // 6 rows of sums then take three quarters of the registers.
   const int most_vectors = set.vector_registers / 8;
   all.lanes = set.vector_bytes / size_of(form.dtype);
   all.columns = most_vectors * all.lanes;
-  const auto for_each_tile = [&](auto visit) {
-    for (int rows = 1; rows <= Microkernels::kRows; ++rows) {
-      for (int vectors = 1; vectors <= most_vectors; ++vectors)
-        visit(rows, vectors, fmt::format("multiply_{}x{}", rows, vectors));
-    }
-  };
-  for_each_tile([&](int rows, int vectors, const std::string& name) {
-    ir.function(name, [&] { emit_multiply(ir, form, all, rows, vectors); });
+  Modules modules(Microkernels::kRows);
+  parallel_for_or_throw(Microkernels::kRows, [&](std::int64_t place) {
+    const int rows = static_cast<int>(place) + 1;
+    const auto name = [&](int vectors) { return fmt::format("multiply_{}x{}", rows, vectors); };
+    Ir ir(set);
+    for (int vectors = 1; vectors <= most_vectors; ++vectors)
+      ir.function(name(vectors), [&] { emit_multiply(ir, form, all, rows, vectors); });
+    if (rows == 1) ir.function("pack", [&] { emit_pack(ir, form.dtype, all); });
+    modules[place] = compile(set, ir.module());
+    for (int vectors = 1; vectors <= most_vectors; ++vectors)
+      all.tiles[place][vectors - 1] = modules[place]->function<Entry>(name(vectors));
   });
-  auto code = compile(set, ir.module());
-  for_each_tile([&](int rows, int vectors, const std::string& name) {
-    all.tiles[rows - 1][vectors - 1] = code->function<Entry>(name);
-  });
-  return code;
+  all.pack = modules.front()->function<Entry>("pack");
+  return modules;
 }
 
 const Microkernels& microkernels(DType dtype, const InstructionSet& set) {
-  return once<Microkernels>(set, dtype, [&](Microkernels& all) {
-    Ir ir(set);
-    return build_microkernels(ir, {dtype, dtype}, all);
-  });
+  return once<Microkernels>(set, dtype,
+                            [&](Microkernels& all) { return build_microkernels(set, {dtype, dtype}, all); });
 }
 
 const HalfPanels& half_panels(DType half, const InstructionSet& set) {
   return once<HalfPanels>(set, half, [&](HalfPanels& all) {
+    Modules modules = build_microkernels(set, {DType::Float32, half}, all.microkernels);
     Ir ir(set);
     ir.function("narrow", [&] { emit_narrow(ir, half); });
-    auto code = build_microkernels(ir, {DType::Float32, half}, all.microkernels);
-    all.narrow = code->function<Entry>("narrow");
-    return code;
+    all.narrow = modules.emplace_back(compile(set, ir.module()))->function<Entry>("narrow");
+    return modules;
   });
 }
 

@@ -34,6 +34,15 @@ struct MultiplyWords {
   std::int64_t prefetch_step;
 };
 
+/// The arguments of a copy of some columns of a row-major matrix into a panel. The lanes past the last are 0.
+struct PackWords {
+  void* panel;
+  const void* from;
+  std::int64_t from_pitch;
+  std::int64_t k;
+  std::int64_t columns;
+};
+
 /// The microkernels for one dtype, by rows and vectors.
 struct Microkernels {
   static constexpr int kRows = 6;
@@ -47,6 +56,7 @@ struct Microkernels {
   int lanes;
   int columns;  ///< Of a panel.
   std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
+  Entry* pack;
 };
 const Microkernels& microkernels(DType dtype, const InstructionSet& set);
 
@@ -56,8 +66,8 @@ struct MicrokernelForm {
   DType panel_dtype;  ///< The right operand is cast from this.
   Reg (*add_product)(const Reg& left, const Reg& right, const Reg& sum) = nullptr;  ///< Null: a multiply-add.
 };
-/// Adds the microkernels to a module, and compiles it.
-std::shared_ptr<const Code> build_microkernels(Ir& ir, const MicrokernelForm& form, Microkernels& all);
+/// Compiles the microkernels, those for each number of rows on any idle thread.
+Modules build_microkernels(const InstructionSet& set, const MicrokernelForm& form, Microkernels& all);
 
 /// The arguments of a cast of whole registers of float32 to a 16-bit float.
 struct NarrowWords {

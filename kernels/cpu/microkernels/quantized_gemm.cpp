@@ -191,7 +191,7 @@ const QuantizedMicrokernels& quantized_microkernels(QuantizedForm form, const In
     all.summarize = form.left_scale ? code->function<Entry>("summarize") : nullptr;
     for (int rows = 1; rows <= all.rows; ++rows)
       all.by_rows[rows - 1] = code->function<Entry>(fmt::format("tile_{}", rows));
-    return code;
+    return Modules{code};
   });
 }
 
