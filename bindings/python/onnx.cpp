@@ -192,7 +192,8 @@ void define_model(nb::module_& module) {
            "sequence is a list, and an optional that is absent is None.\n\n"
            "`state` maps outputs to inputs, as a KV cache's new value to its old one. Those outputs are not "
            "returned, but replace their entries of `inputs`, and are written in place if nothing else holds "
-           "the old values. If the call raises, `inputs` has the old values.")
+           "the old values. If the call raises, `inputs` has the old values, unless the host's own heap "
+           "has run out.")
       .def("__repr__", describe_model);
 }
 

@@ -306,7 +306,7 @@ TARRY_API const char* tarry_onnx_metadata(const tarry_onnx_model* model, const c
 /// outputs alike.
 ///
 /// A handle that is among both is state, such as a KV cache, and is written in place. If the call fails, it
-/// keeps its value.
+/// keeps its value, unless the host's own heap has run out.
 TARRY_CALL tarry_onnx_run(tarry_tensor** outputs, const char* const* output_names, size_t output_count,
                           const tarry_onnx_model* model, const tarry_in* inputs,
                           const char* const* input_names, size_t input_count);

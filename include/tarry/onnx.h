@@ -70,7 +70,8 @@ class TARRY_API Model {
   /// Every output, by name. A call with the shapes of an earlier one replays its kernels.
   Values operator()(const Values& inputs, CallSite site = CallSite()) const;
   /// The same, but an input that has no other handle may be overwritten: move a KV cache in, and its next
-  /// version is written in place. If the call throws, `inputs` keeps its values.
+  /// version is written in place. If the call throws, `inputs` keeps its values, unless the
+  /// host's own heap has run out.
   Values operator()(Values&& inputs, CallSite site = CallSite()) const;
 
  private:
