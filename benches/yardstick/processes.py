@@ -21,6 +21,15 @@ PEER_SETTINGS = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
 
+ONLY_AVX2 = {
+    "TARRY_CPU": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
 
 def environment(engine: str, device: str, scratch: Path, kept: Path | None = None) -> dict[str, str]:
     if engine.startswith("tarry"):

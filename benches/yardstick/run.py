@@ -18,7 +18,7 @@ from pathlib import Path
 import machine
 import references
 from engines import ENGINES, OURS, PEERS, THREADS
-from processes import environment, replies
+from processes import ONLY_AVX2, environment, replies
 from report import print_report
 from results import Results, Row, Timing
 from suite import SIZES, Case, cases_of
@@ -36,6 +36,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--sizes", type=names, default=SIZES, metavar=",".join(SIZES))
     add("--engines", type=names, metavar="NAME,...", help=f"by default all installed of {', '.join(ENGINES)}")
     add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--avx2", action="store_true", help="hold each engine to AVX2, and leave out those that cannot be")
     add("--rounds", type=int, default=2)
     add("--seed", type=int, default=time.time_ns() % 2**32)
     add("--peer-cache", type=Path, metavar="FOLDER", help="keep what torch.compile builds for the next run")
@@ -51,6 +52,8 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     for given, known in [(options.only, workloads), (options.sizes, SIZES), (options.engines, engines)]:
         if unknown := [name for name in given if name not in known]:
             parser.error(f"{unknown[0]!r} is not one of {', '.join(known)}")
+    if options.avx2 and machine.has_avx512():
+        options.engines = [name for name in options.engines if ENGINES[name].restrictable]
     return options, [
         case for (name, size), case in cases.items() if name in options.only and size in options.sizes
     ]
@@ -77,6 +80,7 @@ def time_engine(
     print(f"{engine}: {len(cases)} cases", file=sys.stderr)
     job = {"engine": engine, "suite": options.suite, "cases": cases, "device": options.device}
     variables = environment(engine, options.device, scratch, options.peer_cache)
+    variables |= ONLY_AVX2 if options.avx2 else {}
     for reply in replies("worker.py", job | {"scratch": str(scratch)}, variables):
         if "version" in reply:
             results.versions[reply["module"]] = reply["version"]
@@ -88,8 +92,8 @@ def time_engine(
 
 def collect(options: argparse.Namespace, cases: list[Case], scratch: Path) -> Results:
     command = shlex.join(["./dev", "bench", "yardstick", *sys.argv[1:]])
-    limits = machine.limits(options.device) if SIZES[-1] in options.sizes else {}
-    results = Results(command, options.device, machine.hardware(options.device), limits)
+    limits = machine.limits(options.device, options.avx2) if SIZES[-1] in options.sizes else {}
+    results = Results(command, options.device, machine.hardware(options.device, options.avx2), limits)
     results.warm_peer_cache = bool(options.peer_cache and options.peer_cache.exists())
     references.draw_noise(scratch, cases, options.seed)
     # A large reference takes gigabytes, so only two are computed at a time.
