@@ -13,6 +13,7 @@
 #include <numbers>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -22,21 +23,23 @@
 
 namespace {
 
-using tarry::cpu::PiecewisePolynomial;
+using tarry::cpu::Pieces;
+using tarry::cpu::Table;
 using Real = long double;
 using RealFunction = std::function<Real(Real)>;
 
 constexpr Real kLn2 = std::numbers::ln2_v<Real>;
+constexpr std::uint32_t kPieces = Table().size();
 
 // Fitting.
 
 /// A point near the middle at which `f` is all but a float, so that the constant term loses nothing.
 float best_centre(const RealFunction& f, Real from, Real to) {
-  constexpr int kTries = 64;
+  constexpr int kTries = 1024;
   float best = 0;
   Real least = 1;
   for (int step = 0; step < kTries; ++step) {
-    const auto centre = static_cast<float>(from + (to - from) * (0.3L + 0.4L * step / kTries));
+    const auto centre = static_cast<float>(from + (to - from) * (0.4L + 0.12L * step / kTries));
     const Real value = f(centre);
     if (const Real lost = std::abs(value - static_cast<float>(value)); lost < least) {
       least = lost;
@@ -66,30 +69,43 @@ std::vector<Number> fit(const RealFunction& f, Real from, Real to, int terms) {
   return {c.begin(), c.end()};
 }
 
-PiecewisePolynomial fit_pieces(const RealFunction& f, float limit) {
-  constexpr int kPieces = PiecewisePolynomial::kPieces;
-  constexpr int kTerms = PiecewisePolynomial::kTerms;
-  constexpr int kIndexShift = PiecewisePolynomial::kIndexShift;
-  // `scale * x + 1` stays below 16: four binades, of four pieces each.
-  PiecewisePolynomial pieces{
-      .limit = limit, .scale = 14.99F / limit, .splits_slope = f(0x1p-40L) > 0x1.001p-40L};
-  for (std::uint32_t step = 0; step < kPieces; ++step) {
-    const std::uint32_t code = (std::bit_cast<std::uint32_t>(1.0F) >> kIndexShift) + step;
-    const auto start = [&](std::uint32_t of) {
-      return (std::bit_cast<float>(of << kIndexShift) - 1.0L) / pieces.scale;
-    };
-    const float centre = step == 0 ? 0 : best_centre(f, start(code), start(code + 1));
-    const int split_off = step == 0 && pieces.splits_slope ? 1 : 0;
-    const auto slope = [&](Real t) { return (f(centre + t) - f(centre)) / t - split_off; };
-    // The slope's error counts for most at the piece's ends, and nodes a little further out lessen it there.
-    const Real margin = 0.005L * (start(code + 1) - start(code));
-    const Real from = step == 0 ? 0 : start(code) - centre - margin;
-    const std::vector<float> rest = fit(slope, from, start(code + 1) - centre + 1e-6L + margin, kTerms - 1);
-    pieces.centres[code % kPieces] = centre;
-    pieces.coefficients[0][code % kPieces] = static_cast<float>(f(centre));
-    for (int power = 1; power < kTerms; ++power) pieces.coefficients[power][code % kPieces] = rest[power - 1];
+/// Where a piece starts and ends.
+std::pair<Real, Real> bounds_of(const Pieces& pieces, std::size_t piece) {
+  const std::uint32_t first = std::bit_cast<std::uint32_t>(pieces.offset) >> pieces.shift;
+  const std::uint32_t code = first + (piece - first) % kPieces;
+  const auto start = [&](std::uint32_t of) {
+    return std::max(Real{std::bit_cast<float>(of << pieces.shift)} - pieces.offset, 0.0L) / pieces.scale;
+  };
+  return {start(code), start(code + 1)};
+}
+
+Pieces cut(const RealFunction& f, float limit, float offset, int shift) {
+  // The limit falls just short of a ninth piece.
+  const auto end = std::bit_cast<float>(((std::bit_cast<std::uint32_t>(offset) >> shift) + kPieces) << shift);
+  Pieces pieces{.limit = limit, .scale = 0.999F * (end - offset) / limit, .offset = offset, .shift = shift};
+  for (std::size_t piece = 0; piece < kPieces; ++piece) {
+    const auto [from, to] = bounds_of(pieces, piece);
+    pieces.centres[piece] = from == 0 ? 0 : best_centre(f, from, to);
+    pieces.values[piece] = static_cast<float>(f(pieces.centres[piece]));
   }
   return pieces;
+}
+
+/// For each piece, `(f(centre + t) - f(centre)) / t` as a polynomial in `t`, less 1 in the first piece. There
+/// is a table for each power.
+std::vector<Table> fit_slopes(const RealFunction& f, const Pieces& pieces, int terms) {
+  std::vector<Table> tables(terms);
+  for (std::size_t piece = 0; piece < kPieces; ++piece) {
+    const auto [from, to] = bounds_of(pieces, piece);
+    const Real centre = pieces.centres[piece];
+    const auto slope = [&](Real t) { return (f(centre + t) - f(centre)) / t - (centre == 0 ? 1 : 0); };
+    // The slope's error counts for most at the piece's ends, and nodes a little further out lessen it there.
+    const Real margin = 0.005L * (to - from);
+    const std::vector<float> fitted =
+        fit(slope, centre == 0 ? 0 : from - centre - margin, to - centre + margin, terms);
+    for (int power = 0; power < terms; ++power) tables[power][piece] = fitted[power];
+  }
+  return tables;
 }
 
 std::vector<float> split(Real constant, int count) {
@@ -130,14 +146,48 @@ void print_polynomial(const char* name, const char* formula, const RealFunction&
              to, terms, name, braced(fit(f, from, to, terms), 4));
 }
 
-void print_pieces(const char* name, const RealFunction& f, float limit) {
-  const PiecewisePolynomial pieces = fit_pieces(f, limit);
-  fmt::print("inline constexpr PiecewisePolynomial {} = {{\n", name);
-  fmt::print("    .limit = {}F,\n    .scale = {:.6a}F,\n    .splits_slope = {},\n", pieces.limit,
-             pieces.scale, pieces.splits_slope);
-  fmt::print("    .centres =\n        {},\n    .coefficients = {{{{\n", braced(pieces.centres, 8));
-  for (const auto& table : pieces.coefficients) fmt::print("        {},\n", braced(table, 8));
-  fmt::print("    }}}}}};\n\n");
+void print_pieces(const char* name, const Pieces& pieces) {
+  fmt::print("inline constexpr Pieces {} = {{\n", name);
+  fmt::print("    .limit = {:#}F,\n    .scale = {:.6a}F,\n    .offset = {}F,\n    .shift = {},\n",
+             pieces.limit, pieces.scale, pieces.offset, pieces.shift);
+  fmt::print("    .centres =\n        {},\n    .values =\n        {}}};\n\n", braced(pieces.centres, 8),
+             braced(pieces.values, 8));
+}
+
+void print_exponentials() {
+  Table roots{};
+  for (std::size_t k = 0; k < kPieces; ++k) roots[k] = static_cast<float>(std::exp2(Real(k) / kPieces));
+  fmt::print("/// 2^(k / 8).\ninline constexpr Table kRootsOfTwo =\n    {};\n\n", braced(roots, 4));
+
+  // The error is multiplied by r, so it counts for most at the ends. Nodes a little further out lessen it
+  // there.
+  constexpr Real kRange = 1.05L / (2 * kPieces);
+  print_polynomial(
+      "kExp", "(exp(r) - 1) / r", [](Real r) { return std::expm1(r) / r; }, -kRange * kLn2, kRange * kLn2, 3);
+  print_polynomial(
+      "kExp2", "(exp2(r) - 1) / r", [](Real r) { return std::expm1(r * kLn2) / r; }, -kRange, kRange, 3);
+}
+
+// At their limits, tanh and erf are 1 in float32.
+
+void print_tanh() {
+  print_pieces("kTanh", cut([](Real x) { return std::tanh(x); }, 9.2F, 1.33F, 21));
+  // Wider pieces go beyond this range, but only where tanh is so flat that the error hardly shows.
+  const auto rest = [](Real s) { return (std::sqrt(s) / std::tanh(std::sqrt(s)) - 1) / s; };
+  print_polynomial("kCoth", "(t / tanh(t) - 1) / t^2, in t^2", rest, 0, 0.3L, 3);
+}
+
+void print_erf() {
+  constexpr int kTerms = 6;
+  const auto erf = [](Real x) { return std::erf(x); };
+  const Pieces pieces = cut(erf, 4, 1.27F, 20);
+  print_pieces("kErf", pieces);
+  fmt::print(
+      "/// (erf(centre + t) - erf(centre)) / t for each piece, less 1 in the first. A table is a power of "
+      "t.\n");
+  fmt::print("inline constexpr std::array<Table, {}> kErfSlopes = {{{{\n", kTerms);
+  for (const Table& table : fit_slopes(erf, pieces, kTerms)) fmt::print("    {},\n", braced(table, 4));
+  fmt::print("}}}};\n\n");
 }
 
 void print_erfc() {
@@ -162,10 +212,7 @@ void print_approximations() {
   print_base("kBase10", std::numbers::log10e_v<Real>);
 
   // Each polynomial is what remains after the function's leading terms, which are added last and exactly.
-  print_polynomial(
-      "kExp", "(exp(r) - 1) / r", [](Real r) { return std::expm1(r) / r; }, -0.3466L, 0.3466L, 6);
-  print_polynomial(
-      "kExp2", "(exp2(r) - 1) / r", [](Real r) { return std::expm1(r * kLn2) / r; }, -0.5L, 0.5L, 6);
+  print_exponentials();
 
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
   const auto log_rest = [](Real f) { return (std::log1p(f) - f) / (f * f); };
@@ -179,9 +226,8 @@ void print_approximations() {
   print_polynomial("kCos", "(cos(r) - 1) / r^2, in r^2", cos_rest, 0, kSineRange, 4);
   print_polynomial("kAtan", "(atan(t) / t - 1) / t^2, in t^2", atan_rest, 0, 1, 10);
 
-  // At the limits, each is 1 in float32.
-  print_pieces("kTanh", [](Real t) { return std::tanh(t); }, 9.7F);
-  print_pieces("kErf", [](Real t) { return std::erf(t); }, 4.2F);
+  print_tanh();
+  print_erf();
   print_erfc();
 }
 

@@ -81,7 +81,7 @@ TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaust
   using enum ScalarOp;
   constexpr std::int64_t kRun = 1 << 16;
   const Tensor run = stored(astype(arange(kRun), DType::UInt32));
-  for (const ScalarOp op : {Cbrt, Atan, Log2, Log10, Log, Erf, Tanh, Exp, Sin, Cos}) {
+  for (const ScalarOp op : {Cbrt, Atan, Log2, Log10, Log, Erf, Tanh, Exp, Exp2, Sin, Cos}) {
     std::pair<double, float> worst;
     for (std::int64_t first = 0; first < std::int64_t{1} << 32; first += kRun) {
       const auto start = std::bit_cast<float>(static_cast<std::uint32_t>(first));
@@ -93,6 +93,15 @@ TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaust
     }
     fmt::print("{}: {:.3f} ULP at {}\n", info(op).name, worst.first, worst.second);
     CHECK(worst.first <= 2);
+  }
+}
+
+TEST_CASE("tanh and erf level off at exactly 1") {
+  const MachineVariant variant(GENERATE(0, 1, 2));
+  const Tensor x = stored(linspace(3, 12, 100'000));
+  for (const Tensor& y : {tanh(x), erf(x)}) {
+    CHECK(max(y).item<float>() == 1);
+    CHECK(min(where(x > 9.2, y, 1.0)).item<float>() == 1);
   }
 }
 

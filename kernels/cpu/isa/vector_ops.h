@@ -8,15 +8,22 @@
 
 namespace tarry::cpu {
 
-/// `x * 2^n` in float32, rounded once, as `ldexp` gives it. `n` is a float that holds an integer from -250 to
-/// 250.
-Reg scale_by_power_of_two(const Reg& x, const Reg& n);
+/// A float32 that is a whole number of eighths.
+struct Eighths {
+  Reg value;
+  /// An int32 whose low 3 bits are those of `8 * value`.
+  Reg count;
+};
 
-/// Small enough to stay in registers, where a look-up is a permutation of lanes.
-using LookupTable = std::array<float, 16>;
+/// `x * factor`, to the nearest eighth.
+Eighths nearest_eighths(const Reg& x, float factor);
 
-/// `table[index & 15]` in each lane of an int32 `index`.
-Reg look_up(const LookupTable& table, const Reg& index);
+/// `x * 2^floor(n)` in float32, rounded once, as `ldexp` gives it. `x` is between 1/2 and 2, or NaN, and `n`
+/// is within 180 of zero.
+Reg scale_by_power_of_two(const Reg& x, const Eighths& n);
+
+/// `table[index & 7]` in each lane of an int32 `index`. In a vector that is one permutation of lanes.
+Reg look_up(const std::array<float, 8>& table, const Reg& index);
 
 /// The size in bytes of the narrowest element that a masked load or store handles well. For a narrower one
 /// LLVM may emit a branch for each lane.

@@ -26,15 +26,18 @@ inline constexpr LogBase kBase10 = {
     .of_e = {0x1.bcb7b2p-2F, -0x1.5b235ep-27F},
     .of_2 = {0x1.344136p-2F, -0x1.ec10c0p-27F}};
 
-/// (exp(r) - 1) / r, on [-0.3466, 0.3466].
-inline constexpr Polynomial<6> kExp =
-    {0x1.000000p+0F, 0x1.000000p-1F, 0x1.55547cp-3F, 0x1.5554eap-5F,
-     0x1.123d8ep-7F, 0x1.6d4320p-10F};
+/// 2^(k / 8).
+inline constexpr Table kRootsOfTwo =
+    {0x1.000000p+0F, 0x1.172b84p+0F, 0x1.306fe0p+0F, 0x1.4bfdaep+0F,
+     0x1.6a09e6p+0F, 0x1.8ace54p+0F, 0x1.ae89fap+0F, 0x1.d5818ep+0F};
 
-/// (exp2(r) - 1) / r, on [-0.5, 0.5].
-inline constexpr Polynomial<6> kExp2 =
-    {0x1.62e430p-1F, 0x1.ebfbe0p-3F, 0x1.c6af6cp-5F, 0x1.3b2a54p-7F,
-     0x1.5f0890p-10F, 0x1.44138ap-13F};
+/// (exp(r) - 1) / r, on [-0.04549, 0.04549].
+inline constexpr Polynomial<3> kExp =
+    {0x1.000000p+0F, 0x1.00087ap-1F, 0x1.555c1ep-3F};
+
+/// (exp2(r) - 1) / r, on [-0.06562, 0.06562].
+inline constexpr Polynomial<3> kExp2 =
+    {0x1.62e430p-1F, 0x1.ec0c2ap-3F, 0x1.c6b996p-5F};
 
 /// (log(1 + f) - f) / f^2, on [-0.2929, 0.4142].
 inline constexpr Polynomial<9> kLog =
@@ -56,77 +59,49 @@ inline constexpr Polynomial<10> kAtan =
      -0x1.6dd8fep-4F, 0x1.2006f8p-4F, -0x1.9115a4p-5F, 0x1.aefb2cp-6F,
      -0x1.2ba6b6p-7F, 0x1.86406cp-10F};
 
-inline constexpr PiecewisePolynomial kTanh = {
-    .limit = 9.7F,
-    .scale = 0x1.8b9cc4p+0F,
-    .splits_slope = false,
+inline constexpr Pieces kTanh = {
+    .limit = 9.2F,
+    .scale = 0x1.981418p-2F,
+    .offset = 1.33F,
+    .shift = 21,
     .centres =
-        {0x1.96e530p-1F, 0x1.191972p+0F, 0x1.81aba2p+0F, 0x1.d691dap+0F,
-         0x1.1b2b8cp+1F, 0x1.82b4b0p+1F, 0x1.bcaf90p+1F, 0x1.05afbcp+2F,
-         0x1.44959ap+2F, 0x1.9a84dep+2F, 0x1.ec4feep+2F, 0x1.199dfap+3F,
-         0x0.000000p+0F, 0x1.e279f0p-3F, 0x1.9d1b80p-2F, 0x1.1367aap-1F},
-    .coefficients = {{
-        {0x1.52782cp-1F, 0x1.997eccp-1F, 0x1.d0093cp-1F, 0x1.e6b778p-1F,
-         0x1.f3e0bep-1F, 0x1.fd9296p-1F, 0x1.ff047ep-1F, 0x1.ffb666p-1F,
-         0x1.fff5b0p-1F, 0x1.ffff4cp-1F, 0x1.fffff2p-1F, 0x1.fffffep-1F,
-         0x0.000000p+0F, 0x1.d9be8cp-3F, 0x1.88109ep-2F, 0x1.f730c0p-2F},
-        {0x1.203f3ap-1F, 0x1.70f9a2p-2F, 0x1.6dbd04p-3F, 0x1.8a8b80p-4F,
-         0x1.7f5070p-5F, 0x1.35f93ep-7F, 0x1.f68758p-9F, 0x1.26523ap-10F,
-         0x1.49e9e6p-13F, 0x1.68011ap-17F, 0x1.bf096cp-21F, 0x1.85d5aap-24F,
-         0x1.000000p+0F, 0x1.e49a72p-1F, 0x1.b4f1a4p-1F, 0x1.845decp-1F},
-        {-0x1.7d1b18p-2F, -0x1.271b4ep-2F, -0x1.4b79e8p-3F, -0x1.770fb4p-4F,
-         -0x1.7639b0p-5F, -0x1.348224p-7F, -0x1.f58cc0p-9F, -0x1.262b2ep-10F,
-         -0x1.496a6cp-13F, -0x1.673d98p-17F, -0x1.be2efcp-21F, -0x1.863d82p-24F,
-         0x1.8572cap-20F, -0x1.c06494p-3F, -0x1.4e96f2p-2F, -0x1.7daf48p-2F},
-        {0x1.de16e4p-5F, 0x1.c3e5bep-4F, 0x1.652512p-4F, 0x1.c2187ap-5F,
-         0x1.db734ep-6F, 0x1.969b66p-8F, 0x1.4d9e0ap-9F, 0x1.887494p-11F,
-         0x1.bbaaa0p-14F, 0x1.e2530cp-18F, 0x1.2be7d0p-21F, 0x1.070c6cp-24F,
-         -0x1.556746p-2F, -0x1.0f31f2p-2F, -0x1.466028p-3F, -0x1.1d55b8p-4F},
-        {0x1.5ec560p-4F, 0x1.0c3b9cp-7F, -0x1.999a88p-6F, -0x1.63b248p-6F,
-         -0x1.af5daep-7F, -0x1.900ee0p-9F, -0x1.4d2344p-10F, -0x1.871a36p-12F,
-         -0x1.d018a4p-15F, -0x1.001370p-18F, -0x1.3d09c0p-22F, -0x1.026360p-25F,
-         0x1.17351cp-10F, 0x1.11d92cp-3F, 0x1.5ae3a6p-3F, 0x1.448686p-3F},
-        {-0x1.ffbfacp-5F, -0x1.05123cp-5F, -0x1.224c18p-8F, 0x1.090280p-8F,
-         0x1.02c184p-8F, 0x1.6e6118p-10F, 0x1.cb3b5ep-12F, 0x1.03c128p-13F,
-         0x1.366ca4p-16F, 0x1.6f98e0p-20F, 0x1.bc60c2p-24F, 0x1.1cb46ep-27F,
-         0x1.056710p-3F, 0x1.361e84p-4F, 0x1.bff55ap-8F, -0x1.61dafap-5F},
-    }}};
+        {0x1.279ab4p+1F, 0x1.c617d0p+1F, 0x1.3098dap+2F, 0x1.7ece6cp+2F,
+         0x1.fe2854p+2F, 0x0.000000p+0F, 0x1.66dba4p-1F, 0x1.521b1cp+0F},
+    .values =
+        {0x1.f5ff5ap-1F, 0x1.ff26d8p-1F, 0x1.ffecbep-1F, 0x1.fffe54p-1F,
+         0x1.fffff8p-1F, 0x0.000000p+0F, 0x1.35ba12p-1F, 0x1.bbe2c2p-1F}};
 
-inline constexpr PiecewisePolynomial kErf = {
-    .limit = 4.2F,
-    .scale = 0x1.c8d68ep+1F,
-    .splits_slope = true,
+/// (t / tanh(t) - 1) / t^2, in t^2, on [0, 0.3].
+inline constexpr Polynomial<3> kCoth =
+    {0x1.55554ap-2F, -0x1.6bebb8p-6F, 0x1.0954aep-9F};
+
+inline constexpr Pieces kErf = {
+    .limit = 4.0F,
+    .scale = 0x1.3a90acp-2F,
+    .offset = 1.27F,
+    .shift = 20,
     .centres =
-        {0x1.81897ap-2F, 0x1.da4cdap-2F, 0x1.379156p-1F, 0x1.9780f0p-1F,
-         0x1.e25e9cp-1F, 0x1.490d26p+0F, 0x1.8a80c4p+0F, 0x1.d3209ep+0F,
-         0x1.1cab76p+1F, 0x1.70806cp+1F, 0x1.b51766p+1F, 0x1.ea7060p+1F,
-         0x0.000000p+0F, 0x1.b1f40cp-4F, 0x1.5dac50p-3F, 0x1.0152d4p-2F},
-    .coefficients = {{
-        {0x1.9f525ap-2F, 0x1.f3428ap-2F, 0x1.38985cp-1F, 0x1.7ab44ep-1F,
-         0x1.a27018p-1F, 0x1.dc9f00p-1F, 0x1.f0fec4p-1F, 0x1.faf306p-1F,
-         0x1.ff2672p-1F, 0x1.fff9e0p-1F, 0x1.ffffd2p-1F, 0x1.fffffep-1F,
-         0x0.000000p+0F, 0x1.e7d684p-4F, 0x1.86c358p-3F, 0x1.1c5c5ap-2F},
-        {0x1.f55ff2p-1F, 0x1.d22d94p-1F, 0x1.8eef3cp-1F, 0x1.32a13ap-1F,
-         0x1.dba252p-2F, 0x1.badcb8p-3F, 0x1.adffc8p-4F, 0x1.4afee6p-5F,
-         0x1.06ed88p-7F, 0x1.29b2c6p-12F, 0x1.4711a8p-17F, 0x1.fcf6dcp-22F,
-         0x1.06eba8p-3F, 0x1.1da40ep+0F, 0x1.1890d2p+0F, 0x1.0f3016p+0F},
-        {-0x1.79894ep-2F, -0x1.afda36p-2F, -0x1.e5871cp-2F, -0x1.e818c8p-2F,
-         -0x1.c01bb0p-2F, -0x1.1c9eb0p-2F, -0x1.4b5326p-3F, -0x1.2dfd60p-4F,
-         -0x1.244ab4p-6F, -0x1.ac0ca2p-11F, -0x1.155eb4p-15F, -0x1.e89920p-20F,
-         0x1.81be20p-27F, -0x1.e432c6p-4F, -0x1.7f3a46p-3F, -0x1.109704p-2F},
-        {-0x1.df01eep-3F, -0x1.62d608p-3F, -0x1.13e24cp-4F, 0x1.b4782ep-5F,
-         0x1.eb9bfap-4F, 0x1.543c10p-3F, 0x1.0cb79ap-3F, 0x1.383410p-4F,
-         0x1.85ee90p-6F, 0x1.7b9586p-10F, 0x1.263a78p-14F, 0x1.389056p-18F,
-         -0x1.812798p-2F, -0x1.744e04p-2F, -0x1.6046c0p-2F, -0x1.3beb18p-2F},
-        {0x1.55eb3cp-3F, 0x1.7232e4p-3F, 0x1.6d8804p-3F, 0x1.19fd52p-3F,
-         0x1.6dc93ap-4F, -0x1.c04a20p-7F, -0x1.7ec81ap-5F, -0x1.6f1e0cp-5F,
-         -0x1.542888p-6F, -0x1.f0322cp-10F, -0x1.ff93ccp-14F, -0x1.1653cep-17F,
-         0x1.6fe232p-15F, 0x1.e0540cp-5F, 0x1.779c44p-4F, 0x1.0503fep-3F},
-        {0x1.a5eae4p-5F, 0x1.7d4448p-7F, -0x1.c6d88cp-6F, -0x1.d1e3d2p-5F,
-         -0x1.1bbca0p-4F, -0x1.721f98p-5F, -0x1.556f18p-7F, 0x1.3e3026p-7F,
-         0x1.611b96p-7F, 0x1.240e56p-9F, 0x1.758c70p-13F, 0x1.eb1ae2p-18F,
-         0x1.cbf8d8p-4F, 0x1.b4c534p-4F, 0x1.8a37aap-4F, 0x1.4b9214p-4F},
-    }}};
+        {0x1.640f30p+1F, 0x1.ccb782p+1F, 0x0.000000p+0F, 0x1.026374p-1F,
+         0x1.e5e476p-1F, 0x1.5df5b0p+0F, 0x1.bc4712p+0F, 0x1.111e60p+1F},
+    .values =
+        {0x1.fff50cp-1F, 0x1.fffff4p-1F, 0x0.000000p+0F, 0x1.0c970ap-1F,
+         0x1.a41048p-1F, 0x1.e4c2a0p-1F, 0x1.f8c5dap-1F, 0x1.feb202p-1F}};
+
+/// (erf(centre + t) - erf(centre)) / t for each piece, less 1 in the first. A table is a power of t.
+inline constexpr std::array<Table, 6> kErfSlopes = {{
+    {0x1.01f7b6p-11F, 0x1.66c0d2p-19F, 0x1.06ebaap-3F, 0x1.bfd536p-1F,
+     0x1.d57c34p-2F, 0x1.649afap-3F, 0x1.c6ceeap-5F, 0x1.859c1cp-7F},
+    {-0x1.66b9b0p-10F, -0x1.42530cp-17F, -0x1.09d22ep-18F, -0x1.c402b8p-2F,
+     -0x1.bd8b9cp-2F, -0x1.e77d84p-3F, -0x1.8aa6ecp-4F, -0x1.9faa1cp-6F},
+    {0x1.35dbe2p-9F, 0x1.691956p-16F, -0x1.8103d2p-2F, -0x1.24f6b8p-3F,
+     0x1.f57d1ep-4F, 0x1.4568cap-3F, 0x1.7cd0acp-4F, 0x1.072d72p-5F},
+    {-0x1.74e142p-9F, -0x1.2f915ap-15F, -0x1.bcfe66p-10F, 0x1.771c16p-3F,
+     0x1.6407b8p-4F, -0x1.df59aap-6F, -0x1.8d6a22p-5F, -0x1.a6c852p-6F},
+    {0x1.55e468p-9F, 0x1.d3f2dap-15F, 0x1.f5f094p-4F, 0x1.930d70p-8F,
+     -0x1.194af4p-4F, -0x1.03eeccp-5F, 0x1.69784cp-8F, 0x1.93e70ep-7F},
+    {-0x1.9292c2p-10F, -0x1.b443b6p-15F, -0x1.a90c8cp-6F, -0x1.8574e2p-5F,
+     -0x1.10fd5ep-10F, 0x1.687038p-6F, 0x1.17510cp-7F, -0x1.23eb90p-9F},
+}};
 
 /// erfc(x) * exp(x^2) / t, in t.
 inline constexpr Polynomial<10, double> kErfc = {

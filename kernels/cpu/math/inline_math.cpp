@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 #include <numbers>
+#include <ranges>
 #include <span>
 
 #include "kernels/cpu/isa/vector_ops.h"
@@ -14,6 +15,7 @@ namespace tarry::cpu {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr std::int32_t kSignBit = std::numeric_limits<std::int32_t>::min();
 /// Adding this rounds a float to an integer, and leaves that integer in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23F;
 
@@ -27,15 +29,19 @@ Reg reduce_range(Reg x, const Reg& n, std::span<const float> unit) {
   return x;
 }
 
-Reg evaluate(const PiecewisePolynomial& pieces, const Reg& x) {
+/// `2^n * (1 + r * slope(r))`.
+Reg exponential(const Eighths& n, const Reg& r, const auto& slope) {
+  const Reg root = look_up(coefficients::kRootsOfTwo, n.count);
+  return scale_by_power_of_two(fma(horner(slope, r), root * r, root), n);
+}
+
+/// An odd function that is given in pieces. `from_centre(piece, t, value)` computes it at `centre + t`, from
+/// its value at the centre.
+Reg odd_function(const Pieces& pieces, const Reg& x, auto from_centre) {
   const Reg size = lesser(x.like(pieces.limit), intrinsic("fabs", {x}));
-  const Reg index = bits_of(fma(size, x.like(pieces.scale), x.like(1))) >> PiecewisePolynomial::kIndexShift;
-  const Reg t = size - look_up(pieces.centres, index);
-  Reg sum = look_up(pieces.coefficients.back(), index);
-  for (int power = PiecewisePolynomial::kTerms - 2; power > 0; --power)
-    sum = fma(sum, t, look_up(pieces.coefficients[power], index));
-  const Reg constant = look_up(pieces.coefficients[0], index);
-  return intrinsic("copysign", {fma(sum, t, pieces.splits_slope ? greater(t, constant) : constant), x});
+  const Reg piece = bits_of(fma(size, x.like(pieces.scale), x.like(pieces.offset))) >> pieces.shift;
+  const Reg result = from_centre(piece, size - look_up(pieces.centres, piece), look_up(pieces.values, piece));
+  return float_of(bits_of(result) | (bits_of(x) & kSignBit));
 }
 
 /// sin(x + quadrants * pi / 2), which is the cosine for one quadrant. Beyond 2^15 the range reduction would
@@ -52,7 +58,7 @@ Reg sine(ScalarOp op, const Reg& x, int quadrants) {
   const Reg quadrant = bits_of(rounded) + quadrants;
   const Reg flips = op == ScalarOp::Sin ? (quadrant << 30) ^ bits_of(x) : quadrant << 30;
   const Reg unsigned_result = select((quadrant << 31) < 0, cos, sin);
-  const Reg result = float_of(bits_of(unsigned_result) ^ (flips & std::numeric_limits<std::int32_t>::min()));
+  const Reg result = float_of(bits_of(unsigned_result) ^ (flips & kSignBit));
   return from_libm_beyond(0x1p15, op, x, result);
 }
 
@@ -82,15 +88,14 @@ Reg logarithm(const Reg& x, const LogBase& base) {
 Reg inline_exp(const Reg& x) {
   // At these bounds the result is already 0 or infinity. NaN passes through them.
   const Reg bounded = greater(x.like(-104), lesser(x.like(89), x));
-  const Reg n = fma(bounded, x.like(std::numbers::log2e), x.like(kRounder)) - kRounder;
-  const Reg r = reduce_range(bounded, n, coefficients::kLn2);
-  return scale_by_power_of_two(fma(horner(coefficients::kExp, r), r, x.like(1)), n);
+  const Eighths n = nearest_eighths(bounded, std::numbers::log2e_v<float>);
+  return exponential(n, reduce_range(bounded, n.value, coefficients::kLn2), coefficients::kExp);
 }
 
 Reg inline_exp2(const Reg& x) {
   const Reg bounded = greater(x.like(-151), lesser(x.like(129), x));
-  const Reg n = (bounded + kRounder) - kRounder;
-  return scale_by_power_of_two(fma(horner(coefficients::kExp2, bounded - n), bounded - n, x.like(1)), n);
+  const Eighths n = nearest_eighths(bounded, 1);
+  return exponential(n, bounded - n.value, coefficients::kExp2);
 }
 
 Reg inline_log(const Reg& x) { return logarithm(x, coefficients::kBaseE); }
@@ -125,8 +130,27 @@ Reg inline_atan(const Reg& x) {
   return intrinsic("copysign", {select(steep, reflected, fma(small, t, t)), x});
 }
 
-Reg inline_tanh(const Reg& x) { return evaluate(coefficients::kTanh, x); }
-Reg inline_erf(const Reg& x) { return evaluate(coefficients::kErf, x); }
+Reg inline_tanh(const Reg& x) {
+  // By the addition formula, tanh(centre + t) is value + (1 - value^2) * t / (t / tanh(t) + value * t). So
+  // all the pieces share one polynomial.
+  return odd_function(coefficients::kTanh, x, [&](const Reg& /*piece*/, const Reg& t, const Reg& value) {
+    const Reg square = t * t;
+    const Reg divisor = fma(horner(coefficients::kCoth, square), square, fma(value, t, x.like(1)));
+    return fma(fma(-value, value, x.like(1)), t / divisor, value);
+  });
+}
+
+Reg inline_erf(const Reg& x) {
+  return odd_function(coefficients::kErf, x, [](const Reg& piece, const Reg& t, const Reg& value) {
+    Reg slope;
+    for (const Table& table : coefficients::kErfSlopes | std::views::reverse)
+      slope = slope ? fma(slope, t, look_up(table, piece)) : look_up(table, piece);
+    // The slope at 0 is a little over 1, where a float is coarse. So the first piece leaves out a term `t`,
+    // to be added in place of its value, 0. In every other piece the value is the greater.
+    return fma(slope, t, greater(t, value));
+  });
+}
+
 Reg inline_sin(const Reg& x) { return sine(ScalarOp::Sin, x, 0); }
 Reg inline_cos(const Reg& x) { return sine(ScalarOp::Cos, x, 1); }
 

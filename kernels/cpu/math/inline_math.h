@@ -3,7 +3,8 @@
 #include "kernels/cpu/jit/ir.h"
 
 // The common float32 functions, emitted inline: a range reduction, a polynomial from coefficients.h, and a
-// reconstruction. For example, exp(x) is 2^n * p(r), where n = round(x / log(2)) and r = x - n * log(2).
+// reconstruction. For example, exp(x) is 2^n * p(r), where n is x / log(2) to the nearest eighth, and
+// r = x - n * log(2).
 // Each is within 2 ULP, and gives the same bits on every instruction set.
 
 namespace tarry::cpu {

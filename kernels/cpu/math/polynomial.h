@@ -24,24 +24,21 @@ struct LogBase {
 inline constexpr double kErfcPole = 3;
 inline constexpr double kErfcLimit = 10.2;
 
-/// An odd function that levels off, such as tanh, as 16 polynomials for the arguments from 0 to `limit`. The
-/// piece for `x` is four bits of the float `scale * x + 1`: the last two of its exponent and the first two of
-/// its fraction. So pieces are narrow near 0, where the function bends.
-struct PiecewisePolynomial {
-  static constexpr int kPieces = 16;
-  static constexpr int kTerms = 6;
-  static constexpr int kIndexShift = 21;
-  using Table = std::array<float, kPieces>;
+/// A number for each of 8 pieces. It fits one AVX2 register, so a look-up is a single permutation.
+using Table = std::array<float, 8>;
 
+/// The arguments of an odd function that levels off, from 0 to `limit`, cut into pieces. The piece for `x` is
+/// three bits of the float `scale * x + offset`, from bit `shift` up. So pieces are narrow near 0, where the
+/// function bends, and twice as wide in each further binade.
+struct Pieces {
   float limit;
   float scale;
-  /// Set if the slope at 0 is a little over 1, where a float is coarse. The first piece then leaves out a
-  /// term `x`, which takes the place of its constant, 0. Every other piece's constant is larger than
-  /// `x - centre`, so the greater of the two is always the one to add.
-  bool splits_slope;
+  float offset;
+  int shift;
+  /// Points at which the function is all but a float. That of the first piece is 0.
   Table centres;
-  /// `coefficients[n][piece]` multiplies `(x - centres[piece])^n`.
-  std::array<Table, kTerms> coefficients;
+  /// The function at those points.
+  Table values;
 };
 
 }  // namespace tarry::cpu
