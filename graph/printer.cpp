@@ -137,6 +137,7 @@ class ProgramPrinter {
 
   /// As in "bfloat16, in place in %1".
   std::string operand_note(const GemmOperand& operand) const {
+    if (operand.panels) return fmt::format("{}, in panels in {}", operand.dtype, arguments_[*operand.panels]);
     if (!operand.in_place) return fmt::format("{}, computed", operand.dtype);
     const std::string& buffer = arguments_[operand.in_place->buffer];
     if (!operand.is_quantized()) return fmt::format("{}, in place in {}", operand.dtype, buffer);

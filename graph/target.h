@@ -74,6 +74,8 @@ struct Target {
   Limits limits;
   Costs costs;
   VectorCosts vector_costs{};
+  /// The float32 columns in a panel of a GEMM's right operand. 0 if its GEMMs read no panels.
+  int panel_columns = 0;
 };
 
 }  // namespace tarry

@@ -139,6 +139,7 @@ Tensor InputFile::tensor_at(std::uint64_t offset, const Shape& shape, DType dtyp
     std::byte* const data = mapping_.get() + offset;
     if (dtype != DType::Bool || std::none_of(data, data + shape.elements(), is_odd_bool)) {
       BufferRef buffer = borrow_buffer(data, Access::ReadOnly, [keep = mapping_] {});
+      buffer->mapped_bytes = shape.elements() * size_of(dtype);
       return from_storage({std::move(buffer)}, shape, dtype, Device::cpu(), site);
     }
   }

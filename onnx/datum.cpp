@@ -51,6 +51,7 @@ Datum Datum::small_constant(std::span<const std::byte> bytes, const Shape& shape
 }
 
 Tensor Datum::tensor() const {
+  if (panels_ != nullptr) return panels_->tensor();
   if (numbers_ == nullptr || tensor_.defined()) return tensor_;
   const auto& [shape, dtype, bits] = *numbers_;
   if (bits.size() == 1) return full(shape, (*numbers_)[0], dtype, device_);

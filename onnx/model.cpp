@@ -31,6 +31,7 @@ Model make_model(ModelMessage message, const FileUse& use, Device device) {
   compute_constants(linked);
   prepare_operators(linked);
   find_liveness(linked);
+  store_weights_in_panels(linked, use);
   make_stretches(linked.main);
   return Model(std::move(state));
 }

@@ -12,6 +12,14 @@ namespace tarry::onnx {
 /// out this many on the host costs about as much as recording a node.
 inline constexpr std::int64_t kMostKnownElements = 256;
 
+/// The smallest weight that is stored in panels.
+/// Unit: elements. Reasoned: 64 KiB, from where the CPU would keep a packed copy.
+inline constexpr std::int64_t kLeastPanelledElements = 1 << 14;
+
+/// The steps of K that one task copies into a panel.
+/// Unit: steps. Reasoned: 16 KiB of the panel, which stay in the first-level cache while it is transposed.
+inline constexpr std::int64_t kRearrangedSteps = 64;
+
 /// The longest Fourier transform that is one product with a matrix. Longer ones are factored.
 /// Unit: values. Reasoned: the matrix then takes 64 KiB, and factoring would save less arithmetic than its
 /// further passes through memory cost.

@@ -1,5 +1,8 @@
 #include "runtime/buffer.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "runtime/cuda/timeline.h"
 
 namespace tarry {
@@ -13,6 +16,7 @@ class BorrowedBuffer final : public Buffer {
   void reclaim() noexcept override {
     if (usage.home != nullptr || usage.guests != 0)
       cuda::clean_up([&] { cuda::Timeline::finish_using(*this); });
+    drop_mapped_pages();
     if (release_) release_();
     delete this;
   }
@@ -25,6 +29,12 @@ class BorrowedBuffer final : public Buffer {
 std::uint64_t Buffer::next_generation() {
   static constinit std::atomic<std::uint64_t> last = 0;
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+void Buffer::drop_mapped_pages() const noexcept {
+  static const std::int64_t page = sysconf(_SC_PAGESIZE);
+  const auto head = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % page);
+  if (mapped_bytes >= head + page) madvise(data + head, (mapped_bytes - head) / page * page, MADV_DONTNEED);
 }
 
 BufferRef borrow_buffer(void* data, Access access, std::function<void()> release) {

@@ -29,7 +29,8 @@ class Buffer {
 
   std::byte* data = nullptr;
   std::atomic<Access> access = Access::Private;
-  bool borrowed = false;  ///< From `borrow_buffer`.
+  bool borrowed = false;          ///< From `borrow_buffer`.
+  std::int64_t mapped_bytes = 0;  ///< Its length, if it is part of a mapped file.
   /// The references that are exports, and those of them whose holder may write.
   std::atomic<std::int32_t> exports = 0;
   std::atomic<std::int32_t> writable_exports = 0;
@@ -52,6 +53,9 @@ class Buffer {
     std::uint64_t generation = 0;
   } origin;
   static std::uint64_t next_generation();
+
+  /// Takes a mapped file's pages out of this process, until they are next read.
+  void drop_mapped_pages() const noexcept;
 
   std::int32_t references() const { return references_.load(std::memory_order_acquire); }
   bool unique() const { return references() == 1; }

@@ -3,6 +3,7 @@
 #include "fusion/forms/gemm_forms.h"
 #include "fusion/forms/known_extents.h"
 #include "fusion/forms/layouts.h"
+#include "fusion/forms/panels.h"
 #include "fusion/forms/split_k.h"
 #include "fusion/tuning.h"
 
@@ -21,7 +22,11 @@ class FormChooser {
       forms_[id] = {.form = form_of(id),
                     .inner_dim = inner_dim_of(flow_[id], flow_, forms_),
                     .factors = factors_of(flow_[id], flow_, forms_)};
-      if (flow_[id].kind == OpKind::Contract) choose_contraction_form(id, flow_, forms_, target_, refused_);
+      if (flow_[id].kind == OpKind::Contract && find_panels(id, flow_, forms_, target_)) {
+        forms_[id].form = Form::Gemm;
+      } else if (flow_[id].kind == OpKind::Contract) {
+        choose_contraction_form(id, flow_, forms_, target_, refused_);
+      }
       choose_layout(id, flow_, forms_, target_);
       if (forms_[id].form != Form::Reduction) continue;
       if (flow_[id].kind != OpKind::Scan) specialize_block_extent(flow_[id], flow_, forms_);

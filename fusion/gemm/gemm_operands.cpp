@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/gemm/gemm_axes.h"
+#include "fusion/gemm/panel_operand.h"
 #include "fusion/gemm/quantized_pattern.h"
 #include "graph/dtype_traits.h"
 
@@ -33,6 +34,7 @@ bool describe_gemm(Step& step, const Dataflow& flow, const std::vector<OpForm>& 
 
   const OpId contraction = *std::ranges::find(step.ops, Form::Gemm, [&](OpId op) { return forms[op].form; });
   if (!forms[contraction].is_quantized) {
+    if (match_panels(step, flow.sizes(), target)) return true;
     choose_right_operand(step, flow.sizes(), target);
     sort_gemm_axes(step.program);
     return true;

@@ -116,7 +116,8 @@ class Group {
   Access through_index_map(const FlowOp& op, const Access& access);
 
   Access through_reshape(const Access& access, const std::vector<Size>& shape,
-                         const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs);
+                         const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs,
+                         int panel_dim = -1);
   Access through_lookup(OpId id, const Element& position, Access access);
 
   Computation select(const FlowOp& op, const Access& access);

@@ -95,7 +95,10 @@ IndexTable::Quotient IndexTable::divide(IndexId index, Size divisor) {
   if (!whole.terms.empty() && stays_below(rest, divisor)) return {intern(whole), intern(rest)};
 
   if (const auto result = divide_around_last_digit(index, divisor)) return *result;
+  return divide_as_atoms(index, divisor);
+}
 
+IndexTable::Quotient IndexTable::divide_as_atoms(IndexId index, Size divisor) {
   const AxisSet axes = (*this)[index].axes;
   return {atom({Atom::Kind::Div, index, divisor.id()}, axes),
           atom({Atom::Kind::Mod, index, divisor.id()}, axes)};

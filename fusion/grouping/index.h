@@ -78,6 +78,8 @@ class IndexTable {
   };
   /// Valid wherever the index is not negative. It makes `Div` and `Mod` atoms only for what does not cancel.
   Quotient divide(IndexId index, Size divisor);
+  /// Those atoms, whatever would cancel.
+  Quotient divide_as_atoms(IndexId index, Size divisor);
 
   /// The axis, if the index is exactly one loop's counter.
   std::optional<AxisId> as_counter(IndexId id) const;

@@ -17,6 +17,9 @@ void verify_operand(const Program& program, const GemmOperand& operand) {
                       ? operand.in_place == Location{encoded.slot, encoded.operands[0]}
                       : !operand.in_place,
                   "it is in place just where its encoding is a plain load");
+  subject.require(!operand.panels || (&operand == &program.gemm.right && value.kind == ValueKind::Load &&
+                                      value.slot == *operand.panels),
+                  "it is in panels only if it is the right one, and a load of them");
   switch (operand.encoding) {
     case GemmOperand::Encoding::Plain:
       return subject.require(operand.encoded == operand.value, "a plain one is its own encoding");

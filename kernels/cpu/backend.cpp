@@ -16,6 +16,7 @@ class CpuBackend final : public Backend {
     Target target = thresholds().target;
     target.architecture = instruction_set().name;
     target.vector_lanes = instruction_set().lanes();
+    target.panel_columns = panel_columns(DType::Float32, instruction_set());
     return target;
   }
 

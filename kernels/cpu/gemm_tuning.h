@@ -15,9 +15,21 @@ namespace tarry::cpu {
 /// cache.
 inline constexpr std::int64_t kBlockKBytes = 1536;
 
+/// The same where both operands are read in place, and so take no room of their own.
+/// Unit: bytes of one row. Case: 197 x 768 x 3072, which was 2% slower at half the value.
+inline constexpr std::int64_t kInPlaceBlockKBytes = 3072;
+
 /// The rows of a block, or `mc`. Each packed panel is used for this many.
-/// Unit: rows. Reasoned: 32 register tiles, and a left block of 288 kB.
-inline constexpr std::int64_t kBlockRows = 192;
+/// Unit: rows. Reasoned: 36 register tiles, and a left block of 324 kB. An image of 14 x 14 is one block.
+inline constexpr std::int64_t kBlockRows = 216;
+
+/// Rows are not cut finer than this for the sake of threads.
+/// Unit: register tiles. Reasoned: each block reads its panels again.
+inline constexpr std::int64_t kLeastBlockRegisterTiles = 4;
+
+/// Reading a weight from memory takes about as long as multiplying it by so many rows.
+/// Unit: rows. Reasoned: a core reads 2 floats in a cycle, and does 16 or 32 multiply-adds.
+inline constexpr std::int64_t kRowsPerWeightRead = 8;
 
 /// The sums of one block, which bound its columns, or `nc`.
 /// Unit: bytes. Reasoned: with the left block and a panel, that is a little over half of a 1 MB cache.

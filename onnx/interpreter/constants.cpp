@@ -1,9 +1,11 @@
 #include "onnx/interpreter/constants.h"
 
 #include <algorithm>
+#include <map>
 
 #include "onnx/interpreter/node_run.h"
 #include "onnx/tuning.h"
+#include "runtime/buffer_pool.h"
 
 namespace tarry::onnx {
 namespace {
@@ -53,6 +55,16 @@ void unless_an_index_fails(const auto& work) {
   }
 }
 
+/// How an instruction would like a constant input stored. Empty for as it is.
+Shape order_wanted(const Instruction& instruction, std::size_t input, const Datum& constant) {
+  if (input != 1 || instruction.op->weight_order == nullptr || !constant.recorded().defined()) return {};
+  try {
+    return instruction.op->weight_order(instruction.description.attributes, constant.shape().rank());
+  } catch (const Error&) {
+    return {};  // A bad attribute. If the node runs, it throws then.
+  }
+}
+
 }  // namespace
 
 void fold_constants(LinkedModel& model) {
@@ -88,6 +100,33 @@ void prepare_operators(LinkedModel& model) {
       if (input < std::ssize(instruction.inputs)) instruction.inputs[input] = kNoSlot;
     }
   });
+}
+
+void store_weights_in_panels(LinkedModel& model, const FileUse& use) {
+  std::map<Slot, Shape> orders;
+  const auto note = [&](Slot slot, const Shape& order) {
+    if (Shape& agreed = orders.try_emplace(slot, order).first->second; agreed != order) agreed = {};
+  };
+  for (const Slot slot : model.main.outputs) note(slot, {});
+  for_each_instruction(model.main, [&](const Instruction& instruction) {
+    for (std::size_t input = 0; input < instruction.inputs.size(); ++input) {
+      if (const Slot slot = instruction.inputs[input]; slot != kNoSlot)
+        note(slot, order_wanted(instruction, input, model.constants[slot]));
+    }
+    for (const Block& subgraph : instruction.subgraphs) {
+      for (const Slot slot : subgraph.outputs) note(slot, {});
+    }
+  });
+  bool has_freed = false;
+  for (const auto& [slot, order] : orders) {
+    if (order.rank() == 0 || !WeightPanels::suits(model.constants[slot].recorded(), order)) continue;
+    Datum& weight = model.constants[slot];
+    unless_an_index_fails(
+        [&, &order = order] { weight = Datum(WeightPanels(weight.recorded(), order, use)); });
+    has_freed = true;
+  }
+  // The last old weight of each size is left in the pool, where no activation may fit it.
+  if (has_freed) host_pool().trim();
 }
 
 }  // namespace tarry::onnx

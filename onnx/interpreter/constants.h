@@ -12,5 +12,7 @@ void fold_constants(LinkedModel& model);
 void compute_constants(LinkedModel& model);
 /// Lets each operator that wants to rearrange its weights.
 void prepare_operators(LinkedModel& model);
+/// Stores each constant in panels that only products read, and all in one way.
+void store_weights_in_panels(LinkedModel& model, const FileUse& use);
 
 }  // namespace tarry::onnx

@@ -90,10 +90,15 @@ Outputs col2im(Invocation& node) {
 
 }  // namespace
 
+Shape order_of_filters(const Attributes& attributes, int rank) {
+  if (attributes.integer("group", 1) != 1) return {};
+  return rank == 3 ? Shape{0, 2, 1} : Shape{0, 2, 3, 1};
+}
+
 std::span<const Operator> convolutions_operators() {
   static constexpr Operator kRows[] = {
       {"Col2Im", col2im},
-      {"Conv", conv},
+      {.name = "Conv", .run = conv, .weight_order = order_of_filters},
       {.name = "ConvTranspose", .run = conv_transpose, .prepare = prepare_conv_transpose},
   };
   return kRows;

@@ -153,7 +153,11 @@ std::string lacking_input(const Outline& node) {
 
 std::span<const Operator> multi_head_attention_operators() {
   static constexpr Operator kRows[] = {
-      {.name = "Attention", .run = attention, .domain = kMicrosoft, .lacks = lacking_option},
+      {.name = "Attention",
+       .run = attention,
+       .domain = kMicrosoft,
+       .lacks = lacking_option,
+       .weight_order = order_of_matrix},
       {.name = "MultiHeadAttention",
        .run = multi_head_attention,
        .domain = kMicrosoft,

@@ -49,7 +49,13 @@ struct Operator {
   /// What Tarry lacks of a node's options, as in "a quantised cache", or nothing. It refuses the model at
   /// load.
   std::string (*lacks)(const Outline&) = nullptr;
+  /// If input 1 is a product's weight: the order of its dimensions, as `WeightPanels` takes it, or else none.
+  Shape (*weight_order)(const Attributes&, int rank) = nullptr;
 };
+
+// Values of `weight_order`.
+Shape order_of_matrix(const Attributes& attributes, int rank);
+Shape order_of_filters(const Attributes& attributes, int rank);
 
 inline constexpr std::string_view kMicrosoft = "com.microsoft";
 

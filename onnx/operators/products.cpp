@@ -1,4 +1,4 @@
-// Matrix products of floats and of wide integers. A weight reaches the GEMM as a view, so it is packed once.
+// Matrix products of floats and of wide integers.
 
 #include "tarry/products.h"
 
@@ -70,12 +70,16 @@ Outputs grouped_product(Invocation& node) {
 
 }  // namespace
 
+Shape order_of_matrix(const Attributes& attributes, int /*rank*/) {
+  return attributes.flag("transB") ? Shape{0, 1} : Shape{1, 0};
+}
+
 std::span<const Operator> products_operators() {
   static constexpr Operator kRows[] = {
       {"Einsum", einstein_sum},
-      {"Gemm", gemm},
+      {.name = "Gemm", .run = gemm, .weight_order = order_of_matrix},
       {"GroupedMatMul", grouped_product},
-      {"MatMul", matrix_product},
+      {.name = "MatMul", .run = matrix_product, .weight_order = order_of_matrix},
   };
   return kRows;
 }

@@ -54,6 +54,7 @@ Target cpu_target() {
   Target target = backend_for(Device::cpu()).target();
   target.architecture = "avx512";
   target.vector_lanes = 16;
+  target.panel_columns = 64;
   target.costs.parallel_tasks = 8;
   return target;
 }

@@ -341,6 +341,16 @@ class Cook : private Pantry {
     return CALL(matmul, left, fresh({depth, 2 + below(3)}, dtype()));
   }
 
+  /// A product with a weight that is stored in panels, as wide as one instruction set's or another's.
+  Expression panelled_product() {
+    const std::int64_t depth = dice.pick({3, 20, 900});
+    const Expression left = as_matrix(1 + below(8), depth);
+    const Expression panels = fresh({2 + below(2), depth, dice.pick({16, 64})}, dtype());
+    const Expression weight = CALL(reshape, CALL(swap_axes, panels, 0, 1), Shape{depth, -1});
+    const std::int64_t first = dice.one_in(5) ? 3 : 0;
+    return CALL(matmul, left, CALL(slice, weight, 1, first, weight.tensor.shape(1) - below(9)));
+  }
+
   /// Combines slices that are shifted against each other, or that take turns.
   Expression stencil() {
     if (rank() == 0) return x;
@@ -469,16 +479,19 @@ struct Recipe {
   int weight;
 };
 constexpr Recipe kRecipes[] = {
-    {&Cook::input, 1},        {&Cook::stand_in, 0},     {&Cook::gradient, 0},      {&Cook::loss_gradient, 0},
-    {&Cook::moments, 9},      {&Cook::accumulated, 1},  {&Cook::generated, 2},     {&Cook::unary, 9},
-    {&Cook::binary, 18},      {&Cook::ternary, 3},      {&Cook::cast, 5},          {&Cook::permuted, 7},
-    {&Cook::sliced, 6},       {&Cook::reshaped, 7},     {&Cook::broadcast, 3},     {&Cook::rearranged, 5},
-    {&Cook::joined, 3},       {&Cook::updated, 5},      {&Cook::gathered, 3},      {&Cook::scattered, 3},
-    {&Cook::reduced, 5},      {&Cook::centred, 7},      {&Cook::scanned, 3},       {&Cook::sorted, 1},
-    {&Cook::product, 8},      {&Cook::attended, 4},     {&Cook::windowed, 3},      {&Cook::paired, 3},
-    {&Cook::quantized, 2},    {&Cook::long_chain, 1},   {&Cook::stencil, 5},       {&Cook::resampled, 2},
-    {&Cook::image_layers, 3}, {&Cook::deep_product, 1}, {&Cook::tiny_products, 1}, {&Cook::called, 2},
-    {&Cook::own_decoding, 2}, {&Cook::recurrent, 1}};
+    {&Cook::input, 1},         {&Cook::stand_in, 0},      {&Cook::gradient, 0},
+    {&Cook::loss_gradient, 0}, {&Cook::moments, 9},       {&Cook::accumulated, 1},
+    {&Cook::generated, 2},     {&Cook::unary, 9},         {&Cook::binary, 18},
+    {&Cook::ternary, 3},       {&Cook::cast, 5},          {&Cook::permuted, 7},
+    {&Cook::sliced, 6},        {&Cook::reshaped, 7},      {&Cook::broadcast, 3},
+    {&Cook::rearranged, 5},    {&Cook::joined, 3},        {&Cook::updated, 5},
+    {&Cook::gathered, 3},      {&Cook::scattered, 3},     {&Cook::reduced, 5},
+    {&Cook::centred, 7},       {&Cook::scanned, 3},       {&Cook::sorted, 1},
+    {&Cook::product, 8},       {&Cook::attended, 4},      {&Cook::windowed, 3},
+    {&Cook::paired, 3},        {&Cook::quantized, 2},     {&Cook::long_chain, 1},
+    {&Cook::stencil, 5},       {&Cook::resampled, 2},     {&Cook::image_layers, 3},
+    {&Cook::deep_product, 1},  {&Cook::tiny_products, 1}, {&Cook::called, 2},
+    {&Cook::own_decoding, 2},  {&Cook::recurrent, 1},     {&Cook::panelled_product, 1}};
 
 }  // namespace
 

@@ -15,12 +15,16 @@ T* advanced(T* pointer, std::int64_t bytes) {
   return std::bit_cast<T*>(std::bit_cast<std::int64_t>(pointer) + bytes);
 }
 
+std::int64_t most_k_steps(const GemmCode& code) {
+  const bool packs_nothing = code.left_in_place && code.program.gemm.right.panels;
+  return (packs_nothing ? kInPlaceBlockKBytes : kBlockKBytes) / (code.in_pairs ? 2 : code.element_bytes);
+}
+
 }  // namespace
 
 GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.gemm.batch, launch)),
-      k(code.points(code.program.gemm.k, launch), kBlockKBytes / (code.in_pairs ? 2 : code.element_bytes),
-        code.in_pairs ? 2 : 1),
+      k(code.points(code.program.gemm.k, launch), most_k_steps(code), code.in_pairs ? 2 : 1),
       rows(code.points(code.program.gemm.rows, launch), most_rows, Microkernels::kRows),
       columns(code.points(code.program.gemm.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.microkernels.columns),
@@ -28,7 +32,8 @@ GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t 
       width_(code.microkernels.columns) {}
 
 double GemmBlocks::work() const {
-  return static_cast<double>(batches * rows.size) * static_cast<double>(columns.size * k.size);
+  const std::int64_t height = batches > 1 ? batches * rows.size : std::max(rows.size, kRowsPerWeightRead);
+  return static_cast<double>(height) * static_cast<double>(columns.size * k.size);
 }
 
 void GemmBlocks::reserve(Workspace& workspace) {
@@ -39,8 +44,10 @@ void GemmBlocks::reserve(Workspace& workspace) {
   };
   if (!code_.left_in_place) left_place_ = padded(rows, k);
   if (code_.body_along_rows) transposed_place_ = padded(rows, columns);
-  panel_place_ = workspace.reserve(bytes(k.block * width_));
-  spare_place_ = workspace.reserve(bytes((k.block + GemmTiles::kPadding) * width_));
+  if (!code_.program.gemm.right.panels) {
+    panel_place_ = workspace.reserve(bytes(k.block * width_));
+    spare_place_ = workspace.reserve(bytes((k.block + GemmTiles::kPadding) * width_));
+  }
   result_place_ = workspace.reserve(result_bytes());
 }
 
@@ -90,13 +97,19 @@ void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* partials, st
 }
 
 GemmBlocks::NextPanel GemmBlocks::next_panel(const Panels& panels, const std::optional<Matrix>& plain,
-                                             std::int64_t block, std::int64_t column) const {
+                                             std::int64_t block, std::int64_t column,
+                                             std::int64_t calls) const {
   const Span steps = k[block];
-  if (panels.are_packed && column < panels.columns.to)
-    return {panel_at(panels, steps, column), kCacheLine, kCacheLine * code_.packed_steps(steps.size())};
-  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0};
+  if (panels.are_packed && column < panels.columns.to) {
+    // All the calls share it. Fetched by the first few, it would have to come faster than memory can send it.
+    const std::int64_t step_bytes = panels.are_halves ? 2 * width_ : bytes(width_);
+    const std::int64_t step = std::min(kCacheLine, divide_up(step_bytes, calls));
+    return {panel_at(panels, steps, column), step, step * code_.packed_steps(steps.size()),
+            divide_up(step_bytes, step)};
+  }
+  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0, 0};
   return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
-          kCacheLine};
+          kCacheLine, bytes(width_) / kCacheLine};
 }
 
 MultiplyWords GemmBlocks::prepare_left(const GemmTiles& tiles, Span row_span, Span steps,
@@ -119,9 +132,11 @@ MultiplyWords GemmBlocks::prepare_left(const GemmTiles& tiles, Span row_span, Sp
   return words;
 }
 
-void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks,
-                     const Panels& panels, std::byte* result, std::byte* memory) const {
+void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, Panels panels,
+                     std::byte* result, std::byte* memory) const {
+  if (const auto stored = code_.program.gemm.right.panels) panels = weight_panels(tiles.buffer(*stored));
   const auto plain_right = tiles.plain_right();
+  const std::int64_t calls = std::max<std::int64_t>(1, row_span.size() / Microkernels::kRows);
   for (std::int64_t block = k_blocks.from; block < k_blocks.to; ++block) {
     const Span steps = k[block];
     MultiplyWords words = prepare_left(tiles, row_span, steps, memory);
@@ -139,26 +154,26 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
       words.panel = panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
-      const NextPanel next = strip.to < column_span.to ? next_panel(panels, plain_right, block, strip.to)
-                             : block + 1 < k_blocks.to
-                                 ? next_panel(panels, plain_right, block + 1, column_span.from)
-                                 : next_panel(panels, plain_right, 0, strip.to);
-      words.prefetch = next.data;
-      words.prefetch_step = next.step;
+      const NextPanel next =
+          strip.to < column_span.to ? next_panel(panels, plain_right, block, strip.to, calls)
+          : block + 1 < k_blocks.to ? next_panel(panels, plain_right, block + 1, column_span.from, calls)
+                                    : next_panel(panels, plain_right, 0, strip.to, calls);
       const bool uses_dots =
           left_suits_dots && !code_.pair_dots->has_tiny({panel, words.k, strip.size(), width_});
       const Microkernels& microkernels = uses_dots           ? code_.pair_dots->microkernels
                                          : panels.are_halves ? code_.halves->microkernels
                                                              : code_.microkernels;
-      multiply(microkernels, words, row_span.size(), strip.size(), next.next_run);
+      multiply(microkernels, words, row_span.size(), strip.size(), next);
     }
   }
 }
 
 void GemmBlocks::multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
-                          std::int64_t width, std::int64_t next_run) const {
+                          std::int64_t width, const NextPanel& next) const {
   constexpr std::int64_t kRows = Microkernels::kRows;
-  for (std::int64_t runs_left = bytes(width_) / kCacheLine; height > 0; --runs_left) {
+  words.prefetch = next.data;
+  words.prefetch_step = next.step;
+  for (std::int64_t runs_left = next.runs; height > 0; --runs_left) {
     // The last two tiles share the remainder. One or two rows have too few sums to hide the latency of a
     // multiply-add.
     const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
@@ -166,7 +181,7 @@ void GemmBlocks::multiply(const Microkernels& microkernels, MultiplyWords words,
     call(microkernels.for_tile(tile_rows, width), words);
     words.row_offsets += tile_rows;
     words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
-    if (runs_left > 1) words.prefetch = advanced(words.prefetch, next_run);
+    if (runs_left > 1) words.prefetch = advanced(words.prefetch, next.next_run);
     height -= tile_rows;
   }
 }

@@ -17,22 +17,31 @@
 
 namespace tarry::cpu {
 
-/// The rows, the columns or the K of a GEMM, cut into equal blocks that are multiples of `unit`.
+/// The rows, the columns or the K of a GEMM, cut into blocks of whole units that differ by one at most.
 struct Side {
   Side(std::int64_t size, std::int64_t most, std::int64_t unit) : size(size), unit(unit) {
-    cut(divide_up(size, std::max(most, unit)));
+    cut(divide_up(units(), std::max<std::int64_t>(most / unit, 1)));
   }
 
-  void cut(std::int64_t pieces) { block = round_up(divide_up(size, pieces), unit); }
-  std::int64_t blocks() const { return divide_up(size, block); }
-  Span operator[](std::int64_t index) const { return {index * block, std::min(size, (index + 1) * block)}; }
+  void cut(std::int64_t pieces) {
+    blocks_ = std::min(pieces, units());
+    block = divide_up(units(), blocks_) * unit;
+  }
+  std::int64_t units() const { return divide_up(size, unit); }
+  std::int64_t blocks() const { return blocks_; }
+  Span operator[](std::int64_t index) const { return {start(index), std::min(size, start(index + 1))}; }
 
   std::int64_t size;
   std::int64_t unit;
-  std::int64_t block = 0;
+  std::int64_t block = 0;  ///< The longest.
+
+ private:
+  std::int64_t start(std::int64_t index) const { return units() * index / blocks_ * unit; }
+
+  std::int64_t blocks_ = 0;
 };
 
-/// Room for some columns of the right operand, as panels in the order of their use.
+/// Room for some columns of the right operand, as panels that each cover all of K.
 struct Panels {
   std::byte* data = nullptr;  ///< If null, each panel is packed for one use.
   Span columns{};
@@ -45,7 +54,7 @@ class GemmBlocks {
  public:
   GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows);
 
-  double work() const;  ///< In multiply-adds.
+  double work() const;  ///< In multiply-adds, or as many as fit in the time to read a weight.
   /// Call it after the last change to `rows` and `columns`.
   void reserve(Workspace& workspace);
   GemmTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;
@@ -79,30 +88,31 @@ class GemmBlocks {
 
  private:
   /// The source of the next panel. Each of the first few microkernel calls on the present panel prefetches
-  /// one run of its cache lines, `step` bytes apart.
+  /// one run of it: an address for each step of K, `step` bytes apart.
   struct NextPanel {
     const void* data;
     std::int64_t step;
     std::int64_t next_run;
+    std::int64_t runs;
   };
 
   std::int64_t bytes(std::int64_t elements) const { return elements * code_.element_bytes; }
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.microkernels.lanes; }
   std::byte* panel_at(const Panels& panels, Span steps, std::int64_t column) const {
-    const std::int64_t before = code_.packed_steps(steps.from) * round_up(panels.columns.size(), width_) +
-                                (column - panels.columns.from) * code_.packed_steps(steps.size());
+    const std::int64_t before =
+        (column - panels.columns.from) * code_.packed_steps(k.size) + code_.packed_steps(steps.from) * width_;
     return panels.data + (panels.are_halves ? 2 * before : bytes(before));
   }
   NextPanel next_panel(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
-                       std::int64_t column) const;
+                       std::int64_t column, std::int64_t calls) const;
   MultiplyWords prepare_left(const GemmTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
-  void sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, const Panels& panels,
+  void sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, Panels panels,
            std::byte* result, std::byte* memory) const;
   void finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
               std::byte* memory) const;
   void multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
-                std::int64_t width, std::int64_t next_run) const;
+                std::int64_t width, const NextPanel& next) const;
 
   const GemmCode& code_;
   const std::int64_t width_;

@@ -43,12 +43,8 @@ class GemmKernel final : public ProgramKernel {
     Side& columns = blocks.columns;
     const int threads = CompiledProgram::threads_for(blocks.work());
     if (wants_split_k(blocks)) return launch_split_k(blocks, launch, threads);
-    const std::int64_t wanted = threads == 1 ? 1 : divide_up(threads * kBlocksPerThread, blocks.batches);
-    if (rows.blocks() * columns.blocks() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
-    if (rows.blocks() * columns.blocks() < wanted)
-      rows.cut(std::min(divide_up(wanted, columns.blocks()), divide_up(rows.size, 4 * rows.unit)));
-
-    const bool may_keep = rows.blocks() > 1 && fit_thread_panels(blocks);
+    if (threads > 1) cut_for_threads(blocks, threads);
+    const bool may_keep = !code_.program.gemm.right.panels && rows.blocks() > 1 && fit_thread_panels(blocks);
 
     Workspace workspace;
     blocks.reserve(workspace);
@@ -76,7 +72,8 @@ class GemmKernel final : public ProgramKernel {
     GemmBlocks& blocks = stage_.emplace(code_, launch, most_rows);
     blocks.rows.block = most_rows;
     blocks.reserve(workspace);
-    stage_panels_.emplace(workspace, blocks.packed_bytes(blocks.columns.size));
+    stage_panels_.emplace(workspace,
+                          code_.program.gemm.right.panels ? 0 : blocks.packed_bytes(blocks.columns.size));
     return blocks.work();
   }
 
@@ -96,6 +93,23 @@ class GemmKernel final : public ProgramKernel {
   }
 
  private:
+  /// Cuts the result into a few blocks for each thread, and if it can, into as many for one as for another.
+  static void cut_for_threads(GemmBlocks& blocks, int threads) {
+    Side& rows = blocks.rows;
+    Side& columns = blocks.columns;
+    const auto count = [&] { return rows.blocks() * columns.blocks(); };
+    const std::int64_t wanted = divide_up(threads * kBlocksPerThread, blocks.batches);
+    const std::int64_t most_row_blocks = divide_up(rows.units(), kLeastBlockRegisterTiles);
+    if (count() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
+    if (count() < wanted) rows.cut(std::min(divide_up(wanted, columns.blocks()), most_row_blocks));
+    if (blocks.batches * count() % threads == 0) return;
+    if (round_up(rows.blocks(), threads) <= most_row_blocks && rows.blocks() >= columns.blocks()) {
+      rows.cut(round_up(rows.blocks(), threads));
+    } else {
+      columns.cut(round_up(columns.blocks(), threads));
+    }
+  }
+
   /// Whether a block's panels fit the cache. It narrows the blocks to make them, if that is free: a left
   /// operand that is not in place would be packed again for each.
   bool fit_thread_panels(GemmBlocks& blocks) const {

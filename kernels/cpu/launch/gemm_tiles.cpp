@@ -21,7 +21,7 @@ GemmCode::GemmCode(const Program& program)
                  ? &half_panels(program.gemm.right.dtype, set)
                  : nullptr),
       left(left_in_place ? nullptr : code->function<Entry>("left")),
-      right(right_is_matrix ? nullptr : code->function<Entry>("right")),
+      right(right_is_computed ? code->function<Entry>("right") : nullptr),
       microkernels(microkernels_for(program, set)),
       pair_dots(in_pairs ? &cpu::pair_dots(set) : nullptr),
       transpose(right_along_k || body_along_rows || in_pairs ? transpose_function(element_bytes, set)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <span>
 
@@ -67,6 +68,7 @@ class GemmTiles {
   // For an operand that is read in place: its address, and the offset from there of each point in a span.
   std::byte* origin(Location operand) const;
   void list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const;
+  std::byte* buffer(std::int32_t slot) const { return std::bit_cast<std::byte*>(words_[slot]); }
   /// The right operand as [k][columns], if it is one matrix in memory.
   std::optional<Matrix> plain_right() const;
   /// The key of the right operand's packed copy: its address, extents and strides. Empty unless it is floats

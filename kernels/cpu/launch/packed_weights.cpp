@@ -91,7 +91,10 @@ BufferRef packed_copy(Buffer& source, const std::vector<std::int64_t>& layout, s
   lock.unlock();
 
   BufferRef packed = host_pool().allocate_if_room(bytes);
-  if (packed) pack(packed->data);
+  if (packed) {
+    pack(packed->data);
+    source.drop_mapped_pages();
+  }
   const std::lock_guard publishing(registry().mutex);
   if (copy.buffer) return copy.buffer;
   if (!packed) {

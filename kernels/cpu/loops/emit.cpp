@@ -268,7 +268,7 @@ Emitted emit(const Program& program, const InstructionSet& set) {
   if (program.gemm) {
     const GemmAccess access(program);
     if (!access.left_in_place) define("left", program.gemm.left.tile);
-    if (!access.right_is_matrix) define("right", program.gemm.right.tile);
+    if (access.right_is_computed) define("right", program.gemm.right.tile);
   }
   emitted.ir = ir.module();
   return emitted;

@@ -29,11 +29,13 @@ bool is_contiguous_matrix(const Program& program, bool along_k) {
 
 GemmAccess::GemmAccess(const Program& program)
     : left_along_k(runs_along(program, program.gemm.left.tile, program.gemm.k)),
-      right_along_k(runs_along(program, program.gemm.right.tile, program.gemm.k)),
+      right_along_k(!program.gemm.right.panels &&
+                    runs_along(program, program.gemm.right.tile, program.gemm.k)),
       body_along_rows(!program.gemm.columns.empty() && runs_along(program, program.body, program.gemm.rows)),
       // The quantised microkernels always take a tile.
       left_in_place(program.gemm.left.is_plain_in_place() && !program.gemm.is_quantized() &&
                     (left_along_k || program.gemm.k.size() > 1)),
-      right_is_matrix(is_contiguous_matrix(program, right_along_k)) {}
+      right_is_matrix(is_contiguous_matrix(program, right_along_k)),
+      right_is_computed(!right_is_matrix && !program.gemm.right.panels) {}
 
 }  // namespace tarry::cpu

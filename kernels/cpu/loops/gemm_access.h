@@ -18,6 +18,8 @@ struct GemmAccess {
   bool left_in_place;
   /// Whether the right operand is one matrix in memory, which a shared copy or transpose can pack.
   bool right_is_matrix;
+  /// Whether it is neither that nor in panels already, and so needs its nest.
+  bool right_is_computed;
 };
 
 }  // namespace tarry::cpu

@@ -88,11 +88,15 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
 
 }  // namespace
 
-Modules build_microkernels(const InstructionSet& set, const MicrokernelForm& form, Microkernels& all) {
+int panel_columns(DType dtype, const InstructionSet& set) {
   // 6 rows of sums then take three quarters of the registers.
-  const int most_vectors = set.vector_registers / 8;
+  return set.vector_registers / 8 * set.vector_bytes / size_of(dtype);
+}
+
+Modules build_microkernels(const InstructionSet& set, const MicrokernelForm& form, Microkernels& all) {
   all.lanes = set.vector_bytes / size_of(form.dtype);
-  all.columns = most_vectors * all.lanes;
+  all.columns = panel_columns(form.dtype, set);
+  const int most_vectors = all.columns / all.lanes;
   Modules modules(Microkernels::kRows);
   parallel_for_or_throw(Microkernels::kRows, [&](std::int64_t place) {
     const int rows = static_cast<int>(place) + 1;

@@ -58,6 +58,7 @@ struct Microkernels {
   std::array<std::array<Entry*, kMostVectors>, kRows> tiles;
   Entry* pack;
 };
+int panel_columns(DType dtype, const InstructionSet& set);
 const Microkernels& microkernels(DType dtype, const InstructionSet& set);
 
 /// What a microkernel does with a left and a right element.
