@@ -22,12 +22,18 @@ struct Location {
   friend bool operator==(const Location&, const Location&) = default;
 };
 
+/// Whether a GEMM whose sums are `wide` may have instructions for operands of `narrow`.
+constexpr bool is_narrow_factor(DType narrow, DType wide) {
+  if (is_float(wide)) return narrow == DType::Float16 || narrow == DType::BFloat16;
+  return narrow == DType::Int8 || narrow == DType::UInt8;
+}
+
 /// One operand of a GEMM. `tile` can always compute it. The other fields say what it is made from, so that a
 /// back end can multiply that instead. fusion/gemm/ fills them in, and no back end inspects `value` again.
 struct GemmOperand {
   enum class Encoding : std::uint8_t {
     Plain,      ///< `encoded` is `value`.
-    Widened,    ///< `encoded` is a 16-bit float, and `value` is that as a float32.
+    Widened,    ///< `encoded` is a 16-bit float or an 8-bit integer, and `value` is that in 32 bits.
     Quantized,  ///< `encoded` is a byte of quants in `format`, and `value` is a quant times its scale.
   };
 

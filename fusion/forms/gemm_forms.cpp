@@ -33,7 +33,8 @@ std::optional<NotGemm> why_not_gemm(const FlowOp& op, const Dataflow& flow, cons
   const DimSet batch = (left & right) - op.dims;
   const DimSet k = (left | right) & op.dims;
   if (k.empty() || (rows.empty() && columns.empty())) return NotGemm{};
-  if (!is_float(op.dtype)) return NotGemm{"there are microkernels only for floats"};
+  if (!is_float(op.dtype) && size_of(op.dtype) > 4)
+    return NotGemm{"there are no microkernels for 64-bit integers"};
   if (rows.empty() || columns.empty()) {
     return NotGemm{batch.empty() ? "a matrix-vector product uses each element of the matrix once"
                                  : "it is a batch of matrix-vector products, as a depthwise convolution is"};

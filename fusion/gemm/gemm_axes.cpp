@@ -46,7 +46,7 @@ void choose_right_operand(Step& step, SizeTable& sizes, const Target& target) {
 
   const AxisSet rows = rows_of(program);
   const bool right_is_windows = program.values[gemm.value].reduced.size() > 1 && rows.size() == 1 &&
-                                columns_of(program).size() > 1 && gemm.right.is_plain_in_place();
+                                columns_of(program).size() > 1 && gemm.right.in_place;
   if (right_is_windows && target.costs.least_channels > 0 &&
       size_in(step, program.axes[rows.first()].extent, sizes) >= target.costs.least_channels) {
     std::swap(gemm.left, gemm.right);
@@ -61,8 +61,7 @@ void sort_gemm_axes(Program& program) {
   gemm.rows = listed(rows, stored_along(program));
   gemm.columns = listed(columns, stored_along(program));
   const AxisSet k = program.values[gemm.value].reduced;
-  gemm.k = listed(
-      k, gemm.left.is_plain_in_place() ? unit_axis(program, gemm.left.in_place->offset, k) : AxisSet());
+  gemm.k = listed(k, gemm.left.in_place ? unit_axis(program, gemm.left.in_place->offset, k) : AxisSet());
 }
 
 }  // namespace tarry::fusion

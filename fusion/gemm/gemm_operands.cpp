@@ -5,16 +5,15 @@
 #include "fusion/gemm/gemm_axes.h"
 #include "fusion/gemm/panel_operand.h"
 #include "fusion/gemm/quantized_pattern.h"
-#include "graph/dtype_traits.h"
 
 namespace tarry::fusion {
 namespace {
 
-GemmOperand float_operand(const Program& program, ValueId id) {
+GemmOperand unquantized_operand(const Program& program, ValueId id) {
   GemmOperand operand{.value = id, .encoded = id};
   const Value& value = program.values[id];
   if (value.kind == ValueKind::Apply && value.op == ScalarOp::Cast &&
-      is_16_bit_float(program.values[value.operands[0]].dtype)) {
+      is_narrow_factor(program.values[value.operands[0]].dtype, value.dtype)) {
     operand.encoding = GemmOperand::Encoding::Widened;
     operand.encoded = value.operands[0];
   }
@@ -29,8 +28,8 @@ GemmOperand float_operand(const Program& program, ValueId id) {
 bool describe_gemm(Step& step, const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target,
                    RefusedCandidates& refused) {
   Gemm& gemm = step.program.gemm;
-  gemm.left = float_operand(step.program, gemm.left.value);
-  gemm.right = float_operand(step.program, gemm.right.value);
+  gemm.left = unquantized_operand(step.program, gemm.left.value);
+  gemm.right = unquantized_operand(step.program, gemm.right.value);
 
   const OpId contraction = *std::ranges::find(step.ops, Form::Gemm, [&](OpId op) { return forms[op].form; });
   if (!forms[contraction].is_quantized) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "graph/dtype_traits.h"
 #include "graph/verifier/subject.h"
 #include "graph/verifier/verifier.h"
 
@@ -24,9 +23,9 @@ void verify_operand(const Program& program, const GemmOperand& operand) {
     case GemmOperand::Encoding::Plain:
       return subject.require(operand.encoded == operand.value, "a plain one is its own encoding");
     case GemmOperand::Encoding::Widened:
-      return subject.require(is_16_bit_float(operand.dtype) && value.op == ScalarOp::Cast &&
+      return subject.require(is_narrow_factor(operand.dtype, value.dtype) && value.op == ScalarOp::Cast &&
                                  value.operands[0] == operand.encoded,
-                             "a widened one is a cast of a 16-bit float");
+                             "a widened one is a cast of a 16-bit float or an 8-bit integer");
     case GemmOperand::Encoding::Quantized: break;
   }
   subject.require(operand.format != nullptr && operand.in_place && size_of(operand.dtype) == 1,

@@ -80,6 +80,11 @@ Tensor linear_relu() {
   return nn::relu(nn::linear(x, weight, input({1024})));
 }
 
+Tensor byte_gemm() {
+  const Tensor x = astype(input({128, 256}, UInt8), Int32);
+  return matmul(x, astype(input({256, 192}, Int8), Int32));
+}
+
 Tensor quantized_linear(BlockFormat format, bool quantizes_activations) {
   const QuantizedTensor weight = quantize(input({256, 512}), format);
   eval(weight.scales(), weight.codes());
@@ -149,6 +154,7 @@ constexpr std::pair<const char*, Tensor (*)()> kCases[] = {
     {"matrix_times_vector", [] { return product({1024, 512}, {512}); }},
     {"linear_relu", linear_relu},
     {"bfloat16_gemm", [] { return product({128, 256}, {256, 192}, BFloat16); }},
+    {"byte_gemm", byte_gemm},
     {"batch_of_tiny_matrices", [] { return product({4096, 3, 3}, {4096, 3, 3}); }},
     {"q4_weights", [] { return quantized_linear(BlockFormat::Q4_0, false); }},
     {"q8_weights_and_activations", [] { return quantized_linear(BlockFormat::Q8_0, true); }},

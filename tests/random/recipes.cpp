@@ -351,6 +351,16 @@ class Cook : private Pantry {
     return CALL(matmul, left, CALL(slice, weight, 1, first, weight.tensor.shape(1) - below(9)));
   }
 
+  /// Bytes of either signedness, with sums in 32 bits.
+  Expression byte_product() {
+    const std::int64_t depth = dice.pick({7, 16, 36, 131});
+    const auto bytes = [&](const Expression& given) {
+      return CALL(astype, CALL(astype, given, dice.pick({DType::UInt8, DType::Int8})), DType::Int32);
+    };
+    const Expression left = bytes(as_matrix(2 + below(12), depth));
+    return CALL(matmul, left, bytes(fresh({depth, 2 + below(70)}, DType::Int8)));
+  }
+
   /// Combines slices that are shifted against each other, or that take turns.
   Expression stencil() {
     if (rank() == 0) return x;
@@ -491,7 +501,8 @@ constexpr Recipe kRecipes[] = {
     {&Cook::paired, 3},        {&Cook::quantized, 2},     {&Cook::long_chain, 1},
     {&Cook::stencil, 5},       {&Cook::resampled, 2},     {&Cook::image_layers, 3},
     {&Cook::deep_product, 1},  {&Cook::tiny_products, 1}, {&Cook::called, 2},
-    {&Cook::own_decoding, 2},  {&Cook::recurrent, 1},     {&Cook::panelled_product, 1}};
+    {&Cook::own_decoding, 2},  {&Cook::recurrent, 1},     {&Cook::panelled_product, 1},
+    {&Cook::byte_product, 1}};
 
 }  // namespace
 

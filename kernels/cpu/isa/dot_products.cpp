@@ -15,15 +15,17 @@ Reg add_byte_dots_vnni(const Reg& sums, const Reg& a, const Reg& b) {
                        {sums, a, b});
 }
 
+Reg pair_dots(const Reg& a, const Reg& b) {
+  const bool is_wide = a.ir->set().family == Family::Avx512;
+  return a.ir->call(DType::Int32, a.lanes / 2,
+                    is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd", {a, b});
+}
+
 /// Without VNNI. `pmaddubsw` saturates at 16 bits, so it is safe only for quants of fewer than 8 bits. Whole
 /// bytes are widened, the even ones and the odd ones apart.
 Reg add_byte_dots_pmadd(const Reg& sums, const Reg& a, const Reg& b, int a_bits) {
   Ir& ir = *sums.ir;
   const bool is_wide = ir.set().family == Family::Avx512;
-  const auto pair_dots = [&](const Reg& x, const Reg& y) {
-    return ir.call(DType::Int32, sums.lanes,
-                   is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd", {x, y});
-  };
   if (a_bits < 8) {
     const Reg pairs = ir.call(DType::Int16, 2 * sums.lanes,
                               is_wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw",
@@ -43,11 +45,24 @@ Reg add_byte_dots_portable(const Reg& sums, const Reg& a, const Reg& b) {
 
 }  // namespace
 
+bool has_byte_dots(const InstructionSet& set) {
+  return set.family != Family::Portable && set.has(set.family == Family::Avx512 ? "avx512vnni" : "avxvnni");
+}
+
 Reg add_byte_dots(const Reg& sums, const Reg& a, const Reg& b, int a_bits) {
   const InstructionSet& set = sums.ir->set();
   if (set.family == Family::Portable) return add_byte_dots_portable(sums, a, b);
-  if (set.has(set.family == Family::Avx512 ? "avx512vnni" : "avxvnni")) return add_byte_dots_vnni(sums, a, b);
+  if (has_byte_dots(set)) return add_byte_dots_vnni(sums, a, b);
   return add_byte_dots_pmadd(sums, a, b, a_bits);
+}
+
+bool has_int16_dots(const InstructionSet& set) { return set.family != Family::Portable; }
+
+Reg add_int16_dots(const Reg& a, const Reg& b, const Reg& sums) {
+  Ir& ir = *sums.ir;
+  if (!has_byte_dots(ir.set())) return sums + pair_dots(relaned(a, DType::Int16), relaned(b, DType::Int16));
+  return ir.call(DType::Int32, sums.lanes, fmt::format("llvm.x86.avx512.vpdpwssd.{}", 32 * sums.lanes),
+                 {sums, a, b});
 }
 
 bool has_bfloat16_dots(const InstructionSet& set) { return set.has("avx512bf16"); }

@@ -6,9 +6,17 @@
 
 namespace tarry::cpu {
 
+/// Whether `add_byte_dots` is one instruction.
+bool has_byte_dots(const InstructionSet& set);
+
 /// Adds to each int32 lane of `sums` the products of its four bytes in `a`, unsigned, and in `b`, signed. The
 /// bytes of `a` use only their low `a_bits` bits. It is exact on every instruction set.
 Reg add_byte_dots(const Reg& sums, const Reg& a, const Reg& b, int a_bits);
+
+bool has_int16_dots(const InstructionSet& set);
+
+/// Adds to each int32 lane of `sums` the products of its two int16 in `a` and in `b`. Needs `has_int16_dots`.
+Reg add_int16_dots(const Reg& a, const Reg& b, const Reg& sums);
 
 bool has_bfloat16_dots(const InstructionSet& set);
 

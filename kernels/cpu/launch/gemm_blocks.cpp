@@ -17,14 +17,14 @@ T* advanced(T* pointer, std::int64_t bytes) {
 
 std::int64_t most_k_steps(const GemmCode& code) {
   const bool packs_nothing = code.left_in_place && code.program.gemm.right.panels;
-  return (packs_nothing ? kInPlaceBlockKBytes : kBlockKBytes) / (code.in_pairs ? 2 : code.element_bytes);
+  return (packs_nothing ? kInPlaceBlockKBytes : kBlockKBytes) / code.element_bytes * code.group;
 }
 
 }  // namespace
 
 GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.gemm.batch, launch)),
-      k(code.points(code.program.gemm.k, launch), most_k_steps(code), code.in_pairs ? 2 : 1),
+      k(code.points(code.program.gemm.k, launch), most_k_steps(code), code.group),
       rows(code.points(code.program.gemm.rows, launch), most_rows, Microkernels::kRows),
       columns(code.points(code.program.gemm.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.microkernels.columns),
@@ -62,7 +62,8 @@ void GemmBlocks::pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byt
   std::byte* const kept = panel_at(weight_panels(packed), steps, column);
   std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
   tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
-  if (code_.halves != nullptr) call(code_.halves->narrow, NarrowWords{kept, panel, steps.size() * width_});
+  if (code_.halves != nullptr)
+    call(code_.halves->narrow, NarrowWords{kept, panel, code_.packed_steps(steps.size()) * width_});
 }
 
 void GemmBlocks::compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
@@ -91,8 +92,11 @@ void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* partials, st
                        accumulators, std::plus());
     }
   };
-  code_.element_bytes == sizeof(float) ? add_up(reinterpret_cast<float*>(partials))
-                                       : add_up(reinterpret_cast<double*>(partials));
+  switch (code_.program.values[code_.program.gemm.value].dtype) {
+    case DType::Float32: add_up(reinterpret_cast<float*>(partials)); break;
+    case DType::Float64: add_up(reinterpret_cast<double*>(partials)); break;
+    default: add_up(reinterpret_cast<std::uint32_t*>(partials));
+  }
   finish(tiles, rows[0], columns[0], partials, memory);
 }
 
@@ -119,10 +123,11 @@ MultiplyWords GemmBlocks::prepare_left(const GemmTiles& tiles, Span row_span, Sp
   auto* const k_offsets = row_offsets + row_span.size();
   MultiplyWords words{
       .k = code_.packed_steps(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
-  if (code_.left_in_place) {
+  if (tiles.reads_left_in_place()) {
     words.left = tiles.origin(*gemm.left.in_place);
     tiles.list_offsets(*gemm.left.in_place, gemm.rows, row_span, row_offsets);
-    tiles.list_offsets(*gemm.left.in_place, gemm.k, steps, k_offsets);
+    tiles.list_offsets(*gemm.left.in_place, gemm.k,
+                       {code_.packed_steps(steps.from), code_.packed_steps(steps.to)}, k_offsets);
   } else {
     const Matrix tile = tiles.pack_left(row_span, steps, memory + left_place_);
     words.left = tile.data;
@@ -143,8 +148,8 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
     words.result_pitch = result_pitch();
     words.accumulates = block - k_blocks.from;
     const bool left_suits_dots =
-        code_.in_pairs && rows.size >= kLeastBFloat16DotRows &&
-        !code_.pair_dots->has_tiny({words.left, row_span.size(), words.k, GemmTiles::pair_pitch(steps)});
+        code_.pair_dots != nullptr && rows.size >= kLeastBFloat16DotRows &&
+        !code_.pair_dots->has_tiny({words.left, row_span.size(), words.k, tiles.group_pitch(steps)});
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
       const Span strip{column, std::min(column + width_, column_span.to)};

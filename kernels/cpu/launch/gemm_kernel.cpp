@@ -148,9 +148,10 @@ class GemmKernel final : public ProgramKernel {
   BufferRef packed_weight(const GemmBlocks& blocks, const Launch& launch, const Workspace& workspace,
                           int threads) const {
     const std::int64_t bytes = blocks.weight_bytes();
-    if (blocks.batches > 1 || bytes < thresholds().least_packed_bytes ||
-        blocks.columns.size < blocks.columns.unit)
-      return {};
+    // A small plain weight is as quick to copy again. Groups take transposes.
+    const bool is_small =
+        bytes < thresholds().least_packed_bytes || blocks.columns.size < blocks.columns.unit;
+    if (blocks.batches > 1 || (is_small && code_.group == 1)) return {};
     const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
     if (layout.empty()) return {};
     Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];

@@ -4,29 +4,45 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/cpu/microkernels/integer_gemm.h"
+
 namespace tarry::cpu {
+namespace {
+
+const HalfPanels* half_panels_for(const GemmOperand& right, TileFormat format, const InstructionSet& set) {
+  if (right.encoding != GemmOperand::Encoding::Widened || !right.in_place) return nullptr;
+  if (format == TileFormat::Int16Pairs) return &byte_pair_panels(right.dtype, set);
+  return format == TileFormat::Plain && is_float(right.dtype) ? &half_panels(right.dtype, set) : nullptr;
+}
+
+}  // namespace
 
 const Microkernels& microkernels_for(const Program& program, const InstructionSet& set) {
-  return multiplies_pairs(program.gemm, set) ? exact_pair_microkernels(set)
-                                             : microkernels(program.values[program.gemm.value].dtype, set);
+  switch (tile_format(program.gemm, set)) {
+    case TileFormat::BFloat16Pairs: return exact_pair_microkernels(set);
+    case TileFormat::Int16Pairs: return int16_pair_microkernels(set);
+    case TileFormat::ByteQuads: return byte_quad_microkernels(program.gemm.left.dtype, set);
+    case TileFormat::Plain: break;
+  }
+  return microkernels(program.values[program.gemm.value].dtype, set);
 }
 
 GemmCode::GemmCode(const Program& program)
     : CompiledProgram(program),
       GemmAccess(program),
       element_bytes(size_of(program.values[program.gemm.value].dtype)),
-      in_pairs(multiplies_pairs(program.gemm, set)),
-      halves(!in_pairs && program.gemm.right.encoding == GemmOperand::Encoding::Widened &&
-                     program.gemm.right.in_place
-                 ? &half_panels(program.gemm.right.dtype, set)
-                 : nullptr),
+      format(tile_format(program.gemm, set)),
+      group(group_size(format)),
+      halves(half_panels_for(program.gemm.right, format, set)),
       left(left_in_place ? nullptr : code->function<Entry>("left")),
       right(right_is_computed ? code->function<Entry>("right") : nullptr),
       microkernels(microkernels_for(program, set)),
-      pair_dots(in_pairs ? &cpu::pair_dots(set) : nullptr),
-      transpose(right_along_k || body_along_rows || in_pairs ? transpose_function(element_bytes, set)
-                                                             : nullptr),
-      transpose_halves(in_pairs ? transpose_function(2, set) : nullptr) {}
+      pair_dots(format == TileFormat::BFloat16Pairs ? &cpu::pair_dots(set) : nullptr),
+      transpose(right_along_k || body_along_rows || group > 1 ? transpose_function(element_bytes, set)
+                                                              : nullptr),
+      transpose_steps(group > 1 && !(left_along_k && right_along_k)
+                          ? transpose_function(element_bytes / group, set)
+                          : nullptr) {}
 
 GemmTiles::GemmTiles(const GemmCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch)
     : code_(code), gemm_(code.program.gemm), launch_(launch), words_(words) {
@@ -48,8 +64,9 @@ std::byte* GemmTiles::origin(Location operand) const {
 
 void GemmTiles::list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const {
   if (axes.empty()) return static_cast<void>(*offsets = 0);
-  const std::int64_t length = code_.extent(axes.back(), launch_);
-  const std::int64_t step = step_of(operand, axes.back());
+  const bool is_in_groups = axes.back() == gemm_.k.back();
+  const std::int64_t length = code_.extent(axes.back(), launch_) / (is_in_groups ? code_.group : 1);
+  const std::int64_t step = step_of(operand, axes.back()) / (is_in_groups ? 1 : code_.group);
   for (std::int64_t line = span.from / length; line * length < span.to; ++line) {
     std::int64_t start = 0;
     list_offsets(operand, axes.first(axes.size() - 1), {line, line + 1}, &start);
@@ -57,6 +74,19 @@ void GemmTiles::list_offsets(Location operand, AxisList axes, Span span, std::in
     for (std::int64_t index = std::max<std::int64_t>(0, span.from - line * length); index < end; ++index)
       *offsets++ = start + index * step;
   }
+}
+
+/// Whether memory has the left operand's bytes in whole quads, as a matrix with a K of 384 has, or an image
+/// with its 64 channels last.
+bool GemmTiles::has_left_in_groups() const {
+  if (code_.format != TileFormat::ByteQuads || !gemm_.left.in_place) return false;
+  const AxisId last = gemm_.k.back();
+  const auto keeps_groups = [&](AxisId axis) {
+    const std::int64_t step = step_of(*gemm_.left.in_place, axis);
+    return axis == last ? step == 1 && code_.extent(axis, launch_) % code_.group == 0
+                        : step % code_.group == 0;
+  };
+  return std::ranges::all_of(gemm_.k, keeps_groups) && std::ranges::all_of(gemm_.rows, keeps_groups);
 }
 
 std::optional<Matrix> GemmTiles::plain_right() const {
@@ -88,31 +118,33 @@ void GemmTiles::run(Entry* nest, const Matrix& tile, AxisList row_axes, Span row
   set_steps(column_axes, tile.column_step);
   const std::int64_t first = rows.from * tile.row_step + columns.from * tile.column_step;
   words_[code_.words.tile()] = std::bit_cast<std::int64_t>(tile.data) -
-                               first * (code_.in_pairs && nest != code_.body ? 2 : code_.element_bytes);
+                               first * (code_.element_bytes / (nest == code_.body ? 1 : code_.group));
   code_.for_each_box(row_axes, rows, launch_, words_, [&] {
     code_.for_each_box(column_axes, columns, launch_, words_, [&] { nest(words_); });
   });
 }
 
-/// Computes an operand as [rows or columns][pairs along K]. An odd last step is paired with a zero.
-Matrix GemmTiles::pack_pairs(Entry* nest, bool along_k, AxisList axes, Span lines, Span k,
-                             std::byte* memory) const {
-  constexpr std::int64_t kHalfBytes = 2;
-  const std::int64_t pitch = 2 * pair_pitch(k);
+/// Computes an operand as [rows or columns][groups along K]. Zeros fill the last group.
+Matrix GemmTiles::pack_groups(Entry* nest, bool along_k, AxisList axes, Span lines, Span k,
+                              std::byte* memory) const {
+  const std::int64_t step_bytes = code_.element_bytes / code_.group;
+  const std::int64_t pitch = code_.group * group_pitch(k);
   if (along_k) {
     run(nest, {memory, pitch, 1}, axes, lines, gemm_.k, k);
   } else {
-    std::byte* const across = memory + lines.size() * pitch * kHalfBytes;
+    std::byte* const across = memory + lines.size() * pitch * step_bytes;
     run(nest, {across, 1, lines.size()}, axes, lines, gemm_.k, k);
-    call(code_.transpose_halves, TransposeWords{memory, pitch, across, lines.size(), lines.size(), k.size()});
+    call(code_.transpose_steps, TransposeWords{memory, pitch, across, lines.size(), lines.size(), k.size()});
   }
-  for (std::int64_t line = 0; line < lines.size() * (k.size() % 2); ++line)
-    std::memset(memory + (line * pitch + k.size()) * kHalfBytes, 0, kHalfBytes);
-  return {memory, pitch / 2, 1};
+  if (const std::int64_t missing = round_up(k.size(), code_.group) - k.size(); missing > 0) {
+    for (std::int64_t line = 0; line < lines.size(); ++line)
+      std::memset(memory + (line * pitch + k.size()) * step_bytes, 0, missing * step_bytes);
+  }
+  return {memory, group_pitch(k), 1};
 }
 
 Matrix GemmTiles::pack_left(Span rows, Span k, std::byte* memory) const {
-  if (code_.in_pairs) return pack_pairs(code_.left, code_.left_along_k, gemm_.rows, rows, k, memory);
+  if (code_.group > 1) return pack_groups(code_.left, code_.left_along_k, gemm_.rows, rows, k, memory);
   const Matrix tile =
       code_.left_along_k ? Matrix{memory, k.size() + kPadding, 1} : Matrix{memory, 1, rows.size() + kPadding};
   run(code_.left, tile, gemm_.rows, rows, gemm_.k, k);
@@ -133,9 +165,9 @@ void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* sp
   // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
   if (columns.size() % code_.microkernels.lanes != 0)
     std::memset(panel, 0, code_.packed_steps(k.size()) * width * code_.element_bytes);
-  if (code_.in_pairs) {
-    const Matrix pairs = pack_pairs(code_.right, code_.right_along_k, gemm_.columns, columns, k, spare);
-    return call(code_.transpose, TransposeWords{panel, width, pairs.data, pairs.row_step,
+  if (code_.group > 1) {
+    const Matrix groups = pack_groups(code_.right, code_.right_along_k, gemm_.columns, columns, k, spare);
+    return call(code_.transpose, TransposeWords{panel, width, groups.data, groups.row_step,
                                                 code_.packed_steps(k.size()), columns.size()});
   }
   if (!code_.right_along_k) return run(code_.right, {panel, width, 1}, gemm_.k, k, gemm_.columns, columns);

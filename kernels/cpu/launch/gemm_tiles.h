@@ -7,6 +7,7 @@
 #include "kernels/cpu/launch/compiled_program.h"
 #include "kernels/cpu/loops/gemm_access.h"
 #include "kernels/cpu/microkernels/bfloat16_gemm.h"
+#include "kernels/cpu/microkernels/tile_format.h"
 #include "kernels/cpu/microkernels/transpose.h"
 
 // The prologue and epilogue of a GEMM. A program is compiled to up to three functions: `left` and `right`
@@ -32,7 +33,7 @@ struct GemmCode : CompiledProgram, GemmAccess {
   explicit GemmCode(const Program& program);
 
   /// The elements of a tile that hold so many steps of K.
-  std::int64_t packed_steps(std::int64_t steps) const { return in_pairs ? divide_up(steps, 2) : steps; }
+  std::int64_t packed_steps(std::int64_t steps) const { return divide_up(steps, group); }
   /// Where an operand that is read in place starts, and how far it moves along an axis, in elements.
   std::int64_t start_of(Location location, const std::int64_t* arguments) const {
     return program.integer(program.values[location.offset].operands[0], arguments);
@@ -43,16 +44,16 @@ struct GemmCode : CompiledProgram, GemmAccess {
   }
 
   const int element_bytes;
-  /// Whether each element of an operand's tile is two steps of K, as bfloat16.
-  const bool in_pairs;
-  /// Set if the right operand is 16-bit floats from memory, which a weight's panels then keep as they are.
+  const TileFormat format;
+  const int group;  ///< The steps of K in each element of an operand's tile.
+  /// Set if the right operand is half as wide in memory as in a tile. A weight's panels then keep it so.
   const HalfPanels* const halves;
   Entry* const left;
   Entry* const right;
   const Microkernels& microkernels;
-  const PairDots* const pair_dots;  ///< Set if it is in pairs.
+  const PairDots* const pair_dots;  ///< Set for pairs of bfloat16.
   Entry* const transpose;
-  Entry* const transpose_halves;
+  Entry* const transpose_steps;  ///< For the parts of a group.
 };
 
 /// One thread's way to the operands and the epilogue of a GEMM, for one point of its batch.
@@ -60,18 +61,21 @@ class GemmTiles {
  public:
   /// Keeps the rows of a tile out of each other's cache sets.
   static constexpr std::int64_t kPadding = 16;
-  /// From row to row of a left tile in pairs.
-  static std::int64_t pair_pitch(Span k) { return divide_up(k.size() + kPadding, 2); }
 
   GemmTiles(const GemmCode& code, const Launch& launch, std::int64_t* words, std::int64_t batch);
 
-  // For an operand that is read in place: its address, and the offset from there of each point in a span.
+  /// From line to line of a tile in groups.
+  std::int64_t group_pitch(Span k) const { return code_.packed_steps(k.size()) + kPadding; }
+  bool reads_left_in_place() const { return code_.left_in_place || has_left_in_groups(); }
+
+  // For an operand that is read in place: its address, and the offset from there of each point in a span. The
+  // offsets, and a span of K, count a tile's elements.
   std::byte* origin(Location operand) const;
   void list_offsets(Location operand, AxisList axes, Span span, std::int64_t* offsets) const;
   std::byte* buffer(std::int32_t slot) const { return std::bit_cast<std::byte*>(words_[slot]); }
   /// The right operand as [k][columns], if it is one matrix in memory.
   std::optional<Matrix> plain_right() const;
-  /// The key of the right operand's packed copy: its address, extents and strides. Empty unless it is floats
+  /// The key of the right operand's packed copy: its address, extents and strides. Empty unless it is
   /// in place.
   std::vector<std::int64_t> right_layout() const;
 
@@ -84,7 +88,8 @@ class GemmTiles {
 
  private:
   std::int64_t step_of(Location operand, AxisId axis) const { return code_.step_of(operand, axis, words_); }
-  Matrix pack_pairs(Entry* nest, bool along_k, AxisList axes, Span lines, Span k, std::byte* memory) const;
+  bool has_left_in_groups() const;
+  Matrix pack_groups(Entry* nest, bool along_k, AxisList axes, Span lines, Span k, std::byte* memory) const;
   void run(Entry* nest, const Matrix& tile, AxisList row_axes, Span rows, AxisList column_axes,
            Span columns) const;
 

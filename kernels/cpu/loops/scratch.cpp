@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/microkernels/bfloat16_gemm.h"
+#include "kernels/cpu/microkernels/tile_format.h"
 
 namespace tarry::cpu {
 
@@ -47,8 +47,13 @@ Place Scratch::scratch_place(ValueId id, AxisSet over) {
 
 void Scratch::put_tile(ValueId id) {
   const Gemm& gemm = program_.gemm;
-  if (multiplies_pairs(gemm, ir_.set())) id = (id == gemm.left.value ? gemm.left : gemm.right).encoded;
-  store(tile_place(id), splat(values_.get(id), values_.lanes.count), values_.lanes.mask);
+  const TileFormat format = tile_format(gemm, ir_.set());
+  if (format != TileFormat::Plain) id = (id == gemm.left.value ? gemm.left : gemm.right).encoded;
+  const Reg value =
+      format == TileFormat::Int16Pairs ? convert(values_.get(id), DType::Int16) : values_.get(id);
+  Place place = tile_place(id);
+  place.dtype = value.dtype;
+  store(place, splat(value, values_.lanes.count), values_.lanes.mask);
 }
 
 void Scratch::get_tile(ValueId id) {

@@ -48,10 +48,6 @@ Reg add_exactly(const Reg& a, const Reg& b, const Reg& sum) {
 
 }  // namespace
 
-bool multiplies_pairs(const Gemm& gemm, const InstructionSet& set) {
-  return gemm.left.dtype == DType::BFloat16 && gemm.right.dtype == DType::BFloat16 && has_bfloat16_dots(set);
-}
-
 bool PairDots::has_tiny(const PairLines& pairs) const {
   std::uint16_t least = 0;
   call(find_least, LeastWords{pairs, &least});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "graph/gemm.h"
 #include "kernels/cpu/microkernels/float_gemm.h"
 
 // GEMM microkernels for two bfloat16 operands, where the processor has a dot instruction for them. Each
@@ -10,9 +9,6 @@
 //     sum = fma(a[p], b[p], fma(a[p + 1], b[p + 1], sum))   ->   sum = dot(a[p : p + 2], b[p : p + 2], sum)
 
 namespace tarry::cpu {
-
-/// Whether the GEMM's tiles hold pairs, and not float32.
-bool multiplies_pairs(const Gemm& gemm, const InstructionSet& set);
 
 /// A tile of pairs. `length` and `pitch` count pairs.
 struct PairLines {

@@ -10,12 +10,12 @@
 namespace tarry::cpu {
 namespace {
 
-void emit_narrow(Ir& ir, DType half) {
+void emit_narrow(Ir& ir, const MicrokernelForm& form) {
   const int lanes = ir.set().lanes();
   ir.count(ir.literal(0), ir.word(TARRY_WORD_OF(NarrowWords, count)), lanes, [&](const Reg& first) {
-    const Reg given = load({ir.pointer_word(TARRY_WORD_OF(NarrowWords, from)), DType::Float32, first}, lanes);
-    store({ir.pointer_word(TARRY_WORD_OF(NarrowWords, to)), half, first},
-          apply(ScalarOp::Cast, half, {given}));
+    const Reg given = load({ir.pointer_word(TARRY_WORD_OF(NarrowWords, from)), form.dtype, first}, lanes);
+    store({ir.pointer_word(TARRY_WORD_OF(NarrowWords, to)), form.panel_dtype, first},
+          form.narrow != nullptr ? form.narrow(given) : apply(ScalarOp::Cast, form.panel_dtype, {given}));
   });
 }
 
@@ -36,6 +36,10 @@ void emit_pack(Ir& ir, DType dtype, const Microkernels& shape) {
     });
   };
   ir.branch(columns < shape.columns, by_vectors, [&] { copy(zero, shape.columns, {}); });
+}
+
+Reg multiply_add(const Reg& a, const Reg& b, const Reg& sum) {
+  return is_float(sum.dtype) ? intrinsic("fmuladd", {a, b, sum}) : a * b + sum;
 }
 
 void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shape, int rows, int vectors) {
@@ -62,7 +66,7 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
     std::vector<Reg> right;
     while (std::ssize(right) < vectors) {
       const Reg held = load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes);
-      right.push_back(apply(ScalarOp::Cast, dtype, {held}));
+      right.push_back(form.widen != nullptr ? form.widen(held) : apply(ScalarOp::Cast, dtype, {held}));
     }
     const Reg column = offset(TARRY_WORD_OF(MultiplyWords, k_offsets), step);
     for (int row = 0; row < rows; ++row) {
@@ -70,7 +74,7 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
       for (int vector = 0; vector < vectors; ++vector) {
         const Variable& sum = sums[row * vectors + vector];
         sum.set(form.add_product != nullptr ? form.add_product(factor, right[vector], sum.get())
-                                            : intrinsic("fmuladd", {factor, right[vector], sum.get()}));
+                                            : multiply_add(factor, right[vector], sum.get()));
       }
     }
   });
@@ -118,14 +122,17 @@ const Microkernels& microkernels(DType dtype, const InstructionSet& set) {
                             [&](Microkernels& all) { return build_microkernels(set, {dtype, dtype}, all); });
 }
 
+Modules build_half_panels(const InstructionSet& set, const MicrokernelForm& form, HalfPanels& all) {
+  Modules modules = build_microkernels(set, form, all.microkernels);
+  Ir ir(set);
+  ir.function("narrow", [&] { emit_narrow(ir, form); });
+  all.narrow = modules.emplace_back(compile(set, ir.module()))->function<Entry>("narrow");
+  return modules;
+}
+
 const HalfPanels& half_panels(DType half, const InstructionSet& set) {
-  return once<HalfPanels>(set, half, [&](HalfPanels& all) {
-    Modules modules = build_microkernels(set, {DType::Float32, half}, all.microkernels);
-    Ir ir(set);
-    ir.function("narrow", [&] { emit_narrow(ir, half); });
-    all.narrow = modules.emplace_back(compile(set, ir.module()))->function<Entry>("narrow");
-    return modules;
-  });
+  return once<HalfPanels>(
+      set, half, [&](HalfPanels& all) { return build_half_panels(set, {DType::Float32, half}, all); });
 }
 
 }  // namespace tarry::cpu

@@ -66,23 +66,27 @@ struct MicrokernelForm {
   DType dtype;        ///< Of the sums, and of the left operand in memory.
   DType panel_dtype;  ///< The right operand is cast from this.
   Reg (*add_product)(const Reg& left, const Reg& right, const Reg& sum) = nullptr;  ///< Null: a multiply-add.
+  // From the panel's dtype to that of the sums, and back. Null: a cast.
+  Reg (*widen)(const Reg& held) = nullptr;
+  Reg (*narrow)(const Reg& right) = nullptr;
 };
 /// Compiles the microkernels, those for each number of rows on any idle thread.
 Modules build_microkernels(const InstructionSet& set, const MicrokernelForm& form, Microkernels& all);
 
-/// The arguments of a cast of whole registers of float32 to a 16-bit float.
+/// The arguments of a copy of whole registers of a panel into half the room.
 struct NarrowWords {
   void* to;
   const void* from;
   std::int64_t count;
 };
 
-/// For a float32 GEMM whose weights are 16-bit floats. Its packed copy stays 16-bit, which halves the
-/// traffic, and the microkernels widen it in registers.
+/// For weights that are half as wide as a tile holds them, such as 16-bit floats in a float32 GEMM. Their
+/// packed copy stays narrow, which halves the traffic, and the microkernels widen it in registers.
 struct HalfPanels {
   Entry* narrow;
   Microkernels microkernels;
 };
+Modules build_half_panels(const InstructionSet& set, const MicrokernelForm& form, HalfPanels& all);
 const HalfPanels& half_panels(DType half, const InstructionSet& set);
 
 }  // namespace tarry::cpu

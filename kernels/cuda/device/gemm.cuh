@@ -59,6 +59,15 @@ Operand<kLines, kAlongK, Read> operand(Read read, Index first, Index size) {
 /// `multiply_add` must be explicit, since kernels are compiled with `--fmad=false`.
 inline f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
 inline f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
+inline u32 multiply_add(u32 a, u32 b, u32 c) { return a * b + c; }
+inline i32 multiply_add(i32 a, i32 b, i32 c) { return i32(u32(a) * u32(b) + u32(c)); }
+
+/// `add_sums` is `a + b`, where integers wrap.
+template <class T>
+T add_sums(T a, T b) {
+  return a + b;
+}
+inline i32 add_sums(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
 
 /// `accumulate` is the main loop, which adds the steps of K in [from, to) to `sums`. It is
 /// software-pipelined: the next fragments are fetched into registers while the present tiles are multiplied.
@@ -124,7 +133,7 @@ __forceinline__ void gemm_tile(Left left, Right right, Index k, Finish finish) {
     Real sums[Left::kCount][Right::kCount] = {};
     accumulate(sums, left, right, from, least(k, from + kSumBlock));
     EACH(i, Left::kCount) {
-      EACH(j, Right::kCount) totals[i][j] += sums[i][j];
+      EACH(j, Right::kCount) totals[i][j] = add_sums(totals[i][j], sums[i][j]);
     }
   }
   finish_tile(totals, left, right, finish);

@@ -118,7 +118,9 @@ LibraryGemm::~LibraryGemm() = default;
 
 bool LibraryGemm::run(Executor& executor, const Launch& launch) {
   const Gemm& gemm = program_.gemm;
-  if (left_->dtype() != right_->dtype() || gemm.rows.empty() || gemm.columns.empty()) return false;
+  if (!is_float(left_->dtype()) || left_->dtype() != right_->dtype() || gemm.rows.empty() ||
+      gemm.columns.empty())
+    return false;
   auto left = left_->in_place(launch.arguments);
   auto right = right_->in_place(launch.arguments);
   auto result = result_->in_place(launch.arguments);
