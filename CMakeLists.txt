@@ -49,7 +49,7 @@ tarry_layer(io nlohmann_json::nlohmann_json PkgConfig::libzip)
 tarry_layer(inspect nlohmann_json::nlohmann_json)
 include(inspect/page/page.cmake)
 set_source_files_properties(inspect/system.cpp PROPERTIES COMPILE_DEFINITIONS TARRY_VERSION="${PROJECT_VERSION}")
-tarry_layer(onnx tarry_protozero)
+tarry_layer(onnx tarry_protozero nlohmann_json::nlohmann_json)
 
 add_library(tarry SHARED)
 add_library(tarry::tarry ALIAS tarry)

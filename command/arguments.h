@@ -23,6 +23,7 @@ struct Arguments {
   std::string file;  ///< A model or a trace.
   InputArguments inputs;
   std::string device = "cpu";
+  std::string precision = "float32";
   std::uint64_t seed = 0;
   bool json = false;
   int rows = 20;

@@ -87,6 +87,8 @@ class Commands {
     add_repeated("--dim", arguments_.inputs.dimensions, "The size of a named dimension: batch=4");
     last_->add_option("--seed", arguments_.seed, "Of the inputs");
     last_->add_option("--device", arguments_.device, "Where to run: cpu, cuda or cuda:N");
+    last_->add_option("--precision", arguments_.precision, "Of a model's float32 products with weights")
+        ->check(CLI::IsMember({"float32", "bfloat16", "int8"}));
   }
 
   void take_json() { last_->add_flag("--json", arguments_.json, "Prints JSON"); }

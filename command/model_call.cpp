@@ -10,9 +10,10 @@
 namespace tarry::command {
 namespace {
 
-onnx::Model timed_load(const std::string& path, double& seconds) {
+onnx::Model timed_load(const Arguments& arguments, double& seconds) {
   const auto start = std::chrono::steady_clock::now();
-  onnx::Model model = onnx::load(path, {}, unplaced());
+  onnx::Model model =
+      onnx::load(arguments.file, onnx::parse_precision(arguments.precision, unplaced()), {}, unplaced());
   seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return model;
 }
@@ -20,7 +21,7 @@ onnx::Model timed_load(const std::string& path, double& seconds) {
 }  // namespace
 
 ModelCall::ModelCall(const Arguments& arguments)
-    : scope_(Stream(Device::parse(arguments.device))), model_(timed_load(arguments.file, load_seconds_)) {
+    : scope_(Stream(Device::parse(arguments.device))), model_(timed_load(arguments, load_seconds_)) {
   random::seed(arguments.seed);
   inputs_ = choose_inputs(model_.inputs(), arguments);
   eval(tensors_of(model_.inputs(), inputs_));

@@ -41,6 +41,7 @@ bool is_model(const Arguments& arguments) {
   }
   if (!arguments.inputs.empty())
     throw std::invalid_argument("--input, --shape and --dim are for an ONNX model");
+  if (arguments.precision != "float32") throw std::invalid_argument("--precision is for an ONNX model");
   return false;
 }
 

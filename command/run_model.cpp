@@ -1,6 +1,7 @@
 // `tarry run` and `tarry bench`, of a model.
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 
 #include <tarry/compare.h>
@@ -44,6 +45,25 @@ void save_outputs(const Arguments& arguments, const std::vector<NamedTensor>& ou
   save(arguments.output, tensors, {}, unplaced());
 }
 
+/// Nothing if the model is float32 itself.
+std::optional<onnx::ModelComparison> against_float32(const ModelCall& call, const Arguments& arguments,
+                                                     double seconds) {
+  if (call.model().precision() == onnx::Precision::Float32) return std::nullopt;
+  const onnx::Model reference = onnx::load(arguments.file, LoadOptions(), unplaced());
+  return onnx::compare(call.model(), reference, call.inputs(), seconds, unplaced());
+}
+
+void print_bench(const ModelCall& call, const Arguments& arguments, std::string_view key,
+                 const auto& comparison) {
+  if (arguments.json) {
+    print(fmt::format("{{\"load_seconds\": {}, \"{}\": {}}}\n", call.load_seconds(), key, comparison.json()));
+  } else {
+    print(fmt::format("{}loaded in {:.1f} ms\n{}",
+                      listing("inputs", named_tensors(call.model().inputs(), call.inputs())),
+                      1e3 * call.load_seconds(), comparison.text()));
+  }
+}
+
 }  // namespace
 
 int run_model(const Arguments& arguments) {
@@ -53,26 +73,24 @@ int run_model(const Arguments& arguments) {
   const std::vector<NamedTensor> outputs = named_tensors(call.model().outputs(), call.run());
   print(listing("outputs", outputs));
   if (!arguments.output.empty()) save_outputs(arguments, outputs);
+  if (const auto comparison = against_float32(call, arguments, 0)) print(comparison->text());
   return 0;
 }
 
 int bench_model(const Arguments& arguments) {
   if (arguments.flush) throw std::invalid_argument("--flush is for a trace; a model is timed whole");
   const ModelCall call(arguments);
+  if (const auto comparison = against_float32(call, arguments, arguments.comparing.seconds)) {
+    print_bench(call, arguments, "against_float32", *comparison);
+    return 0;
+  }
   const onnx::Model& model = call.model();
   const ComparedFunction record = [&](const std::vector<Tensor>& /*inputs*/) {
     return tensors_of(model.outputs(), model(call.inputs(), unplaced()));
   };
   Comparison comparison = compare(record, tensors_of(model.inputs(), call.inputs()), arguments.comparing);
   comparison.name = arguments.file;
-  if (arguments.json) {
-    print(fmt::format("{{\"load_seconds\": {}, \"comparison\": {}}}\n", call.load_seconds(),
-                      comparison.json()));
-  } else {
-    print(fmt::format("{}loaded in {:.1f} ms\n{}",
-                      listing("inputs", named_tensors(model.inputs(), call.inputs())),
-                      1e3 * call.load_seconds(), comparison.text()));
-  }
+  print_bench(call, arguments, "comparison", comparison);
   return comparison.agree ? 0 : 1;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <fmt/ranges.h>
 
@@ -6,6 +7,7 @@
 #include "onnx/interpreter/constants.h"
 #include "onnx/interpreter/linker.h"
 #include "onnx/interpreter/liveness.h"
+#include "onnx/interpreter/narrowing.h"
 #include "onnx/interpreter/stretches.h"
 #include "tarry/creation.h"
 #include "tarry/onnx.h"
@@ -15,18 +17,29 @@ namespace tarry::onnx {
 struct Model::State {
   LinkedModel linked;
   std::map<std::string, std::string> metadata;
+  Precision precision;
 };
 
 namespace {
 
-Model make_model(ModelMessage message, const FileUse& use, Device device) {
-  auto state =
-      std::make_shared<Model::State>(Model::State{link(message, use, device), std::move(message.metadata)});
+constexpr std::array<std::string_view, 3> kPrecisionNames{"float32", "bfloat16", "int8"};
+
+void require_known(Precision precision) {
+  if (static_cast<std::size_t>(precision) >= kPrecisionNames.size())
+    reject(ErrorKind::Value, "{} is no precision", static_cast<int>(precision));
+}
+
+Model make_model(ModelMessage message, const FileUse& use, Device device, Precision precision) {
+  require_known(precision);
+  auto state = std::make_shared<Model::State>(
+      Model::State{link(message, use, device), std::move(message.metadata), precision});
   message = {};  // From here on, a weight is freed once nothing needs it.
   LinkedModel& linked = state->linked;
   const Call::Suspension nodes_have_their_own_names;
   find_liveness(linked);
+  const Dequantizations dequantizations = find_dequantizations(linked);
   fold_constants(linked);
+  narrow_products(linked, dequantizations, precision);
   find_liveness(linked);
   compute_constants(linked);
   prepare_operators(linked);
@@ -114,6 +127,19 @@ Values run(const LinkedModel& model, LiveValues& live) {
 
 }  // namespace
 
+std::string_view to_string(Precision precision) {
+  return kPrecisionNames.at(static_cast<std::size_t>(precision));
+}
+
+Precision parse_precision(std::string_view name, CallSite site) {
+  const auto place = std::ranges::find(kPrecisionNames, name) - kPrecisionNames.begin();
+  if (place == std::ssize(kPrecisionNames)) {
+    fail(site.named("onnx.load"), ErrorKind::Value, "the precision must be one of {}, not {:?}",
+         fmt::join(kPrecisionNames, ", "), name);
+  }
+  return static_cast<Precision>(place);
+}
+
 const Tensor& Value::tensor(CallSite site) const {
   if (!is_tensor())
     fail(site.named("onnx.Value"), ErrorKind::Type, "it is {}, and no tensor",
@@ -132,6 +158,7 @@ const std::vector<Port>& Model::inputs() const { return state_->linked.input_por
 const std::vector<Port>& Model::outputs() const { return state_->linked.main.output_ports; }
 const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
 Device Model::device() const { return state_->linked.device; }
+Precision Model::precision() const { return state_->precision; }
 
 Values Model::operator()(const Values& inputs, CallSite site) const {
   const Call call(site, "onnx.Model");
@@ -161,15 +188,23 @@ Values Model::operator()(Values&& inputs, CallSite site) const {
 }
 
 Model load(const std::string& path, const LoadOptions& options, CallSite site) {
-  const Call call(site, "onnx.load");
-  const FileUse use{path, Call::site()};
-  return make_model(read_model(InputFile(use, options)), use, options.device);
+  return load(path, Precision::Float32, options, site);
 }
 
 Model load(std::span<const std::byte> bytes, const LoadOptions& options, CallSite site) {
+  return load(bytes, Precision::Float32, options, site);
+}
+
+Model load(const std::string& path, Precision precision, const LoadOptions& options, CallSite site) {
+  const Call call(site, "onnx.load");
+  const FileUse use{path, Call::site()};
+  return make_model(read_model(InputFile(use, options)), use, options.device, precision);
+}
+
+Model load(std::span<const std::byte> bytes, Precision precision, const LoadOptions& options, CallSite site) {
   const Call call(site, "onnx.load");
   const FileUse use{"the model", Call::site()};
-  return make_model(read_model(bytes, use, options), use, options.device);
+  return make_model(read_model(bytes, use, options), use, options.device, precision);
 }
 
 }  // namespace tarry::onnx

@@ -34,9 +34,4 @@ inline constexpr int kMostOpsOnHost = 256;
 /// broadcast or a fill, which costs nothing inside the kernel that reads it.
 inline constexpr std::int64_t kMostFoldedGrowth = 1 << 18;
 
-/// The most float32 products that an exact integer product is cut into. A longer one is done in float64.
-/// Unit: products. Reasoned: each is a kernel, and float64 costs only twice as much. This many cover a K of
-/// 4,128 for any quants.
-inline constexpr std::int64_t kMostExactParts = 16;
-
 }  // namespace tarry::onnx

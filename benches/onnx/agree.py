@@ -49,6 +49,8 @@ def verdict(ours: list[Any], peers: list[Any], exact: list[Any] | None = None) -
 
 def compare(folder: Path) -> tuple[bool, str]:
     float_folder = folder.with_name(re.sub(r"-int\d$", "", folder.name))
+    if not float_folder.exists():
+        float_folder = float_folder.with_name(float_folder.name + "-dynamo")
     runs = [(tarry_engine(), folder), (onnxruntime_engine(), folder), (onnxruntime_engine(), float_folder)]
     if float_folder == folder:
         runs.pop()

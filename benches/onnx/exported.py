@@ -1,9 +1,11 @@
 """Models in PyTorch, and their exports by both of its exporters. Importing this takes a while."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -166,8 +168,20 @@ def export(make: Callable[[], Recipe], dynamo: bool, path: Path) -> list[Arrays]
     return recipe.samples
 
 
+def export_quantized(make: Callable[[], Recipe], path: Path) -> list[Arrays]:
+    """In QDQ form, calibrated on the samples, with the dtypes that ONNX Runtime is quickest on."""
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch) / "model.onnx"
+        samples = export(make, True, source)
+        reader = SimpleNamespace(get_next=partial(next, iter(samples), None))
+        quantize_static(source, path, reader, per_channel=True, activation_type=QuantType.QUInt8)
+    return samples
+
+
 EXPORTED: dict[str, Callable[[Path], list[Arrays]]] = {
     f"{name}-{exporter}": partial(export, make, exporter == "dynamo")
     for exporter in ["torchscript", "dynamo"]
     for name, make in RECIPES.items()
-}
+} | {"resnet50-int8": partial(export_quantized, RECIPES["resnet50"])}

@@ -49,6 +49,16 @@ onnx::Value value_in(tarry_in x) {
   return tensor(x);
 }
 
+onnx::Values values_in(const tarry_in* inputs, const char* const* names, size_t count) {
+  onnx::Values given;
+  for (std::size_t place = 0; place < count; ++place) {
+    const char* const name = required(required(names)[place]);
+    if (!given.emplace(name, value_in(required(inputs)[place])).second)
+      refuse(fmt::format("the input {:?} is given twice", name));
+  }
+  return given;
+}
+
 tarry_tensor handle_to(const onnx::Value& value) {
   if (value.is_absent()) return {};
   return value.is_tensor() ? tarry_tensor{value.tensor()} : tarry_tensor{value.sequence()};
@@ -95,6 +105,17 @@ tarry_status tarry_onnx_load_bytes(tarry_onnx_model** out, const void* data, siz
   });
 }
 
+tarry_status tarry_onnx_load_with_precision(tarry_onnx_model** out, const char* path,
+                                            tarry_onnx_precision precision) {
+  static_assert(TARRY_PRECISION_BFLOAT16 == static_cast<int>(onnx::Precision::BFloat16) &&
+                TARRY_PRECISION_INT8 == static_cast<int>(onnx::Precision::Int8));
+  return produce(out, [&] {
+    if (precision < TARRY_PRECISION_FLOAT32 || precision > TARRY_PRECISION_INT8)
+      refuse(fmt::format("{} is no precision", precision));
+    return onnx::load(required(path), static_cast<onnx::Precision>(precision), {}, kNoSite);
+  });
+}
+
 void tarry_onnx_free(tarry_onnx_model* model) { delete model; }
 
 const tarry_onnx_port* tarry_onnx_input(const tarry_onnx_model* model, size_t index) {
@@ -120,14 +141,12 @@ tarry_status tarry_onnx_run(tarry_tensor** outputs, const char* const* output_na
     const std::span results(required(outputs), output_count);
     check_outputs(required(model)->model, results, output_names);
 
-    onnx::Values given;
+    onnx::Values given = values_in(inputs, input_names, input_count);
     std::vector<std::pair<tarry_tensor*, const char*>> state;
     for (std::size_t place = 0; place < input_count; ++place) {
-      const char* const name = required(required(input_names)[place]);
-      if (!given.emplace(name, value_in(required(inputs)[place])).second)
-        refuse(fmt::format("the input {:?} is given twice", name));
       const auto result = std::ranges::find(results, inputs[place]);
-      if (inputs[place] != nullptr && result != results.end()) state.emplace_back(*result, name);
+      if (inputs[place] != nullptr && result != results.end())
+        state.emplace_back(*result, input_names[place]);
     }
     // State lets go of its value, so that the call has the only handle to it.
     for (const auto& [handle, name] : state) handle->value = Tensor();
@@ -142,6 +161,26 @@ tarry_status tarry_onnx_run(tarry_tensor** outputs, const char* const* output_na
     }
     for (std::size_t place = 0; place < output_count; ++place)
       store(&results[place], found.at(output_names[place]));
+  });
+}
+
+tarry_status tarry_onnx_compare(tarry_onnx_error* errors, size_t error_count, double times[2],
+                                const tarry_onnx_model* model, const tarry_onnx_model* reference,
+                                const tarry_in* inputs, const char* const* input_names, size_t input_count,
+                                double seconds) {
+  return guarded([&] {
+    const std::span results(required(errors), error_count);
+    const std::span both_times(required(times), 2);
+    if (error_count != required(reference)->outputs.size())
+      refuse(fmt::format("the reference has {} outputs, not {}", reference->outputs.size(), error_count));
+    const onnx::ModelComparison found =
+        onnx::compare(required(model)->model, reference->model, values_in(inputs, input_names, input_count),
+                      seconds, kNoSite);
+    std::ranges::transform(found.outputs, results.begin(), [](const onnx::OutputError& error) {
+      return tarry_onnx_error{error.relative, error.largest};
+    });
+    both_times[0] = found.seconds;
+    both_times[1] = found.reference_seconds;
   });
 }
 

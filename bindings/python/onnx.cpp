@@ -184,6 +184,7 @@ void define_model(nb::module_& module) {
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("metadata", metadata_of, "The file's `metadata_props`.")
       .def_prop_ro("device", &Model::device)
+      .def_prop_ro("precision", [](const Model& model) { return std::string(to_string(model.precision())); })
       .def("__call__", call, "inputs"_a, nb::kw_only(), "state"_a = nb::none(),
            nb::sig("def __call__(self, inputs: collections.abc.Mapping[str, typing.Any], *, "
                    "state: collections.abc.Mapping[str, str] | None = None) -> dict[str, typing.Any]"),
@@ -197,34 +198,73 @@ void define_model(nb::module_& module) {
       .def("__repr__", describe_model);
 }
 
+onnx::ModelComparison compare(const Model& model, const Model& reference, nb::handle feeds, double seconds) {
+  const CallSite site = here().named("onnx.compare");
+  const onnx::Values inputs = inputs_from(reference, feeds, site);
+  const WithoutGil unlocked;
+  return onnx::compare(model, reference, inputs, seconds, site);
+}
+
+void define_comparison(nb::module_& module) {
+  using onnx::ModelComparison;
+  using onnx::OutputError;
+  nb::class_<OutputError>(
+      module, "OutputError",
+      "How far an output is from the reference's. Both figures are infinite if the shapes differ, or if "
+      "an element differs that is not finite in both.")
+      .def_prop_ro("name", [](const OutputError& error) { return Named<"str">{text_to_python(error.name)}; })
+      .def_ro("relative", &OutputError::relative,
+              "The norm of the difference, over that of the reference's output.")
+      .def_ro("largest", &OutputError::largest, "The largest difference of one element.");
+  nb::class_<ModelComparison>(module, "ModelComparison", "What a model gains and loses against another.")
+      .def_ro("outputs", &ModelComparison::outputs, nb::rv_policy::copy, "In the reference's order.")
+      .def_ro("seconds", &ModelComparison::seconds, "The median of the model's warm calls.")
+      .def_ro("reference_seconds", &ModelComparison::reference_seconds)
+      .def_prop_ro("speedup", &ModelComparison::speedup)
+      .def("text", &ModelComparison::text)
+      .def("json", &ModelComparison::json)
+      .def("__repr__", &ModelComparison::text);
+  module.def(
+      "compare", compare, "model"_a, "reference"_a, "inputs"_a, nb::kw_only(), "seconds"_a = 0.5,
+      nb::sig(
+          "def compare(model: Model, reference: Model, inputs: collections.abc.Mapping[str, typing.Any], *, "
+          "seconds: float = 0.5) -> ModelComparison"),
+      "Each output's error against the reference's on these inputs, and the time of each model.\n\n"
+      "The two are mostly one file at two precisions. They are called in turns for about `seconds` in all.");
+}
+
 }  // namespace
 
 void define_onnx(nb::module_& tarry) {
   nb::module_ module = tarry.def_submodule("onnx", "Runs ONNX models.");
   define_port(module);
   define_model(module);
+  define_comparison(module);
   module.def(
       "load",
-      [](const nb::bytes& contents, Device device, bool copy) {
+      [](const nb::bytes& contents, Device device, bool copy, const std::string& precision) {
         const CallSite site = here();
         const std::span bytes(static_cast<const std::byte*>(contents.data()), contents.size());
         const WithoutGil unlocked;
-        return onnx::load(bytes, {device, copy}, site);
+        return onnx::load(bytes, onnx::parse_precision(precision, site), {device, copy}, site);
       },
-      "source"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = true,
+      "source"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = true, "precision"_a = "float32",
       "Reads a model from the contents of its file. It can have no external data.");
   module.def(
       "load",
-      [](const std::filesystem::path& path, Device device, bool copy) {
+      [](const std::filesystem::path& path, Device device, bool copy, const std::string& precision) {
         const CallSite site = here();
         const WithoutGil unlocked;
-        return onnx::load(path.string(), {device, copy}, site);
+        return onnx::load(path.string(), onnx::parse_precision(precision, site), {device, copy}, site);
       },
-      "source"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = true,
+      "source"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = true, "precision"_a = "float32",
       "Reads a model's file, with its external data. If it needs what Tarry lacks, the error lists it "
       "all.\n\n"
       "With `copy=False`, weights may borrow the files' own pages, which is for files that no program will "
-      "write to while the model lives.");
+      "write to while the model lives.\n\n"
+      "A `precision` of 'bfloat16' or 'int8' computes the float32 products with constant weights in that. "
+      "`compare` "
+      "tells what it gains and loses.");
 }
 
 }  // namespace tarry::python

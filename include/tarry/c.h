@@ -284,6 +284,12 @@ TARRY_CALL tarry_onnx_load(tarry_onnx_model** out, const char* path);
 TARRY_CALL tarry_onnx_load_mapped(tarry_onnx_model** out, const char* path);
 /// From a file's contents, which are copied.
 TARRY_CALL tarry_onnx_load_bytes(tarry_onnx_model** out, const void* data, size_t bytes);
+/// As `onnx::Precision`.
+typedef int32_t tarry_onnx_precision;
+enum { TARRY_PRECISION_FLOAT32, TARRY_PRECISION_BFLOAT16, TARRY_PRECISION_INT8 };
+/// Its float32 products with constant weights are computed in `precision`.
+TARRY_CALL tarry_onnx_load_with_precision(tarry_onnx_model** out, const char* path,
+                                          tarry_onnx_precision precision);
 /// Its results outlive it, and its ports and strings do not.
 TARRY_API void tarry_onnx_free(tarry_onnx_model* model);
 
@@ -310,6 +316,18 @@ TARRY_API const char* tarry_onnx_metadata(const tarry_onnx_model* model, const c
 TARRY_CALL tarry_onnx_run(tarry_tensor** outputs, const char* const* output_names, size_t output_count,
                           const tarry_onnx_model* model, const tarry_in* inputs,
                           const char* const* input_names, size_t input_count);
+
+/// As `onnx::OutputError`.
+typedef struct tarry_onnx_error {
+  double relative;
+  double largest;
+} tarry_onnx_error;
+/// As `onnx::compare`. `errors` gets one for each output of `reference`, and `error_count` must be their
+/// number. `times` gets the seconds of a warm call of `model`, and then those of `reference`.
+TARRY_CALL tarry_onnx_compare(tarry_onnx_error* errors, size_t error_count, double times[2],
+                              const tarry_onnx_model* model, const tarry_onnx_model* reference,
+                              const tarry_in* inputs, const char* const* input_names, size_t input_count,
+                              double seconds);
 
 /// A sequence of tensors, as a model may take or give. No op takes one.
 TARRY_CALL tarry_sequence(tarry_out out, const tarry_in* tensors, size_t count);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -54,6 +55,18 @@ struct Port {
   bool is_optional = false;  ///< It may be absent. An input with a default is optional too.
 };
 
+/// What a model's float32 products with constant weights are computed in: MatMul, Gemm, and Conv with one
+/// group. Their sums stay in 32 bits, and everything else stays as the file has it.
+enum class Precision : std::uint8_t {
+  Float32,
+  BFloat16,  ///< Both operands are rounded.
+  /// Weights have a scale for each output. Activations get a range at each call, for each row or image.
+  Int8,
+};
+/// "float32", "bfloat16" or "int8".
+TARRY_API std::string_view to_string(Precision precision);
+TARRY_API Precision parse_precision(std::string_view name, CallSite site = CallSite());
+
 /// A loaded model. It serves any input shapes, and any number of threads at once. Copies share it.
 class TARRY_API Model {
  public:
@@ -66,6 +79,7 @@ class TARRY_API Model {
   /// The file's `metadata_props`.
   const std::map<std::string, std::string>& metadata() const;
   Device device() const;
+  Precision precision() const;
 
   /// Every output, by name. A call with the shapes of an earlier one replays its kernels.
   Values operator()(const Values& inputs, CallSite site = CallSite()) const;
@@ -84,5 +98,38 @@ TARRY_API Model load(const std::string& path, const LoadOptions& options = {}, C
 /// The same from a file's contents, which are copied. Such a model can have no external data.
 TARRY_API Model load(std::span<const std::byte> bytes, const LoadOptions& options = {},
                      CallSite site = CallSite());
+
+// The same at a precision. The weights are converted here, once.
+TARRY_API Model load(const std::string& path, Precision precision, const LoadOptions& options = {},
+                     CallSite site = CallSite());
+TARRY_API Model load(std::span<const std::byte> bytes, Precision precision, const LoadOptions& options = {},
+                     CallSite site = CallSite());
+
+/// How far an output is from the reference's. A sequence counts as all its elements. Both figures are
+/// infinite if the shapes differ, or if an element differs that is not finite in both.
+struct OutputError {
+  std::string name;
+  double relative = 0;  ///< The Euclidean norm of the difference, over that of the reference's output.
+  double largest = 0;   ///< The largest difference of one element.
+};
+
+/// What a model gains and loses against another, on some inputs.
+struct TARRY_API ModelComparison {
+  std::vector<OutputError> outputs;  ///< In the reference's order.
+  Precision precision = Precision::Float32;
+  Precision reference_precision = Precision::Float32;
+  // The medians of the warm calls.
+  double seconds = 0;
+  double reference_seconds = 0;
+
+  double speedup() const { return reference_seconds / seconds; }
+  std::string text() const;
+  std::string json() const;
+};
+
+/// Calls both models, which are mostly one file at two precisions, in turns for about `seconds` in all. The
+/// first call of each gets the same numbers from the global generator.
+TARRY_API ModelComparison compare(const Model& model, const Model& reference, const Values& inputs,
+                                  double seconds = 0.5, CallSite site = CallSite());
 
 }  // namespace tarry::onnx

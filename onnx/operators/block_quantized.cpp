@@ -8,6 +8,7 @@
 #include "onnx/operators/quantization.h"
 #include "ops/composing.h"
 #include "ops/quantized.h"
+#include "ops/spare_dims.h"
 #include "tarry/indexing.h"
 #include "tarry/nn.h"
 
@@ -114,13 +115,28 @@ Prepared repack(Invocation& node) {
   return {repacked, {1}};
 }
 
+/// As Q8_0, but with float32 scales, which have the activations' whole range.
+QuantizedTensor in_8_bits(const Tensor& x) {
+  const Tensor blocks = split_dim(x, x.ndim() - 1, x.shape(-1) / kBlockValues, kBlockValues);
+  const auto [quants, scales] = quantize_symmetrically(blocks, last_dims(blocks, 1));
+  return from_quants(flatten(quants, -2, -1), squeeze(scales, -1), BlockFormat::Q8_0);
+}
+
+/// Whether the file lets the activations be rounded to 8 bits. No gradient would pass through that.
+bool takes_8_bits(const Invocation& node, const Tensor& x) {
+  constexpr std::int64_t kInt8Level = 4;
+  return node.attributes.integer("accuracy_level", 0) == kInt8Level && !tracks(x) &&
+         has_spare_dims(x.ndim(), 3);
+}
+
 /// `x` is float32, and so is the result.
 Tensor times_repacked(const Invocation& node, const Tensor& x, const BlockWeight& weight,
                       const Repacked& repacked) {
   if (node.has(4)) reject(ErrorKind::Value, "its g_idx must be a constant if its weight is");
   const std::int64_t padding = weight.blocks * weight.block_size - weight.inputs;
   const Tensor whole_blocks = padding > 0 ? pad(x, {{.after = padding}}) : x;
-  Tensor y = nn::linear(whole_blocks, repacked.blocks);
+  Tensor y = takes_8_bits(node, x) ? nn::linear(in_8_bits(whole_blocks), repacked.blocks)
+                                   : nn::linear(whole_blocks, repacked.blocks);
   if (!node.has(3)) return y;
   const Tensor block_sums = sum(split_dim(whole_blocks, x.ndim() - 1, weight.blocks, weight.block_size), -1);
   return y - nn::linear(block_sums, repacked.offsets.defined() ? repacked.offsets : offsets_of(weight));

@@ -1,4 +1,4 @@
-// Exact convolutions of 8-bit quants, which run as float GEMMs.
+// Exact convolutions of 8-bit quants.
 
 #include "onnx/operators/integer_products.h"
 #include "onnx/operators/quantization.h"
@@ -9,42 +9,26 @@
 namespace tarry::onnx {
 namespace {
 
+constexpr IntegerWeight::Kind kFilters = IntegerWeight::Kind::Filters;
+
 /// A scale or a zero point that must be one number.
 Tensor single(const Tensor& parameter) { return parameter.defined() ? reshape(parameter, {}) : parameter; }
 
-Quants weight_quants(const Invocation& node, const Tensor& weight, int zero_point, int output_axis = 0) {
-  return {weight, spread(zero_point_of(node, zero_point), weight.shape(), output_axis)};
-}
-
-/// In int32. The padding stands for 0, since it is added after the zero point is taken away.
-Tensor integer_convolution(const Invocation& node, const Quants& x, const Quants& weight) {
-  const Shape& weight_shape = weight.values.shape();
-  const nn::Windows windows =
-      windows_over(node.attributes, x.values, kernel_shape(node.attributes, weight_shape, x.values));
-  const std::int64_t groups = node.attributes.integer("group", 1);
-  nn::require_groups(x.values, weight.values, groups);
-  const std::int64_t channels = weight_shape[1];
-  const auto partial_sum = [&](std::int64_t first, std::int64_t count, DType dtype) {
-    if (count == channels)
-      return nn::wide_convolution(x.centred(dtype), weight.centred(dtype), windows, groups);
-    const Tensor image = range_of(split_dim(x.centred(dtype), 1, groups, channels), 2, first, count);
-    const Tensor filters = range_of(weight.centred(dtype), 1, first, count);
-    return nn::wide_convolution(flatten(image, 1, 2), filters, windows, groups);
-  };
-  if (one_part_is_exact(node, x, weight))
-    return astype(partial_sum(0, channels, DType::Float32), DType::Int32);
-  return sum_exactly(channels, multiply_sizes(windows.size.elements(), x.largest() * weight.largest()),
-                     partial_sum);
+/// Pads with the zero point, which may be a tensor.
+Tensor padded(const Quants& x, const nn::Windows& windows) {
+  const Shape none = Shape::filled(windows.axes(), 0);
+  if (windows.before == none && windows.after == none) return x.values;
+  if (!x.zero_point.defined()) return windows.padded(x.values, 0);
+  return windows.padded(x.values ^ x.zero_point, 0) ^ x.zero_point;
 }
 
 Outputs conv_integer(Invocation& node) {
-  return integer_convolution(node, {node.tensor(0), single(zero_point_of(node, 2))},
-                             weight_quants(node, node.tensor(1), 3));
+  return integer_convolution(node, {node.tensor(0), single(zero_point_of(node, 2))}, {node, 1, 3, kFilters});
 }
 
 Outputs qlinear_conv(Invocation& node) {
-  Tensor sums = integer_convolution(node, {node.tensor(0), single(zero_point_of(node, 2))},
-                                    weight_quants(node, node.tensor(3), 5));
+  Tensor sums =
+      integer_convolution(node, {node.tensor(0), single(zero_point_of(node, 2))}, {node, 3, 5, kFilters});
   sums = nn::add_channel_bias(sums, node.optional_tensor(8), DType::Int32);
   const Tensor scale =
       single(node.tensor(1)) * spread(node.tensor(4), sums.shape(), 1) / single(node.tensor(6));
@@ -53,17 +37,35 @@ Outputs qlinear_conv(Invocation& node) {
 }
 
 template <int kWeight, int kZeroPoint>
-Prepared measure_filters(Invocation& node) {
-  if (!node.has(kWeight) || node.tensor(kWeight).ndim() < 3 || node.tensor(kWeight).size() == 0) return {};
-  return measure_columns(weight_quants(node, flatten(node.tensor(kWeight), 1, -1).mT(), kZeroPoint, 1));
+Prepared prepare(Invocation& node) {
+  return IntegerWeight::prepare(node, kWeight, kZeroPoint, kFilters);
 }
 
 }  // namespace
 
+Tensor integer_convolution(const Invocation& node, const Quants& x, const IntegerWeight& weight) {
+  const Shape& filters = weight.values.shape();
+  const nn::Windows windows =
+      windows_over(node.attributes, x.values, kernel_shape(node.attributes, filters, x.values));
+  const std::int64_t groups = node.attributes.integer("group", 1);
+  nn::require_groups(x.values, weight.values, groups);
+  const auto product = [&] {
+    const nn::Windows unpadded(windows.axes(), windows.size, windows.stride, windows.dilation);
+    return nn::wide_convolution(padded(x, windows), weight.values, unpadded, groups);
+  };
+  const auto centred_sums = [&] {
+    const Tensor by_group = sum(astype(split_dim(x.values, 1, groups, filters[1]), DType::Int32), 2);
+    const Tensor sums =
+        astype(sum(windows.of(x.centred(by_group, filters[1]), 0), windows.inner_axes()), DType::Int32);
+    return groups == 1 ? sums : repeat(sums, filters[0] / groups, 1);
+  };
+  return weight.multiply(x, product, centred_sums);
+}
+
 std::span<const Operator> integer_convolutions_operators() {
   static constexpr Operator kRows[] = {
-      {"ConvInteger", conv_integer, "", measure_filters<1, 3>},
-      {"QLinearConv", qlinear_conv, "", measure_filters<3, 5>},
+      {"ConvInteger", conv_integer, "", prepare<1, 3>},
+      {"QLinearConv", qlinear_conv, "", prepare<3, 5>},
   };
   return kRows;
 }

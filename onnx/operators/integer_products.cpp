@@ -1,24 +1,35 @@
 #include "onnx/operators/integer_products.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "graph/rounding.h"
 #include "onnx/operators/quantization.h"
-#include "onnx/tuning.h"
 #include "ops/composing.h"
-#include "tarry/products.h"
 
 namespace tarry::onnx {
 namespace {
 
-constexpr std::int64_t kLargestExactSum = std::int64_t{1} << std::numeric_limits<float>::digits;
+using Kind = IntegerWeight::Kind;
 
-/// What `measure_weight` finds.
-struct WeightBound {
-  std::int64_t heaviest_column;  ///< The sum of its magnitudes.
-  bool has_zero_point;           ///< A zero point that is no constant was not there to be measured.
-};
+/// What moves an int8 to the uint8 of the same rank in order, and back.
+constexpr int kSignBit = 128;
+
+void require_quants(DType quants, const Tensor& zero_point) {
+  if (quants != DType::Int8 && quants != DType::UInt8)
+    reject(ErrorKind::Type, "its quants must be int8 or uint8, not {}", quants);
+  if (zero_point.defined() && zero_point.dtype() != quants)
+    reject(ErrorKind::Type, "quants of {} cannot have a zero point of {}", quants, zero_point.dtype());
+}
+
+/// Quants of one signedness as those of the other. Their differences stay the same.
+Tensor moved_to(const Tensor& quants, DType dtype) {
+  return quants.dtype() == dtype ? quants : bitcast(bitcast(quants, DType::UInt8) ^ kSignBit, dtype);
+}
+
+/// The same for the zero point of `given` quants. It is undefined for 0, before and after.
+Tensor moved_zero_point(const Tensor& zero_point, DType given, DType dtype, Device device) {
+  if (given == dtype) return zero_point;
+  return moved_to(zero_point.defined() ? zero_point : zeros({}, given, device), dtype);
+}
 
 Tensor fitted(const Tensor& parameter, const Tensor& matrix, int summed_axis) {
   if (parameter.size() == 1) return reshape(parameter, {});
@@ -29,62 +40,54 @@ Tensor fitted(const Tensor& parameter, const Tensor& matrix, int summed_axis) {
   return parameter;
 }
 
-/// A part of an operand, along the axis that a matmul sums over.
-Tensor part_of(const Quants& x, int dim, std::int64_t first, std::int64_t count, DType dtype) {
-  return Quants(range_of(x.values, dim, first, count), x.zero_point).centred(dtype);
-}
-
 Quants left_quants(const Invocation& node, const Tensor& a, int zero_point) {
   return {a, by_row(zero_point_of(node, zero_point), a)};
 }
 
-Quants right_quants(const Invocation& node, const Tensor& b, int zero_point) {
-  return {b, by_column(zero_point_of(node, zero_point), b)};
+Kind kind_for_qgemm(const Invocation& node) {
+  return node.attributes.flag("transB") ? Kind::TransposedMatrix : Kind::Matrix;
 }
 
 Outputs matmul_integer(Invocation& node) {
-  return integer_matmul(node, left_quants(node, node.tensor(0), 2), right_quants(node, node.tensor(1), 3));
+  return integer_matmul(left_quants(node, node.tensor(0), 2), {node, 1, 3});
 }
 
 Outputs qlinear_matmul(Invocation& node) {
   const Tensor a = node.tensor(0);
-  const Tensor b = node.tensor(3);
-  const Tensor sums = integer_matmul(node, left_quants(node, a, 2), right_quants(node, b, 5));
+  const IntegerWeight b(node, 3, 5);
+  const Tensor sums = integer_matmul(left_quants(node, a, 2), b);
   const Tensor scale =
-      by_row(node.tensor(1), a) * by_column(node.tensor(4), b) / by_row(node.tensor(6), sums);
+      by_row(node.tensor(1), a) * by_column(node.tensor(4), b.values) / by_row(node.tensor(6), sums);
   const Tensor zero_point = by_row(node.tensor(7), sums);
   return round_to_quants(widen(sums) * widen(scale), zero_point, zero_point.dtype());
 }
 
 Outputs matmul_integer_to_float(Invocation& node) {
   const Tensor a = node.tensor(0);
-  const Tensor b = node.tensor(1);
-  const Tensor sums = integer_matmul(node, left_quants(node, a, 4), right_quants(node, b, 5));
+  const IntegerWeight b(node, 1, 5);
+  const Tensor sums = integer_matmul(left_quants(node, a, 4), b);
   // The optimizer that writes this operator may leave either scale first, so a vector is always by column.
-  const Tensor scale = by_column(node.tensor(2), b) * by_column(node.tensor(3), b);
+  const Tensor scale = by_column(node.tensor(2), b.values) * by_column(node.tensor(3), b.values);
   return scale_sums(sums, scale, node.optional_tensor(6));
 }
 
 Outputs dynamic_quantize_matmul(Invocation& node) {
-  const Tensor b = node.tensor(1);
+  const IntegerWeight b(node, 1, 3);
   const DynamicQuants a = quantize_dynamically(widen(node.tensor(0)));
-  const Tensor sums = integer_matmul(node, {a.quants, a.zero_point}, right_quants(node, b, 3));
-  return narrow(scale_sums(sums, a.scale * by_column(node.tensor(2), b), node.optional_tensor(4)),
+  const Tensor sums = integer_matmul({a.quants, a.zero_point}, b);
+  return narrow(scale_sums(sums, a.scale * by_column(node.tensor(2), b.values), node.optional_tensor(4)),
                 node.tensor(0));
 }
 
 Outputs qgemm(Invocation& node) {
-  const auto matrix = [&](int input, const char* transposes) {
-    const Tensor x = node.tensor(input);
-    require_rank(x, 2, "each operand");
-    return node.attributes.flag(transposes) ? x.mT() : x;
-  };
-  const Tensor a = matrix(0, "transA");
-  const Tensor b = matrix(3, "transB");
-  Tensor sums = integer_matmul(node, left_quants(node, a, 2), right_quants(node, b, 5));
+  const IntegerWeight b(node, 3, 5, kind_for_qgemm(node));
+  require_rank(node.tensor(0), 2, "each operand");
+  require_rank(b.values, 2, "each operand");
+  const Tensor a = node.attributes.flag("transA") ? node.tensor(0).mT() : node.tensor(0);
+  Tensor sums = integer_matmul(left_quants(node, a, 2), b);
   if (node.has(6)) sums = sums + broadcast_to(node.tensor(6), sums.shape());
   const Tensor scale =
-      by_row(node.tensor(1), a) * node.attributes.real("alpha", 1) * by_column(node.tensor(4), b);
+      by_row(node.tensor(1), a) * node.attributes.real("alpha", 1) * by_column(node.tensor(4), b.values);
   if (!node.has(7) && !node.has(8)) return scale_sums(sums, scale, {});
   const Tensor zero_point = by_row(node.tensor(8), sums);
   return round_to_quants(widen(sums) * (scale / by_row(node.tensor(7), sums)), zero_point,
@@ -92,31 +95,65 @@ Outputs qgemm(Invocation& node) {
 }
 
 template <int kWeight, int kZeroPoint>
-Prepared measure(Invocation& node) {
-  return measure_weight(node, kWeight, kZeroPoint);
+Prepared prepare(Invocation& node) {
+  return IntegerWeight::prepare(node, kWeight, kZeroPoint);
 }
 
-Prepared measure_for_qgemm(Invocation& node) {
-  return measure_weight(node, 3, 5, node.attributes.flag("transB"));
-}
+Prepared prepare_qgemm(Invocation& node) { return IntegerWeight::prepare(node, 3, 5, kind_for_qgemm(node)); }
 
 }  // namespace
 
-Quants::Quants(Tensor values, Tensor zero_point)
-    : values(std::move(values)), zero_point(std::move(zero_point)) {
-  const DType dtype = this->values.dtype();
-  if (dtype != DType::Int8 && dtype != DType::UInt8)
-    reject(ErrorKind::Type, "its quants must be int8 or uint8, not {}", dtype);
-  if (this->zero_point.defined() && this->zero_point.dtype() != dtype)
-    reject(ErrorKind::Type, "quants of {} cannot have a zero point of {}", dtype, this->zero_point.dtype());
+Quants::Quants(const Tensor& quants, const Tensor& given_zero_point) {
+  require_quants(quants.dtype(), given_zero_point);
+  values = moved_to(quants, DType::UInt8);
+  zero_point = moved_zero_point(given_zero_point, quants.dtype(), DType::UInt8, quants.device());
 }
 
-std::int64_t Quants::largest() const {
-  return values.dtype() == DType::Int8 && !zero_point.defined() ? 128 : 255;
+Tensor Quants::centred(const Tensor& sums, std::int64_t count) const {
+  const Tensor wide = astype(sums, DType::Int32);
+  return zero_point.defined() ? wide - astype(astype(zero_point, DType::Int64) * count, DType::Int32) : wide;
 }
 
-Tensor Quants::centred(DType dtype) const {
-  return zero_point.defined() ? astype(values, dtype) - astype(zero_point, dtype) : astype(values, dtype);
+IntegerWeight::IntegerWeight(const Invocation& node, int weight, int zero_point, Kind kind) {
+  if (const auto* const prepared = node.prepared<IntegerWeight>()) {
+    *this = *prepared;
+  } else {
+    const Tensor given = node.tensor(weight);
+    given_dtype_ = given.dtype();
+    require_quants(given_dtype_, {});
+    require_min_rank(given, kind == Kind::Matrix ? 1 : kind == Kind::Filters ? 3 : 2, "the weight");
+    values = moved_to(kind == Kind::TransposedMatrix ? given.mT() : given, DType::Int8);
+    const int rank = values.ndim();
+    const DimSet k = kind == Kind::Filters ? last_dims(values, rank - 1) : DimSet::of(std::max(0, rank - 2));
+    sums_ = primitive::reduce(ScalarOp::Add, values, k, DType::Int32);
+    if (kind == Kind::Filters) sums_ = squeeze(sums_, 1);
+  }
+  if (is_symmetric_) return;
+
+  require_quants(given_dtype_, node.optional_tensor(zero_point));
+  const Tensor point =
+      moved_zero_point(zero_point_of(node, zero_point), given_dtype_, DType::Int8, node.device());
+  zero_point_ = kind == Kind::Filters ? spread(point, sums_.shape(), 0) : by_column(point, values);
+  if (zero_point_.defined()) zero_point_ = astype(zero_point_, DType::Int32);
+}
+
+Prepared IntegerWeight::prepare(const Invocation& node, int weight, int zero_point, Kind kind) {
+  if (!node.has(weight)) return {};
+  IntegerWeight prepared(node, weight, zero_point, kind);
+  const Tensor point = std::exchange(prepared.zero_point_, {});
+  // A zero point that is absent here may be one that is no constant.
+  prepared.is_symmetric_ = node.has(zero_point) && !(point.defined() && any(point != 0).item<bool>());
+  eval(prepared.values, prepared.sums_);
+  return {std::move(prepared), {weight}};
+}
+
+Tensor IntegerWeight::multiply(const Quants& x, const std::function<Tensor()>& product,
+                               const std::function<Tensor()>& centred_sums) const {
+  // The product is recorded after the other sums, so that it is the one to get the epilogue.
+  const Tensor of_x = zero_point_.defined() ? centred_sums() : Tensor();
+  Tensor sums = product();
+  if (x.zero_point.defined()) sums = sums - astype(x.zero_point, DType::Int32) * sums_;
+  return of_x.defined() ? sums - zero_point_ * of_x : sums;
 }
 
 Tensor zero_point_of(const Invocation& node, int input) {
@@ -124,23 +161,6 @@ Tensor zero_point_of(const Invocation& node, int input) {
   const auto is_zero = [](std::uint64_t bits) { return bits == 0; };
   return known != nullptr && std::ranges::all_of(known->bits, is_zero) ? Tensor()
                                                                        : node.optional_tensor(input);
-}
-
-Tensor sum_exactly(std::int64_t count, std::int64_t largest_term, const PartialSum& partial_sum) {
-  const std::int64_t most_terms = kLargestExactSum / std::max<std::int64_t>(largest_term, 1);
-  if (count <= most_terms) return astype(partial_sum(0, count, DType::Float32), DType::Int32);
-  if (count > most_terms * kMostExactParts) {
-    // By way of int64, a sum that int32 cannot hold wraps, as the parts' does.
-    return astype(astype(partial_sum(0, count, DType::Float64), DType::Int64), DType::Int32);
-  }
-  const std::int64_t length = divide_up(count, divide_up(count, most_terms));
-  Tensor total;
-  for (std::int64_t first = 0; first < count; first += length) {
-    const Tensor part =
-        astype(partial_sum(first, std::min(length, count - first), DType::Float32), DType::Int32);
-    total = total.defined() ? total + part : part;
-  }
-  return total;
 }
 
 Tensor by_row(const Tensor& parameter, const Tensor& left) {
@@ -152,17 +172,19 @@ Tensor by_column(const Tensor& parameter, const Tensor& right) {
   return parameter.defined() ? fitted(parameter, right, -2) : parameter;
 }
 
-Tensor integer_matmul(const Invocation& node, const Quants& a, const Quants& b) {
-  const int a_k = a.values.ndim() - 1;
-  const int b_k = std::max(0, b.values.ndim() - 2);
-  if (a_k < 0 || b.values.ndim() == 0 || a.values.shape(a_k) != b.values.shape(b_k))
-    reject(ErrorKind::Value, "shapes {} and {} cannot be multiplied", a.values.shape(), b.values.shape());
-  const auto partial_sum = [&](std::int64_t first, std::int64_t count, DType dtype) {
-    return matmul(part_of(a, a_k, first, count, dtype), part_of(b, b_k, first, count, dtype));
+Tensor integer_matmul(const Quants& a, const IntegerWeight& b) {
+  const Shape& left = a.values.shape();
+  const Shape& right = b.values.shape();
+  if (left.rank() == 0 || left.back() != right[std::max(0, right.rank() - 2)])
+    reject(ErrorKind::Value, "shapes {} and {} cannot be multiplied", left, right);
+  const Tensor rows = left.rank() == 1 ? add_dims(a.values, 1, 0) : a.values;
+  const Tensor columns = right.rank() == 1 ? add_dims(b.values, 0, 1) : b.values;
+  const auto centred_sums = [&] {
+    return a.centred(primitive::reduce(ScalarOp::Add, rows, last_dims(rows, 1), DType::Int32), left.back());
   };
-  const std::int64_t count = a.values.shape(a_k);
-  if (one_part_is_exact(node, a, b)) return astype(partial_sum(0, count, DType::Float32), DType::Int32);
-  return sum_exactly(count, a.largest() * b.largest(), partial_sum);
+  Tensor sums = b.multiply(a, [&] { return wide_matmul(rows, columns, DType::Int32); }, centred_sums);
+  if (left.rank() == 1) sums = squeeze(sums, -2);
+  return right.rank() == 1 ? squeeze(sums, -1) : sums;
 }
 
 Tensor scale_sums(const Tensor& sums, const Tensor& scale, const Tensor& bias) {
@@ -170,31 +192,13 @@ Tensor scale_sums(const Tensor& sums, const Tensor& scale, const Tensor& bias) {
   return narrow(bias.defined() ? y + bias : y, scale);
 }
 
-Prepared measure_weight(const Invocation& node, int weight, int zero_point, bool is_transposed) {
-  if (!node.has(weight) || node.tensor(weight).ndim() != 2 || node.tensor(weight).size() == 0) return {};
-  return measure_columns(
-      right_quants(node, is_transposed ? node.tensor(weight).mT() : node.tensor(weight), zero_point));
-}
-
-bool one_part_is_exact(const Invocation& node, const Quants& x, const Quants& weight) {
-  const auto* const bound = node.prepared<WeightBound>();
-  return bound != nullptr && bound->has_zero_point == weight.zero_point.defined() &&
-         bound->heaviest_column <= kLargestExactSum / x.largest();
-}
-
-Prepared measure_columns(const Quants& b) {
-  if (b.values.shape(0) <= kLargestExactSum / (b.largest() * 255)) return {};
-  const Tensor heaviest = max(sum(abs(b.centred(DType::Int32)), 0));
-  return {WeightBound{heaviest.item<std::int64_t>(), b.zero_point.defined()}};
-}
-
 std::span<const Operator> integer_products_operators() {
   static constexpr Operator kRows[] = {
-      {"MatMulInteger", matmul_integer, "", measure<1, 3>},
-      {"QLinearMatMul", qlinear_matmul, "", measure<3, 5>},
-      {"DynamicQuantizeMatMul", dynamic_quantize_matmul, kMicrosoft, measure<1, 3>},
-      {"MatMulIntegerToFloat", matmul_integer_to_float, kMicrosoft, measure<1, 5>},
-      {"QGemm", qgemm, kMicrosoft, measure_for_qgemm},
+      {"MatMulInteger", matmul_integer, "", prepare<1, 3>},
+      {"QLinearMatMul", qlinear_matmul, "", prepare<3, 5>},
+      {"DynamicQuantizeMatMul", dynamic_quantize_matmul, kMicrosoft, prepare<1, 3>},
+      {"MatMulIntegerToFloat", matmul_integer_to_float, kMicrosoft, prepare<1, 5>},
+      {"QGemm", qgemm, kMicrosoft, prepare_qgemm},
   };
   return kRows;
 }

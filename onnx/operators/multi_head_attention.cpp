@@ -90,10 +90,9 @@ Outputs attention(Invocation& node) {
 
 Outputs quantized_attention(Invocation& node) {
   const Tensor x = node.tensor(0);
-  const Tensor weight = node.tensor(1);
-  const Tensor sums = integer_matmul(node, {x, by_row(zero_point_of(node, 6), x)},
-                                     {weight, by_column(zero_point_of(node, 7), weight)});
-  const Tensor scale = by_row(node.tensor(3), x) * by_column(node.tensor(4), weight);
+  const IntegerWeight weight(node, 1, 7);
+  const Tensor sums = integer_matmul({x, by_row(zero_point_of(node, 6), x)}, weight);
+  const Tensor scale = by_row(node.tensor(3), x) * by_column(node.tensor(4), weight.values);
   return attend_to_projection(node, scale_sums(sums, scale, node.tensor(2)), node.optional_tensor(5),
                               node.optional_tensor(8), {});
 }
@@ -165,7 +164,7 @@ std::span<const Operator> multi_head_attention_operators() {
       {.name = "QAttention",
        .run = quantized_attention,
        .domain = kMicrosoft,
-       .prepare = [](Invocation& node) { return measure_weight(node, 1, 7); },
+       .prepare = [](Invocation& node) { return IntegerWeight::prepare(node, 1, 7); },
        .lacks = lacking_option},
   };
   return kRows;

@@ -1,11 +1,12 @@
 // Matrix products of floats and of wide integers.
 
-#include "tarry/products.h"
+#include "onnx/operators/products.h"
 
 #include "onnx/operators/operands.h"
 #include "onnx/operators/operator.h"
 #include "ops/composing.h"
 #include "tarry/indexing.h"
+#include "tarry/products.h"
 
 namespace tarry::onnx {
 namespace {
@@ -28,13 +29,7 @@ Outputs gemm(Invocation& node) {
   require_rank(b, 2, "B");
   if (attributes.flag("transA") && a.ndim() > 1) a = a.mT();
   if (attributes.flag("transB")) b = b.mT();
-  Tensor result = scaled(wide_matmul(a, b, dtype), attributes.real("alpha", 1));
-  if (const double beta = attributes.real("beta", 1); node.has(2) && beta != 0) {
-    const Tensor c = node.tensor(2);
-    require_broadcasts_to(c.shape(), result.shape());
-    result = result + scaled(c, beta);
-  }
-  return astype(result, dtype);
+  return astype(finish_gemm(node, wide_matmul(a, b, dtype)), dtype);
 }
 
 Outputs einstein_sum(Invocation& node) {
@@ -72,6 +67,15 @@ Outputs grouped_product(Invocation& node) {
 
 Shape order_of_matrix(const Attributes& attributes, int /*rank*/) {
   return attributes.flag("transB") ? Shape{0, 1} : Shape{1, 0};
+}
+
+Tensor finish_gemm(const Invocation& node, const Tensor& sums) {
+  Tensor result = scaled(sums, node.attributes.real("alpha", 1));
+  const double beta = node.attributes.real("beta", 1);
+  if (!node.has(2) || beta == 0) return result;
+  const Tensor c = node.tensor(2);
+  require_broadcasts_to(c.shape(), result.shape());
+  return result + scaled(c, beta);
 }
 
 std::span<const Operator> products_operators() {

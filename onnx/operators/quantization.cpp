@@ -58,6 +58,19 @@ Outputs dequantize(Invocation& node) {
   return astype(dequantize_linear(node.tensor(0), parameter(node, 1), parameter(node, 2)), dtype);
 }
 
+/// The least or the most of each slice, or 0 if it is empty.
+Tensor extreme(ScalarOp which, const Tensor& x, DimSet dims) {
+  return primitive::reduce(x.size() > 0 ? which : ScalarOp::Add, x, dims, x.dtype());
+}
+
+DynamicQuants quantize_between(const Tensor& x, const Tensor& lowest_value, const Tensor& highest_value) {
+  const Tensor least = minimum(lowest_value, 0);
+  const Tensor most = maximum(highest_value, 0);
+  const Tensor scale = where(most == least, 1, (most - least) / highest(DType::UInt8));
+  const Tensor zero_point = quantize_linear(-least, scale, {}, DType::UInt8);
+  return {quantize_linear(x, scale, zero_point, DType::UInt8), scale, zero_point};
+}
+
 Outputs dynamic_quantize(Invocation& node) {
   const auto [quants, scale, zero_point] = quantize_dynamically(node.tensor(0));
   return {quants, scale, zero_point};
@@ -99,12 +112,19 @@ Tensor dequantize_linear(const Tensor& quants, const Tensor& scale, const Tensor
 }
 
 DynamicQuants quantize_dynamically(const Tensor& x) {
-  // The sum of no elements is the 0 that the range always covers.
-  const Tensor least = x.size() > 0 ? minimum(min(x), 0) : sum(x);
-  const Tensor most = x.size() > 0 ? maximum(max(x), 0) : least;
-  const Tensor scale = where(most == least, 1, (most - least) / highest(DType::UInt8));
-  const Tensor zero_point = quantize_linear(-least, scale, {}, DType::UInt8);
-  return {quantize_linear(x, scale, zero_point, DType::UInt8), scale, zero_point};
+  const DimSet all = DimSet::below(x.ndim());
+  return quantize_between(x, drop_dims(extreme(ScalarOp::Minimum, x, all), all),
+                          drop_dims(extreme(ScalarOp::Maximum, x, all), all));
+}
+
+DynamicQuants quantize_dynamically(const Tensor& x, DimSet dims) {
+  return quantize_between(x, extreme(ScalarOp::Minimum, x, dims), extreme(ScalarOp::Maximum, x, dims));
+}
+
+SymmetricQuants quantize_symmetrically(const Tensor& x, DimSet dims) {
+  const Tensor scale = extreme(ScalarOp::Maximum, abs(x), dims) / highest(DType::Int8);
+  // Zeros give NaN here, which becomes the quant 0.
+  return {quantize_linear(x, scale, {}, DType::Int8), scale};
 }
 
 std::span<const Operator> quantization_operators() {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "graph/op.h"
 #include "tarry/tensor.h"
 
 // Linear quantisation, where a quant `q` stands for `(q - zero_point) * scale`. Scales and zero points
@@ -33,5 +34,14 @@ struct DynamicQuants {
 };
 /// With the one scale and zero point that cover 0 and all of `x`.
 DynamicQuants quantize_dynamically(const Tensor& x);
+/// With those that cover 0 and each slice of `x` over `dims`. They keep those dimensions.
+DynamicQuants quantize_dynamically(const Tensor& x, DimSet dims);
+
+struct SymmetricQuants {
+  Tensor quants;  ///< In int8, from -127 to 127.
+  Tensor scale;
+};
+/// The same with no zero point.
+SymmetricQuants quantize_symmetrically(const Tensor& x, DimSet dims);
 
 }  // namespace tarry::onnx

@@ -83,6 +83,35 @@ static void test_loading(void) {
   OK(tarry_onnx_load_bytes(&model, file.bytes, file.size));
 }
 
+/// y = x @ w, where w is {{1 + 2^-10}, {0}}, which bfloat16 rounds to {{1}, {0}}.
+static void test_precision(void) {
+  const message elements = {8, {0, 0x20, 0x80, 0x3f}};
+  const message header = join(join(number(1, 2), number(1, 1)), join(number(2, 1), text(8, "w")));
+  const message ports = join(input("x", nested(1, number(1, 1))), output("y"));
+  const message graph = join(join(node("MatMul", join(text(1, "x"), text(1, "w")), "y"), ports),
+                             nested(5, join(header, nested(9, elements))));
+  const message file = join(join(number(1, 10), nested(8, number(2, 21))), nested(7, graph));
+  const char* const path = "c_test_precision.onnx";
+  FILE* const stream = fopen(path, "wb");
+  EXPECT(stream != NULL && fwrite(file.bytes, 1, file.size, stream) == file.size && fclose(stream) == 0);
+  tarry_onnx_model *quick = NULL, *exact = NULL;
+  FAILS(tarry_onnx_load_with_precision(&quick, path, 257), TARRY_ERROR_VALUE, "no precision");
+  OK(tarry_onnx_load_with_precision(&quick, path, TARRY_PRECISION_BFLOAT16));
+  OK(tarry_onnx_load(&exact, path));
+  EXPECT(remove(path) == 0);
+
+  const tarry_in inputs[] = {x};
+  const char* const names[] = {"x"};
+  tarry_onnx_error error = {0, 0};
+  double times[2] = {0, 0};
+  FAILS(tarry_onnx_compare(&error, 0, times, quick, exact, inputs, names, 1, 0), TARRY_ERROR_VALUE,
+        "outputs");
+  OK(tarry_onnx_compare(&error, 1, times, quick, exact, inputs, names, 1, 0));
+  EXPECT(error.largest == 0x1p-10 && times[0] > 0 && times[1] > 0);
+  tarry_onnx_free(quick);
+  tarry_onnx_free(exact);
+}
+
 static void test_ports(void) {
   const tarry_onnx_port* const total = tarry_onnx_input(model, 0);
   EXPECT(strcmp(total->name, "total") == 0 && total->dtype == TARRY_FLOAT32);
@@ -152,6 +181,7 @@ void test_onnx(void) {
   OK(tarry_from_bytes(&x, (float[]){1, 2}, 2 * sizeof(float), TARRY_SHAPE(1, 2), TARRY_FLOAT32));
   OK(tarry_sequence(&list, (tarry_in[]){x, x}, 2));
   test_loading();
+  test_precision();
   if (model != NULL) {
     test_ports();
     test_sequences_and_optionals();

@@ -67,6 +67,19 @@ def test_matmul_n_bits_in_float16(shape):
     assert_same(onnx_models.run(*weight.times(x)), [np.float16(x @ weight.values.T)], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize("magnitude", [1e-12, 1, 1e12])
+@pytest.mark.parametrize("rows", [0, 1, 20])
+def test_an_accuracy_level_of_4_rounds_each_block_of_activations(rows, magnitude):
+    weight = Weight(40, 96)
+    weight.attributes["accuracy_level"] = 4
+    x = rng.standard_normal((rows, 3, 32), np.float32) * np.float32(magnitude)
+    scales = np.abs(x).max(-1, keepdims=True) / np.float32(127)
+    rounded = np.rint(x / scales) * scales
+    x[:, 1] = rounded[:, 1] = 0
+    expected = np.float32(rounded.reshape(rows, 96) @ weight.values.T)
+    assert_same(onnx_models.run(*weight.times(x.reshape(rows, 96))), [expected], atol=1e-5 * magnitude)
+
+
 def test_a_constant_weight_whose_zero_points_are_an_input():
     weight, x = Weight(40, 64, zero_points="packed"), rng.standard_normal((3, 64), np.float32)
     operands = [x, constant(weight.bytes), constant(weight.scales), weight.zero_points]

@@ -55,14 +55,20 @@ def test_zero_points_by_row_and_by_column():
     assert_same(found, [exact(a, a_zero[:, None], b, b_zero).astype(np.int32)])
 
 
-@pytest.mark.parametrize(("largest", "kernels"), [(40, 1), (127, 3)])
-def test_a_light_weight_takes_one_gemm(largest, kernels):
-    a, b = quants(np.uint8, 32, 1500), rng.integers(-largest, largest, (1500, 64), np.int8)
+@pytest.mark.parametrize("shapes", [[(12,), (2, 12, 5)], [(2, 5, 12), (12,)], [(12,), (12,)]])
+def test_vectors_with_zero_points(shapes):
+    a, b = quants(np.int8, *shapes[0]), quants(np.uint8, *shapes[1])
+    found = onnx_models.run(*one_node("MatMulInteger", a, constant(b), np.int8(-7), np.uint8(9)))
+    assert_same(found, [np.asarray(exact(a, -7, b, 9), np.int32)])
+
+
+def test_a_constant_weight_takes_one_kernel():
+    a, b = quants(np.uint8, 32, 1500), quants(np.int8, 1500, 64)
     model, feeds = one_node("MatMulInteger", a, constant(b), np.uint8(3))
     loaded = load(model)
     before = tarry.stats().kernels_launched
     found = loaded(feeds)["y0"].numpy()
-    assert tarry.stats().kernels_launched - before == kernels
+    assert tarry.stats().kernels_launched - before == 1
     assert_same(found, exact(a, 3, b, 0).astype(np.int32))
 
 

@@ -188,6 +188,17 @@ def test_bench(command, mlp):
     assert re.search(r"loaded in .* ms\n(.*\n)+fused is .* as fast", command("bench", mlp, "--seconds", 0))
 
 
+def test_a_precision_is_reported_against_float32(command, write):
+    model = write("g (float[batch, 2] x) => (y) <float[2, 2] w = {1.001, 2, 3, 0.4}> { y = MatMul(x, w) }")
+    assert "relative error" not in command("run", model)
+    assert re.search(r"relative error.*\ny +\d.*\nint8 takes", command("run", model, "--precision", "int8"))
+    result = json.loads(command("bench", model, "--precision", "bfloat16", "--seconds", 0, "--json"))
+    report = result["against_float32"]
+    assert (report["precision"], report["reference_precision"]) == ("bfloat16", "float32")
+    assert 0 < report["outputs"][0]["relative"] < 0.02
+    assert report["seconds"] > 0
+
+
 def test_a_node_stands_in_for_a_line(command, mlp):
     model = mlp.rename(mlp.with_name("blob"))  # It is known by its content too.
     assert re.search(r"Tanh +/act/Tanh\n", command("report", model))
