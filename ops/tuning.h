@@ -23,6 +23,19 @@ inline constexpr std::int64_t kQueriesInBlock = 256;
 /// phase is a GEMM of its own.
 inline constexpr std::int64_t kMostPhases = 4;
 
+/// A convolution to no more channels than this multiplies by all its taps at once, and then shifts and adds.
+/// Unit: channels. Case: 64 channels to 8 by 3 x 3, which takes half the time so, and to 12, which gains
+/// little.
+inline constexpr std::int64_t kMostShiftedOutputs = 8;
+
+/// It also needs this many input channels, since it stores a sum over them for each tap.
+/// Unit: channels. Reasoned: a store and a load cost about as much as 16 multiply-adds.
+inline constexpr std::int64_t kLeastShiftedInputs = 16;
+
+/// Those sums are at most this many times as large as the image.
+/// Unit: a ratio of elements. Reasoned: it admits 9 x 9 windows from 32 channels to 3.
+inline constexpr std::int64_t kMostShiftedSumsRatio = 8;
+
 // overlap.cpp
 
 /// The shifted copies that one sum of overlapping windows adds. Wider windows are merged first.

@@ -9,26 +9,56 @@ namespace tarry::fusion {
 namespace {
 
 /// The channel dimension of a GEMM that is shaped like a convolution and has enough channels, or -1. Its
-/// weights give the result one dimension, and its image gives it several others.
-int channels_of_gemm(const FlowOp& op, const Dataflow& flow, const Target& target) {
+/// weights give the result one dimension, its image gives it others, and both give it the groups, if any.
+int channels_of_gemm(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms,
+                     const Target& target) {
   const DimSet weights = flow.operand(op, 0).moving_dims() - op.dims;
   const DimSet image = flow.operand(op, 1).moving_dims() - op.dims;
-  const bool is_convolution = weights.size() == 1 && image.size() > 1 && !weights.meets(image);
-  return is_convolution && op.shape[weights.first()] >= target.costs.least_channels ? weights.first() : -1;
+  const DimSet channels = weights - image;
+  const DimSet groups = weights & image;
+  if (channels.size() != 1 || image == groups || groups.size() > 1) return -1;
+  // A pointwise convolution along one axis is any matrix product, and keeps the layout that it is given.
+  const OpForm& source = forms[op.operands[1]];
+  const bool is_convolution = is_windows(flow.operand(op, 1)) || (groups.empty() && image.size() > 1) ||
+                              (source.has_channels_last && op.dims.has(source.inner_dim));
+  return is_convolution && op.shape[channels.first()] >= target.costs.least_channels ? channels.first() : -1;
+}
+
+/// Where a reshape puts the channels of an image. They must stay innermost: from (groups, channels of each)
+/// to (channels) they do, and from (channels, pixels) to (elements) they do not.
+int channels_after_reshape(const FlowOp& op, int channels, const Target& target) {
+  const auto run =
+      std::ranges::find(op.runs, channels, [](const ReshapeRun& one) { return one.from.last(); });
+  if (run == op.runs.end()) return -1;
+  return run->to.size() == 1 || op.shape[run->to.last()] >= target.costs.least_channels ? run->to.last() : -1;
+}
+
+/// The same for a view. A slice of an image's channels counts too, if it has enough of them.
+int channels_after_view(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms,
+                        const Target& target) {
+  const OpForm& source = forms[op.operands[0]];
+  const int inner = inner_dim_of(op, flow, forms);
+  if (inner < 0 || op.whole.has(inner)) return inner;
+  const bool slices_channels = source.has_channels_last && op.along[inner] == source.inner_dim;
+  return slices_channels && op.shape[inner] >= target.costs.least_channels ? inner : -1;
 }
 
 /// The dimension of an op that corresponds to the last one in memory of a reordered operand, or -1.
-int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
+int inherited_channels(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms,
+                       const Target& target) {
   const auto is_source = [&](OpId operand) { return forms[operand].is_reordered; };
   const auto source = std::ranges::find_if(op.operands, is_source);
   if (source == op.operands.end()) return -1;
+  const bool is_first = source == op.operands.begin();
+  const bool is_image = is_first && forms[*source].has_channels_last;
   const int channels = forms[*source].inner_dim;
   switch (op.kind) {
     case OpKind::Map: return channels + op.rank() - flow[*source].rank();
     case OpKind::Reduce: return channels;
-    case OpKind::Update: return source == op.operands.begin() ? channels : op.along[channels];
-    case OpKind::View:
-      return op.whole.has(std::max(0, inner_dim_of(op, flow, forms))) ? inner_dim_of(op, flow, forms) : -1;
+    case OpKind::Update: return is_first ? channels : op.along[channels];
+    case OpKind::View: return channels_after_view(op, flow, forms, target);
+    case OpKind::Reshape: return is_image ? channels_after_reshape(op, channels, target) : -1;
+    case OpKind::Gather: return is_image && !op.dims.has(channels) ? channels : -1;
     default: return -1;
   }
 }
@@ -89,37 +119,26 @@ int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flo
                        const std::vector<OpForm>& forms, const Target& target) {
   if (form.is_quantized || (op.output && !op.any_order)) return -1;
   if (target.costs.least_channels > 0 && !op.output) {
-    const int channels =
-        form.form == Form::Gemm ? channels_of_gemm(op, flow, target) : inherited_channels(op, flow, forms);
+    const int channels = form.form == Form::Gemm ? channels_of_gemm(op, flow, forms, target)
+                                                 : inherited_channels(op, flow, forms, target);
     if (channels >= 0) return channels;
   }
   return form.contiguous_dims.size() == 1 ? form.contiguous_dims.first() : -1;
 }
 
-/// Whether an operand of the op is a sliding window: a view with two dimensions along one of its source's.
 bool reads_windows(const FlowOp& op, const Dataflow& flow) {
-  return std::ranges::any_of(op.operands, [&](OpId operand) {
-    const FlowOp& view = flow[operand];
-    if (view.kind != OpKind::View) return false;
-    DimSet seen;
-    for (const int dim : view.moving_dims()) {
-      if (view.along[dim] == IndexMap::kBroadcast) continue;
-      if (seen.has(view.along[dim])) return true;
-      seen.add(view.along[dim]);
-    }
-    return false;
-  });
+  return std::ranges::any_of(op.operands, [&](OpId operand) { return is_windows(flow[operand]); });
 }
 
-/// Sets `has_channels_last`, or says why a convolution, or an output after one, has its channels first. It
-/// compares no size, so it leaves no guard.
-void explain_channels(OpId id, const Dataflow& flow, std::vector<OpForm>& forms) {
+/// Sets `has_channels_last`, or says why a convolution, or an output after one, has its channels first.
+void explain_channels(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
   OpForm& form = forms[id];
-  const bool is_convolution = op.kind == OpKind::Contract && reads_windows(op, flow);
+  const bool is_convolution = op.kind == OpKind::Contract &&
+                              (reads_windows(op, flow) || (form.form == Form::Gemm && form.is_reordered));
   const auto has_channels_last = [&](OpId operand) { return forms[operand].has_channels_last; };
   const bool follows_one =
-      std::ranges::any_of(op.operands, has_channels_last) && inherited_channels(op, flow, forms) >= 0;
+      std::ranges::any_of(op.operands, has_channels_last) && inherited_channels(op, flow, forms, target) >= 0;
   if (!is_convolution && !follows_one) return;
 
   const auto refuse = [&](std::string_view reason) {
@@ -132,9 +151,7 @@ void explain_channels(OpId id, const Dataflow& flow, std::vector<OpForm>& forms)
   } else if (is_convolution && form.form != Form::Gemm) {
     refuse("a depthwise or tiny convolution is no GEMM, and only a GEMM makes channels its columns");
   } else if (is_convolution) {
-    const bool is_grouped = (flow.operand(op, 0).moving_dims() - op.dims).size() > 1;
-    refuse(is_grouped ? "the convolution has groups"
-                      : "the convolution has too few output channels to fill a tile's columns");
+    refuse("the convolution has too few output channels to fill a tile's columns");
   }
 }
 
@@ -163,6 +180,17 @@ void merge_factors(const FlowOp& op, std::vector<std::vector<Size>>& factors, co
 }
 
 }  // namespace
+
+bool is_windows(const FlowOp& op) {
+  if (op.kind != OpKind::View) return false;
+  DimSet seen;
+  for (const int dim : op.moving_dims()) {
+    if (op.along[dim] == IndexMap::kBroadcast) continue;
+    if (seen.has(op.along[dim])) return true;
+    seen.add(op.along[dim]);
+  }
+  return false;
+}
 
 int inner_dim_of(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms) {
   if (op.is_strided() || op.kind == OpKind::View) {
@@ -213,7 +241,7 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
     form.inner_dim = last;
     form.is_reordered = true;
   }
-  if (target.costs.least_channels > 0) explain_channels(id, flow, forms);
+  if (target.costs.least_channels > 0) explain_channels(id, flow, forms, target);
   // Its readers load it from memory, so its spanned layout counts for them, and not those of its sources.
   const bool is_stored_anyway = op.output || form.form == Form::InPlace;
   if (is_stored_anyway && !form.is_reordered && op.moving_dims().size() > 1)

@@ -13,6 +13,9 @@
 
 namespace tarry::fusion {
 
+/// Whether the op is a sliding window: a view with two dimensions along one of its source's.
+bool is_windows(const FlowOp& op);
+
 /// `OpForm::inner_dim`, before `choose_layout` has its say. `forms` must be filled in for the operands.
 int inner_dim_of(const FlowOp& op, const Dataflow& flow, const std::vector<OpForm>& forms);
 

@@ -47,10 +47,11 @@ void choose_right_operand(Step& step, SizeTable& sizes, const Target& target) {
   const AxisSet rows = rows_of(program);
   const bool right_is_windows = program.values[gemm.value].reduced.size() > 1 && rows.size() == 1 &&
                                 columns_of(program).size() > 1 && gemm.right.in_place;
-  if (right_is_windows && target.costs.least_channels > 0 &&
-      size_in(step, program.axes[rows.first()].extent, sizes) >= target.costs.least_channels) {
+  if (!right_is_windows || target.costs.least_channels == 0) return;
+  // Packing windows whose pixels are not contiguous costs more than the lanes that few channels leave empty.
+  if (unit_axis(program, gemm.right.in_place->offset, columns_of(program)).empty() ||
+      size_in(step, program.axes[rows.first()].extent, sizes) >= target.costs.least_channels)
     std::swap(gemm.left, gemm.right);
-  }
 }
 
 void sort_gemm_axes(Program& program) {

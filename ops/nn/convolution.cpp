@@ -75,6 +75,54 @@ Tensor convolve_volume(const Tensor& x, const Tensor& weight, const Windows& win
   return swap_axes(split_dim(sums, 0, x.shape(0), depths), 1, 2);
 }
 
+/// Whether the output channels are too few to fill a GEMM's tiles, and the taps can make up for them.
+bool suits_shifted_sums(const Tensor& x, const Tensor& weight, const Windows& windows, std::int64_t groups) {
+  const std::int64_t outputs = weight.shape(0);
+  const std::int64_t inputs = weight.shape(1);
+  return groups == 1 && is_float(x.dtype()) && windows.stride.elements() == 1 &&
+         windows.size.elements() > 1 && outputs <= kMostShiftedOutputs && inputs >= kLeastShiftedInputs &&
+         weight.size() / inputs <= kMostShiftedSumsRatio * inputs && x.size() > 0 && outputs > 0 &&
+         !tracks(x) && !tracks(weight);
+}
+
+/// One pointwise convolution makes a plane for each output channel and tap. The planes of a channel are then
+/// added, each shifted by its tap. This is kn2row (Vasudevan, Anderson and Gregg, "Parallel Multi Channel
+/// Convolution using General Matrix Multiplication", 2017).
+Tensor convolve_by_shifted_sums(const Tensor& x, const Tensor& weight, const Windows& windows) {
+  const Tensor padded = windows.padded(x, 0);
+  const int axes = windows.axes();
+  const Shape counts = windows.counts(padded.shape());
+  // Both become [batch, output, tap..., pixel..., input].
+  Selection taps(weight.shape());
+  Selection pixels(padded.shape());
+  taps.broadcast().keep(0).keep(2, 2 + axes);
+  pixels.keep(0).broadcast();
+  for (int axis = 0; axis < axes; ++axis) {
+    taps.broadcast();
+    pixels.broadcast();
+  }
+  const Tensor left = primitive::view(weight, taps.keep(1));
+  const DimSet k = last_dims(left, 1);
+  const Tensor products = primitive::contract(left, primitive::view(padded, pixels.keep(2, 2 + axes).keep(1)),
+                                              k, promote(x.dtype(), weight.dtype()));
+
+  // A step to the next tap is one to the next plane and one within it, which only a flat view can take.
+  const Tensor planes = flatten(products, 2, products.ndim() - 1);
+  Selection shifted(planes.shape());
+  shifted.keep(0, 2);
+  const Shape lengths = last_sizes(padded, axes);
+  const auto step = [](const Shape& sizes, int axis) {
+    return axis + 1 < sizes.rank() ? sizes[axis + 1] : 1;
+  };
+  for (int axis = 0; axis < axes; ++axis) shifted.range(2, 0, counts[axis], step(lengths, axis));
+  for (int axis = 0; axis < axes; ++axis) {
+    shifted.range(
+        2, 0, windows.size[axis],
+        step(windows.size, axis) * lengths.elements() + step(lengths, axis) * windows.dilation[axis]);
+  }
+  return sum(primitive::view(planes, shifted), windows.inner_axes());
+}
+
 Tensor convolve_with(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
                      const ConvOptions& options) {
   if (x.ndim() == axes + 1) return squeeze(convolve_with(axes, expand_dims(x), weight, bias, options), 0);
@@ -98,6 +146,7 @@ Tensor wide_convolution(const Tensor& x, const Tensor& weight, const Windows& wi
   require_groups(x, weight, groups);
   const int axes = windows.axes();
   if (axes == 3) return convolve_volume(x, weight, windows, groups);
+  if (suits_shifted_sums(x, weight, windows, groups)) return convolve_by_shifted_sums(x, weight, windows);
 
   // An implicit GEMM: both become views of [batch, (group,) output, window..., input, place in the
   // window...].

@@ -19,9 +19,10 @@ bool phases_tile(const Windows& windows, int axis, std::int64_t phases) {
   return phases == windows.stride[axis] && (phases == 1 || windows.dilation[axis] == 1);
 }
 
-/// Moves the innermost `phases` of the channels into a spatial axis: depth to space.
+/// The sums are `[batch, groups and phases, channels of a group, spatial axes...]`. This moves the innermost
+/// `phases` into a spatial axis: depth to space.
 Tensor interleave(const Tensor& sums, const Windows& windows, int axis, std::int64_t phases) {
-  const int dim = 2 + axis;
+  const int dim = 3 + axis;
   const Tensor pieces = moveaxis(split_dim(sums, 1, sums.shape(1) / phases, phases), 2, dim + 1);
   if (phases_tile(windows, axis, phases)) return flatten(pieces, dim, dim + 1);
   const std::int64_t length =
@@ -46,17 +47,17 @@ TransposedFilters::TransposedFilters(const Tensor& weight, const Windows& window
     : weight_shape_(weight.shape()), groups_(groups) {
   if (groups < 1 || weight.shape(0) % groups != 0)
     reject(ErrorKind::Value, "a weight of shape {} does not split into {} groups", weight.shape(), groups);
-  filters_ = groups == 1
-                 ? swap_axes(weight, 0, 1)
-                 : flatten(swap_axes(split_dim(weight, 0, groups, weight.shape(0) / groups), 1, 2), 0, 1);
+  // The phases go outside the channels. With the channels last, the sums are then interleaved as they lie.
+  filters_ = swap_axes(split_dim(weight, 0, groups, weight.shape(0) / groups), 1, 2);
   for (int axis = 0; axis < windows.axes(); ++axis) {
-    const int dim = 2 + axis;
+    const int dim = 3 + axis;
     const std::int64_t taps = windows.size[axis];
     const std::int64_t phases = taps % period(windows, axis) == 0 ? period(windows, axis) : taps;
     phases_.push_back(phases);
     const Tensor reversed = flip(split_dim(filters_, dim, taps / phases, phases), dim);
     filters_ = flatten(moveaxis(reversed, dim + 1, 1), 0, 1);
   }
+  filters_ = flatten(filters_, 0, 1);
 }
 
 void TransposedFilters::store() {
@@ -90,12 +91,13 @@ Tensor TransposedFilters::apply(const Tensor& x, const Tensor& bias, const Windo
     starts[axis] -= skipped(windows.before[axis]) * stride;
   }
 
-  Tensor sums = wide_convolution(x, filters_, of_phases, groups_);
+  Tensor sums = split_dim(wide_convolution(x, filters_, of_phases, groups_), 1, groups_ * phases_.elements(),
+                          weight_shape_[1]);
   for (int axis = axes - 1; axis >= 0; --axis) {
     sums = interleave(sums, windows, axis, phases_[axis]);
-    sums = padded_range(sums, 2 + axis, starts[axis], lengths[axis]);
+    sums = padded_range(sums, 3 + axis, starts[axis], lengths[axis]);
   }
-  return add_channel_bias(sums, bias, promote(x.dtype(), filters_.dtype()));
+  return add_channel_bias(flatten(sums, 1, 2), bias, promote(x.dtype(), filters_.dtype()));
 }
 
 void set_transposed_padding(Windows& windows, const Tensor& x, const Padding& padding,

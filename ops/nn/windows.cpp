@@ -94,13 +94,18 @@ Shape Windows::counts(const Shape& padded) const {
 
 void Windows::across(Selection& view) const {
   const Shape count = counts(view.source);
-  for (int axis = 0; axis < axes(); ++axis)
-    view.range(view.source.rank() - axes() + axis, 0, count[axis], stride[axis]);
+  for (int axis = 0; axis < axes(); ++axis) {
+    const int dim = view.source.rank() - axes() + axis;
+    // A pointwise window keeps the axis whole, so the optimizer knows that it has the image's length.
+    size[axis] == 1 && stride[axis] == 1 ? view.keep(dim) : view.range(dim, 0, count[axis], stride[axis]);
+  }
 }
 
 void Windows::within(Selection& view) const {
-  for (int axis = 0; axis < axes(); ++axis)
-    view.range(view.source.rank() - axes() + axis, 0, size[axis], dilation[axis]);
+  for (int axis = 0; axis < axes(); ++axis) {
+    const int dim = view.source.rank() - axes() + axis;
+    size[axis] == 1 ? view.broadcast() : view.range(dim, 0, size[axis], dilation[axis]);
+  }
 }
 
 Tensor Windows::of(const Tensor& x, Scalar fill) const {

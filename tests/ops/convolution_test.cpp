@@ -1,0 +1,109 @@
+// Convolutions that are large enough for their own layouts and strategies, against plain loops. The data is
+// whole numbers, so every order of summing gives the same result.
+
+#include "tests/ops/support.h"
+
+namespace tarry::testing {
+namespace {
+
+Tensor whole(const Shape& shape, DType dtype = DType::Float32) {
+  return sample(shape, dtype, {.whole = true});
+}
+
+Tensor with_channels_last(const Tensor& image) {
+  return moveaxis(stored(contiguous(moveaxis(image, 1, -1))), -1, 1);
+}
+
+struct Geometry {
+  int stride = 1;
+  int padding = 0;
+  int dilation = 1;
+  std::int64_t groups = 1;
+};
+
+Tensor convolved(const Tensor& x, const Tensor& weight, const Geometry& how) {
+  return nn::conv2d(x, weight, {}, {how.stride, how.padding, how.dilation, how.groups});
+}
+
+Tensor by_plain_loops(const Tensor& x, const Tensor& weight, const Geometry& how) {
+  const auto count = [&](int dim) {
+    return (x.shape(dim) + 2 * how.padding - (weight.shape(dim) - 1) * how.dilation - 1) / how.stride + 1;
+  };
+  const Shape shape{x.shape(0), weight.shape(0), count(2), count(3)};
+  const Values image = values(x);
+  const Values taps = values(weight);
+  const std::int64_t depth = weight.size() / shape[1];
+  Values sums(shape.elements());
+  for (std::int64_t out = 0; out < shape.elements(); ++out) {
+    const std::int64_t plane = out / (shape[2] * shape[3]);
+    const std::int64_t first =
+        (plane / shape[1] * how.groups + plane % shape[1] * how.groups / shape[1]) * weight.shape(1);
+    for (std::int64_t tap = 0; tap < depth; ++tap) {
+      const std::int64_t row = out / shape[3] % shape[2] * how.stride +
+                               tap / weight.shape(3) % weight.shape(2) * how.dilation - how.padding;
+      const std::int64_t column =
+          out % shape[3] * how.stride + tap % weight.shape(3) * how.dilation - how.padding;
+      const std::int64_t channel = first + tap / (weight.shape(2) * weight.shape(3));
+      const bool is_inside = row >= 0 && row < x.shape(2) && column >= 0 && column < x.shape(3);
+      sums[out] += taps[plane % shape[1] * depth + tap] *
+                   (is_inside ? image[(channel * x.shape(2) + row) * x.shape(3) + column] : 0);
+    }
+  }
+  return stored(reshape(floats(sums, x.dtype()), shape));
+}
+
+void check_same(const Tensor& found, const Tensor& expected) {
+  expect(found, expected.shape(), values(expected), 1e-30);
+}
+
+bool is_cpu() { return default_device().kind == DeviceKind::Cpu; }
+std::string plan_of(const Tensor& y) { return explain(y).text({.loops = true}); }
+
+TEST_CASE("a convolution to a few channels agrees with plain loops") {
+  const std::int64_t outputs = GENERATE(1, 3, 8, 12);
+  const Geometry how = GENERATE(Geometry{}, Geometry{1, 2, 2}, Geometry{2, 1});
+  const Tensor x = whole({2, 17, 9, 21});
+  const Tensor weight = whole({outputs, 17, 3, 2});
+  const Tensor expected = by_plain_loops(x, weight, how);
+  check_same(convolved(x, weight, how), expected);
+  check_same(convolved(with_channels_last(x), weight, how), expected);
+
+  const Tensor line = slice(x, 2, 0, 1);
+  const Tensor taps = slice(weight, 2, 0, 1);
+  check_same(
+      nn::conv1d(squeeze(line, 2), squeeze(taps, 2), {}, {.stride = how.stride, .dilation = how.dilation}),
+      squeeze(by_plain_loops(line, taps, {how.stride, 0, how.dilation}), 2));
+}
+
+TEST_CASE("an infinite tap of a convolution to a few channels meets the padding") {
+  const Tensor weight = stored(where(counting({1, 16, 3, 3}) == 0, kInf, whole({1, 16, 3, 3})));
+  const Tensor x = stored(ones({1, 16, 4, 5}));
+  check_same(convolved(x, weight, {.padding = 1}), by_plain_loops(x, weight, {.padding = 1}));
+}
+
+TEST_CASE("a convolution in groups has its channels last") {
+  const Geometry how{.padding = 1, .groups = 3};
+  const Tensor x = whole({2, 12, 6, 7});
+  const Tensor first = whole({54, 4, 3, 3});
+  const Tensor second = whole({5, 54, 1, 1});
+  const Tensor y = convolved(nn::relu(convolved(x, first, how)), second, {});
+  if (is_cpu()) CHECK(plan_of(y).find("float32[2, 54, 6, 7]  axis 1 last") != std::string::npos);
+  check_same(y, by_plain_loops(nn::relu(by_plain_loops(x, first, how)), second, {}));
+}
+
+TEST_CASE("channels stay last along one axis, and through a transposed convolution, a slice and a resize") {
+  const Tensor x = whole({1, 4, 40});
+  const Tensor first = whole({20, 4, 3});
+  const Tensor up = whole({20, 36, 4});
+  const Tensor second = whole({16, 18, 3});
+  const auto layers = [&] {
+    const Tensor longer = nn::conv_transpose1d(nn::conv1d(x, first), up, {}, {.stride = 2, .padding = 1});
+    const Tensor half = take(slice(longer, 1, 18, 36), stored(arange(150) >> 1), 2);
+    return max(nn::conv1d(half, second, {}, {.padding = 1}), 2);
+  };
+  if (is_cpu()) CHECK(plan_of(layers()).find("not contiguous vectors") == std::string::npos);
+  check_against_oracle(layers);
+}
+
+}  // namespace
+}  // namespace tarry::testing
