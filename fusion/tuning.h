@@ -74,6 +74,18 @@ inline constexpr std::int64_t kMostQuantizedFloatRows = 128;
 /// weights of 1024 x 2048 in NumPy's memory took 6x as long packed as in plain loops.
 inline constexpr std::int64_t kLeastRowsToRepack = 32;
 
+// Winograd's transform: gemm/winograd_pattern.cpp.
+
+/// The fewest input channels. The tests' oracle has the same number.
+/// Unit: channels. Reasoned: a microkernel's K is the channels, and with fewer it spends as long on its sums'
+/// stores and the output's transform as it saves.
+inline constexpr std::int64_t kLeastWinogradChannels = 32;
+
+/// The shortest side of the result.
+/// Unit: pixels. Reasoned: 5 x 5 pixels take 9 tiles, or 144 products in place of 225, and transforming a
+/// filter costs about as much as the other 81.
+inline constexpr std::int64_t kLeastWinogradSide = 6;
+
 // Extents that are compiled in: forms/known_extents.cpp.
 
 /// The longest dimension that is unrolled.

@@ -77,6 +77,9 @@ struct Gemm {
   std::vector<AxisId> columns{};
   std::vector<AxisId> k{};
   int block_axes = 0;  ///< Only if it is quantised.
+  /// It is a float32 convolution that Winograd's transform computes. Its left operand is in place, its last
+  /// two row axes are y and x, and K goes through a window's 3 rows, its 3 columns and contiguous channels.
+  bool by_winograd = false;
 
   explicit operator bool() const { return value != kNoValue; }
   bool is_quantized() const { return right.is_quantized(); }

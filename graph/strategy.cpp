@@ -16,6 +16,7 @@ std::string_view name_of(Strategy strategy) {
     case Strategy::ChannelsLast: return "channels last";
     case Strategy::Gemm: return "GEMM";
     case Strategy::QuantizedGemm: return "quantised GEMM";
+    case Strategy::Winograd: return "Winograd";
     case Strategy::TileFusion: return "tile fusion";
     case Strategy::FlashAttention: return "flash attention";
   }
@@ -29,6 +30,7 @@ std::vector<Strategy> strategies_of(const Program& program) {
   };
   std::vector<Strategy> strategies;
   if (program.gemm) strategies.push_back(Strategy::Gemm);
+  if (program.gemm.by_winograd) strategies.push_back(Strategy::Winograd);
   if (std::ranges::any_of(program.axes, is_split)) strategies.push_back(Strategy::SplitK);
   if (has_tiling(Loop::Tiling::RowTiles)) strategies.push_back(Strategy::RowTiles);
   if (has_tiling(Loop::Tiling::UnrollAndJam)) strategies.push_back(Strategy::UnrollAndJam);

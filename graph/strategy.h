@@ -16,6 +16,7 @@ enum class Strategy : std::uint8_t {
   ChannelsLast,
   Gemm,
   QuantizedGemm,
+  Winograd,
   TileFusion,
   FlashAttention,
 };

@@ -28,6 +28,7 @@ struct Target {
     bool vector_scans = false;  ///< The loop of a scan can be vectorised.
     bool team_scans = false;    ///< Instead, many threads can share a scan, and should if it is along memory.
     bool quantized_gemm = false;  ///< It multiplies quants as integers, a block at a time.
+    bool winograd = false;        ///< It has Winograd's transform for 3 x 3 convolutions.
     /// One thread runs a whole box of the loop nest, so row tiles and unroll-and-jam can reorder its steps.
     bool loop_tiling = false;
   };

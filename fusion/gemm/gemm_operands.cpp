@@ -5,6 +5,7 @@
 #include "fusion/gemm/gemm_axes.h"
 #include "fusion/gemm/panel_operand.h"
 #include "fusion/gemm/quantized_pattern.h"
+#include "fusion/gemm/winograd_pattern.h"
 
 namespace tarry::fusion {
 namespace {
@@ -33,9 +34,11 @@ bool describe_gemm(Step& step, const Dataflow& flow, const std::vector<OpForm>& 
 
   const OpId contraction = *std::ranges::find(step.ops, Form::Gemm, [&](OpId op) { return forms[op].form; });
   if (!forms[contraction].is_quantized) {
-    if (match_panels(step, flow.sizes(), target)) return true;
-    choose_right_operand(step, flow.sizes(), target);
-    sort_gemm_axes(step.program);
+    if (!match_panels(step, flow.sizes(), target)) {
+      choose_right_operand(step, flow.sizes(), target);
+      sort_gemm_axes(step.program);
+    }
+    match_winograd(step, flow.sizes(), target);
     return true;
   }
   const std::optional<std::string_view> reason = match_quantized_gemm(step, flow);

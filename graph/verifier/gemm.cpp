@@ -63,6 +63,9 @@ void verify_gemm(const Program& program) {
                         is_below(gemm.block_axes, std::ssize(gemm.k)),
                     "a quantised one is float32, with no batch and with axes through a block");
   }
+  subject.require(!gemm.by_winograd || (gemm.left.is_plain_in_place() && gemm.batch.empty() &&
+                                        gemm.rows.size() >= 2 && gemm.k.size() >= 2),
+                  "one by Winograd's transform reads windows in place, and has no batch");
   verify_operand(program, gemm.left);
   verify_operand(program, gemm.right);
 }

@@ -4,6 +4,7 @@
 #include "kernels/cpu/launch/gemm_tiles.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/quantized_kernel.h"
+#include "kernels/cpu/launch/winograd_kernel.h"
 #include "kernels/cpu/loops/emit.h"
 #include "kernels/cpu/thresholds.h"
 
@@ -36,6 +37,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Kernel> prepare(const Step& step) const override {
     if (step.kind == StepKind::TileFused) return make_tile_fused_kernel(step);
     if (step.program.gemm.is_quantized()) return make_quantized_kernel(step.program);
+    if (step.program.gemm.by_winograd) return make_winograd_kernel(step.program);
     return make_kernel(step.program);
   }
 

@@ -52,6 +52,16 @@ inline constexpr std::int64_t kMostSplitKColumns = 256;
 /// does not repay.
 inline constexpr std::int64_t kLeastBFloat16DotRows = 12;
 
+// Winograd's transform: launch/winograd_kernel.cpp.
+
+/// The tiles in a block. The filters are transformed again for each block.
+/// Unit: tiles of 2 x 2 pixels. Reasoned: an image of 14 x 14 is one block, whose sums take 216 kB.
+inline constexpr std::int64_t kWinogradBlockTiles = 54;
+
+/// The filters that are transformed at a time: so many for each component.
+/// Unit: input channels times a panel's columns. Reasoned: all 16 components take 256 kB.
+inline constexpr std::int64_t kWinogradFilterElements = 4096;
+
 // Packed weights: launch/packed_weights.cpp.
 
 /// The packed copies that one buffer may have.

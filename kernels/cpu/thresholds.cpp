@@ -15,6 +15,7 @@ Target host_target() {
                         .tile_fusion = Target::TileFusion::Rows,
                         .vector_scans = true,
                         .quantized_gemm = true,
+                        .winograd = true,
                         .loop_tiling = true}};
 
   // Unit: elements. Reasoned: a row of float32 is then at most 256 KiB, which fits L2.

@@ -29,6 +29,8 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
     {"a GEMM over windows", [](const Step& step) { return step.program.gemm.k.size() > 1; }},
     {"a batch of GEMMs", [](const Step& step) { return !step.program.gemm.batch.empty(); }},
     {"a quantised GEMM", [](const Step& step) { return step.program.gemm.is_quantized(); }},
+    {"a weight in panels", [](const Step& step) { return step.program.gemm.right.panels.has_value(); }},
+    {"Winograd's transform", [](const Step& step) { return step.program.gemm.by_winograd; }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
     {"a split reduction", [](const Step& step) { return is_split(step.program); }},

@@ -333,6 +333,14 @@ class Cook : private Pantry {
     return dice.one_in(4) ? CALL(mean, x, Shape{2, 3}) : x;
   }
 
+  /// A 3 x 3 convolution with enough channels and pixels for Winograd's transform.
+  Expression deep_image() {
+    const Shape shape{1, 8 + below(2), 8 + below(2), 32 + below(3)};
+    const Expression pixels = CALL(astype, as_matrix(shape[1] * shape[2], shape[3]), DType::Float32);
+    const Expression image = CALL(moveaxis, CALL(reshape, pixels, shape), 3, 1);
+    return CALL(convolve, image, fresh({16 + below(2), shape[3], 3, 3}, DType::Float32), 1, below(2), 1);
+  }
+
   /// A small product over a long depth, which threads share.
   Expression deep_product() {
     const std::int64_t rows = 2 + below(3);
@@ -344,8 +352,8 @@ class Cook : private Pantry {
   /// A product with a weight that is stored in panels, as wide as one instruction set's or another's.
   Expression panelled_product() {
     const std::int64_t depth = dice.pick({3, 20, 900});
-    const Expression left = as_matrix(1 + below(8), depth);
-    const Expression panels = fresh({2 + below(2), depth, dice.pick({16, 64})}, dtype());
+    const Expression left = CALL(astype, as_matrix(1 + below(8), depth), DType::Float32);
+    const Expression panels = fresh({2 + below(2), depth, dice.pick({16, 64})}, DType::Float32);
     const Expression weight = CALL(reshape, CALL(swap_axes, panels, 0, 1), Shape{depth, -1});
     const std::int64_t first = dice.one_in(5) ? 3 : 0;
     return CALL(matmul, left, CALL(slice, weight, 1, first, weight.tensor.shape(1) - below(9)));
@@ -502,7 +510,7 @@ constexpr Recipe kRecipes[] = {
     {&Cook::stencil, 5},       {&Cook::resampled, 2},     {&Cook::image_layers, 3},
     {&Cook::deep_product, 1},  {&Cook::tiny_products, 1}, {&Cook::called, 2},
     {&Cook::own_decoding, 2},  {&Cook::recurrent, 1},     {&Cook::panelled_product, 1},
-    {&Cook::byte_product, 1}};
+    {&Cook::deep_image, 1},    {&Cook::byte_product, 1}};
 
 }  // namespace
 

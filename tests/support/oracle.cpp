@@ -219,8 +219,37 @@ class Interpreter {
       Fold& fold = folds[&at(result_, index) - result_.elements.data()];
       contracts ? fold.add_product(at(a, index), at(b, index)) : fold.add(at(a, index));
     });
+    if (contracts && op_.dtype == DType::Float32) allow_winograd(a, b, folds);
     std::ranges::transform(folds, result_.elements.begin(),
                            [&](const Fold& fold) { return result_of(fold); });
+  }
+
+  /// Over 3 x 3 windows of 32 channels or more, Winograd's transform multiplies sums of a window's pixels by
+  /// sums of its taps. Those products' sizes add up to at most 4 times the two totals, for each channel.
+  void allow_winograd(const Expected& a, const Expected& b, std::vector<Fold>& folds) {
+    Shape lines = broadcast_from(0);
+    std::vector<int> dims;
+    for (const int dim : op_.dims) {
+      if (lines[dim] > 1) dims.push_back(dim);
+    }
+    std::ranges::sort(dims, {}, [&](int dim) { return lines[dim]; });
+    if (dims.size() != 3 || lines[dims[0]] != 3 || lines[dims[1]] != 3 || lines[dims[2]] < 32) return;
+    lines[dims[0]] = lines[dims[1]] = 1;
+    std::vector<long double> sizes(folds.size());
+    for_each_index(lines, [&](Index index) {
+      const auto total = [&](const Expected& factor) {
+        long double sum = 0;
+        for (int tap = 0; tap < 9; ++tap) {
+          index[dims[0]] = tap / 3;
+          index[dims[1]] = tap % 3;
+          sum += std::max(std::abs(at(factor, index).low), std::abs(at(factor, index).high));
+        }
+        return sum;
+      };
+      const long double size = 4 * total(a) * total(b);
+      sizes[&at(result_, index) - result_.elements.data()] += size;
+    });
+    for (std::size_t place = 0; place < folds.size(); ++place) folds[place].allow_winograd(sizes[place]);
   }
 
   void scan() {

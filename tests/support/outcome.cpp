@@ -209,12 +209,19 @@ void Fold::add_real(long double low, long double high, bool whole) {
   if (finite && size > 0) least_ *= std::min({1.0L, std::abs(low), std::abs(high)});
 }
 
+void Fold::allow_winograd(long double size) {
+  // With a term that is not finite, the result is that of the plain sum.
+  if (!std::isfinite(size)) return;
+  largest_ = std::max(largest_, size);
+  grain_ = 0.25;
+}
+
 Outcome Fold::result() const {
   if (!rounds_) return folded_;
   const Accumulator accumulator = accumulator_for(dtype_);
   if (unknown_ || largest_ > accumulator.largest / 2 || least_ < 2 * accumulator.least_normal) return {};
   if (!std::isfinite(low_)) return between_wide(low_, high_, dtype_);
-  if (whole_ && largest_ * accumulator.roundoff <= 1) {
+  if (whole_ && largest_ * accumulator.roundoff <= grain_) {
     return low_ == 0 ? Outcome::between(-0.0, 0.0, dtype_) : between_wide(low_, high_, dtype_);
   }
   return op_ == Add ? sum() : product();

@@ -43,6 +43,9 @@ class Fold {
 
   void add(const Outcome& term);
   void add_product(const Outcome& a, const Outcome& b);
+  /// Lets a sum be reordered into one whose terms' sizes add up to `size`, and are quarters if these are
+  /// whole.
+  void allow_winograd(long double size);
   Outcome result() const;
 
  private:
@@ -58,7 +61,8 @@ class Fold {
 
   std::int64_t terms_ = 0;
   bool unknown_ = false;
-  bool whole_ = true;  ///< Every term is exactly an integer.
+  bool whole_ = true;      ///< Every term is exactly an integer.
+  long double grain_ = 1;  ///< What whole terms may be split into.
   long double low_;
   long double high_;
   /// The largest and the least that a partial result can be, zeros and infinities aside.

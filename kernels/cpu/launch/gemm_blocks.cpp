@@ -5,6 +5,9 @@
 #include <functional>
 
 #include "kernels/cpu/gemm_tuning.h"
+#include "kernels/cpu/launch/packed_weights.h"
+#include "kernels/cpu/thresholds.h"
+#include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
 namespace {
@@ -21,6 +24,13 @@ std::int64_t most_k_steps(const GemmCode& code) {
 }
 
 }  // namespace
+
+NextPanel NextPanel::packed(const void* data, std::int64_t steps, std::int64_t step_bytes,
+                            std::int64_t height) {
+  const std::int64_t calls = divide_up(height, Microkernels::kRows);
+  const std::int64_t step = std::min(kCacheLine, divide_up(step_bytes, calls));
+  return {data, step, step * steps, divide_up(step_bytes, step)};
+}
 
 GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows)
     : batches(code.points(code.program.gemm.batch, launch)),
@@ -66,15 +76,34 @@ void GemmBlocks::pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byt
     call(code_.halves->narrow, NarrowWords{kept, panel, code_.packed_steps(steps.size()) * width_});
 }
 
+void GemmBlocks::pack_weight(const Launch& launch, const Workspace& workspace, int threads,
+                             std::byte* packed) const {
+  parallel_for(panel_count() * k.blocks(), threads, [&](std::int64_t piece, int thread) {
+    pack_piece(tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));
+  });
+}
+
+BufferRef GemmBlocks::packed_weight(const Launch& launch, const Workspace& workspace, int threads) const {
+  const std::int64_t size = weight_bytes();
+  // A small plain weight is as quick to copy again. Groups take transposes.
+  const bool is_small = size < thresholds().least_packed_bytes || columns.size < columns.unit;
+  if (batches > 1 || (is_small && code_.group == 1)) return {};
+  const std::vector<std::int64_t> layout = tiles(launch, 0, workspace.of(0)).right_layout();
+  if (layout.empty()) return {};
+  Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];
+  return packed_copy(source, layout, size,
+                     [&](std::byte* packed) { pack_weight(launch, workspace, threads, packed); });
+}
+
 void GemmBlocks::compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
                          std::byte* memory) const {
   sum(tiles, row_span, column_span, {0, k.blocks()}, panels, memory + result_place_, memory);
-  finish(tiles, row_span, column_span, memory + result_place_, memory);
+  finish(tiles, row_span, column_span, {memory + result_place_, result_pitch(), 1}, memory);
 }
 
-void GemmBlocks::finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
+void GemmBlocks::finish(const GemmTiles& tiles, Span row_span, Span column_span, Matrix sums,
                         std::byte* memory) const {
-  tiles.finish(row_span, column_span, {result, result_pitch(), 1}, memory + transposed_place_);
+  tiles.finish(row_span, column_span, sums, memory + transposed_place_);
 }
 
 void GemmBlocks::sum_partial(const GemmTiles& tiles, Span k_blocks, std::byte* partial,
@@ -97,21 +126,17 @@ void GemmBlocks::finish_partials(const GemmTiles& tiles, std::byte* partials, st
     case DType::Float64: add_up(reinterpret_cast<double*>(partials)); break;
     default: add_up(reinterpret_cast<std::uint32_t*>(partials));
   }
-  finish(tiles, rows[0], columns[0], partials, memory);
+  finish(tiles, rows[0], columns[0], {partials, result_pitch(), 1}, memory);
 }
 
-GemmBlocks::NextPanel GemmBlocks::next_panel(const Panels& panels, const std::optional<Matrix>& plain,
-                                             std::int64_t block, std::int64_t column,
-                                             std::int64_t calls) const {
+NextPanel GemmBlocks::next_panel(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
+                                 std::int64_t column, std::int64_t height) const {
   const Span steps = k[block];
   if (panels.are_packed && column < panels.columns.to) {
-    // All the calls share it. Fetched by the first few, it would have to come faster than memory can send it.
-    const std::int64_t step_bytes = panels.are_halves ? 2 * width_ : bytes(width_);
-    const std::int64_t step = std::min(kCacheLine, divide_up(step_bytes, calls));
-    return {panel_at(panels, steps, column), step, step * code_.packed_steps(steps.size()),
-            divide_up(step_bytes, step)};
+    return NextPanel::packed(panel_at(panels, steps, column), code_.packed_steps(steps.size()),
+                             bytes(width_) / (panels.are_halves ? 2 : 1), height);
   }
-  if (column >= columns.size || !plain || plain->column_step != 1) return {this, 0, 0, 0};
+  if (column >= columns.size || !plain || plain->column_step != 1) return {this};
   return {advanced(plain->data, bytes(steps.from * plain->row_step + column)), bytes(plain->row_step),
           kCacheLine, bytes(width_) / kCacheLine};
 }
@@ -141,7 +166,7 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
                      std::byte* result, std::byte* memory) const {
   if (const auto stored = code_.program.gemm.right.panels) panels = weight_panels(tiles.buffer(*stored));
   const auto plain_right = tiles.plain_right();
-  const std::int64_t calls = std::max<std::int64_t>(1, row_span.size() / Microkernels::kRows);
+  const std::int64_t height = row_span.size();
   for (std::int64_t block = k_blocks.from; block < k_blocks.to; ++block) {
     const Span steps = k[block];
     MultiplyWords words = prepare_left(tiles, row_span, steps, memory);
@@ -160,15 +185,15 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.
       const NextPanel next =
-          strip.to < column_span.to ? next_panel(panels, plain_right, block, strip.to, calls)
-          : block + 1 < k_blocks.to ? next_panel(panels, plain_right, block + 1, column_span.from, calls)
-                                    : next_panel(panels, plain_right, 0, strip.to, calls);
+          strip.to < column_span.to ? next_panel(panels, plain_right, block, strip.to, height)
+          : block + 1 < k_blocks.to ? next_panel(panels, plain_right, block + 1, column_span.from, height)
+                                    : next_panel(panels, plain_right, 0, strip.to, height);
       const bool uses_dots =
           left_suits_dots && !code_.pair_dots->has_tiny({panel, words.k, strip.size(), width_});
       const Microkernels& microkernels = uses_dots           ? code_.pair_dots->microkernels
                                          : panels.are_halves ? code_.halves->microkernels
                                                              : code_.microkernels;
-      multiply(microkernels, words, row_span.size(), strip.size(), next);
+      multiply(microkernels, words, height, strip.size(), next);
     }
   }
 }
@@ -179,9 +204,9 @@ void GemmBlocks::multiply(const Microkernels& microkernels, MultiplyWords words,
   words.prefetch = next.data;
   words.prefetch_step = next.step;
   for (std::int64_t runs_left = next.runs; height > 0; --runs_left) {
-    // The last two tiles share the remainder. One or two rows have too few sums to hide the latency of a
-    // multiply-add.
-    const std::int64_t tile_rows = height >= 2 * kRows ? kRows : height > kRows ? (height + 1) / 2 : height;
+    // The tiles are as even as can be. One of few rows would wait for the panel, and for its multiply-adds.
+    const std::int64_t tile_rows =
+        height > kRows * kRows ? kRows : divide_up(height, divide_up(height, kRows));
     if (runs_left <= 0) words.prefetch_step = 0;
     call(microkernels.for_tile(tile_rows, width), words);
     words.row_offsets += tile_rows;

@@ -49,6 +49,19 @@ struct Panels {
   bool are_halves = false;  ///< They hold 16-bit floats, which the microkernels widen.
 };
 
+/// The source of the next panel. Each of the first few microkernel calls on the present panel prefetches one
+/// run of it: an address for each step of K, `step` bytes apart.
+struct NextPanel {
+  /// For one that is contiguous. All the calls on `height` rows share it: fetched by the first few, it would
+  /// have to come faster than memory can send it.
+  static NextPanel packed(const void* data, std::int64_t steps, std::int64_t step_bytes, std::int64_t height);
+
+  const void* data;
+  std::int64_t step = 0;
+  std::int64_t next_run = 0;
+  std::int64_t runs = 0;
+};
+
 /// The blocks of one launch, and the work on each. `memory` is always a thread's part of the workspace.
 class GemmBlocks {
  public:
@@ -68,12 +81,19 @@ class GemmBlocks {
   Panels weight_panels(std::byte* packed) const {
     return {packed, {0, columns.size}, true, code_.halves != nullptr};
   }
-  std::int64_t packed_pieces() const { return panel_count() * k.blocks(); }
-  void pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
+  void pack_weight(const Launch& launch, const Workspace& workspace, int threads, std::byte* packed) const;
+  /// A right operand that is read in place may be a weight, which is packed once. Null if it is not.
+  BufferRef packed_weight(const Launch& launch, const Workspace& workspace, int threads) const;
 
   /// One task: sums a block of the result over all of K, and runs its epilogue.
   void compute(const GemmTiles& tiles, Span row_span, Span column_span, const Panels& panels,
                std::byte* memory) const;
+
+  /// Multiplies `height` rows by one panel, a register tile at a time.
+  void multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
+                std::int64_t width, const NextPanel& next) const;
+  /// Runs the epilogue on a block of sums.
+  void finish(const GemmTiles& tiles, Span row_span, Span column_span, Matrix sums, std::byte* memory) const;
 
   // Split-K, for a result that is a single block. Each partial is the sum over some blocks of K.
   std::int64_t result_bytes() const { return bytes(rows.block * result_pitch()); }
@@ -87,15 +107,6 @@ class GemmBlocks {
   Side columns;
 
  private:
-  /// The source of the next panel. Each of the first few microkernel calls on the present panel prefetches
-  /// one run of it: an address for each step of K, `step` bytes apart.
-  struct NextPanel {
-    const void* data;
-    std::int64_t step;
-    std::int64_t next_run;
-    std::int64_t runs;
-  };
-
   std::int64_t bytes(std::int64_t elements) const { return elements * code_.element_bytes; }
   std::int64_t panel_count() const { return divide_up(columns.size, width_); }
   std::int64_t result_pitch() const { return columns.block + code_.microkernels.lanes; }
@@ -105,14 +116,11 @@ class GemmBlocks {
     return panels.data + (panels.are_halves ? 2 * before : bytes(before));
   }
   NextPanel next_panel(const Panels& panels, const std::optional<Matrix>& plain, std::int64_t block,
-                       std::int64_t column, std::int64_t calls) const;
+                       std::int64_t column, std::int64_t height) const;
   MultiplyWords prepare_left(const GemmTiles& tiles, Span row_span, Span steps, std::byte* memory) const;
   void sum(const GemmTiles& tiles, Span row_span, Span column_span, Span k_blocks, Panels panels,
            std::byte* result, std::byte* memory) const;
-  void finish(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* result,
-              std::byte* memory) const;
-  void multiply(const Microkernels& microkernels, MultiplyWords words, std::int64_t height,
-                std::int64_t width, const NextPanel& next) const;
+  void pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byte* packed, std::byte* memory) const;
 
   const GemmCode& code_;
   const std::int64_t width_;

@@ -7,7 +7,6 @@
 #include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/launch/gemm_blocks.h"
 #include "kernels/cpu/launch/kernel.h"
-#include "kernels/cpu/launch/packed_weights.h"
 #include "kernels/cpu/thresholds.h"
 #include "runtime/buffer_pool.h"
 #include "runtime/thread_pool.h"
@@ -51,7 +50,7 @@ class GemmKernel final : public ProgramKernel {
     const ThreadPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
     workspace.allocate(threads);
     for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
-    const BufferRef packed = packed_weight(blocks, launch, workspace, threads);
+    const BufferRef packed = blocks.packed_weight(launch, workspace, threads);
     // Consecutive tasks share their columns if the thread keeps its panels. Otherwise they share their rows,
     // so that the left operand stays in the cache.
     const bool keeps = may_keep && !packed;
@@ -142,24 +141,6 @@ class GemmKernel final : public ProgramKernel {
     });
     blocks.finish_partials(blocks.tiles(launch, 0, workspace.of(0)), partials->data, partial_count(),
                            workspace.of(0));
-  }
-
-  /// A right operand that is read in place may be a weight, which is packed once. Null if it is not.
-  BufferRef packed_weight(const GemmBlocks& blocks, const Launch& launch, const Workspace& workspace,
-                          int threads) const {
-    const std::int64_t bytes = blocks.weight_bytes();
-    // A small plain weight is as quick to copy again. Groups take transposes.
-    const bool is_small =
-        bytes < thresholds().least_packed_bytes || blocks.columns.size < blocks.columns.unit;
-    if (blocks.batches > 1 || (is_small && code_.group == 1)) return {};
-    const std::vector<std::int64_t> layout = blocks.tiles(launch, 0, workspace.of(0)).right_layout();
-    if (layout.empty()) return {};
-    Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];
-    return packed_copy(source, layout, bytes, [&](std::byte* packed) {
-      parallel_for(blocks.packed_pieces(), threads, [&](std::int64_t piece, int thread) {
-        blocks.pack_piece(blocks.tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));
-      });
-    });
   }
 
   GemmCode code_;
