@@ -57,7 +57,7 @@ Tensor FileUse::filled_tensor(const Shape& shape, DType dtype, Device device,
   const std::int64_t bytes = shape.elements() * size_of(dtype);
   BufferRef buffer;
   try {
-    if (bytes > 0) buffer = host_pool().allocate(bytes);
+    if (bytes > 0) buffer = host_pool().allocate_snugly(bytes);
   } catch (const Error& error) {
     tarry::fail(site, error.kind(), "'{}': {}", path, error.what());
   }

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/fail.h"
+#include "graph/rounding.h"
 #include "runtime/counters.h"
 #include "runtime/fork.h"
 #include "runtime/log.h"
@@ -23,7 +24,15 @@ int size_class_of(std::int64_t bytes) {
   return 4 * shift + static_cast<int>(last >> shift & 3);
 }
 
-std::int64_t bytes_of(int size_class) { return std::int64_t{5 + size_class % 4} << (size_class / 4); }
+std::int64_t class_capacity(std::int64_t bytes) {
+  const int size_class = size_class_of(bytes);
+  return std::int64_t{5 + size_class % 4} << (size_class / 4);
+}
+
+std::int64_t snug_capacity(std::int64_t bytes) {
+  constexpr std::int64_t kPage = 4096;
+  return std::min(class_capacity(bytes), round_up(std::max(bytes, kPage), kPage));
+}
 
 constinit std::atomic<BufferPool*> newest_pool = nullptr;
 
@@ -68,10 +77,10 @@ void reserve_within_limit(std::int64_t bytes, bool (*on_shortage)()) {
 
 class BufferPool::Block final : public Buffer {
  public:
-  Block(BufferPool& pool, int size_class) : pool(pool), size_class(size_class) {}
+  Block(BufferPool& pool, std::int64_t bytes) : pool(pool), bytes(bytes) {}
 
   BufferPool& pool;
-  const int size_class;
+  const std::int64_t bytes;
   Block* next_free = nullptr;
 
  private:
@@ -90,49 +99,57 @@ BufferPool::BufferPool() {
 }
 
 BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred) {
-  return allocate(bytes, preferred, make_room);
+  return allocate(bytes, class_capacity, preferred, make_room);
+}
+
+BufferRef BufferPool::allocate_snugly(std::int64_t bytes) {
+  return allocate(bytes, snug_capacity, nullptr, make_room);
 }
 
 BufferRef BufferPool::allocate_if_room(std::int64_t bytes) try {
-  return allocate(bytes, nullptr, trim_if_any);
+  return allocate(bytes, snug_capacity, nullptr, trim_if_any);
 } catch (const Error&) {
   return {};
 }
 
-BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred, bool (*on_shortage)()) {
+BufferRef BufferPool::allocate(std::int64_t bytes, std::int64_t (*capacity_for)(std::int64_t),
+                               const std::byte* preferred, bool (*on_shortage)()) {
   if (bytes < 0 || bytes > kLargestBuffer) out_of_memory(bytes);
-  const int size_class = size_class_of(bytes);
-  Block* block = take_free(size_class, preferred);
-  if (block == nullptr) block = make_block(size_class, on_shortage);
+  Block* block = take_free(bytes, preferred);
+  if (block == nullptr) block = make_block(capacity_for(bytes), on_shortage);
   if (block == nullptr) out_of_memory(bytes);
   count(&Stats::allocations);
-  count_live(bytes_of(size_class));
+  count_live(block->bytes);
   return BufferRef(block);
 }
 
-BufferPool::Block* BufferPool::take_free(int size_class, const std::byte* preferred) {
+BufferPool::Block* BufferPool::take_free(std::int64_t bytes, const std::byte* preferred) {
   const std::lock_guard lock(mutex_);
-  Block** link = &free_[size_class];
-  while (preferred != nullptr && *link != nullptr && (*link)->data != preferred) link = &(*link)->next_free;
-  if (*link == nullptr) link = &free_[size_class];
+  const auto first_that_fits = [&](const std::byte* wanted) {
+    Block** link = &free_[size_class_of(bytes)];
+    while (*link != nullptr && ((*link)->bytes < bytes || (wanted != nullptr && (*link)->data != wanted)))
+      link = &(*link)->next_free;
+    return link;
+  };
+  Block** link = first_that_fits(preferred);
+  if (*link == nullptr) link = first_that_fits(nullptr);
   Block* const block = *link;
   if (block == nullptr) return nullptr;
   *link = block->next_free;
-  free_bytes_ -= bytes_of(size_class);
-  used_bytes_ += bytes_of(size_class);
+  free_bytes_ -= block->bytes;
+  used_bytes_ += block->bytes;
   peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
-  count(&Stats::bytes_pooled, -bytes_of(size_class));
+  count(&Stats::bytes_pooled, -block->bytes);
   return block;
 }
 
-BufferPool::Block* BufferPool::make_block(int size_class, bool (*on_shortage)()) {
-  const std::int64_t bytes = bytes_of(size_class);
+BufferPool::Block* BufferPool::make_block(std::int64_t bytes, bool (*on_shortage)()) {
   std::unique_lock lock(mutex_);
   const bool hoarding = free_bytes_ > peak_used_bytes_ + kSpareBytes;
   lock.unlock();
   if (hoarding) trim();
 
-  auto block = std::make_unique<Block>(*this, size_class);
+  auto block = std::make_unique<Block>(*this, bytes);
   reserve_within_limit(bytes, on_shortage);
   block->data = obtain(bytes);
   while (block->data == nullptr && on_shortage()) block->data = obtain(bytes);
@@ -149,11 +166,11 @@ BufferPool::Block* BufferPool::make_block(int size_class, bool (*on_shortage)())
 }
 
 void BufferPool::put_free(Block* block) noexcept {
-  const std::int64_t bytes = bytes_of(block->size_class);
+  const std::int64_t bytes = block->bytes;
   count(&Stats::bytes_live, -bytes);
   count(&Stats::bytes_pooled, bytes);
   std::unique_lock lock(mutex_);
-  block->next_free = std::exchange(free_[block->size_class], block);
+  block->next_free = std::exchange(free_[size_class_of(bytes)], block);
   free_bytes_ += bytes;
   used_bytes_ -= bytes;
   lock.unlock();
@@ -172,8 +189,8 @@ void BufferPool::trim() {
   lock.unlock();
   for (Block* block : lists) {
     while (block != nullptr) {
-      give_back(block->data, bytes_of(block->size_class));
-      obtained_bytes -= bytes_of(block->size_class);
+      give_back(block->data, block->bytes);
+      obtained_bytes -= block->bytes;
       delete std::exchange(block, block->next_free);
     }
   }

@@ -19,7 +19,10 @@ class BufferPool {
   /// The buffer at `preferred` is taken if it is free and of this size.
   BufferRef allocate(std::int64_t bytes, const std::byte* preferred = nullptr);
 
-  /// For a copy that only saves time, and so must not push out another. Null if there is no room.
+  /// For a weight, which lives long: a new buffer is not rounded up to its size class.
+  BufferRef allocate_snugly(std::int64_t bytes);
+
+  /// The same for a copy that only saves time, and so must not push out another. Null if there is no room.
   BufferRef allocate_if_room(std::int64_t bytes);
 
   /// Gives every free buffer back to the system.
@@ -39,9 +42,11 @@ class BufferPool {
   virtual std::byte* obtain(std::int64_t bytes) = 0;
   virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
 
-  Block* take_free(int size_class, const std::byte* preferred);
-  BufferRef allocate(std::int64_t bytes, const std::byte* preferred, bool (*on_shortage)());
-  Block* make_block(int size_class, bool (*on_shortage)());
+  Block* take_free(std::int64_t bytes, const std::byte* preferred);
+  /// A new block gets `capacity_for(bytes)`.
+  BufferRef allocate(std::int64_t bytes, std::int64_t (*capacity_for)(std::int64_t),
+                     const std::byte* preferred, bool (*on_shortage)());
+  Block* make_block(std::int64_t bytes, bool (*on_shortage)());
   void put_free(Block* block) noexcept;
 
   std::atomic<bool> retired_ = false;

@@ -15,9 +15,10 @@ namespace {
 
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kHugePage = 2 << 20;
-// From here on, a buffer shares huge pages with others, and then gets its own.
+// From the first size on, a buffer shares huge pages with others. From the second, it wastes little of its
+// own.
 constexpr std::int64_t kMiddlingBuffer = 16 << 10;
-constexpr std::int64_t kLargeBuffer = kHugePage / 2;
+constexpr std::int64_t kLargeBuffer = 6 * kHugePage;
 
 // Large buffers start at different places in their pages. A kernel walks several in step, and if they all
 // started at 0 they would fight over the same cache sets.
@@ -73,7 +74,7 @@ class Slabs {
   }
 
  private:
-  static constexpr std::int64_t kSlab = 8 * kHugePage;
+  static constexpr std::int64_t kSlab = 16 * kHugePage;
   /// At its start.
   struct Slab {
     std::int64_t filled = kCacheLine;
@@ -93,7 +94,7 @@ class HostPool final : public BufferPool {
     std::byte* const pages = map_aligned(round_up(stagger + bytes, kHugePage), kHugePage);
     if (pages == nullptr) return nullptr;
     // A last page that the buffer barely enters stays small, so that its unused part costs nothing.
-    madvise(pages, (stagger + bytes + kHugePage - kLargeBuffer) / kHugePage * kHugePage, MADV_HUGEPAGE);
+    madvise(pages, (stagger + bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
     return pages + stagger;
   }
 
