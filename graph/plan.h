@@ -91,6 +91,8 @@ struct Step {
     if (std::ranges::count(refusals, refusal) == 0) refusals.push_back(refusal);
   }
   bool is_one_program() const { return kind == StepKind::Loops || kind == StepKind::Gemm; }
+  /// Whether it is a GEMM, a softmax and a GEMM that pass on whole rows.
+  bool is_attention_by_rows() const { return kind == StepKind::TileFused && stages[1].online_softmax; }
 };
 
 /// How to run every graph of one structure whose parameters pass the guards.

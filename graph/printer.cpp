@@ -110,6 +110,18 @@ class ProgramPrinter {
     }
   }
 
+  /// What attention by rows makes of this program, which has been printed.
+  void print_row_softmax(const Stage& stage) {
+    if (!stage.mask_axes.empty())
+      out_.line("keys {} that the mask hides from a block of rows are left out",
+                counter(program_.gemm.columns.front()));
+    if (const auto& softmax = stage.online_softmax) {
+      out_.line(
+          "softmax over the keys {}, in place: what follows from its sum {} scales the next GEMM's result",
+          counter(stage.key_axis), name(softmax->total));
+    }
+  }
+
  private:
   void print_unscheduled() {
     for (AxisId axis = 0; axis < std::ssize(program_.axes); ++axis)
@@ -383,6 +395,7 @@ std::string print_loops(const Step& step) {
     out.indented([&] {
       ProgramPrinter printer(stage.program, names_of(step, stage.arguments), out);
       printer.print();
+      if (step.is_attention_by_rows()) return printer.print_row_softmax(stage);
       if (stage.key_axis != kNoAxis) printer.print_key_passes(stage);
     });
   }

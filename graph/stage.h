@@ -8,8 +8,8 @@
 namespace tarry {
 
 /// The values of a row program that stores `exp(score - shift)`, times or over something that is the same for
-/// the whole row. Its two reductions and the GEMM after it can then share one pass over the keys, which
-/// rescales what it has summed whenever the maximum rises.
+/// the whole row. That factor can wait until after the next GEMM. Flash attention then needs only one pass
+/// over the keys, which rescales what it has summed whenever the maximum rises.
 struct OnlineSoftmax {
   ValueId score;
   ValueId running_max;  ///< The reduction `max(score)`.
@@ -37,7 +37,12 @@ struct Stage {
   /// Where the program's faults start among the step's.
   int first_fault = 0;
 
-  // Set only in the middle stage of a `StepKind::Attention`.
+  /// Set only in the GEMM before a tile-fused softmax, if its epilogue may hide keys: the axes along which
+  /// the mask varies. That is all that the epilogue combines with the sums, as `m` is in `gemm * c + m`.
+  AxisSet mask_axes{};
+
+  // Set only in the middle stage of attention: a `StepKind::Attention`, or a `TileFused` step of a GEMM, a
+  // softmax and a GEMM.
 
   /// The program's only axis besides the rows. Every reduction is over it.
   AxisId key_axis = kNoAxis;

@@ -60,7 +60,19 @@ bool is_scaled(const Program& program, const Value& weight, ValueId exp, AxisId 
   return (multiplies || divides) && scale != kNoValue && !program.values[scale].varies.has(key_axis);
 }
 
-std::optional<OnlineSoftmax> match_online_softmax(const Program& program, AxisId key_axis) {
+/// The `x` of `where(x != x, c, x)`, with which exporters make a fully masked row 0. Any other value is
+/// itself.
+ValueId without_nan_guard(const Program& program, ValueId id, AxisId key_axis) {
+  if (!is_float32(program.values[id], ValueKind::Apply, ScalarOp::Where)) return id;
+  const auto [condition, replacement, x] = program.values[id].operands;
+  const Value& test = program.values[condition];
+  const bool tests_for_nan = test.kind == ValueKind::Apply && test.op == ScalarOp::NotEqual &&
+                             test.operands[0] == x && test.operands[1] == x;
+  return tests_for_nan && !program.values[replacement].varies.has(key_axis) ? x : id;
+}
+
+/// For `weight = exp(score - shift) * c`, with any shift and any `c` that are the same along the row.
+std::optional<OnlineSoftmax> match_softmax(const Program& program, ValueId weight, AxisId key_axis) {
   using enum ScalarOp;
   using enum ValueKind;
   const std::vector<Value>& values = program.values;
@@ -79,15 +91,21 @@ std::optional<OnlineSoftmax> match_online_softmax(const Program& program, AxisId
   const Value& difference = values[values[exp].operands[0]];
   if (!is_float32(difference, Apply, Subtract) || difference.operands[0] != score) return {};
   const ValueId shift = difference.operands[1];
-  if (!is_shift(program, shift, max)) return {};
-  if (!is_scaled(program, values[program.stores.front().value], exp, key_axis)) return {};
+  if (values[shift].varies.has(key_axis) || !is_scaled(program, values[weight], exp, key_axis)) return {};
   return OnlineSoftmax{.score = score, .running_max = max, .shift = shift, .exp = exp, .total = total};
 }
 
-}  // namespace
+/// Rescaling needs a shift that follows the maximum, and has no weights to test for NaN.
+std::optional<OnlineSoftmax> match_online_softmax(const Program& program, AxisId key_axis) {
+  const auto softmax = match_softmax(program, program.stores.front().value, key_axis);
+  return softmax && is_shift(program, softmax->shift, softmax->running_max) ? softmax : std::nullopt;
+}
 
-Obstacle obstacle_to_attention(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow,
-                               const Target& target) {
+std::optional<OnlineSoftmax> match_row_softmax(const Program& program, AxisId key_axis) {
+  return match_softmax(program, without_nan_guard(program, program.stores.front().value, key_axis), key_axis);
+}
+
+Obstacle obstacle_to_two_gemms(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow) {
   if (chain.links.size() < kAttentionStages) return chain.end;
   const Step& first = steps[chain.links[0].step];
   const Step& middle = steps[chain.links[1].step];
@@ -101,8 +119,72 @@ Obstacle obstacle_to_attention(const RowChain& chain, const std::vector<Step>& s
   }
   if (!points_of(first, scores.rows, flow).is(points_of(last, results.rows, flow)))
     return "the two GEMMs cut their rows into different batches";
-  if (points_of(first, scores.k, flow) > target.limits.attention_head ||
-      points_of(last, results.columns, flow) > target.limits.attention_head) {
+  return {};
+}
+
+bool keeps_key_order(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow) {
+  const Step& first = steps[chain.links[0].step];
+  const Step& middle = steps[chain.links[1].step];
+  const Step& last = steps[chain.links[2].step];
+  const AxisList keys = axes_besides(middle.program, chain.links[1].row_axes);
+  const Size length = chain.links[0].row_length;
+  return chain.links[1].row_length.is(length) &&
+         walks_rows(first, result_of(first), first.program.gemm.columns, length, flow) &&
+         walks_rows(middle, result_of(first), keys, length, flow) &&
+         walks_rows(middle, result_of(middle), keys, length, flow) &&
+         walks_rows(last, result_of(middle), last.program.gemm.k, length, flow);
+}
+
+/// Whether `id` is the step's only load of `tensor`.
+bool is_only_load(const Step& step, ValueId id, OpId tensor) {
+  const auto loads = [&](const Value& value) {
+    return value.kind == ValueKind::Load && step.buffers[value.slot] == tensor;
+  };
+  return loads(step.program.values[id]) && std::ranges::count_if(step.program.values, loads) == 1;
+}
+
+/// Whether a GEMM has no reduction or scan beside its own sum.
+bool has_elementwise_nests(const Program& program) {
+  return std::ranges::count_if(program.values, &Value::accumulates) == 1;
+}
+
+bool has_vectorized_loop(const Program& program, const Block& nest, AxisId axis) {
+  return std::ranges::any_of(nest, [&](const Statement& statement) {
+    if (statement.kind != Statement::Kind::Loop) return false;
+    const Loop& loop = program.loops[statement.id];
+    return loop.axis == axis ? loop.vectorized : has_vectorized_loop(program, loop.body, axis);
+  });
+}
+
+/// As `Stage::mask_axes`. A key is never left out if its score would be checked as an index.
+AxisSet mask_axes_of(const Program& program) {
+  std::vector<bool> follows_sums(program.values.size());
+  follows_sums[program.gemm.value] = true;
+  AxisSet axes;
+  for (ValueId id = program.gemm.value + 1; id < std::ssize(program.values); ++id) {
+    const Value& value = program.values[id];
+    AxisSet others;
+    Value::for_each_input(value, [&](ValueId input) {
+      follows_sums[id] = follows_sums[id] || follows_sums[input];
+      if (!follows_sums[input]) others |= program.values[input].varies;
+    });
+    if (!follows_sums[id]) continue;
+    if (value.kind != ValueKind::Apply) return {};
+    axes |= others;
+  }
+  return axes.has(program.gemm.columns.front()) ? axes : AxisSet();
+}
+
+}  // namespace
+
+Obstacle obstacle_to_attention(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow,
+                               const Target& target) {
+  if (const Obstacle obstacle = obstacle_to_two_gemms(chain, steps, flow)) return obstacle;
+  const Step& first = steps[chain.links[0].step];
+  const Step& middle = steps[chain.links[1].step];
+  const Step& last = steps[chain.links[2].step];
+  if (points_of(first, first.program.gemm.k, flow) > target.limits.attention_head ||
+      points_of(last, last.program.gemm.columns, flow) > target.limits.attention_head) {
     return "the heads are too wide for the registers";
   }
 
@@ -111,15 +193,7 @@ Obstacle obstacle_to_attention(const RowChain& chain, const std::vector<Step>& s
   if (reductions == 0) return "the row program has no reduction";
   if (reductions > kMostOnlineReductions)
     return "the row program has too many reductions, each of which would compute the scores again";
-
-  const AxisList keys = axes_besides(middle.program, chain.links[1].row_axes);
-  const Size length = chain.links[0].row_length;
-  const bool keeps_order = chain.links[1].row_length.is(length) &&
-                           walks_rows(first, result_of(first), scores.columns, length, flow) &&
-                           walks_rows(middle, result_of(first), keys, length, flow) &&
-                           walks_rows(middle, result_of(middle), keys, length, flow) &&
-                           walks_rows(last, result_of(middle), results.k, length, flow);
-  if (!keeps_order) return "the three steps do not go through the keys in one order";
+  if (!keeps_key_order(chain, steps, flow)) return "the three steps do not go through the keys in one order";
   return {};
 }
 
@@ -131,6 +205,27 @@ void mark_as_attention(Step& step) {
   const Stage& last = step.stages[2];
   if (last.is_passed_in(last.program.gemm.left.value))
     middle.online_softmax = match_online_softmax(middle.program, middle.key_axis);
+}
+
+bool is_attention_by_rows(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow) {
+  if (obstacle_to_two_gemms(chain, steps, flow) || !keeps_key_order(chain, steps, flow)) return false;
+  const Step& first = steps[chain.links[0].step];
+  const Step& middle = steps[chain.links[1].step];
+  const Step& last = steps[chain.links[2].step];
+  const Program& scores = first.program;
+  const auto softmax =
+      match_row_softmax(middle.program, axes_besides(middle.program, chain.links[1].row_axes).front());
+  return softmax && middle.program.serial.empty() && is_only_load(middle, softmax->score, result_of(first)) &&
+         is_only_load(last, last.program.gemm.left.value, result_of(middle)) &&
+         has_elementwise_nests(scores) && has_elementwise_nests(last.program) &&
+         has_vectorized_loop(scores, scores.body, scores.gemm.columns.front());
+}
+
+void mark_as_attention_by_rows(Step& step) {
+  Stage& middle = step.stages[1];
+  middle.key_axis = axes_besides(middle.program, middle.row_axes).front();
+  middle.online_softmax = match_row_softmax(middle.program, middle.key_axis);
+  step.stages[0].mask_axes = mask_axes_of(step.stages[0].program);
 }
 
 }  // namespace tarry::fusion

@@ -17,6 +17,9 @@
 //
 // That is the online softmax. Any other row program takes a pass over the keys for each reduction, and one
 // more for the second GEMM.
+//
+// A target that passes on whole rows needs no rescaling. It still gains from knowing the softmax: it divides
+// `y` instead of `e`, and it leaves out the keys that a mask in the first GEMM's epilogue hides.
 
 namespace tarry::fusion {
 
@@ -29,5 +32,11 @@ Obstacle obstacle_to_attention(const RowChain& chain, const std::vector<Step>& s
 /// Makes the joined step of such a chain a `StepKind::Attention`, and fills in its middle stage's key axis
 /// and online softmax.
 void mark_as_attention(Step& step);
+
+/// Whether a chain is a GEMM, a softmax of just what that passes on, and a GEMM of just the softmax.
+bool is_attention_by_rows(const RowChain& chain, const std::vector<Step>& steps, const Dataflow& flow);
+
+/// Fills in the softmax of the joined step of such a chain, and the axes of its mask.
+void mark_as_attention_by_rows(Step& step);
 
 }  // namespace tarry::fusion

@@ -10,6 +10,9 @@ namespace {
 
 using AxisList = std::vector<AxisId>;
 
+constexpr std::string_view kTooFewRows =
+    "it or the next GEMM has too few rows in each matrix to pay for reading the right operand again";
+
 AxisList batch_and_rows(const Gemm& gemm) {
   AxisList axes = gemm.batch;
   axes.insert(axes.end(), gemm.rows.begin(), gemm.rows.end());
@@ -67,7 +70,14 @@ std::vector<int> RowChainFinder::readers_of(const Step& step) const {
 RowChain RowChainFinder::chain_from(int first, std::size_t most_links) const {
   RowChain chain{.links = {{first, batch_and_rows(steps_[first].program.gemm)}}};
   chain.end = obstacle_to_start(chain.links.front());
-  while (!chain.end && chain.links.size() < most_links) chain.end = extend(chain.links);
+  while (!chain.end && chain.links.size() < most_links) chain.end = extend(chain.links, /*must_pay=*/true);
+  return chain;
+}
+
+RowChain RowChainFinder::possible_chain_from(int first, std::size_t most_links) const {
+  RowChain chain{.links = {{first, batch_and_rows(steps_[first].program.gemm)}}};
+  chain.end = obstacle_to_stage(steps_[first]);
+  while (!chain.end && chain.links.size() < most_links) chain.end = extend(chain.links, /*must_pay=*/false);
   return chain;
 }
 
@@ -80,30 +90,38 @@ Obstacle RowChainFinder::obstacle_to_stage(const Step& step) const {
   if (flow_[result].split_dim >= 0) return "it or a reader is a split-K partial";
   if (std::ranges::any_of(step.ops, [&](OpId op) { return forms_[op].is_quantized; }))
     return "it or a reader is a quantised GEMM";
+  if (step.program.gemm && step.program.gemm.rows.empty()) return kTooFewRows;
+  return {};
+}
 
+/// The right operand is read again for every few rows, which pays only if it is the smaller matrix.
+Obstacle RowChainFinder::obstacle_to_rereading(const Step& step) const {
   const Gemm& gemm = step.program.gemm;
-  if (!gemm) return {};
-  // The right operand is read again for every few rows, which pays only if it is the smaller matrix.
   const auto points = [&](const AxisList& axes) { return points_of(step, axes, flow_); };
-  if (gemm.rows.empty() ||
-      points(gemm.rows) < min(points(gemm.columns), points(gemm.k)) * kLeastRowsPerShortSide)
-    return "it or the next GEMM has too few rows in each matrix to pay for reading the right operand again";
+  if (gemm && points(gemm.rows) < min(points(gemm.columns), points(gemm.k)) * kLeastRowsPerShortSide)
+    return kTooFewRows;
+  return {};
+}
+
+Obstacle RowChainFinder::obstacle_to_any_gain(const Link& first) const {
+  const Step& step = steps_[first.step];
+  if (points_of(step, first.row_axes, flow_) < kLeastTileFusedRowsPerTask * target_.costs.parallel_tasks)
+    return "it has too few rows to keep the device busy";
+  if (points_of(step, step.program.gemm.k, flow_) > kLongestTileFusedK)
+    return "K is so long that storing its result costs little beside computing it";
   return {};
 }
 
 Obstacle RowChainFinder::obstacle_to_start(const Link& first) const {
   const Step& step = steps_[first.step];
   if (const Obstacle obstacle = obstacle_to_stage(step)) return obstacle;
-  if (points_of(step, first.row_axes, flow_) < kLeastTileFusedRowsPerTask * target_.costs.parallel_tasks)
-    return "it has too few rows to keep the device busy";
-  const Size k = points_of(step, step.program.gemm.k, flow_);
-  if (k >= points_of(step, step.program.gemm.columns, flow_))
+  if (const Obstacle obstacle = obstacle_to_rereading(step)) return obstacle;
+  if (points_of(step, step.program.gemm.k, flow_) >= points_of(step, step.program.gemm.columns, flow_))
     return "its result is no larger than its left operand, so storing it costs little";
-  if (k > kLongestTileFusedK) return "K is so long that storing its result costs little beside computing it";
-  return {};
+  return obstacle_to_any_gain(first);
 }
 
-Obstacle RowChainFinder::extend(std::vector<Link>& links) const {
+Obstacle RowChainFinder::extend(std::vector<Link>& links, bool must_pay) const {
   Link& last = links.back();
   const Step& writer = steps_[last.step];
   const OpId tensor = result_of(writer);
@@ -112,6 +130,7 @@ Obstacle RowChainFinder::extend(std::vector<Link>& links) const {
   const int next = readers_[tensor].front();
   const Step& reader = steps_[next];
   if (const Obstacle obstacle = obstacle_to_stage(reader)) return obstacle;
+  if (const Obstacle obstacle = must_pay ? obstacle_to_rereading(reader) : Obstacle()) return obstacle;
 
   const std::optional<Size> length =
       flow_.elements(flow_[tensor]).over(points_of(writer, last.row_axes, flow_));
@@ -121,7 +140,7 @@ Obstacle RowChainFinder::extend(std::vector<Link>& links) const {
   if (!axes) return "a reader does not take its operand one row at a time";
   if (reader.program.gemm && !can_take_rows_in_order(reader.program, *axes))
     return "the next GEMM's rows are not this one's";
-  if (has_enough_terms(links, reader))
+  if (must_pay && has_enough_terms(links, reader))
     return "the running total that it adds to is small enough to stay in cache";
 
   last.row_length = *length;

@@ -37,15 +37,20 @@ class RowChainFinder {
 
   /// The chain that starts at a GEMM step. If it would not pay, that step is its only link.
   RowChain chain_from(int first, std::size_t most_links) const;
+  /// The same, whether it would pay or not. It compares no sizes.
+  RowChain possible_chain_from(int first, std::size_t most_links) const;
+  /// What keeps any chain from paying that starts with this link, however much its stages save.
+  Obstacle obstacle_to_any_gain(const Link& first) const;
 
   /// The steps that read any result of this one. It leaves no guard.
   std::vector<int> readers_of(const Step& step) const;
 
  private:
   Obstacle obstacle_to_stage(const Step& step) const;
+  Obstacle obstacle_to_rereading(const Step& step) const;
   Obstacle obstacle_to_start(const Link& first) const;
   /// Adds a link, or tells why it cannot.
-  Obstacle extend(std::vector<Link>& links) const;
+  Obstacle extend(std::vector<Link>& links, bool must_pay) const;
   bool has_enough_terms(const std::vector<Link>& links, const Step& next) const;
   std::optional<std::vector<AxisId>> row_axes_of(const Step& step, ValueId offset, OpId tensor,
                                                  Size row_length) const;

@@ -24,6 +24,11 @@ class TileFuser {
       : plan_(plan), steps_(plan.steps), flow_(flow), target_(target), chains_(steps_, flow, forms, target) {}
 
   void run() {
+    // Attention goes first, or a longer chain could take its steps and lose its softmax.
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (steps_[index].kind == StepKind::Gemm && target_.can.tile_fusion == Target::TileFusion::Rows)
+        try_attention_by_rows(index);
+    }
     for (int index = 0; index < std::ssize(steps_); ++index) {
       if (steps_[index].kind != StepKind::Gemm) continue;
       if (target_.can.tile_fusion == Target::TileFusion::Attention) {
@@ -43,6 +48,12 @@ class TileFuser {
     } else if (!chains_.readers_of(steps_[first]).empty()) {
       steps_[first].refuse({Strategy::TileFusion, *chain.end});
     }
+  }
+
+  void try_attention_by_rows(int first) {
+    const RowChain chain = chains_.possible_chain_from(first, kAttentionStages);
+    if (is_attention_by_rows(chain, steps_, flow_) && !chains_.obstacle_to_any_gain(chain.links.front()))
+      mark_as_attention_by_rows(join(chain.links));
   }
 
   void try_attention(int first) {

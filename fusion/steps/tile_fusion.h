@@ -14,7 +14,7 @@
 //
 // A target with `TileFusion::Rows` takes any such chain, and one with `TileFusion::Attention` only the
 // pattern of attention.h. A GEMM that looks like a candidate and is left alone gets a `Refusal` with the
-// reason.
+// reason. The first also marks attention, which its back end then runs with less work.
 
 namespace tarry::fusion {
 

@@ -21,6 +21,10 @@ void verify_program(const Program& program, const Target& target) {
   }
 }
 
+bool is_attention(const Step& step) {
+  return step.kind == StepKind::Attention || step.is_attention_by_rows();
+}
+
 void verify_stage(const Step& step, int number) {
   const Subject subject{"stage", number};
   const Stage& stage = step.stages[number];
@@ -34,8 +38,10 @@ void verify_stage(const Step& step, int number) {
       std::ranges::count(stage.arguments, Stage::kToNext) == (&stage != &step.stages.back() ? 1 : 0),
       "each but the last writes for the next");
   subject.require(set_of(stage.row_axes).within(stage.program.parallel), "its rows are independent");
-  subject.require((stage.key_axis != kNoAxis) == (step.kind == StepKind::Attention && number == 1),
+  subject.require((stage.key_axis != kNoAxis) == (is_attention(step) && number == 1),
                   "the middle stage of attention, and no other, has a key axis");
+  subject.require(stage.mask_axes.empty() || (step.is_attention_by_rows() && number == 0),
+                  "only the scores of attention by rows have a mask");
 }
 
 void verify_online_softmax(const Program& program, const OnlineSoftmax& softmax, const Subject& subject) {
@@ -110,7 +116,7 @@ void verify_step(const Step& step, const Target& target) {
     verify_stage(step, number);
     verify_program(step.stages[number].program, target);
   }
-  if (step.kind == StepKind::Attention) verify_attention(step);
+  if (is_attention(step)) verify_attention(step);
 }
 
 }  // namespace tarry

@@ -1,6 +1,7 @@
 #include "kernels/cpu/backend.h"
 
 #include "kernels/cpu/isa/host.h"
+#include "kernels/cpu/launch/attention/kernel.h"
 #include "kernels/cpu/launch/gemm_tiles.h"
 #include "kernels/cpu/launch/kernel.h"
 #include "kernels/cpu/launch/quantized_kernel.h"
@@ -23,6 +24,7 @@ class CpuBackend final : public Backend {
 
   std::string source(const Step& step) const override {
     if (step.is_one_program()) return emit(step.program, instruction_set()).ir;
+    if (step.is_attention_by_rows()) return attention_source(step);
     std::string text;
     for (const Stage& stage : step.stages)
       text += (text.empty() ? "" : "\n") + emit(stage.program, instruction_set()).ir;
@@ -35,6 +37,7 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Kernel> prepare(const Step& step) const override {
+    if (step.is_attention_by_rows()) return make_attention_kernel(step);
     if (step.kind == StepKind::TileFused) return make_tile_fused_kernel(step);
     if (step.program.gemm.is_quantized()) return make_quantized_kernel(step.program);
     if (step.program.gemm.by_winograd) return make_winograd_kernel(step.program);

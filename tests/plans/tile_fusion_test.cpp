@@ -74,6 +74,30 @@ TEST_CASE("weights that rescaling would get wrong are not online") {
   CHECK(!middle_stage([&] { return matmul(sqrt(nn::softmax(heads.scores())), heads.v); }).online_softmax);
 }
 
+TEST_CASE("attention by rows knows its softmax, and the axes of its mask") {
+  const Heads heads;
+  const auto mask_axes = [&](const std::function<Tensor(const Tensor&)>& weights_of) {
+    const Plan plan = plan_of([&] { return matmul(weights_of(heads.scores()), heads.v); }, cpu_target());
+    REQUIRE(plan.steps.size() == 1);
+    return plan.steps[0].is_attention_by_rows() ? plan.steps[0].stages[0].mask_axes.size() : -1;
+  };
+  CHECK(mask_axes([](const Tensor& s) { return nn::softmax(s * 0.5); }) == 0);
+  CHECK(mask_axes([](const Tensor& s) { return nn::softmax(s + input({1024})); }) == 1);
+  CHECK(mask_axes([](const Tensor& s) { return nn::softmax(s + input({8, 1, 1024})); }) == 2);
+  CHECK(mask_axes([](const Tensor& s) {
+          const Tensor p = nn::softmax(where(arange(1024) <= expand_dims(arange(1024), 1), s, -1e9));
+          return where(isnan(p), 0, p);
+        }) == 2);
+  CHECK(mask_axes([](const Tensor& s) { return sqrt(nn::softmax(s)); }) == -1);
+}
+
+TEST_CASE("short attention is one step too") {
+  const Tensor x = input({12, 16, 64});
+  const Plan plan = plan_of([&] { return nn::attention(x, x, x); }, cpu_target());
+  REQUIRE(plan.steps.size() == 1);
+  CHECK(plan.steps[0].is_attention_by_rows());
+}
+
 TEST_CASE("a GEMM that is not tile-fused says why") {
   const Heads heads;
   for (const Target& target : {cpu_target(), cuda_target()}) {

@@ -101,6 +101,19 @@ class GemmBlocks {
   void finish_partials(const GemmTiles& tiles, std::byte* partials, std::int64_t count,
                        std::byte* memory) const;
 
+  // Parts of a product, for a result that is one block wide. They give its sums, from column 0.
+  /// Packs the whole right operand, unless it is stored as panels.
+  void pack_right(const GemmTiles& tiles, std::byte* packed, std::byte* memory) const;
+  /// Only some columns, from the start of a panel.
+  Matrix sum_columns(const GemmTiles& tiles, Span row_span, Span column_span, std::byte* packed,
+                     std::byte* memory) const;
+  /// Only some steps of K, of `height` rows that take the place of the left operand.
+  Matrix sum_steps(const GemmTiles& tiles, const Matrix& left, std::int64_t height, Span steps,
+                   std::byte* packed, std::byte* memory) const;
+  void finish_sums(const GemmTiles& tiles, Span row_span, std::byte* memory) const {
+    finish(tiles, row_span, columns[0], memory + result_place_, memory);
+  }
+
   const std::int64_t batches;
   const Side k;
   Side rows;

@@ -28,7 +28,7 @@ inline std::unique_ptr<ProgramKernel> make_kernel(const Program& program) {
 }
 
 /// Each task takes a block of rows through all the stages, so what they pass on stays in that thread's cache.
-/// In attention, the whole matrix of scores is then never in memory.
+/// In `tanh(a @ b) @ c`, the first product is then never in memory whole.
 std::unique_ptr<Kernel> make_tile_fused_kernel(const Step& step);
 
 }  // namespace tarry::cpu

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "kernels/cpu/launch/kernel.h"
+#include "kernels/cpu/launch/stage_arguments.h"
 #include "kernels/cpu/microkernels/float_gemm.h"
 #include "kernels/cpu/thresholds.h"
 #include "kernels/cpu/tuning.h"
@@ -24,7 +25,7 @@ class TileFusedKernel final : public Kernel {
   void launch(Executor& /*executor*/, const Launch& launch) override {
     std::int64_t longest_row = 1;
     for (std::size_t index = 0; index < parts_.size(); ++index) {
-      bind(stages_[index], launch, parts_[index]);
+      parts_[index].bind(stages_[index], launch);
       longest_row = std::max(longest_row, parts_[index].row_bytes);
     }
     // A task is a block of rows, within one matrix of the batch.
@@ -64,27 +65,12 @@ class TileFusedKernel final : public Kernel {
 
  private:
   /// One stage, compiled.
-  struct Part {
+  struct Part : StageArguments {
     std::unique_ptr<ProgramKernel> kernel;
     // Of the present launch.
-    std::vector<std::int64_t> arguments;
-    std::vector<Buffer*> buffers;
-    std::int64_t row_bytes = 0;
     std::int64_t arguments_offset = 0;
     std::int64_t result_offset = 0;
   };
-
-  /// Picks the stage's arguments out of the step's. Passed tensors get their addresses in `run`.
-  static void bind(const Stage& stage, const Launch& launch, Part& part) {
-    part.arguments.clear();
-    part.buffers.clear();
-    for (const int argument : stage.arguments) {
-      part.arguments.push_back(argument < 0 ? 0 : launch.arguments[argument]);
-      if (part.buffers.size() < stage.program.buffers.size())
-        part.buffers.push_back(argument < 0 ? nullptr : launch.buffers[argument]);
-    }
-    part.row_bytes = stage.row_bytes < 0 ? 0 : launch.arguments[stage.row_bytes];
-  }
 
   std::int64_t points(const Program& program, AxisList axes) const {
     std::int64_t count = 1;
