@@ -114,6 +114,33 @@ void keep_images_row_major(const FlowOp& gemm, const Dataflow& flow, std::vector
   }
 }
 
+/// Whether an op is a GEMM's row-major result, or is made from that by views and by maps of first operands.
+bool is_row_major_product(OpId id, const Dataflow& flow, const std::vector<OpForm>& forms) {
+  for (int steps = 0; steps <= kMostViewsPerLoad && !forms[id].is_reordered; ++steps) {
+    if (flow[id].kind != OpKind::View && flow[id].kind != OpKind::Map) return forms[id].form == Form::Gemm;
+    id = flow[id].operands[0];
+  }
+  return false;
+}
+
+/// Makes what a map combines with a batch of products row-major, if it would have one of the batch's
+/// dimensions last. A GEMM can only write its own rows or columns contiguously. Attention's position bias is
+/// such a term: it is looked up as [queries, keys, heads], and transposed.
+void keep_epilogue_row_major(const FlowOp& map, const Dataflow& flow, std::vector<OpForm>& forms) {
+  const auto is_product = [&](OpId operand) { return is_row_major_product(operand, flow, forms); };
+  for (const OpId operand : map.operands) {
+    OpForm& term = forms[operand];
+    const DimSet after_inner = flow[operand].moving_dims() - DimSet::below(term.inner_dim + 1);
+    if (!term.is_reordered || term.has_channels_last || after_inner.size() < 2 ||
+        std::ranges::none_of(map.operands, is_product)) {
+      continue;
+    }
+    term.is_reordered = false;
+    term.inner_dim = after_inner.last();
+    term.contiguous_dims = DimSet::of(term.inner_dim);
+  }
+}
+
 /// The dimension that should be last in memory, or -1 for row-major order.
 int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flow,
                        const std::vector<OpForm>& forms, const Target& target) {
@@ -231,6 +258,7 @@ std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow
 void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target) {
   const FlowOp& op = flow[id];
   OpForm& form = forms[id];
+  if (op.kind == OpKind::Map) keep_epilogue_row_major(op, flow, forms);
   form.contiguous_dims = contiguous_dims_of(op, flow, forms);
   if (form.form == Form::Gemm) keep_images_row_major(op, flow, forms);
   if (form.form == Form::Memory || form.form == Form::InPlace) {

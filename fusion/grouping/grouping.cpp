@@ -13,7 +13,17 @@ namespace {
 class Grouper {
  public:
   Grouper(const Dataflow& flow, const std::vector<OpForm>& forms, const Target& target, bool fuse)
-      : flow_(flow), forms_(forms), fuse_(fuse), rules_(flow, forms, target, groups_), needs_(flow.size()) {}
+      : flow_(flow),
+        forms_(forms),
+        fuse_(fuse),
+        rules_(flow, forms, target, groups_),
+        needs_(flow.size()),
+        has_maximum_(flow.size()) {
+    for (const OpId id : flow.order()) {
+      if (flow[id].kind == OpKind::Reduce && flow[id].scalar == ScalarOp::Maximum)
+        has_maximum_[flow[id].operands[0]] = true;
+    }
+  }
 
   Grouping run() {
     for (const OpId id : flow_.order() | std::views::reverse) {
@@ -86,7 +96,16 @@ class Grouper {
   bool first_reader_may_store(OpId id, const std::vector<Use>& uses) const {
     if (uses.empty() || !can_share_kernel(id) || flow_[id].split_dim >= 0) return false;
     const int first = uses.back().group;
-    return first > needs_[id].before && std::ranges::count(uses, first, &Use::group) == 1;
+    return first > needs_[id].before && std::ranges::count(uses, first, &Use::group) == 1 &&
+           (rules_.inline_cost(id).epilogue_of != kNoOp || !computes_scores(groups_[first]));
+  }
+
+  /// Whether a kernel looks like the first GEMM of attention. If it also stored a bias that later layers
+  /// share, it could not be tile-fused.
+  bool computes_scores(const Group& group) const {
+    const OpId root = group.writes.front().target.op;
+    const OpId behind = rules_.inline_cost(root).epilogue_of;
+    return has_maximum_[root] && behind != kNoOp && forms_[behind].form == Form::Gemm;
   }
 
   /// Sorts the uses by group, and merges those of one group that have the same access.
@@ -266,6 +285,7 @@ class Grouper {
   std::deque<Group> groups_;
   FusionRules rules_;
   std::vector<Needs> needs_;
+  std::vector<bool> has_maximum_;  ///< By op: whether some reduction takes its maximum.
   std::vector<Boundary> boundaries_;
 };
 

@@ -91,6 +91,20 @@ TEST_CASE("attention by rows knows its softmax, and the axes of its mask") {
   CHECK(mask_axes([](const Tensor& s) { return sqrt(nn::softmax(s)); }) == -1);
 }
 
+TEST_CASE("layers that share a position bias are each one step") {
+  const auto build = [] {
+    const Heads heads;
+    const Tensor buckets = input({1024, 1024}, DType::Int64);
+    const Tensor bias =
+        where(input({1024}, DType::Bool), moveaxis(take(input({32, 8}), buckets, 0), 2, 0), -1e9);
+    const auto layer = [&](const Tensor& q) {
+      return matmul(nn::softmax(matmul(q, heads.k.mT()) + bias), heads.v);
+    };
+    return layer(layer(layer(layer(heads.q))));
+  };
+  CHECK(std::ranges::count_if(plan_of(build, cpu_target()).steps, &Step::is_attention_by_rows) == 4);
+}
+
 TEST_CASE("short attention is one step too") {
   const Tensor x = input({12, 16, 64});
   const Plan plan = plan_of([&] { return nn::attention(x, x, x); }, cpu_target());
