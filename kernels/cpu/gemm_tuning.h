@@ -96,8 +96,8 @@ inline constexpr std::int64_t kLeastQuantizedTaskWork = 1 << 19;
 /// Unit: rows. Reasoned: they do so little with each byte that they wait for memory.
 inline constexpr int kMostPrefetchingRows = 3;
 
-/// How far ahead they prefetch.
+/// How far ahead they prefetch, as the float microkernels of one row do too.
 /// Unit: bytes. Reasoned: one page, since hardware prefetchers stop at the end of a page.
-inline constexpr std::int64_t kQuantPrefetchBytes = 4096;
+inline constexpr std::int64_t kWeightPrefetchBytes = 4096;
 
 }  // namespace tarry::cpu

@@ -9,7 +9,6 @@
 
 namespace tarry::cpu {
 
-inline constexpr std::int64_t kCacheLine = 64;
 /// The most steps that a vector loop takes at once.
 inline constexpr std::int64_t kWidestLanes = 128;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/jit/access.h"
 #include "kernels/cpu/jit/shared_code.h"
 #include "kernels/cpu/math/scalar_ops.h"
@@ -58,11 +59,13 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
     left_rows.push_back(
         (left + offset(TARRY_WORD_OF(MultiplyWords, row_offsets), zero + std::ssize(left_rows))).pointer());
 
-  std::vector<Variable> sums;
-  while (std::ssize(sums) < rows * vectors)
-    sums.push_back(ir.variable(splat(ir.literal(0, dtype), shape.lanes)));
-  ir.count(zero, ir.word(TARRY_WORD_OF(MultiplyWords, k)), 1, [&](const Reg& step) {
-    prefetch(ahead + step * ir.word(TARRY_WORD_OF(MultiplyWords, prefetch_step)), 2);
+  const auto zeros = [&] {
+    std::vector<Variable> sums;
+    while (std::ssize(sums) < rows * vectors)
+      sums.push_back(ir.variable(splat(ir.literal(0, dtype), shape.lanes)));
+    return sums;
+  };
+  const auto add_step = [&](const Reg& step, const std::vector<Variable>& sums) {
     std::vector<Reg> right;
     while (std::ssize(right) < vectors) {
       const Reg held = load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes);
@@ -77,7 +80,29 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
                                             : multiply_add(factor, right[vector], sum.get()));
       }
     }
-  });
+  };
+
+  const Reg k = ir.word(TARRY_WORD_OF(MultiplyWords, k));
+  const std::vector<Variable> sums = zeros();
+  if (rows > 1) {
+    ir.count(zero, k, 1, [&](const Reg& step) {
+      prefetch(ahead + step * ir.word(TARRY_WORD_OF(MultiplyWords, prefetch_step)), 2);
+      add_step(step, sums);
+    });
+  } else {
+    // One row reads its panel as fast as it comes, and would wait for its few sums. So even and odd steps
+    // have sums of their own, and it prefetches a little way ahead.
+    const std::vector<Variable> odd = zeros();
+    const std::int64_t size = size_of(form.panel_dtype);
+    ir.count(zero, k - 1, 2, [&](const Reg& step) {
+      for (std::int64_t line = 0; line < 2 * shape.columns; line += kCacheLine / size)
+        prefetch(panel + (step * shape.columns + (kWeightPrefetchBytes / size + line)), 1);
+      add_step(step, sums);
+      add_step(step + 1, odd);
+    });
+    ir.branch((k & 1) > 0, [&] { add_step(k - 1, sums); });
+    for (int sum = 0; sum < vectors; ++sum) sums[sum].set(sums[sum].get() + odd[sum].get());
+  }
 
   const auto place_of = [&](int sum) {
     return result + (ir.word(TARRY_WORD_OF(MultiplyWords, result_pitch)) * (sum / vectors) +

@@ -99,8 +99,8 @@ class MicrokernelEmitter {
     };
     if (rows_ <= kMostPrefetchingRows) {
       for (int word = 0; word < words_ * columns_; word += kCacheLine / 4)
-        prefetch(quants + (kQuantPrefetchBytes / 4 + word), 1);
-      prefetch(scales + kQuantPrefetchBytes / 4 / words_, 1);
+        prefetch(quants + (kWeightPrefetchBytes / 4 + word), 1);
+      prefetch(scales + kWeightPrefetchBytes / 4 / words_, 1);
     }
 
     const bool has_quants = form_.left_scale.has_value();
