@@ -133,6 +133,24 @@ def detr() -> Recipe:
     return Recipe(model, lambda x: model(x)[:2], samples, axes, ["logits", "boxes"])
 
 
+def text_model(kind: Any, name: str, **options: Any) -> Recipe:
+    model = kind.from_pretrained(name)
+    samples = [
+        {"input_ids": seeded_tokens(*shape, 1000, 30000), "attention_mask": padded_mask(*shape)}
+        for shape in [(2, 16), (3, 37)]
+    ]
+
+    def forward(tokens: Any, mask: Any) -> tuple[Any, ...]:
+        return (model(input_ids=tokens, attention_mask=mask, **options)[0],)
+
+    return Recipe(model, forward, samples, dict.fromkeys(samples[0], BATCH_AND_LENGTH), ["result"])
+
+
+def dinov2() -> Recipe:
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    return classifier(model, lambda x: model(x).pooler_output)
+
+
 RECIPES: dict[str, Callable[[], Recipe]] = {
     "bert": bert,
     "resnet50": partial(pretrained_classifier, "microsoft/resnet-50"),
@@ -145,6 +163,18 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "wav2vec2": wav2vec2,
     "t5": t5,
     "detr": detr,
+}
+
+# These check that speed carries over to other models. Do not tune to them.
+HELD_OUT: dict[str, Callable[[], Recipe]] = {
+    "densenet121": partial(seeded_classifier, "densenet121"),
+    "dinov2": dinov2,
+    "distilgpt2": partial(
+        text_model, transformers.AutoModelForCausalLM, "distilbert/distilgpt2", use_cache=False
+    ),
+    "mpnet": partial(text_model, transformers.AutoModel, "sentence-transformers/all-mpnet-base-v2"),
+    "regnet": partial(seeded_classifier, "regnet_y_800mf"),
+    "resnet18": partial(seeded_classifier, "resnet18"),
 }
 
 
@@ -180,8 +210,12 @@ def export_quantized(make: Callable[[], Recipe], path: Path) -> list[Arrays]:
     return samples
 
 
-EXPORTED: dict[str, Callable[[Path], list[Arrays]]] = {
-    f"{name}-{exporter}": partial(export, make, exporter == "dynamo")
-    for exporter in ["torchscript", "dynamo"]
-    for name, make in RECIPES.items()
-} | {"resnet50-int8": partial(export_quantized, RECIPES["resnet50"])}
+EXPORTED: dict[str, Callable[[Path], list[Arrays]]] = (
+    {
+        f"{name}-{exporter}": partial(export, make, exporter == "dynamo")
+        for exporter in ["torchscript", "dynamo"]
+        for name, make in RECIPES.items()
+    }
+    | {f"other-{name}": partial(export, make, True) for name, make in HELD_OUT.items()}
+    | {"resnet50-int8": partial(export_quantized, RECIPES["resnet50"])}
+)

@@ -71,6 +71,9 @@ SHAPES: dict[str, dict[str, Shaper]] = {
     "whisper-encoder": IMAGES,
     "whisper-decoder": {f"{batch}, step": partial(whisper_step, batch=batch, past=64) for batch in [1, 8]},
     "wav2vec2": lengths(16000, 80000),
+    "other-distilgpt2": TEXT,
+    "other-mpnet": TEXT,
+    "other-": IMAGES,
     "piper": {str(count): partial(utterance, phonemes=count) for count in [31, 121]},
     "kokoro": {str(count): partial(utterance, phonemes=count) for count in [8, 32]},
     "smollm2": {

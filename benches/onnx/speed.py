@@ -74,7 +74,8 @@ def time_here(engine: str, folder: Path, shape: str, duration: float) -> Timing:
 
 def time_in_new_process(engine: str, folder: Path, shape: str, options: argparse.Namespace) -> Timing:
     job = json.dumps([engine, str(folder), shape, options.seconds])
-    variables = os.environ | (ONLY_AVX2 if options.avx2 else {})
+    # NumPy's idle BLAS threads would spin beside the engine's.
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | (ONLY_AVX2 if options.avx2 else {})
     command = [sys.executable, __file__, "--job", job]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if done.returncode == 0:
