@@ -36,8 +36,9 @@ inline constexpr std::int64_t kRowsPerWeightRead = 8;
 inline constexpr std::int64_t kBlockResultBytes = 192 << 10;
 
 /// A result is cut into at least this many blocks for each thread, where it is large enough.
-/// Unit: blocks. Reasoned: the others can then take over most of the work of a thread that is held up.
-inline constexpr std::int64_t kBlocksPerThread = 6;
+/// Unit: blocks. Case: ViT and MiniLM, which are 2.5% slower with 6. With 1, nobody could relieve a thread
+/// that is held up.
+inline constexpr std::int64_t kBlocksPerThread = 2;
 
 /// The panels that a thread keeps for its next block of rows, when they are not a weight's.
 /// Unit: bytes. Reasoned: more would leave the second-level cache before their next use.
@@ -86,6 +87,10 @@ inline constexpr std::int64_t kQuantizedTaskRows = 96;
 /// The results of a task, which bound its columns.
 /// Unit: elements. Reasoned: 96 kB, which the epilogue then finds in the same cache.
 inline constexpr std::int64_t kQuantizedTaskResults = 24 << 10;
+
+/// The most tasks for each thread.
+/// Unit: tasks. Reasoned: the others can then take over most of the work of a thread that is held up.
+inline constexpr std::int64_t kMostQuantizedTasksPerThread = 6;
 
 /// A thread gets more than one task only if each has this much work.
 /// Unit: multiply-adds. Reasoned: with few rows a task is one stream from memory, and each new stream starts

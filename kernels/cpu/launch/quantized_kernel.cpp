@@ -73,8 +73,8 @@ class QuantizedKernel final : public Kernel {
     const std::int64_t quants = columns.size * right.quants.blocks * format_.values;
     // In additions, a quant costs about 3 to fetch and a quarter for each row.
     const int threads = CompiledProgram::threads_for(static_cast<double>(quants) * (3.0 + rows.size / 4.0));
-    const std::int64_t tasks_each =
-        std::clamp<std::int64_t>(quants * rows.size / threads / kLeastQuantizedTaskWork, 1, kBlocksPerThread);
+    const std::int64_t tasks_each = std::clamp<std::int64_t>(
+        quants * rows.size / threads / kLeastQuantizedTaskWork, 1, kMostQuantizedTasksPerThread);
     if (threads > 1) columns.cut(std::max(columns.blocks(), divide_up(threads * tasks_each, rows.blocks())));
     rows.block = std::min(rows.size, round_up(rows.block, microkernels_.rows));
     const OperandGrids left =
