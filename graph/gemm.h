@@ -45,7 +45,8 @@ struct GemmOperand {
   DType dtype = DType::Float32;  ///< Of `encoded`.
   /// Where `encoded` can be read in place. Unset if only `tile` can compute it. Quants are always in place.
   std::optional<Location> in_place{};
-  /// Only for a right operand: the buffer that holds it as [panel][k][`Target::panel_columns`].
+  /// Only for a right operand: the buffer that holds it as [panel][k][`Target::panel_columns`]. For a
+  /// narrow dtype, each element of that is a group of steps (`Target::panel_group`).
   std::optional<std::int32_t> panels{};
 
   // Only if it is quantised. The scales' dtype is their buffer's, which need not be the format's.

@@ -4,6 +4,8 @@
 #include <limits>
 #include <string>
 
+#include "tarry/dtype.h"
+
 namespace tarry {
 
 /// All that the optimizer knows of a device. Each back end fills one in, and no pass asks which back end it
@@ -77,6 +79,17 @@ struct Target {
   VectorCosts vector_costs{};
   /// The float32 columns in a panel of a GEMM's right operand. 0 if its GEMMs read no panels.
   int panel_columns = 0;
+  /// The steps of K that lie together in each column of a panel, for narrow weights. 0 if it reads none.
+  int int8_panel_group = 0;
+  int bfloat16_panel_group = 0;
+
+  /// That, for a weight of `right` and activations of `left`.
+  int panel_group(DType left, DType right) const {
+    if (panel_columns == 0) return 0;
+    if (left == DType::UInt8 && right == DType::Int8) return int8_panel_group;
+    if (left != right) return 0;
+    return right == DType::BFloat16 ? bfloat16_panel_group : right == DType::Float32 ? 1 : 0;
+  }
 };
 
 }  // namespace tarry

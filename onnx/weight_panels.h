@@ -24,7 +24,7 @@ class WeightPanels {
  private:
   Shape shape_;
   Shape order_;
-  Tensor panels_;  ///< [panels, summed dimensions..., columns of a panel]
+  Tensor panels_;  ///< [panels, summed dimensions..., columns of a panel, (a group of steps)]
 };
 
 }  // namespace tarry::onnx

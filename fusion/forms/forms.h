@@ -45,8 +45,7 @@ struct OpForm {
   std::vector<std::vector<Size>> factors;
   /// It is a candidate for a quantised GEMM, or decodes an operand of one. These stay in one kernel.
   bool is_quantized = false;
-  /// For a reshape of a weight's panels (panels.h), the dimension that it merges them into.
-  int panel_dim = -1;
+  bool is_of_panels = false;  ///< It is the reshape of a weight's panels (panels.h).
   /// Faster strategies that it did not get. They are reported for each step that computes the op.
   std::vector<Refusal> refusals;
 

@@ -141,6 +141,23 @@ void keep_epilogue_row_major(const FlowOp& map, const Dataflow& flow, std::vecto
   }
 }
 
+/// A dot instruction takes neighbouring steps of K together. So an operand that is rounded to 8 or 16 bits
+/// gets K last, and the kernel that rounds it does any transpose, once.
+void put_k_last_in_narrow_operands(const FlowOp& gemm, const Dataflow& flow, std::vector<OpForm>& forms,
+                                   const Target& target) {
+  for (const OpId operand : gemm.operands) {
+    const FlowOp& view = flow[operand];
+    if (size_of(view.dtype) > 2 || view.dtype == DType::Float16 || view.kind != OpKind::View) continue;
+    const FlowOp& source = flow.operand(view, 0);
+    if (source.output || forms[view.operands[0]].form != Form::Element) continue;
+    for (const int dim : view.whole & gemm.dims) {
+      if (view.along[dim] == IndexMap::kBroadcast || view.shape[dim] < target.costs.least_channels) continue;
+      forms[view.operands[0]].inner_dim = view.along[dim];
+      forms[view.operands[0]].is_reordered = view.along[dim] != source.last_moving_dim();
+    }
+  }
+}
+
 /// The dimension that should be last in memory, or -1 for row-major order.
 int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flow,
                        const std::vector<OpForm>& forms, const Target& target) {
@@ -261,6 +278,8 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
   if (op.kind == OpKind::Map) keep_epilogue_row_major(op, flow, forms);
   form.contiguous_dims = contiguous_dims_of(op, flow, forms);
   if (form.form == Form::Gemm) keep_images_row_major(op, flow, forms);
+  if (form.form == Form::Gemm && target.costs.least_channels > 0)
+    put_k_last_in_narrow_operands(op, flow, forms, target);
   if (form.form == Form::Memory || form.form == Form::InPlace) {
     // Extern calls and in-place writes take row-major operands.
     for (const OpId operand : op.operands) forms[operand].is_reordered = false;

@@ -37,7 +37,7 @@ const Computation& Group::compute(const Element& element, AxisSet context) {
     case OpKind::View: computation.operands = {{op.operands[0], through_index_map(op, access)}}; break;
     case OpKind::Reshape:
       computation.operands = {{op.operands[0], through_reshape(access, op.shape, flow_.operand(op, 0).shape,
-                                                               op.runs, forms_[element.op].panel_dim)}};
+                                                               op.runs, forms_[element.op].is_of_panels)}};
       break;
     case OpKind::Update: computation = select(op, access); break;
     case OpKind::Gather: {
@@ -79,19 +79,19 @@ Access Group::through_index_map(const FlowOp& op, const Access& access) {
   return source;
 }
 
-/// Flattens the indices of each run in `shape`, its `to` side, and unflattens them in `other_shape`. A column
-/// of panels keeps its plain division, by which the GEMM knows them.
+/// Flattens the indices of each run in `shape`, its `to` side, and unflattens them in `other_shape`. Panels
+/// keep their plain divisions, by which the GEMM knows them.
 Access Group::through_reshape(const Access& access, const std::vector<Size>& shape,
                               const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs,
-                              int panel_dim) {
+                              bool is_of_panels) {
   Access other{std::vector(other_shape.size(), zero()), access.bounds};
   for (const ReshapeRun& run : runs) {
     IndexId flat = zero();
     for (const int dim : run.to) flat = indices.add(access.indices[dim], shape[dim], flat);
     for (DimSet left = run.from; left.size() > 1; left.remove(left.last())) {
       const Size divisor = other_shape[left.last()];
-      const auto [quotient, remainder] = run.to.first() == panel_dim ? indices.divide_as_atoms(flat, divisor)
-                                                                     : indices.divide(flat, divisor);
+      const auto [quotient, remainder] =
+          is_of_panels ? indices.divide_as_atoms(flat, divisor) : indices.divide(flat, divisor);
       other.indices[left.last()] = remainder;
       flat = quotient;
     }

@@ -117,7 +117,7 @@ class Group {
 
   Access through_reshape(const Access& access, const std::vector<Size>& shape,
                          const std::vector<Size>& other_shape, std::span<const ReshapeRun> runs,
-                         int panel_dim = -1);
+                         bool is_of_panels = false);
   Access through_lookup(OpId id, const Element& position, Access access);
 
   Computation select(const FlowOp& op, const Access& access);

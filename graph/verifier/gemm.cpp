@@ -16,8 +16,8 @@ void verify_operand(const Program& program, const GemmOperand& operand) {
                       ? operand.in_place == Location{encoded.slot, encoded.operands[0]}
                       : !operand.in_place,
                   "it is in place just where its encoding is a plain load");
-  subject.require(!operand.panels || (&operand == &program.gemm.right && value.kind == ValueKind::Load &&
-                                      value.slot == *operand.panels),
+  subject.require(!operand.panels || (&operand == &program.gemm.right && encoded.kind == ValueKind::Load &&
+                                      encoded.slot == *operand.panels),
                   "it is in panels only if it is the right one, and a load of them");
   switch (operand.encoding) {
     case GemmOperand::Encoding::Plain:

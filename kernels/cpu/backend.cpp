@@ -19,6 +19,10 @@ class CpuBackend final : public Backend {
     target.architecture = instruction_set().name;
     target.vector_lanes = instruction_set().lanes();
     target.panel_columns = panel_columns(DType::Float32, instruction_set());
+    const TileFormat bytes = tile_format(DType::UInt8, DType::Int8, instruction_set());
+    target.int8_panel_group = bytes == TileFormat::Plain ? 0 : group_size(bytes);
+    target.bfloat16_panel_group =
+        group_size(tile_format(DType::BFloat16, DType::BFloat16, instruction_set()));
     return target;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "onnx/interpreter/node_run.h"
 #include "onnx/tuning.h"
@@ -57,7 +58,9 @@ void unless_an_index_fails(const auto& work) {
 
 /// How an instruction would like a constant input stored. Empty for as it is.
 Shape order_wanted(const Instruction& instruction, std::size_t input, const Datum& constant) {
-  if (input != 1 || instruction.op->weight_order == nullptr || !constant.recorded().defined()) return {};
+  if (std::cmp_not_equal(input, instruction.op->weight_input) || instruction.op->weight_order == nullptr ||
+      !constant.recorded().defined())
+    return {};
   try {
     return instruction.op->weight_order(instruction.description.attributes, constant.shape().rank());
   } catch (const Error&) {
@@ -92,6 +95,14 @@ void compute_constants(LinkedModel& model) {
 }
 
 void prepare_operators(LinkedModel& model) {
+  std::map<Slot, int> readers;
+  for (const Slot slot : model.main.outputs) ++readers[slot];
+  for_each_instruction(model.main, [&](const Instruction& instruction) {
+    for (const Slot slot : instruction.inputs) ++readers[slot];
+    for (const Block& subgraph : instruction.subgraphs) {
+      for (const Slot slot : subgraph.outputs) ++readers[slot];
+    }
+  });
   for_each_instruction(model.main, [&](Instruction& instruction) {
     if (instruction.op->prepare == nullptr) return;
     Prepared prepared = prepare_node(instruction, model);
@@ -99,6 +110,12 @@ void prepare_operators(LinkedModel& model) {
     for (const int input : prepared.replaced) {
       if (input < std::ssize(instruction.inputs)) instruction.inputs[input] = kNoSlot;
     }
+    if (!prepared.weight.defined()) return;
+    // The old weight is freed at once if it can be, so that a model is never in memory twice.
+    Slot& slot = instruction.inputs[instruction.op->weight_input];
+    if (--readers[slot] == 0) model.constants[slot] = {};
+    slot = static_cast<Slot>(model.constants.size());
+    model.constants.emplace_back(std::move(prepared.weight));
   });
 }
 

@@ -64,8 +64,15 @@ Tensor integer_convolution(const Invocation& node, const Quants& x, const Intege
 
 std::span<const Operator> integer_convolutions_operators() {
   static constexpr Operator kRows[] = {
-      {"ConvInteger", conv_integer, "", prepare<1, 3>},
-      {"QLinearConv", qlinear_conv, "", prepare<3, 5>},
+      {.name = "ConvInteger",
+       .run = conv_integer,
+       .prepare = prepare<1, 3>,
+       .weight_order = order_of_filters},
+      {.name = "QLinearConv",
+       .run = qlinear_conv,
+       .prepare = prepare<3, 5>,
+       .weight_order = order_of_filters,
+       .weight_input = 3},
   };
   return kRows;
 }

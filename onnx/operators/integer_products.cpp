@@ -13,6 +13,20 @@ using Kind = IntegerWeight::Kind;
 /// What moves an int8 to the uint8 of the same rank in order, and back.
 constexpr int kSignBit = 128;
 
+/// What is worked out at load.
+struct WeightFacts {
+  Tensor sums;
+  DType given_dtype;
+  bool is_symmetric;  ///< Its zero point is a constant, which is 0 as an int8.
+};
+
+Tensor sums_over_k(const Tensor& weight, Kind kind) {
+  const int rank = weight.ndim();
+  const DimSet k = kind == Kind::Filters ? last_dims(weight, rank - 1) : DimSet::of(std::max(0, rank - 2));
+  const Tensor sums = primitive::reduce(ScalarOp::Add, weight, k, DType::Int32);
+  return kind == Kind::Filters ? squeeze(sums, 1) : sums;
+}
+
 void require_quants(DType quants, const Tensor& zero_point) {
   if (quants != DType::Int8 && quants != DType::UInt8)
     reject(ErrorKind::Type, "its quants must be int8 or uint8, not {}", quants);
@@ -115,36 +129,33 @@ Tensor Quants::centred(const Tensor& sums, std::int64_t count) const {
 }
 
 IntegerWeight::IntegerWeight(const Invocation& node, int weight, int zero_point, Kind kind) {
-  if (const auto* const prepared = node.prepared<IntegerWeight>()) {
-    *this = *prepared;
-  } else {
-    const Tensor given = node.tensor(weight);
-    given_dtype_ = given.dtype();
-    require_quants(given_dtype_, {});
-    require_min_rank(given, kind == Kind::Matrix ? 1 : kind == Kind::Filters ? 3 : 2, "the weight");
-    values = moved_to(kind == Kind::TransposedMatrix ? given.mT() : given, DType::Int8);
-    const int rank = values.ndim();
-    const DimSet k = kind == Kind::Filters ? last_dims(values, rank - 1) : DimSet::of(std::max(0, rank - 2));
-    sums_ = primitive::reduce(ScalarOp::Add, values, k, DType::Int32);
-    if (kind == Kind::Filters) sums_ = squeeze(sums_, 1);
-  }
-  if (is_symmetric_) return;
+  const auto* const prepared = node.prepared<WeightFacts>();
+  const Tensor given = node.tensor(weight);
+  const DType dtype = prepared != nullptr ? prepared->given_dtype : given.dtype();
+  require_quants(dtype, node.optional_tensor(zero_point));
+  require_min_rank(given, kind == Kind::Matrix ? 1 : kind == Kind::Filters ? 3 : 2, "the weight");
+  values = moved_to(kind == Kind::TransposedMatrix ? given.mT() : given, DType::Int8);
+  sums_ = prepared != nullptr ? prepared->sums : sums_over_k(values, kind);
+  if (prepared != nullptr && prepared->is_symmetric) return;
 
-  require_quants(given_dtype_, node.optional_tensor(zero_point));
-  const Tensor point =
-      moved_zero_point(zero_point_of(node, zero_point), given_dtype_, DType::Int8, node.device());
+  const Tensor point = moved_zero_point(zero_point_of(node, zero_point), dtype, DType::Int8, node.device());
   zero_point_ = kind == Kind::Filters ? spread(point, sums_.shape(), 0) : by_column(point, values);
   if (zero_point_.defined()) zero_point_ = astype(zero_point_, DType::Int32);
 }
 
 Prepared IntegerWeight::prepare(const Invocation& node, int weight, int zero_point, Kind kind) {
   if (!node.has(weight)) return {};
-  IntegerWeight prepared(node, weight, zero_point, kind);
-  const Tensor point = std::exchange(prepared.zero_point_, {});
+  const Tensor given = node.tensor(weight);
+  const IntegerWeight whole(node, weight, zero_point, kind);
+  const Tensor& point = whole.zero_point_;
   // A zero point that is absent here may be one that is no constant.
-  prepared.is_symmetric_ = node.has(zero_point) && !(point.defined() && any(point != 0).item<bool>());
-  eval(prepared.values, prepared.sums_);
-  return {std::move(prepared), {weight}};
+  const bool is_symmetric = node.has(zero_point) && !(point.defined() && any(point != 0).item<bool>());
+  Prepared prepared{WeightFacts{whole.sums_, given.dtype(), is_symmetric}};
+  eval(whole.sums_);
+  if (given.dtype() == DType::Int8) return prepared;
+  prepared.weight = moved_to(given, DType::Int8);
+  eval(prepared.weight);
+  return prepared;
 }
 
 Tensor IntegerWeight::multiply(const Quants& x, const std::function<Tensor()>& product,
@@ -194,11 +205,31 @@ Tensor scale_sums(const Tensor& sums, const Tensor& scale, const Tensor& bias) {
 
 std::span<const Operator> integer_products_operators() {
   static constexpr Operator kRows[] = {
-      {"MatMulInteger", matmul_integer, "", prepare<1, 3>},
-      {"QLinearMatMul", qlinear_matmul, "", prepare<3, 5>},
-      {"DynamicQuantizeMatMul", dynamic_quantize_matmul, kMicrosoft, prepare<1, 3>},
-      {"MatMulIntegerToFloat", matmul_integer_to_float, kMicrosoft, prepare<1, 5>},
-      {"QGemm", qgemm, kMicrosoft, prepare_qgemm},
+      {.name = "MatMulInteger",
+       .run = matmul_integer,
+       .prepare = prepare<1, 3>,
+       .weight_order = order_of_matrix},
+      {.name = "QLinearMatMul",
+       .run = qlinear_matmul,
+       .prepare = prepare<3, 5>,
+       .weight_order = order_of_matrix,
+       .weight_input = 3},
+      {.name = "DynamicQuantizeMatMul",
+       .run = dynamic_quantize_matmul,
+       .domain = kMicrosoft,
+       .prepare = prepare<1, 3>,
+       .weight_order = order_of_matrix},
+      {.name = "MatMulIntegerToFloat",
+       .run = matmul_integer_to_float,
+       .domain = kMicrosoft,
+       .prepare = prepare<1, 5>,
+       .weight_order = order_of_matrix},
+      {.name = "QGemm",
+       .run = qgemm,
+       .domain = kMicrosoft,
+       .prepare = prepare_qgemm,
+       .weight_order = order_of_matrix,
+       .weight_input = 3},
   };
   return kRows;
 }

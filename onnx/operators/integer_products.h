@@ -31,7 +31,7 @@ class IntegerWeight {
  public:
   enum class Kind : std::uint8_t { Matrix, TransposedMatrix, Filters };
 
-  /// The weight at one of a node's inputs, which `prepare` may have replaced, and its zero point at another.
+  /// The weight at one of a node's inputs, which `prepare` may have made int8, and its zero point at another.
   IntegerWeight(const Invocation& node, int weight, int zero_point, Kind kind = Kind::Matrix);
   static Prepared prepare(const Invocation& node, int weight, int zero_point, Kind kind = Kind::Matrix);
 
@@ -45,8 +45,6 @@ class IntegerWeight {
   // These are int32, and broadcast against the product.
   Tensor sums_;
   Tensor zero_point_;  ///< Undefined if it is 0.
-  DType given_dtype_ = DType::Int8;
-  bool is_symmetric_ = false;  ///< Its zero point is a constant, which is 0 as an int8.
 };
 
 /// The node's zero point, or an undefined tensor if it has none or it is known to be 0.

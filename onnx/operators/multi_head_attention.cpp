@@ -165,7 +165,8 @@ std::span<const Operator> multi_head_attention_operators() {
        .run = quantized_attention,
        .domain = kMicrosoft,
        .prepare = [](Invocation& node) { return IntegerWeight::prepare(node, 1, 7); },
-       .lacks = lacking_option},
+       .lacks = lacking_option,
+       .weight_order = order_of_matrix},
   };
   return kRows;
 }

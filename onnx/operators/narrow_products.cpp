@@ -65,6 +65,10 @@ Prepared prepare(const Invocation& node, Kind kind) {
                                   : Prepared();
 }
 
+Prepared prepare_matmul(Invocation& node) { return prepare(node, Kind::Matrix); }
+Prepared prepare_gemm(Invocation& node) { return prepare(node, kind_for_gemm(node)); }
+Prepared prepare_conv(Invocation& node) { return prepare(node, Kind::Filters); }
+
 Tensor float32_input(const Invocation& node) {
   Tensor x = node.tensor(0);
   if (x.dtype() != DType::Float32)
@@ -91,9 +95,9 @@ Outputs quantize_each_image(Invocation& node) {
 
 const Operator* narrow_form_of(const Operator& standard) {
   static constexpr Operator kRows[] = {
-      {"Conv", narrow_conv, "", [](Invocation& node) { return prepare(node, Kind::Filters); }},
-      {"Gemm", narrow_gemm, "", [](Invocation& node) { return prepare(node, kind_for_gemm(node)); }},
-      {"MatMul", narrow_matmul, "", [](Invocation& node) { return prepare(node, Kind::Matrix); }},
+      {.name = "Conv", .run = narrow_conv, .prepare = prepare_conv, .weight_order = order_of_filters},
+      {.name = "Gemm", .run = narrow_gemm, .prepare = prepare_gemm, .weight_order = order_of_matrix},
+      {.name = "MatMul", .run = narrow_matmul, .prepare = prepare_matmul, .weight_order = order_of_matrix},
   };
   const Operator* const found = std::ranges::find(kRows, standard.name, &Operator::name);
   return standard.domain.empty() && found != std::end(kRows) ? found : nullptr;

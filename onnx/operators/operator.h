@@ -24,6 +24,7 @@ struct Outputs : Data {
 struct Prepared {
   std::any value{};             ///< Its tensors must have been computed.
   std::vector<int> replaced{};  ///< Inputs that `run` no longer needs. They are absent there, and are freed.
+  Tensor weight{};  ///< If it is defined, the constant that takes the place of the operator's `weight_input`.
 };
 
 /// What a node says, before any of its values exist.
@@ -49,8 +50,9 @@ struct Operator {
   /// What Tarry lacks of a node's options, as in "a quantised cache", or nothing. It refuses the model at
   /// load.
   std::string (*lacks)(const Outline&) = nullptr;
-  /// If input 1 is a product's weight: the order of its dimensions, as `WeightPanels` takes it, or else none.
+  /// If it has a product's weight: the order of its dimensions, as `WeightPanels` takes it, or else none.
   Shape (*weight_order)(const Attributes&, int rank) = nullptr;
+  int weight_input = 1;
 };
 
 // Values of `weight_order`.

@@ -213,3 +213,36 @@ def test_refusals():
     other = load(build([helper.make_node("Abs", ["x0"], ["y"])], feeds))
     with pytest.raises(ValueError, match='an output "y0"'):
         tarry.onnx.compare(other, linear_layer(), feeds)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+@pytest.mark.parametrize(
+    ("op", "attributes", "shapes", "axis"),
+    [
+        ("MatMul", {}, [(2, 9, 1700), (1700, 70)], 1),
+        ("MatMul", {}, [(1, 256), (256, 128)], 1),
+        ("Gemm", {"transB": 1}, [(13, 200), (150, 200)], 0),
+        ("Conv", {"pads": [1] * 4}, [(2, 24, 7, 6), (100, 24, 3, 3)], 0),
+        ("Conv", {}, [(1, 128, 5, 6), (130, 128, 1, 1)], 0),
+        ("Conv", {"dilations": [2]}, [(1, 64, 30), (96, 64, 3)], 0),
+    ],
+)
+def test_a_large_narrow_weight_is_read_from_its_panels(precision, op, attributes, shapes, axis):
+    x, w = (normal(*shape) for shape in shapes)
+    file, feeds = one_node(op, x, constant(w), **attributes)
+    model = load(file, precision=precision)
+    a, b = rounded_activations(x, precision, op == "Conv"), rounded_weight(w, precision, axis)
+    expected = in_float64(op, attributes, a, b)
+    with tarry.Profile() as profile:
+        for _ in range(3):
+            assert_near(model(feeds)["y0"].numpy(), expected)
+    assert f"{precision}, in panels" in profile.report().text(loops=True)
+
+
+def test_a_tiny_number_in_panels_of_bfloat16_is_kept():
+    x, w = np.ones((20, 256), np.float32), np.zeros((256, 130), np.float32)
+    w[-1, -1] = 2.0**-130
+    file, feeds = one_node("MatMul", x, constant(w))
+    model = load(file, precision="bfloat16")
+    for _ in range(3):
+        assert (model(feeds)["y0"].numpy()[:, -1] == w[-1, -1]).all()

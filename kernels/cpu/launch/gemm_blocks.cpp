@@ -23,6 +23,18 @@ std::int64_t most_k_steps(const GemmCode& code) {
   return (packs_nothing ? kInPlaceBlockKBytes : kBlockKBytes) / code.element_bytes * code.group;
 }
 
+/// Whether a weight in panels has no tiny bfloat16. The answer is kept with it, so it is searched only once.
+bool is_known_to_suit_dots(const GemmCode& code, const Launch& launch, std::int64_t k, std::int64_t columns) {
+  const auto& panels = code.program.gemm.right.panels;
+  if (code.pair_dots == nullptr || !panels) return false;
+  const auto* const data = std::bit_cast<const void*>(launch.arguments[*panels]);
+  const std::int64_t pairs = round_up(columns, code.microkernels.columns) * code.packed_steps(k);
+  const BufferRef answer = packed_copy(
+      *launch.buffers[*panels], {launch.arguments[*panels], pairs}, 1,
+      [&](std::byte* has_tiny) { *has_tiny = std::byte{code.pair_dots->has_tiny({data, 1, pairs, pairs})}; });
+  return answer && *answer->data == std::byte{0};
+}
+
 }  // namespace
 
 NextPanel NextPanel::packed(const void* data, std::int64_t steps, std::int64_t step_bytes,
@@ -39,7 +51,8 @@ GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t 
       columns(code.points(code.program.gemm.columns, launch),
               kBlockResultBytes / (rows.block * code.element_bytes), code.microkernels.columns),
       code_(code),
-      width_(code.microkernels.columns) {}
+      width_(code.microkernels.columns),
+      weight_suits_dots_(is_known_to_suit_dots(code, launch, k.size, columns.size)) {}
 
 double GemmBlocks::work() const {
   const std::int64_t height = batches > 1 ? batches * rows.size : std::max(rows.size, kRowsPerWeightRead);
@@ -173,7 +186,7 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
     words.result_pitch = result_pitch();
     words.accumulates = block - k_blocks.from;
     const bool left_suits_dots =
-        code_.pair_dots != nullptr && rows.size >= kLeastBFloat16DotRows &&
+        code_.pair_dots != nullptr && (weight_suits_dots_ || rows.size >= kLeastBFloat16DotRows) &&
         !code_.pair_dots->has_tiny({words.left, row_span.size(), words.k, tiles.group_pitch(steps)});
 
     for (std::int64_t column = column_span.from; column < column_span.to; column += width_) {
@@ -189,7 +202,8 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
           : block + 1 < k_blocks.to ? next_panel(panels, plain_right, block + 1, column_span.from, height)
                                     : next_panel(panels, plain_right, 0, strip.to, height);
       const bool uses_dots =
-          left_suits_dots && !code_.pair_dots->has_tiny({panel, words.k, strip.size(), width_});
+          left_suits_dots &&
+          (weight_suits_dots_ || !code_.pair_dots->has_tiny({panel, words.k, strip.size(), width_}));
       const Microkernels& microkernels = uses_dots           ? code_.pair_dots->microkernels
                                          : panels.are_halves ? code_.halves->microkernels
                                                              : code_.microkernels;

@@ -137,6 +137,8 @@ class GemmBlocks {
 
   const GemmCode& code_;
   const std::int64_t width_;
+  /// The right operand is a weight in panels, which is known to suit bfloat16's dot instruction.
+  const bool weight_suits_dots_;
   // Where each of these is in a thread's memory.
   std::int64_t words_place_ = 0;
   std::int64_t offsets_place_ = 0;

@@ -10,7 +10,7 @@ namespace tarry::cpu {
 namespace {
 
 const HalfPanels* half_panels_for(const GemmOperand& right, TileFormat format, const InstructionSet& set) {
-  if (right.encoding != GemmOperand::Encoding::Widened || !right.in_place) return nullptr;
+  if (right.encoding != GemmOperand::Encoding::Widened || !(right.in_place || right.panels)) return nullptr;
   if (format == TileFormat::Int16Pairs) return &byte_pair_panels(right.dtype, set);
   return format == TileFormat::Plain && is_float(right.dtype) ? &half_panels(right.dtype, set) : nullptr;
 }
@@ -38,9 +38,10 @@ GemmCode::GemmCode(const Program& program)
       right(right_is_computed ? code->function<Entry>("right") : nullptr),
       microkernels(microkernels_for(program, set)),
       pair_dots(format == TileFormat::BFloat16Pairs ? &cpu::pair_dots(set) : nullptr),
-      transpose(right_along_k || body_along_rows || group > 1 ? transpose_function(element_bytes, set)
-                                                              : nullptr),
-      transpose_steps(group > 1 && !(left_along_k && right_along_k)
+      transpose(right_along_k || body_along_rows || (group > 1 && right_is_computed)
+                    ? transpose_function(element_bytes, set)
+                    : nullptr),
+      transpose_steps(group > 1 && (!left_along_k || (right_is_computed && !right_along_k))
                           ? transpose_function(element_bytes / group, set)
                           : nullptr) {}
 

@@ -16,6 +16,7 @@ enum class TileFormat : std::uint8_t {
 
 /// The quickest that the instruction set has for the operands' encodings.
 TileFormat tile_format(const Gemm& gemm, const InstructionSet& set);
+TileFormat tile_format(DType left, DType right, const InstructionSet& set);
 
 /// The steps of K in one element of a tile.
 constexpr int group_size(TileFormat format) {
