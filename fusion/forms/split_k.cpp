@@ -1,5 +1,6 @@
 #include "fusion/forms/split_k.h"
 
+#include "fusion/forms/layouts.h"
 #include "fusion/tuning.h"
 
 namespace tarry::fusion {
@@ -28,10 +29,11 @@ bool is_memory_bound(const FlowOp& op, const std::vector<Size>& domain, const Da
 
 /// The outermost reduced dimension that has room for `parts`, so that a part is contiguous in memory. Failing
 /// that, the longest. -1 if all have size 1.
-int dim_to_split(const FlowOp& op, const std::vector<Size>& domain, std::int64_t parts) {
+int dim_to_split(const FlowOp& op, const std::vector<int>& stored, const std::vector<Size>& domain,
+                 std::int64_t parts) {
   int chosen = -1;
-  for (const int dim : op.dims) {
-    if (domain[dim].is(1)) continue;
+  for (const int dim : stored) {
+    if (!op.dims.has(dim) || domain[dim].is(1)) continue;
     if (chosen < 0 || (domain[chosen] < parts && domain[chosen] < domain[dim])) chosen = dim;
   }
   return chosen;
@@ -85,7 +87,8 @@ void split_k_if_narrow(OpId id, Dataflow& flow, std::vector<OpForm>& forms, cons
   if (!for_bandwidth && is_enough_tasks(results, work, columns, target)) return;
 
   const std::int64_t most_parts = (for_bandwidth ? 1 : kSplitKOversubscription) * target.costs.parallel_tasks;
-  const int dim = dim_to_split(op, domain, most_parts);
+  const OpId operand = flow.main_operand(op);
+  const int dim = dim_to_split(op, stored_order(flow[operand], forms[operand]), domain, most_parts);
   if (dim < 0) return;
   Size parts = min(domain[dim], most_parts);
   if (target.costs.least_task_work > 0) {
