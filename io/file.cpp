@@ -65,6 +65,7 @@ Tensor FileUse::filled_tensor(const Shape& shape, DType dtype, Device device,
   fill(elements);
   if (dtype == DType::Bool) std::ranges::replace_if(elements, is_odd_bool, std::byte{1});
   if (device != Device::cpu()) return from_host(elements, shape, dtype, device, site);
+  if (buffer) buffer->is_from_file = true;
   return from_storage({std::move(buffer)}, shape, dtype, Device::cpu(), site);
 }
 
@@ -139,6 +140,7 @@ Tensor InputFile::tensor_at(std::uint64_t offset, const Shape& shape, DType dtyp
     std::byte* const data = mapping_.get() + offset;
     if (dtype != DType::Bool || std::none_of(data, data + shape.elements(), is_odd_bool)) {
       BufferRef buffer = borrow_buffer(data, Access::ReadOnly, [keep = mapping_] {});
+      buffer->is_from_file = true;
       buffer->mapped_bytes = shape.elements() * size_of(dtype);
       return from_storage({std::move(buffer)}, shape, dtype, Device::cpu(), site);
     }

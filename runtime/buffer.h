@@ -34,8 +34,14 @@ class Buffer {
   /// The references that are exports, and those of them whose holder may write.
   std::atomic<std::int32_t> exports = 0;
   std::atomic<std::int32_t> writable_exports = 0;
-  /// What a back end has derived from the contents, such as a packed weight. Reset when they change.
+  /// What a back end has derived from the contents, such as a packed weight.
   std::shared_ptr<void> derived;
+  bool is_from_file = false;  ///< The contents were loaded, and so are most likely a weight.
+  /// Call it when they change.
+  void forget_contents() noexcept {
+    derived.reset();
+    is_from_file = false;
+  }
 
   /// The work on a GPU that may still be using it. Only `cuda::Timeline` writes this.
   struct Usage {

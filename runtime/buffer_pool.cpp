@@ -85,7 +85,7 @@ class BufferPool::Block final : public Buffer {
 
  private:
   void reclaim() noexcept override {
-    derived.reset();
+    forget_contents();
     origin = {};
     access.store(Access::Private, std::memory_order_relaxed);
     pool.put_free(this);

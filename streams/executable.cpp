@@ -160,7 +160,7 @@ void Executable::allocate(const Allocation& allocation, Executor& executor, Fram
   Frame::Slot& slot = frame.slots[allocation.op];
   const auto reuse = [&](BufferRef& buffer) {
     slot.owned = std::move(buffer);
-    slot.owned->derived.reset();
+    slot.owned->forget_contents();
     executor.claim(*slot.owned);
   };
   slot.bytes = sizes_[allocation.bytes];

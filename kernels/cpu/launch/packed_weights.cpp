@@ -14,12 +14,12 @@ namespace tarry::cpu {
 namespace {
 
 struct Copy {
-  BufferRef buffer;
+  BufferRef buffer{};
   /// How many requests get null before it is made. The wait doubles each time that there is no room for
   /// it, so that a program near its limit does not pack and drop it at every step.
   int wait = 1;
   int waited = 0;
-  std::list<Copy*>::iterator place;  ///< In `Registry::made`, while it has a buffer.
+  std::list<Copy*>::iterator place{};  ///< In `Registry::made`, while it has a buffer.
 
   void back_off() {
     wait = std::min(2 * wait, kLongestPackingWait);
@@ -86,7 +86,7 @@ BufferRef packed_copy(Buffer& source, const std::vector<std::int64_t>& layout, s
   auto& copies = static_cast<Copies*>(source.derived.get())->by_layout;
   const std::size_t most = source.access == Access::ReadOnly ? kMostLayoutsInFile : kMostLayouts;
   if (copies.size() == most && !copies.contains(layout)) return {};
-  Copy& copy = copies[layout];
+  Copy& copy = copies.try_emplace(layout, Copy{.waited = source.is_from_file ? 1 : 0}).first->second;
   if (copy.buffer || copy.waited++ < copy.wait) return copy.buffer;
   lock.unlock();
 

@@ -10,6 +10,7 @@ namespace tarry::cpu {
 
 /// A copy of `source` in another layout, which `layout` identifies, for as long as its contents stay the
 /// same. Most operands are used once, so it is null on the first request, and made by `pack` on the second.
+/// One that was loaded from a file is packed on the first.
 /// It is also null for memory that others can write, and when memory is short. Then copies that no kernel is
 /// reading are dropped, too.
 BufferRef packed_copy(Buffer& source, const std::vector<std::int64_t>& layout, std::int64_t bytes,
