@@ -166,6 +166,9 @@ void print_exponentials() {
       "kExp", "(exp(r) - 1) / r", [](Real r) { return std::expm1(r) / r; }, -kRange * kLn2, kRange * kLn2, 3);
   print_polynomial(
       "kExp2", "(exp2(r) - 1) / r", [](Real r) { return std::expm1(r * kLn2) / r; }, -kRange, kRange, 3);
+  print_polynomial(
+      "kExpm1", "(exp(r) - 1 - r) / r^2", [](Real r) { return (std::expm1(r) - r) / (r * r); }, -0.35L, 0.36L,
+      5);
 }
 
 // At their limits, tanh and erf are 1 in float32.

@@ -81,7 +81,7 @@ TEST_CASE("the inlined functions are within 2 ULP for every float32", "[.exhaust
   using enum ScalarOp;
   constexpr std::int64_t kRun = 1 << 16;
   const Tensor run = stored(astype(arange(kRun), DType::UInt32));
-  for (const ScalarOp op : {Cbrt, Atan, Log2, Log10, Log, Erf, Tanh, Exp, Exp2, Sin, Cos}) {
+  for (const ScalarOp op : {Cbrt, Atan, Log2, Log10, Log, Erf, Tanh, Exp, Exp2, Expm1, Log1p, Sin, Cos}) {
     std::pair<double, float> worst;
     for (std::int64_t first = 0; first < std::int64_t{1} << 32; first += kRun) {
       const auto start = std::bit_cast<float>(static_cast<std::uint32_t>(first));

@@ -18,7 +18,7 @@ std::vector<InstructionSet> find_supported() {
 
   std::vector<InstructionSet> sets;
   if (avx2 && has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq")) {
-    sets.push_back({"avx512", Family::Avx512, 64, 32});
+    sets.push_back({"avx512", Family::Avx512, 64, 32, "", "", /*has_mask_registers=*/true});
   }
   if (avx2) sets.push_back({"avx2", Family::Avx2, 32, 16, "x86-64-v3"});
   if (has("sse4.2")) sets.push_back({"sse4", Family::Portable, 16, 16, "x86-64-v2"});

@@ -18,6 +18,8 @@ struct InstructionSet {
   // As LLVM spells them: "znver4", and "+avx2,+fma,...".
   std::string cpu;
   std::string features;
+  /// Whether a vector of bools has registers of its own. Otherwise it is held as wide integers.
+  bool has_mask_registers = false;
 
   bool has(std::string_view feature) const {
     return (features + ",").find("+" + std::string(feature) + ",") != std::string::npos;

@@ -133,6 +133,10 @@ Reg bitcast(const Reg& x, DType dtype) { return cast("bitcast", x, dtype); }
 Reg splat(const Reg& x, int lanes) {
   if (x.lanes == lanes) return x;
   if (is_literal(x)) return {x.ir, fmt::format("splat ({})", typed(x)), x.dtype, lanes};
+  // LLVM would hoist a splat of bools as narrow integers, and pack each mask that meets it to their width. A
+  // comparison it moves back to its use.
+  if (x.dtype == DType::Bool && !x.ir->set().has_mask_registers)
+    return splat(-convert(x, DType::Int32), lanes) < 0;
   const std::string type = type_of(x.dtype, lanes);
   const Reg first =
       x.ir->emit(x.dtype, lanes, fmt::format("insertelement {} poison, {}, i64 0", type, typed(x)));

@@ -39,6 +39,11 @@ inline constexpr Polynomial<3> kExp =
 inline constexpr Polynomial<3> kExp2 =
     {0x1.62e430p-1F, 0x1.ec0c2ap-3F, 0x1.c6b996p-5F};
 
+/// (exp(r) - 1 - r) / r^2, on [-0.35, 0.36].
+inline constexpr Polynomial<5> kExpm1 =
+    {0x1.000000p-1F, 0x1.5554d0p-3F, 0x1.555416p-5F, 0x1.1217a2p-7F,
+     0x1.6e6bdap-10F};
+
 /// (log(1 + f) - f) / f^2, on [-0.2929, 0.4142].
 inline constexpr Polynomial<9> kLog =
     {-0x1.fffffep-2F, 0x1.555554p-2F, -0x1.00020cp-2F, 0x1.99a012p-3F,

@@ -22,6 +22,9 @@ constexpr float kRounder = 0x1.8p23F;
 Reg bits_of(const Reg& x) { return bitcast(x, DType::Int32); }
 Reg float_of(const Reg& bits) { return bitcast(bits, DType::Float32); }
 
+/// `y` must be positive, or have the sign of `x` already.
+Reg with_sign_of(const Reg& x, const Reg& y) { return float_of(bits_of(y) | (bits_of(x) & kSignBit)); }
+
 /// Cody and Waite's range reduction: `x - n * unit`, a part of the unit at a time, so that its low bits
 /// count.
 Reg reduce_range(Reg x, const Reg& n, std::span<const float> unit) {
@@ -41,7 +44,7 @@ Reg odd_function(const Pieces& pieces, const Reg& x, auto from_centre) {
   const Reg size = lesser(x.like(pieces.limit), intrinsic("fabs", {x}));
   const Reg piece = bits_of(fma(size, x.like(pieces.scale), x.like(pieces.offset))) >> pieces.shift;
   const Reg result = from_centre(piece, size - look_up(pieces.centres, piece), look_up(pieces.values, piece));
-  return float_of(bits_of(result) | (bits_of(x) & kSignBit));
+  return with_sign_of(x, result);
 }
 
 /// sin(x + quadrants * pi / 2), which is the cosine for one quadrant. Beyond 2^15 the range reduction would
@@ -62,25 +65,38 @@ Reg sine(ScalarOp op, const Reg& x, int quadrants) {
   return from_libm_beyond(0x1p15, op, x, result);
 }
 
-Reg logarithm(const Reg& x, const LogBase& base) {
+/// The `e` for which a normal `x` is `(1 + f) * 2^e`, with `1 + f` between sqrt(1/2) and sqrt(2).
+Reg centred_exponent(const Reg& x) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
+  return (bits_of(x) - std::bit_cast<std::int32_t>(kRootHalf)) >> 23;
+}
 
-  // x is (1 + f) * 2^e, with 1 + f between sqrt(1/2) and sqrt(2).
-  const Reg is_subnormal = x < std::numeric_limits<float>::min();
-  const Reg bits = bits_of(select(is_subnormal, x * 0x1p23, x));
-  const Reg exponent = (bits - std::bit_cast<std::int32_t>(kRootHalf)) >> 23;
-  const Reg f = float_of(bits - (exponent << 23)) - 1;
-  const Reg e = convert(select(is_subnormal, exponent - 23, exponent), DType::Float32);
+/// `x / 2^e`, if both it and `x` are normal, or `e` is 0.
+Reg without_exponent(const Reg& x, const Reg& e) { return float_of(bits_of(x) - (e << 23)); }
 
-  // The result is e * of_2 + (f + bend * f) * of_e, and the small terms are added first.
+/// The logarithm of `(1 + f) * 2^exponent`.
+Reg logarithm_of_parts(const Reg& f, const Reg& exponent, const LogBase& base) {
+  // It is e * of_2 + (f + bend * f) * of_e, and the small terms are added first.
+  const Reg e = convert(exponent, DType::Float32);
   const bool is_natural = base.of_e[0] == 1;
   const Reg bend = horner(coefficients::kLog, f) * f;
   const Reg small =
-      fma(is_natural ? bend : fma(bend, x.like(base.of_e[0]), x.like(base.of_e[1])), f, e * base.of_2[1]);
-  const Reg result =
-      fma(e, x.like(base.of_2[0]), is_natural ? small + f : fma(f, x.like(base.of_e[0]), small));
+      fma(is_natural ? bend : fma(bend, f.like(base.of_e[0]), f.like(base.of_e[1])), f, e * base.of_2[1]);
+  return fma(e, f.like(base.of_2[0]), is_natural ? small + f : fma(f, f.like(base.of_e[0]), small));
+}
+
+/// `result`, where `x` is positive and finite.
+Reg with_special_logarithms(const Reg& x, const Reg& result) {
   const Reg at_most_zero = select(x < 0, x.like(std::numeric_limits<float>::quiet_NaN()), x.like(-kInfinity));
   return select(x <= 0, at_most_zero, select(x < kInfinity, result, x));
+}
+
+Reg logarithm(const Reg& x, const LogBase& base) {
+  const Reg is_subnormal = x < std::numeric_limits<float>::min();
+  const Reg normal = select(is_subnormal, x * 0x1p23, x);
+  const Reg e = centred_exponent(normal);
+  return with_special_logarithms(
+      x, logarithm_of_parts(without_exponent(normal, e) - 1, select(is_subnormal, e - 23, e), base));
 }
 
 }  // namespace
@@ -96,6 +112,25 @@ Reg inline_exp2(const Reg& x) {
   const Reg bounded = greater(x.like(-151), lesser(x.like(129), x));
   const Eighths n = nearest_eighths(bounded, 1);
   return exponential(n, bounded - n.value, coefficients::kExp2);
+}
+
+Reg inline_expm1(const Reg& x) {
+  // 2^n * expm1(r) + (2^n - 1), for a whole n. It is computed at half its size, since 2^128 is no float.
+  const Reg bounded = greater(x.like(-18), lesser(x.like(89), x));
+  const Reg rounded = fma(bounded, x.like(std::numbers::log2e), x.like(kRounder + 126));
+  const Reg r = reduce_range(bounded, rounded - (kRounder + 126), coefficients::kLn2);
+  const Reg half_power = float_of(bits_of(rounded) << 23);
+  const Reg half = fma(fma(horner(coefficients::kExpm1, r), r * r, r), half_power, half_power - 0.5);
+  // Halving would round a subnormal.
+  return select(intrinsic("fabs", {x}) < 0x1p-25, x, half + half);
+}
+
+Reg inline_log1p(const Reg& x) {
+  // The rounded sum gives only the exponent. `f` is x / 2^e + (1 / 2^e - 1), which keeps the low bits of x.
+  const Reg sum = x + 1;
+  const Reg e = centred_exponent(sum);
+  const Reg f = without_exponent(x, e) + fma(without_exponent(x.like(4), e), x.like(0.25), x.like(-1));
+  return with_special_logarithms(sum, with_sign_of(x, logarithm_of_parts(f, e, coefficients::kBaseE)));
 }
 
 Reg inline_log(const Reg& x) { return logarithm(x, coefficients::kBaseE); }

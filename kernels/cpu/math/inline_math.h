@@ -11,6 +11,8 @@ namespace tarry::cpu {
 
 Reg inline_exp(const Reg& x);
 Reg inline_exp2(const Reg& x);
+Reg inline_expm1(const Reg& x);
+Reg inline_log1p(const Reg& x);
 Reg inline_log(const Reg& x);
 Reg inline_log2(const Reg& x);
 Reg inline_log10(const Reg& x);

@@ -58,6 +58,13 @@ Reg cast(const Reg& x, DType dtype) {
 Reg truncated_quotient(const Reg& a, const Reg& b) {
   const DType exact = size_of(a.dtype) <= 2 ? DType::Float32 : DType::Float64;
   const auto as_floats = [&] { return convert(convert(a, exact) / convert(b, exact), a.dtype); };
+  if (size_of(a.dtype) < 8 && b.lanes < a.lanes) {
+    // The lanes share a divisor, so its reciprocal is hoisted. It is made a little large, so that a whole
+    // quotient never falls short. Any other is further than that from the next integer.
+    const Reg divisor = convert(b, exact);
+    const Reg reciprocal = divisor.like(exact == DType::Float32 ? 1 + 0x1p-20 : 1 + 0x1p-40) / divisor;
+    return convert(convert(a, exact) * reciprocal, a.dtype);
+  }
   if (size_of(a.dtype) < 8) return as_floats();
   const int lanes = std::max(a.lanes, b.lanes);
   if (lanes == 1 || !converts_int64_vectors(a.ir->set())) return a / b;
@@ -129,6 +136,8 @@ Reg math_function(ScalarOp op, const std::vector<Reg>& operands) {
   switch (op) {
     case ScalarOp::Exp: return inline_exp(x);
     case ScalarOp::Exp2: return inline_exp2(x);
+    case ScalarOp::Expm1: return inline_expm1(x);
+    case ScalarOp::Log1p: return inline_log1p(x);
     case ScalarOp::Log: return inline_log(x);
     case ScalarOp::Log2: return inline_log2(x);
     case ScalarOp::Log10: return inline_log10(x);

@@ -138,8 +138,6 @@ Reg in_float64(ScalarOp op, const Reg& x, const Reg& other) {
   const auto from = [&](double limit, const Reg& result) { return select(magnitude(x) < limit, x, result); };
   switch (op) {
     case ScalarOp::Exp10: return exponential(x * numbers::ln10);
-    case ScalarOp::Expm1: return signed_as(exponential(x, 1), x);
-    case ScalarOp::Log1p: return from(0x1p-26, logarithm(x + 1));
     case ScalarOp::Erfc: return complementary_error(x);
     case ScalarOp::Asin: return arcsine(x);
     case ScalarOp::Acos: return x.like(numbers::pi / 2) - arcsine(x);
