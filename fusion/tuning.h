@@ -179,6 +179,11 @@ inline constexpr std::size_t kMostTrackedSources = 64;
 /// kernels.
 inline constexpr std::int64_t kBorderOnlyRatio = 32;
 
+/// A large matrix with no more rows than this may be read in strips of columns, if that saves a kernel.
+/// Unit: rows. Case: a softmax over a middle axis of 10, which computed each exponential twice. Each row is a
+/// stream for the hardware prefetcher, which follows about this many.
+inline constexpr std::int64_t kMostRowsInStrips = 32;
+
 // The size of a kernel: grouping/fusion_rules.cpp.
 
 /// A kernel that computes this many elements of ops takes in no more.
@@ -271,10 +276,14 @@ inline constexpr std::int64_t kLeastPreloadUses = 8;
 /// Unit: additions. Reasoned: it admits masks and index checks, and keeps out divisions and math functions.
 inline constexpr int kMostCostRepeatedPerRow = 4;
 
-/// The cost model takes a narrower vector for this wide, since a step of a CPU's vector loop is several
-/// registers. Unit: lanes. Case: priced at AVX2's own 8, sums of windows of 5 with a step of 2 took 5.3x as
-/// long, and a stack of rows of 8 took 2.4x.
-inline constexpr int kLeastPricedLanes = 16;
+/// The longest vector loop that counts as short. A kernel that repeats one is scheduled again, by its sizes.
+/// Unit: steps. Reasoned: from two AVX-512 registers on, most lanes are busy, and the rows would take several
+/// squares each to transpose.
+inline constexpr std::int64_t kLongestShortRow = 31;
+
+/// The largest matrix of which each lane takes one.
+/// Unit: elements. Reasoned: 64 lanes of float32 are then 32 KiB of scratch, which fits L1.
+inline constexpr double kMostShortRowElements = 128;
 
 /// The extent that the cost model assumes where it is a launch argument.
 /// Unit: elements. Reasoned: a few vectors long, so that vectors pay but a horizontal reduction still counts.

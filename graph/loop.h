@@ -44,6 +44,16 @@ struct Statement {
 };
 using Block = std::vector<Statement>;
 
+/// An access that is strided along a vector loop, and contiguous along a short loop inside it. Each lane then
+/// has a row, or a small matrix, of its own. See fusion/scheduling/short_rows.h.
+struct ShortRow {
+  Statement access;        ///< A store, or the computing of a load.
+  AxisId along = kNoAxis;  ///< The axis along which it is contiguous.
+  AxisId down = kNoAxis;   ///< For a matrix, its other axis.
+
+  friend bool operator==(const ShortRow&, const ShortRow&) = default;
+};
+
 struct Loop {
   /// How a vector loop takes turns with the one loop inside it, whose steps are rows. See
   /// fusion/scheduling/loop_tiling.h.
@@ -64,6 +74,8 @@ struct Loop {
   /// Loads in the vector loop just inside that are contiguous along this axis and not along that one. They
   /// are best read in tiles and transposed.
   std::vector<ValueId> transposed{};
+  /// Of a vector loop. They are best transposed through scratch, a step's rows at a time.
+  std::vector<ShortRow> short_rows{};
 
   friend bool operator==(const Loop&, const Loop&) = default;
 };

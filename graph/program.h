@@ -44,6 +44,10 @@ struct Program {
   /// Whether a value is an int64 quotient or remainder by a known power of two, which costs next to nothing.
   bool is_shift(ValueId id) const;
 
+  /// The offset of a store, or of the load that a statement computes.
+  ValueId offset_of(const Statement& access) const {
+    return access.kind == Statement::Kind::Store ? stores[access.id].offset : values[access.id].operands[0];
+  }
   /// Whether an offset or index is linear in the loop counters, as `n*i + j` is and `index[i]` and `i / n`
   /// are not.
   bool is_plain(ValueId index) const;

@@ -5,25 +5,31 @@
 namespace tarry {
 namespace {
 
-void list_accesses(const Program& program, const Block& block, AxisId vector_axis,
+/// `vector` is the vector loop that the block is in, if any.
+void list_accesses(const Program& program, const Block& block, const Loop* vector,
                    std::vector<VectorAccess>& all) {
+  const AxisId vector_axis = vector == nullptr ? kNoAxis : vector->axis;
+  const auto pattern_of = [&](const Statement& access) {
+    const auto transposes_it = [&](const Loop& loop) {
+      return std::ranges::count(loop.transposed, access.id) > 0;
+    };
+    const bool is_transposed =
+        (vector != nullptr && std::ranges::count(vector->short_rows, access, &ShortRow::access) > 0) ||
+        (access.kind == Statement::Kind::Compute && std::ranges::any_of(program.loops, transposes_it));
+    return is_transposed ? AccessPattern::Transposed
+                         : pattern_along(program, program.offset_of(access), vector_axis);
+  };
   for (const auto& [kind, id, over] : block) {
     if (kind == Statement::Kind::Loop) {
       const Loop& loop = program.loops[id];
-      list_accesses(program, loop.body, loop.vectorized ? loop.axis : vector_axis, all);
+      list_accesses(program, loop.body, loop.vectorized ? &loop : vector, all);
     } else if (kind == Statement::Kind::Store) {
-      const Store& store = program.stores[id];
-      all.push_back({store.buffer, true, pattern_along(program, store.offset, vector_axis), false});
+      all.push_back({program.stores[id].buffer, true, pattern_of({kind, id}), false});
     } else if (kind == Statement::Kind::Compute && program.values[id].kind == ValueKind::Load) {
-      const auto [offset, condition, unused] = program.values[id].operands;
-      const bool is_transposed = std::ranges::any_of(program.loops, [load = id](const Loop& loop) {
-        return std::ranges::count(loop.transposed, load) > 0;
-      });
+      const ValueId condition = program.values[id].operands[1];
       const bool is_masked = condition != kNoValue && vector_axis != kNoAxis &&
                              program.values[condition].varies.has(vector_axis);
-      all.push_back({program.values[id].slot, false,
-                     is_transposed ? AccessPattern::Transposed : pattern_along(program, offset, vector_axis),
-                     is_masked});
+      all.push_back({program.values[id].slot, false, pattern_of({kind, id}), is_masked});
     }
   }
 }
@@ -58,7 +64,7 @@ AccessPattern pattern_along(const Program& program, ValueId offset, AxisId axis)
 
 std::vector<VectorAccess> accesses_in(const Program& program, const Block& nest) {
   std::vector<VectorAccess> all;
-  list_accesses(program, nest, kNoAxis, all);
+  list_accesses(program, nest, nullptr, all);
   return all;
 }
 

@@ -157,8 +157,11 @@ bool FusionRules::keeps_device_busy(const FlowOp& reduction, const Use& use) con
   const AxisSet parallel = group.parallel & axes;
   if (parallel == axes && parallel == group.parallel) return true;  // No worse than on its own.
   const bool columns = reduces_columns(reduction, flow_, forms_);
-  // In `x - mean(x, 0)`, the columns would be the outer loop, and a large x would be read in strips.
-  if (columns && axes != use.context && group.indices.volume(use.context) >= target_.costs.memory_bound_work)
+  // In `x - mean(x, 0)`, the columns would be the outer loop, and a large x would be read in strips. That
+  // does no harm if it has few rows, as in a softmax over 10 channels.
+  if (columns && axes != use.context &&
+      group.indices.volume(use.context) >= target_.costs.memory_bound_work &&
+      group.indices.volume(use.context - axes) > kMostRowsInStrips)
     return false;
   const Size results = group.indices.volume(parallel);
   const auto is_parallel = [&](Size work) {

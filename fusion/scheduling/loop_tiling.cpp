@@ -42,7 +42,8 @@ void tile_loops(Step& step) {
   Program& program = step.program;
   for (Loop& loop : program.loops) {
     const Loop* const rows = only_inner_loop(program, loop);
-    if (!loop.vectorized || !program.parallel.has(loop.axis) || rows == nullptr) continue;
+    if (!loop.vectorized || !program.parallel.has(loop.axis) || rows == nullptr || !loop.short_rows.empty())
+      continue;
     if (program.axes[rows->axis].partial != kNoAxis) {
       if (stores_only_partials(program, loop, *rows)) {
         loop.tiling = Loop::Tiling::UnrollAndJam;

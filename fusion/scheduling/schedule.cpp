@@ -65,7 +65,8 @@ struct Nest {
 /// The cheapest nest of any of the orders. The first, which is the order of memory, wins near ties.
 /// `vector_candidates(order)` are the axes that may be vectorised.
 Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vector<Order>& orders,
-               const ScratchPolicy& scratch, const Target& target, auto vector_candidates) {
+               const ScratchPolicy& scratch, const Target& target, auto vector_candidates,
+               const ShortExtents& extents = {}) {
   const std::vector<Loop> loops_before = program.loops;
   Nest best;
   for (auto order = orders.begin(); order != orders.end(); ++order) {
@@ -74,7 +75,7 @@ Nest best_nest(Program& program, const std::vector<Goal>& goals, const std::vect
     const bool jumps = has_load_with_store_layout(program) &&
                        innermost_plane(*order, program) != innermost_plane(orders.front(), program);
     const double cost =
-        vectorize(program, block, vector_candidates(*order), target) * (jumps ? kJumpPenalty : 1);
+        vectorize(program, block, vector_candidates(*order), extents, target) * (jumps ? kJumpPenalty : 1);
     if (order == orders.begin() || cost < best.cost * kWorthReordering)
       best = {std::move(block), program.loops, cost};
     program.loops = loops_before;
@@ -118,11 +119,15 @@ void schedule_nest(Program& program, const MergedAxes& axes, const ScratchPolicy
   for (const Axis& axis : program.axes) {
     if (axis.partial != kNoAxis) candidates.remove(axis.partial);
   }
+  ShortExtents extents;
   const auto best = [&](const ScratchPolicy& how) {
-    return best_nest(program, store_goals(program), orders, how, target,
-                     [&](const Order&) { return candidates; });
+    return best_nest(
+        program, store_goals(program), orders, how, target, [&](const Order&) { return candidates; },
+        extents);
   };
   Nest nest = best(scratch);
+  extents = short_extents(nest.block, nest.loops, axes, target);
+  if (!extents.empty()) nest = best(scratch);
   if (target.can.scratch == Target::Scratch::Cache && (set_of(natural) - program.parallel).size() > 1) {
     Nest preloading = best({scratch.fits, scratch.price, /*preloads=*/true});
     if (preloading.cost < nest.cost * kWorthReordering && preloading_pays(preloading, program, axes))

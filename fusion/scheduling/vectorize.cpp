@@ -13,10 +13,8 @@ using Stride = Program::Stride;
 
 class Vectorizer {
  public:
-  Vectorizer(Program& program, const Target& target)
-      : program_(program),
-        costs_(target.vector_costs),
-        lanes_(std::max(target.vector_lanes, kLeastPricedLanes)) {
+  Vectorizer(Program& program, const ShortExtents& extents, const Target& target)
+      : program_(program), extents_(extents), costs_(target.vector_costs), lanes_(target.vector_lanes) {
     if (target.can.scratch == Target::Scratch::Registers)
       decided_together_ = AxisSet::below(static_cast<int>(program.axes.size()));
     for (const Loop& loop : program.loops) {
@@ -28,11 +26,11 @@ class Vectorizer {
   double run(const Block& nest, AxisSet candidates) {
     std::vector<AxisId> axes;
     list_inner_first(nest, axes);
-    double best = cost(nest, nullptr, kNoAxis);
+    double best = cost(nest, nullptr, {});
     for (const AxisId axis : axes) {
       if (!candidates.has(axis)) continue;
       chosen_.add(axis);
-      const double with = cost(nest, nullptr, kNoAxis);
+      const double with = cost(nest, nullptr, {});
       if (with < best) {
         best = with;
       } else {
@@ -44,6 +42,12 @@ class Vectorizer {
   }
 
  private:
+  /// The vector loop that a block is in, if any.
+  struct Vector {
+    AxisId axis = kNoAxis;
+    std::vector<ShortRow> short_rows{};
+  };
+
   void list_inner_first(const Block& block, std::vector<AxisId>& axes) const {
     for (const Statement& statement : block) {
       if (statement.kind != Statement::Kind::Loop) continue;
@@ -54,13 +58,16 @@ class Vectorizer {
     }
   }
 
-  /// `around` is the loop whose body it is, and `vector_axis` that of the vector loop that it is in, if any.
-  /// Loads that are contiguous along `transpose` may be read in tiles.
-  double cost(const Block& block, const Loop* around, AxisId vector_axis, AxisId transpose = kNoAxis) const {
+  /// `around` is the loop whose body it is. Loads that are contiguous along `transpose` may be read in tiles.
+  double cost(const Block& block, const Loop* around, const Vector& vector,
+              AxisId transpose = kNoAxis) const {
+    const AxisId vector_axis = vector.axis;
     double total = 0;
     for (const Statement& statement : block) {
       if (statement.kind == Statement::Kind::Loop) {
-        total += loop_cost(program_.loops[statement.id], around, vector_axis);
+        total += loop_cost(program_.loops[statement.id], around, vector);
+      } else if (std::ranges::count(vector.short_rows, statement, &ShortRow::access) > 0) {
+        total += 1;
       } else if (statement.kind == Statement::Kind::Store) {
         const Store& store = program_.stores[statement.id];
         const bool by_index =
@@ -89,20 +96,39 @@ class Vectorizer {
   double gather_cost() const { return lanes_ * costs_.gather_per_lane; }
   double horizontal_reduction_cost() const { return std::log2(lanes_) * costs_.reduction_per_halving; }
 
-  double steps_of(const Loop& loop) const {
-    const Value& extent = program_.values[program_.axes[loop.axis].extent];
-    return extent.kind == ValueKind::Literal ? static_cast<double>(extent.bits) : kUnknownExtent;
+  double steps_of(AxisId axis) const {
+    const Value& extent = program_.values[program_.axes[axis].extent];
+    if (extent.kind == ValueKind::Literal) return static_cast<double>(extent.bits);
+    return extents_.empty() ? kUnknownExtent : extents_[axis].value_or(kUnknownExtent);
   }
 
-  double scalar_loop_cost(const Loop& loop, AxisId vector_axis) const {
-    return steps_of(loop) *
-           (1 + static_cast<double>(loop.accumulators.size()) + cost(loop.body, &loop, vector_axis));
+  /// A loop too short for a wide step takes masked ones, unless its extent is compiled in.
+  bool is_masked(AxisId axis) const {
+    return !extents_.empty() && extents_[axis] && !program_.has_known_extent(axis);
+  }
+
+  /// Four elements at a time, each lane takes an access of its own, and the four vectors three steps each.
+  double transposition_cost(const ShortRow& row) const {
+    const double length = steps_of(row.along);
+    const double rows = row.down == kNoAxis ? 1 : steps_of(row.down);
+    const bool is_dense = row.down == kNoAxis || program_.factor(program_.offset_of(row.access), row.down) ==
+                                                     program_.axes[row.along].extent;
+    const double quads = is_dense ? std::ceil(rows * length / 4) : rows * std::ceil(length / 4);
+    return quads * (lanes_ * costs_.gather_per_lane + 4 * 3);
+  }
+
+  double scalar_loop_cost(const Loop& loop, const Vector& vector) const {
+    return steps_of(loop.axis) *
+           (1 + static_cast<double>(loop.accumulators.size()) + cost(loop.body, &loop, vector));
   }
 
   double vector_loop_cost(const Loop& loop, const Loop* around) const {
     const auto accumulators = static_cast<double>(loop.accumulators.size());
-    const double body = 1 + accumulators + cost(loop.body, &loop, loop.axis, transpose_axis(around, loop));
-    return std::ceil(steps_of(loop) / lanes_) * body + accumulators * horizontal_reduction_cost();
+    const Vector vector{loop.axis, short_rows_in(program_, loop, extents_)};
+    double body = 1 + accumulators + cost(loop.body, &loop, vector, transpose_axis(around, loop));
+    for (const ShortRow& row : vector.short_rows) body += transposition_cost(row);
+    if (is_masked(loop.axis)) body += costs_.mask;
+    return std::ceil(steps_of(loop.axis) / lanes_) * body + accumulators * horizontal_reduction_cost();
   }
 
   /// An axis may have several loops. One with an inner loop stays scalar if that one makes better vectors.
@@ -110,12 +136,12 @@ class Vectorizer {
     if (!chosen_.has(loop.axis)) return false;
     return decided_together_.has(loop.axis) ||
            std::ranges::count(loop.body, Statement::Kind::Loop, &Statement::kind) == 0 ||
-           vector_loop_cost(loop, around) <= scalar_loop_cost(loop, kNoAxis);
+           vector_loop_cost(loop, around) <= scalar_loop_cost(loop, {});
   }
 
-  double loop_cost(const Loop& loop, const Loop* around, AxisId vector_axis) const {
-    return vector_axis == kNoAxis && is_worth_vectorizing(loop, around) ? vector_loop_cost(loop, around)
-                                                                        : scalar_loop_cost(loop, vector_axis);
+  double loop_cost(const Loop& loop, const Loop* around, const Vector& vector) const {
+    return vector.axis == kNoAxis && is_worth_vectorizing(loop, around) ? vector_loop_cost(loop, around)
+                                                                        : scalar_loop_cost(loop, vector);
   }
 
   double access_cost(ValueId offset, AxisId vector_axis, double irregular) const {
@@ -124,8 +150,11 @@ class Vectorizer {
       case Stride::None:
       case Stride::Unit: return 1;
       case Stride::Reversed: return costs_.reversal;
-      default: return program_.small_step(offset, vector_axis) != 0 ? costs_.shuffle : irregular;
+      default: break;
     }
+    // It covers `step` vectors of memory, of which a shuffle is priced for two.
+    const int step = program_.small_step(offset, vector_axis);
+    return step != 0 ? costs_.shuffle + step - 2 : irregular;
   }
 
   /// The penalty for walking down a matrix in strips one vector wide, as `for j (vectorised): for i: x[i][j]`
@@ -139,7 +168,7 @@ class Vectorizer {
     });
     const bool is_strip = program_.stride(offset, vector_axis) == Stride::Unit &&
                           program_.stride(offset, around->axis) == Stride::Constant &&
-                          steps_of(*around) >= kUnknownExtent;
+                          steps_of(around->axis) >= kUnknownExtent;
     return is_strip && !has_row_tiles ? kStripPenalty : 0;
   }
 
@@ -166,7 +195,7 @@ class Vectorizer {
     const ValueId offset = load.operands[0];
     return transpose != kNoAxis && is_rectangle(load.operands[1], vector_axis, transpose) &&
            program_.stride(offset, transpose) == Stride::Unit &&
-           access_cost(offset, vector_axis, gather_cost()) == gather_cost() &&
+           program_.small_step(offset, vector_axis) == 0 &&
            program_.stride(offset, vector_axis) == Stride::Constant && program_.is_plain(offset);
   }
 
@@ -179,6 +208,7 @@ class Vectorizer {
         mark(loop.body, &loop);
         continue;
       }
+      loop.short_rows = short_rows_in(program_, loop, extents_);
       for (const Statement& inner : loop.body) {
         if (inner.kind != Statement::Kind::Compute || program_.values[inner.id].kind != ValueKind::Load)
           continue;
@@ -189,6 +219,7 @@ class Vectorizer {
   }
 
   Program& program_;
+  const ShortExtents& extents_;
   const Target::VectorCosts costs_;
   const double lanes_;
   AxisSet chosen_;
@@ -198,8 +229,9 @@ class Vectorizer {
 
 }  // namespace
 
-double vectorize(Program& program, const Block& nest, AxisSet candidates, const Target& target) {
-  return Vectorizer(program, target).run(nest, candidates);
+double vectorize(Program& program, const Block& nest, AxisSet candidates, const ShortExtents& extents,
+                 const Target& target) {
+  return Vectorizer(program, extents, target).run(nest, candidates);
 }
 
 }  // namespace tarry::fusion

@@ -101,6 +101,14 @@ class NestVerifier {
           program_.values[load].kind == ValueKind::Load &&
               program_.stride(program_.values[load].operands[0], loop.axis) == Program::Stride::Unit,
           "it transposes only loads that are contiguous along it");
+    for (const ShortRow& row : loop.short_rows) {
+      const ValueId offset = program_.offset_of(row.access);
+      subject.require(loop.vectorized && loop.tiling == Loop::Tiling::None,
+                      "only an untiled vector loop has short rows");
+      subject.require(
+          program_.is_plain(offset) && program_.stride(offset, row.along) == Program::Stride::Unit,
+          "a short row is contiguous");
+    }
     verify_block(
         loop.body, &loop,
         {outer.open | AxisSet::of(loop.axis), outer.is_vectorized || loop.vectorized, outer.computed});

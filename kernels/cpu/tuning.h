@@ -44,6 +44,11 @@ inline constexpr std::int64_t kLongestUnjammedRow = 256;
 /// Unit: vectors of `kWidestLanes`. Reasoned: rounding then adds at most a sixteenth to a partial's work.
 inline constexpr std::int64_t kLeastRoundedPartial = 16;
 
+/// How often `all` and `any` look whether they have their answer.
+/// Unit: wide steps. Reasoned: a look costs about one step, and leaving the loop about one mispredicted
+/// branch, which is 8 steps' worth.
+inline constexpr std::int64_t kStepsBetweenExits = 8;
+
 // loops/pieces.cpp
 
 /// One piece of a concat is computed under a branch if it costs this much, where the lanes may lie in
@@ -72,6 +77,10 @@ inline constexpr int kMostInterleavedRegisters = 4;
 /// Interleaving multiplies a loop's code, and with it the compile time, so it stops at this size.
 /// Unit: additions. Reasoned: a body of up to 256, such as a few transcendentals, keeps all its registers.
 inline constexpr int kMostInterleavedCost = 1024;
+
+/// The widest step of a loop that is partitioned at the edges of a concat's pieces.
+/// Unit: lanes. Case: the halves of 32 in `rotary_heads`, which were all tail to a step of 64.
+inline constexpr int kWidestPartitionedStep = 32;
 
 /// What a gather counts for in that size.
 /// Unit: additions. Reasoned: it is microcoded and waits for memory, so a loop with two gains nothing from

@@ -85,6 +85,47 @@ TEST_CASE("int64 division is exact on both sides of what a double holds", "[cpu]
   check_against_oracle([&] { return Tensors{floor_divide(numbers, divisors), numbers % divisors}; });
 }
 
+TEST_CASE("all and any find the one element that decides, wherever it is") {
+  const MachineVariant variant(GENERATE(0, 1, 2));
+  constexpr std::int64_t kLength = 2500;
+  // Row i has it at i, and the last row has none.
+  const Tensor x = stored(eye(kLength + 1, kLength));
+  const Tensor expected = arange(kLength + 1) < kLength;
+  CHECK(all(any(x > 0, 1) == expected).item<bool>());
+  CHECK(all(all(x < 1, 1) != expected).item<bool>());
+
+  // Two in one loop: the first is decided at once, and the second is not.
+  const Tensor early = any(x < 1, 1);
+  const Tensor late = any(x > 0, 1);
+  eval(early, late);
+  CHECK(all(early & (late == expected)).item<bool>());
+}
+
+TEST_CASE("any reports a bad index that comes after its answer") {
+  const Tensor indices = stored(where(arange(5000) == 4000, 7, 0));
+  CHECK_THROWS_AS(any(take(sample({3}), indices) < 1e9).item<bool>(), Error);
+}
+
+Tensor any_bits(const Shape& shape, DType dtype, Dice& dice) {
+  std::vector<std::uint64_t> bits(shape.elements());
+  for (std::uint64_t& word : bits) word = dice.roll();
+  return from_bits(bits, shape, dtype);
+}
+
+TEST_CASE("integers divide exactly by a divisor that the lanes share") {
+  const MachineVariant variant(GENERATE(0, 1));
+  const DType dtype = GENERATE(DType::Int16, DType::UInt16, DType::Int32, DType::UInt32);
+  Dice dice(1);
+  // Each row has multiples of its divisor and their neighbours, up to the largest that fit.
+  const Tensor divisors =
+      any_bits({200, 1}, dtype, dice) >> astype(reshape(arange(200) % 32, {200, 1}), dtype);
+  const Tensor shared = stored(divisors);
+  const Tensor multiples = floor_divide(any_bits({200, 64}, dtype, dice), shared) * shared;
+  const Tensor x = stored(concat({multiples - 1, multiples, multiples + 1}, 1));
+  check_against_oracle([&] { return floor_divide(x, shared); });
+  check_against_oracle([&] { return remainder(x, shared); });
+}
+
 TEST_CASE("a kernel that calls a missing function names it", "[cpu]") {
   const auto code = cpu::compile(cpu::instruction_set(),
                                  "declare void @no_such_function()\n"

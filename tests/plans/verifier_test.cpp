@@ -100,6 +100,13 @@ TEST_CASE("the verifier refuses loops that lose or misplace work") {
                 [](Planned& p) { p.loop_with(Kind::Store).axis = p.loop_with(Kind::Loop).axis; });
   check_refused(softmax, "a tiled loop",
                 [](Planned& p) { p.loop_with(Kind::Store).tiling = Loop::Tiling::RowTiles; });
+
+  const Planned short_rows(nn::softmax(input({4096, 10})));
+  check_refused(short_rows, "has short rows", [](Planned& p) { p.loop_with(Kind::Loop).vectorized = false; });
+  check_refused(short_rows, "a short row is contiguous", [](Planned& p) {
+    Loop& loop = p.loop_with(Kind::Loop);
+    loop.short_rows.front().along = loop.axis;
+  });
 }
 
 TEST_CASE("the verifier refuses steps that the target does not run") {

@@ -9,6 +9,7 @@
 #include "kernels/cpu/loops/prefetch.h"
 #include "kernels/cpu/loops/reduction_emitter.h"
 #include "kernels/cpu/loops/scratch.h"
+#include "kernels/cpu/loops/short_rows.h"
 #include "kernels/cpu/loops/vector_width.h"
 #include "kernels/cpu/tuning.h"
 
@@ -25,13 +26,15 @@ class NestEmitter {
         program_(program),
         values_(ir, program),
         reductions_(ir, program, values_),
-        scratch_(ir, program, values_, areas) {}
+        scratch_(ir, program, values_, areas),
+        short_rows_(ir, program, values_, areas) {}
 
   /// `around` is the loop whose body this is, if any.
   void block(Block statements, const Loop* around) {
     const std::map<ValueId, Block> pieces =
         take_costly_pieces(program_, statements, values_.regions.empty() ? values_.lanes.axis : kNoAxis);
     for (const auto& [kind, id, over] : statements) {
+      if (short_rows_.emit({kind, id})) continue;
       switch (kind) {
         case Kind::Compute: pieces.contains(id) ? select_piece(id, pieces.at(id)) : compute(id); break;
         case Kind::Loop: loop(program_.loops[id], around); break;
@@ -146,6 +149,7 @@ class NestEmitter {
       ir_.count(rest.from, rest.to, width.narrow, [&](const Reg& counter) {
         values_.lanes = {loop.axis, width.narrow,
                          lanes_between(counter.like(0), rest.to - counter, width.narrow),
+                         lesser(rest.to - counter, counter.like(width.narrow)),
                          values_.regions.empty() ? Reg() : counter + width.narrow <= rest.to};
         step(loop, counter, accumulators);
       });
@@ -223,11 +227,21 @@ class NestEmitter {
                [&] { steps(loop, range, 1, accumulators); });
   }
 
-  /// Takes `stride` steps at a time. Sums that are accumulated in blocks get an outer loop over those.
+  /// Takes `stride` steps at a time. Sums that are accumulated in blocks get an outer loop over those, and so
+  /// do `all` and `any`, which stop once they have their answer.
   void steps(const Loop& loop, const Range& range, int stride, const Accumulators& accumulators) {
     const auto run = [&](const Range& part, const Accumulators& into) {
       ir_.count(part.from, part.to, stride, [&](const Reg& counter) { step(loop, counter, into); });
     };
+    if (may_exit_early(program_, loop)) {
+      const Variable from = ir_.variable(range.from);
+      return ir_.repeat([&] { return (from.get() < range.to) & reductions_.is_undecided(accumulators); },
+                        [&] {
+                          const Reg end = lesser(from.get() + kStepsBetweenExits * stride, range.to);
+                          run({from.get(), end}, accumulators);
+                          from.set(end);
+                        });
+    }
     const std::int64_t block = std::int64_t{sum_block(program_, loop)} * stride;
     if (block == 0 || (range.to - range.from).known.value_or(block + 1) <= block)
       return run(range, accumulators);
@@ -242,7 +256,9 @@ class NestEmitter {
     values_.counters[loop.axis] = counter;
     for (const Prefetch& wanted : std::exchange(prefetches_, {})) emit_prefetch(wanted);
     reductions_.before_step(accumulators);
+    short_rows_.before_step(loop);
     block(loop.body, &loop);
+    short_rows_.after_step(loop);
     reductions_.after_step(loop, accumulators);
   }
 
@@ -251,6 +267,7 @@ class NestEmitter {
   ValueEmitter values_;
   ReductionEmitter reductions_;
   Scratch scratch_;
+  ShortRows short_rows_;
   Jam jam_;
   RowTile row_tile_;
   std::vector<Prefetch> prefetches_;  ///< For the next step that is emitted.

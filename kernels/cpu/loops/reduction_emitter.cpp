@@ -28,6 +28,21 @@ Reg scan_lanes(ScalarOp op, Reg x) {
 
 }  // namespace
 
+bool may_exit_early(const Program& program, const Loop& loop) {
+  const auto is_all_or_any = [&](ValueId id) {
+    const Value& value = program.values[id];
+    return value.kind == ValueKind::Reduce && value.dtype == DType::Bool &&
+           (value.op == ScalarOp::And || value.op == ScalarOp::Or);
+  };
+  const auto has_no_effect = [](const Statement& statement) {
+    return statement.kind == Statement::Kind::Compute || statement.kind == Statement::Kind::GetScratch;
+  };
+  // A bad index must be reported wherever it is.
+  return loop.vectorized && program.fault_count == 0 && !loop.accumulators.empty() &&
+         std::ranges::all_of(loop.accumulators, is_all_or_any) &&
+         std::ranges::all_of(loop.body, has_no_effect);
+}
+
 /// How many lanes a reduction's total has when a loop that accumulates it ends.
 int ReductionEmitter::lanes_left_by(const Loop& loop, ValueId id) const {
   if (values_.lanes.axis != kNoAxis)
@@ -113,6 +128,13 @@ Reg ReductionEmitter::accumulate(ValueId id, const Reg& total, const Loop& loop)
   if (reduction.kind == ValueKind::Reduce) return apply(reduction.op, reduction.dtype, {first, total});
   const Reg second = values_.get(reduction.operands[1]);
   return is_float(reduction.dtype) ? intrinsic("fmuladd", {first, second, total}) : total + first * second;
+}
+
+Reg ReductionEmitter::is_undecided(const Accumulators& accumulators) {
+  Reg undecided = ir_.literal(false, DType::Bool);
+  for (const auto& [id, total] : accumulators)
+    undecided = undecided | ~any_lane(program_.values[id].op == ScalarOp::Or ? total.get() : ~total.get());
+  return undecided;
 }
 
 void ReductionEmitter::finish(const Accumulators& accumulators, const Loop* outer) {

@@ -9,6 +9,9 @@ namespace tarry::cpu {
 /// The running totals of the reductions and scans that a loop accumulates.
 using Accumulators = std::map<ValueId, Variable>;
 
+/// Whether all that a vector loop does is `all` or `any`, so that it can stop at the first lane that decides.
+bool may_exit_early(const Program& program, const Loop& loop);
+
 /// Emits what reductions and scans do at the start of a loop, at each step, and at its end.
 ///
 /// A reduction is kept as a vector of partial results for as long as it can be. The horizontal reduction
@@ -35,6 +38,8 @@ class ReductionEmitter {
   void scan(ValueId id);
   void after_step(const Loop& loop, const Accumulators& accumulators);
   void finish(const Accumulators& accumulators, const Loop* outer);
+  /// Whether more steps could still change one of the results of a loop that `may_exit_early`.
+  Reg is_undecided(const Accumulators& accumulators);
 
  private:
   bool is_blocked(ValueId id) const { return program_.values[id].accumulation.block > 0; }

@@ -13,7 +13,8 @@ namespace tarry::cpu {
 struct Lanes {
   AxisId axis = kNoAxis;
   int count = 1;
-  Reg mask{};  ///< Unset if all are in range.
+  Reg mask{};    ///< Unset if all are in range.
+  Reg active{};  ///< With a mask, how many it has. They are the first.
   /// If set, whether the mask has every lane. Such a step may store non-temporally, which matters for short
   /// partitions.
   Reg is_full{};

@@ -6,21 +6,6 @@
 namespace tarry::cpu {
 namespace {
 
-/// Interleaving each row with the one half way down, once for each bit of the size, transposes a square.
-std::vector<Reg> transposed(std::vector<Reg> rows) {
-  const int size = static_cast<int>(rows.size());
-  for (int stage = 1; stage < size; stage *= 2) {
-    std::vector<Reg> next;
-    for (int row = 0; row < size; ++row) {
-      std::vector<int> picks(size);
-      for (int lane = 0; lane < size; ++lane) picks[lane] = lane % 2 * size + row % 2 * size / 2 + lane / 2;
-      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
-
 void emit_transpose(Ir& ir, DType dtype) {
   const int size = ir.set().vector_bytes / std::max(4, size_of(dtype));
   const Reg zero = ir.literal(0);
@@ -57,6 +42,23 @@ void emit_transpose(Ir& ir, DType dtype) {
 }
 
 }  // namespace
+
+// Interleaving each row with the one half way down, once for each bit of the size, transposes a square.
+std::vector<Reg> transposed(std::vector<Reg> rows) {
+  const int size = static_cast<int>(rows.size());
+  const int lanes = rows.front().lanes;
+  for (int stage = 1; stage < size; stage *= 2) {
+    std::vector<Reg> next;
+    for (int row = 0; row < size; ++row) {
+      std::vector<int> picks(lanes);
+      for (int lane = 0; lane < lanes; ++lane)
+        picks[lane] = lane % 2 * lanes + lane / size * size + row % 2 * size / 2 + lane % size / 2;
+      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
 
 Entry* transpose_function(int element_bytes, const InstructionSet& set) {
   return shared_function(set, "transpose", element_bytes, emit_transpose);

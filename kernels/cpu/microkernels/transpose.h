@@ -1,11 +1,14 @@
 #pragma once
 
 #include "kernels/cpu/jit/entry.h"
-#include "kernels/cpu/jit/instruction_set.h"
+#include "kernels/cpu/jit/ir.h"
 
 // Transposes a tile, one square of vector registers at a time. It serves GEMM packing and transposed loads.
 
 namespace tarry::cpu {
+
+/// Transposes n vectors as a square. Longer vectors hold several squares side by side.
+std::vector<Reg> transposed(std::vector<Reg> rows);
 
 /// The arguments of a transpose: `to[row][column] = from[column][row]`. Pitches count elements.
 struct TransposeWords {
