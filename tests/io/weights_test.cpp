@@ -29,12 +29,12 @@ TEST_CASE("a loaded weight is packed at its first use, and a mapped one then lea
 
   const bool copy = GENERATE(true, false);
   const Tensor weight = load(path, {.copy = copy}).at("w");
-  const auto* const middle = static_cast<const float*>(export_read_only(weight).data) + weight.size() / 2;
   const auto bytes_kept = [&] {
     return stats_during([&] { CHECK((values(matmul(x, weight)) == expected)); }).bytes_live;
   };
   CHECK(bytes_kept() == weight.size() * 4);
   CHECK(bytes_kept() == 0);
+  const auto* const middle = static_cast<const float*>(export_read_only(weight).data) + weight.size() / 2;
   CHECK(is_resident(middle) == copy);
   CHECK((values(weight) == values(original)));
 }
