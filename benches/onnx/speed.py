@@ -24,6 +24,8 @@ from shapes import inputs_of, shapes_of
 
 BUILD = Path(os.environ.get("TARRY_BUILD") or Path(__file__).resolve().parents[2] / "build")
 ONLY_AVX2 = {"TARRY_CPU": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+# Tarry asks for huge pages by itself. They make the peers about 5% quicker.
+PEER_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 WARM_UP_CALLS = 2
 LEAST_CALLS = 3
 
@@ -76,6 +78,7 @@ def time_in_new_process(engine: str, folder: Path, shape: str, options: argparse
     job = json.dumps([engine, str(folder), shape, options.seconds])
     # NumPy's idle BLAS threads would spin beside the engine's.
     variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | (ONLY_AVX2 if options.avx2 else {})
+    variables |= {} if engine == "tarry" else PEER_SETTINGS
     command = [sys.executable, __file__, "--job", job]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if done.returncode == 0:
