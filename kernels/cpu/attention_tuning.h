@@ -12,6 +12,10 @@ namespace tarry::cpu {
 /// Unit: rows. Case: causal attention, where a block wastes half a square of its own height.
 inline constexpr std::int64_t kMostAttentionRows = 48;
 
+/// What a matrix costs beside its multiply-adds, however small: packing, cache misses and calls.
+/// Unit: additions. Case: MiniLM at 16 tokens, whose 12 heads are quicker on two threads than on one.
+inline constexpr double kAttentionMatrixWork = 1 << 15;
+
 /// The scores that go through both passes of the softmax before the next ones start.
 /// Unit: bytes. Reasoned: half of a first-level cache. The rows in a pass overlap their horizontal
 /// reductions.
@@ -32,5 +36,9 @@ inline constexpr float kLeastSumBound = 8192;
 /// Unit: a ratio. Reasoned: large enough for few distinct bounds, small enough to leave a fill of -1e9
 /// hidden.
 inline constexpr float kSumBoundRatio = 8;
+
+/// Scans are shared for this many of the lowest bounds.
+/// Unit: bounds. Reasoned: the last allows heads of 64 with elements up to 180.
+inline constexpr int kSharedSumBounds = 4;
 
 }  // namespace tarry::cpu

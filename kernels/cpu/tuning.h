@@ -128,7 +128,7 @@ inline constexpr std::int64_t kMostCachedPoints = 1 << 20;
 
 // launch/tile_fused_kernel.cpp
 
-/// The rows that one stage passes to the next, such as a block of attention's scores, take at most this much.
+/// The rows that one stage passes to the next take at most this much.
 /// Unit: bytes. Reasoned: they should stay in L2, beside the packed operands of two GEMMs.
 inline constexpr std::int64_t kMostPassedBytes = 256 << 10;
 

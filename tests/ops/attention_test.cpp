@@ -135,10 +135,19 @@ TEST_CASE("a bad index behind a mask is still reported") {
 
 TEST_CASE("masked attention with grouped heads, a past, and 16-bit inputs") {
   const DType dtype = GENERATE(DType::Float32, DType::Float16, DType::BFloat16);
-  const Tensor q = sample({4, 37, 6}, dtype, {-1, 1, 1});
+  const Tensor q = sample({37, 4, 6}, dtype, {-1, 1, 1});
   const Tensor k = sample({2, 101, 6}, dtype, {-1, 1, 2});
   const Tensor v = sample({2, 101, 70}, dtype, {-1, 1, 3});
-  check_against_oracle([&] { return nn::attention(q, k, v, {.causal = true}); });
+  check_against_oracle([&] { return nn::attention(swap_axes(q, 0, 1), k, v, {.causal = true}); });
+}
+
+TEST_CASE("masked attention compiles nothing for a new length") {
+  const auto run = [](std::int64_t tokens) {
+    const Tensor x = sample({8, tokens, 24});
+    return stats_during([&] { eval(nn::attention(x, x, x, {.causal = true})); });
+  };
+  run(150);
+  CHECK(run(333).kernels_compiled == 0);
 }
 
 TEST_CASE("masked attention has the same bits on any number of threads") {

@@ -105,6 +105,12 @@ TEST_CASE("layers that share a position bias are each one step") {
   CHECK(std::ranges::count_if(plan_of(build, cpu_target()).steps, &Step::is_attention_by_rows) == 4);
 }
 
+TEST_CASE("grouped heads that lie side by side in each token are one step") {
+  const Tensor kv = input({2, 128, 64});
+  const auto build = [&] { return nn::attention(swap_axes(input({128, 6, 64}), 0, 1), kv, kv); };
+  CHECK(std::ranges::count_if(plan_of(build, cpu_target()).steps, &Step::is_attention_by_rows) == 1);
+}
+
 TEST_CASE("short attention is one step too") {
   const Tensor x = input({12, 16, 64});
   const Plan plan = plan_of([&] { return nn::attention(x, x, x); }, cpu_target());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "runtime/cuda/driver.h"
@@ -75,6 +76,12 @@ inline Tensor uniform(const Shape& shape, int seed) {
 }
 inline Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, bool causal) {
   return nn::attention(query, key, value, {.causal = causal});
+}
+/// Hides each row's keys from `row / 4 + width` on, by adding a low number or by choosing minus infinity.
+inline Tensor mask_late_keys(const Tensor& scores, std::int64_t width, bool adds) {
+  const Tensor is_seen = arange(scores.shape(-1)) * 4 < expand_dims(arange(scores.shape(-2)), 1) + 4 * width;
+  return adds ? scores + astype(where(is_seen, 0, -30000), scores.dtype())
+              : where(is_seen, scores, -HUGE_VAL);
 }
 /// One step, from the state `hidden`. The weight's rows say which layer it is.
 inline Tensor recurrent_step(const Tensor& x, const Tensor& hidden, const Tensor& weight, bool skips_some) {

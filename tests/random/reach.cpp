@@ -33,6 +33,7 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
     {"Winograd's transform", [](const Step& step) { return step.program.gemm.by_winograd; }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
+    {"attention by rows", [](const Step& step) { return step.is_attention_by_rows(); }},
     {"a split reduction", [](const Step& step) { return is_split(step.program); }},
     {"a transposed load",
      [](const Step& step) {

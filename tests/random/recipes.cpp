@@ -293,10 +293,12 @@ class Cook : private Pantry {
     const Expression value = fresh(keys, dtype());
     if (rank() > 2 && dice.one_in(2)) return CALL(attend, x, key, value, dice.one_in(2));
     const Expression scores = CALL(multiply, CALL(matmul, x, CALL(matrix_transpose, key)), 0.25);
-    switch (below(4)) {
+    switch (below(5)) {
       case 0: return CALL(matmul, CALL(nn::relu, scores), value);
       case 1: return reduction(CALL(add, scores, partner(scores.tensor.shape())), {-1}, false);
-      default: return CALL(matmul, CALL(nn::softmax, scores), value);
+      case 2: return CALL(matmul, CALL(nn::softmax, scores), value);
+      default:
+        return CALL(matmul, CALL(nn::softmax, CALL(mask_late_keys, scores, below(8), dice.one_in(2))), value);
     }
   }
 

@@ -110,9 +110,6 @@ class GemmBlocks {
   /// Only some steps of K, of `height` rows that take the place of the left operand.
   Matrix sum_steps(const GemmTiles& tiles, const Matrix& left, std::int64_t height, Span steps,
                    std::byte* packed, std::byte* memory) const;
-  void finish_sums(const GemmTiles& tiles, Span row_span, std::byte* memory) const {
-    finish(tiles, row_span, columns[0], {memory + result_place_, result_pitch(), 1}, memory);
-  }
 
   const std::int64_t batches;
   const Side k;

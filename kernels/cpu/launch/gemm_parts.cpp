@@ -1,3 +1,6 @@
+// The parts of a product that attention needs, which leaves out some columns of its first GEMM and some steps
+// of its second.
+
 #include <numeric>
 
 #include "kernels/cpu/launch/gemm_blocks.h"
@@ -33,8 +36,6 @@ Matrix GemmBlocks::sum_steps(const GemmTiles& tiles, const Matrix& left, std::in
   for (std::int64_t row = 0; row < height; ++row) row_offsets[row] = row * left.row_step;
   std::iota(k_offsets, k_offsets + parts.block, 0);
 
-  const std::int64_t calls = std::max<std::int64_t>(1, height / Microkernels::kRows);
-  const std::int64_t step = std::min(kCacheLine, divide_up(bytes(width_), calls));
   for (std::int64_t column = 0; column < columns.size; column += width_) {
     for (std::int64_t part = 0; part < parts.blocks(); ++part) {
       const Span some{steps.from + parts[part].from, steps.from + parts[part].to};
@@ -47,8 +48,8 @@ Matrix GemmBlocks::sum_steps(const GemmTiles& tiles, const Matrix& left, std::in
                                 .result_pitch = result_pitch(),
                                 .accumulates = part};
       multiply(microkernels, words, height, std::min(width_, columns.size - column),
-               NextPanel{panel_at(panels, {some.to, some.to}, column), step, step * some.size(),
-                         divide_up(bytes(width_), step)});
+               NextPanel::packed(panel_at(panels, {some.to, some.to}, column), some.size(), bytes(width_),
+                                 height));
     }
   }
   return {memory + result_place_, result_pitch(), 1};

@@ -23,22 +23,14 @@ Program without_epilogue(Program program) {
   return program;
 }
 
-std::string softmax_source(const std::vector<Stage>& stages) {
-  Ir ir(instruction_set());
-  emit_softmax(ir, stages);
-  if (!stages.front().mask_axes.empty()) emit_mask_scan(ir, stages);
-  return ir.module();
-}
-
 struct SoftmaxCode {
   explicit SoftmaxCode(const std::vector<Stage>& stages)
-      : code(compile(instruction_set(), softmax_source(stages))),
+      : code(compile(instruction_set(), softmax_source(stages, instruction_set()))),
         scores(code->function<Entry>("scores")),
         pass_nan_on(code->function<Entry>("pass_nan_on")),
         exponentials(code->function<Entry>("exponentials")),
         weights(code->function<Entry>("weights")),
-        rescale(code->function<Entry>("rescale")),
-        mask(stages.front().mask_axes.empty() ? nullptr : std::make_unique<MaskCode>(*code)) {}
+        rescale(code->function<Entry>("rescale")) {}
 
   std::shared_ptr<const Code> code;
   Entry* scores;
@@ -46,16 +38,16 @@ struct SoftmaxCode {
   Entry* exponentials;
   Entry* weights;
   Entry* rescale;
-  std::unique_ptr<const MaskCode> mask;  ///< Null if no key can be hidden.
 };
 
 struct AttentionCode {
   explicit AttentionCode(const Step& step)
       : stages(step.stages), product(without_epilogue(stages[0].program)) {
-    parallel_for_or_throw(3, [&](std::int64_t part) {
+    parallel_for_or_throw(4, [&](std::int64_t part) {
       if (part == 0) softmax = std::make_unique<SoftmaxCode>(stages);
       if (part == 1) first = std::make_unique<GemmCode>(product);
-      if (part == 2) last = std::make_unique<GemmCode>(stages[2].program);
+      if (part == 2 && !stages[0].mask_axes.empty()) mask = std::make_unique<MaskCode>(stages);
+      if (part == 3) last = std::make_unique<GemmCode>(stages[2].program);
     });
   }
 
@@ -63,6 +55,7 @@ struct AttentionCode {
   const Program product;
   std::unique_ptr<const GemmCode> first;
   std::unique_ptr<const SoftmaxCode> softmax;
+  std::unique_ptr<const MaskCode> mask;  ///< Null if no key can be hidden.
   std::unique_ptr<const GemmCode> last;
 };
 
@@ -90,8 +83,15 @@ struct Layout {
     }
     for (std::size_t stage = 0; stage < calls_places.size(); ++stage)
       calls_places[stage] = workspace.reserve(StageCalls::bytes_for(code.stages[stage]));
-    if (const auto& mask = code.softmax->mask)
-      finder.emplace(*mask, code.stages[0], scores, code.first->set.lanes(), workspace);
+    if (!code.mask) return;
+    std::int64_t masks = 1;
+    for (const AxisId axis : code.stages[0].mask_axes& set_of(code.product.gemm.batch))
+      masks *= code.first->extent(axis, launches[0]);
+    finder.emplace(*code.mask, code.stages[0], scores, masks, workspace);
+  }
+
+  double work() const {
+    return scores.work() + results.work() + kAttentionMatrixWork * static_cast<double>(scores.batches);
   }
 
   /// The matrix whose keys and values the thread has packed.
@@ -132,8 +132,9 @@ class Task {
       layout_.scores.pack_right(first_, memory_ + layout_.keys_place, memory_);
       layout_.results.pack_right(last_, memory_ + layout_.values_place, memory_);
     }
-    if (!try_with_shortcuts()) compute_as_written();
-    layout_.results.finish_sums(last_, rows_, memory_);
+    const std::optional<Matrix> sums = try_with_shortcuts();
+    layout_.results.finish(last_, rows_, layout_.results.columns[0], sums ? *sums : compute_as_written(),
+                           memory_);
   }
 
  private:
@@ -143,8 +144,8 @@ class Task {
 
   VisibleKeys all_keys() const { return {{0, layout_.scores.columns.size}}; }
 
-  /// False if a result is not finite, which is how each shortcut shows that it does not apply.
-  bool try_with_shortcuts() {
+  /// Nothing if a result is not finite, which is how each shortcut shows that it does not apply.
+  std::optional<Matrix> try_with_shortcuts() {
     sum_scores(layout_.finder ? layout_.finder->find({batch_, block_, calls_[0], calls_[2]}, memory_)
                               : all_keys());
     const Side groups(rows_.size(), kSoftmaxPassBytes / (visible_.keys.size() * std::int64_t{sizeof(float)}),
@@ -157,15 +158,15 @@ class Task {
     float largest = 0;
     call(code_.rescale, RescaleWords{reinterpret_cast<float*>(sums.data), sums.row_step, rows_.size(),
                                      layout_.results.columns.size, totals_, &largest});
-    return std::isfinite(largest);
+    return std::isfinite(largest) ? std::optional(sums) : std::nullopt;
   }
 
-  void compute_as_written() {
+  Matrix compute_as_written() {
     sum_scores(all_keys());
     pass(calls_[0], code_.scores, {0, rows_.size()});
     for (Entry* const function : {code_.pass_nan_on, code_.exponentials, code_.weights})
       pass(calls_[1], function, {0, rows_.size()});
-    sum_values();
+    return sum_values();
   }
 
   void sum_scores(const VisibleKeys& visible) {
@@ -221,16 +222,19 @@ class AttentionKernel final : public Kernel {
     }
     Workspace workspace;
     const Layout layout(code_, launches, workspace);
-    const int threads = CompiledProgram::threads_for(layout.scores.work() + layout.results.work());
+    const int threads = CompiledProgram::threads_for(layout.work());
     workspace.allocate(threads);
     for (int thread = 0; thread < threads; ++thread) {
       layout.packed_matrix(workspace.of(thread)) = -1;
       if (layout.finder) layout.finder->forget(workspace.of(thread));
     }
 
-    const Side& rows = layout.scores.rows;
-    parallel_for(layout.scores.batches * rows.blocks(), threads, [&](std::int64_t task, int thread) {
-      Task(code_, layout, task / rows.blocks(), task % rows.blocks(), workspace.of(thread)).run();
+    const std::int64_t batches = layout.scores.batches;
+    const std::int64_t blocks = layout.scores.rows.blocks();
+    parallel_for(batches * blocks, threads, [&](std::int64_t task, int thread) {
+      // Each matrix starts at another block, so that the threads scan different parts of a mask.
+      const std::int64_t batch = task / blocks;
+      Task(code_, layout, batch, (task + batch * blocks / batches) % blocks, workspace.of(thread)).run();
     });
   }
 
@@ -246,8 +250,11 @@ std::unique_ptr<Kernel> make_attention_kernel(const Step& step) {
 }
 
 std::string attention_source(const Step& step) {
-  return emit(without_epilogue(step.stages[0].program), instruction_set()).ir + "\n" +
-         softmax_source(step.stages) + "\n" + emit(step.stages[2].program, instruction_set()).ir;
+  const InstructionSet& set = instruction_set();
+  const std::vector<Stage>& stages = step.stages;
+  return emit(without_epilogue(stages[0].program), set).ir + "\n" +
+         (stages[0].mask_axes.empty() ? "" : mask_source(stages, set) + "\n") + softmax_source(stages, set) +
+         "\n" + emit(stages[2].program, set).ir;
 }
 
 }  // namespace tarry::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <limits>
 
 #include "kernels/cpu/launch/attention/stage_calls.h"
@@ -19,15 +20,17 @@ struct VisibleKeys {
 
 /// The functions of mask_emitter.h.
 struct MaskCode {
-  explicit MaskCode(const Code& code);
+  explicit MaskCode(const std::vector<Stage>& stages);
 
+  std::shared_ptr<const Code> code;
+  int lanes;
   Entry* scan;
   Entry* largest_query;
   Entry* largest_key;
   Entry* largest_value;
 };
 
-/// For one launch. Each thread remembers its scans, which the heads that have the same mask share.
+/// For one launch. The matrices that have the same mask share its scans, whichever threads they are on.
 class VisibleKeyFinder {
  public:
   /// A block of rows, with the calls of the two GEMMs' stages.
@@ -38,7 +41,8 @@ class VisibleKeyFinder {
     const StageCalls& last;
   };
 
-  VisibleKeyFinder(const MaskCode& code, const Stage& first, const GemmBlocks& scores, int lanes,
+  /// `masks` is how many of the matrices have a mask of their own.
+  VisibleKeyFinder(const MaskCode& code, const Stage& first, const GemmBlocks& scores, std::int64_t masks,
                    Workspace& workspace);
 
   /// Call it before a thread's first block.
@@ -50,12 +54,14 @@ class VisibleKeyFinder {
   struct Bounds {
     std::int64_t batch = -1;
     float sum = 0;
+    int level = 0;  ///< How often `sum` was raised.
     bool values_are_finite = false;
   };
 
-  struct Scan {
-    std::int64_t mask = -1;
-    float sum_bound = 0;
+  /// The first thread to finish a scan publishes it. Nobody waits: until then, others scan for themselves.
+  struct SharedScan {
+    std::atomic<bool> is_taken{false};
+    std::atomic<bool> is_ready{false};
     VisibleKeys visible{};
   };
 
@@ -66,9 +72,10 @@ class VisibleKeyFinder {
   AxisSet mask_axes_;
   bool rows_differ_;  ///< Under a padding mask they do not.
   const GemmBlocks& scores_;
-  int lanes_;
   std::int64_t bounds_place_;
-  std::int64_t scans_place_;  ///< One for each block of a matrix.
+  std::int64_t scans_in_mask_;
+  /// A `SharedScan` for each mask, block and level. Null if no two blocks have the same mask.
+  BufferRef scans_;
 };
 
 }  // namespace tarry::cpu

@@ -172,13 +172,15 @@ void emit_largest(Ir& ir, const Program& program, const GemmOperand& operand) {
 
 }  // namespace
 
-void emit_mask_scan(Ir& ir, const std::vector<Stage>& stages) {
+std::string mask_source(const std::vector<Stage>& stages, const InstructionSet& set) {
+  Ir ir(set);
   const Program& first = stages.front().program;
   const Program& last = stages.back().program;
   ir.function("scan", [&] { emit_scan(ir, stages.front()); });
   ir.function("largest_query", [&] { emit_largest(ir, first, first.gemm.left); });
   ir.function("largest_key", [&] { emit_largest(ir, first, first.gemm.right); });
   ir.function("largest_value", [&] { emit_largest(ir, last, last.gemm.right); });
+  return ir.module();
 }
 
 }  // namespace tarry::cpu

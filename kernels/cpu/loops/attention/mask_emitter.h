@@ -1,9 +1,10 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "graph/stage.h"
-#include "kernels/cpu/jit/ir.h"
+#include "kernels/cpu/jit/instruction_set.h"
 
 // The functions that find the keys which a mask hides, however it is spelt. No sum of the first GEMM is
 // larger than some bound. `scan` runs the epilogue on that interval instead of on the sums, and a key is
@@ -16,6 +17,7 @@
 
 namespace tarry::cpu {
 
-void emit_mask_scan(Ir& ir, const std::vector<Stage>& stages);
+/// A module of LLVM IR.
+std::string mask_source(const std::vector<Stage>& stages, const InstructionSet& set);
 
 }  // namespace tarry::cpu

@@ -17,8 +17,22 @@ constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 /// The float32 exponential of anything lower is exactly 0.
 constexpr float kVanishingExponent = -128;
 
-Place total_at(const Pointer& totals, const Reg& row, std::size_t offset) {
-  return {totals, kFloat, row * (sizeof(RowTotals) / sizeof(float)) + offset / sizeof(float)};
+Place total_at(const Pointer& totals, const Reg& row, std::size_t offset, DType dtype = kFloat) {
+  return {totals, dtype, row * (sizeof(RowTotals) / size_of(dtype)) + offset / size_of(dtype)};
+}
+
+/// The epilogue's widest load that runs along the keys and moves from row to row, or null.
+const Value* mask_matrix_of(const Stage& first) {
+  const Program& program = first.program;
+  const Value* widest = nullptr;
+  for (ValueId id = 0; id < std::ssize(program.values); ++id) {
+    const Value& value = program.values[id];
+    const bool is_matrix =
+        program.is_plain_load(id) && value.varies.has(first.row_axes.back()) &&
+        program.stride(value.operands[0], program.gemm.columns.front()) == Program::Stride::Unit;
+    if (is_matrix && (widest == nullptr || size_of(value.dtype) > size_of(widest->dtype))) widest = &value;
+  }
+  return widest;
 }
 
 /// The loops of a function that is given `ScoreRows`.
@@ -34,6 +48,12 @@ class ScoreEmitter : public RowEmitter {
               load(TARRY_FIELD(*this, ScoreRows, to, Int64))} {}
 
   Place total(const Reg& row, std::size_t offset) const { return total_at(totals_, row, offset); }
+  Place later_mask(const Reg& row) const {
+    return total_at(totals_, row, offsetof(RowTotals, later_mask), DType::Int64);
+  }
+  Pointer pointer_in(const Place& field) const {
+    return {ir_.emit(DType::Int64, 1, "inttoptr " + typed(load(field)) + " to ptr").name};
+  }
 
   /// Replaces each score of a row by `step(score)`.
   void map(const Reg& row, const std::function<Reg(const Reg&)>& step) {
@@ -81,10 +101,6 @@ class ScoreEmitter : public RowEmitter {
  private:
   int narrow() const { return ir_.set().lanes(); }
 
-  Pointer pointer_in(const Place& field) const {
-    return {ir_.emit(DType::Int64, 1, "inttoptr " + typed(load(field)) + " to ptr").name};
-  }
-
   void replace(const Reg& row, const Reg& key, int lanes, const Reg& end,
                const std::function<Reg(const Reg&)>& step) {
     at_keys(key, lanes, end, [&] {
@@ -114,6 +130,13 @@ void emit_scores(Ir& ir, const Stage& first) {
       return rows.values.get(score);
     });
     store(rows.total(row, offsetof(RowTotals, max)), max);
+    if (const Value* const mask = mask_matrix_of(first)) {
+      const AxisId down = first.row_axes.back();
+      const Range& own = rows.values.ranges[down];
+      rows.values.counters[down] = own.to + row;
+      rows.values.counters[gemm.columns.front()] = ir.literal(0);
+      store(rows.later_mask(row), rows.values.first_place(mask->slot, mask->operands[0]).address());
+    }
   });
 }
 
@@ -156,7 +179,7 @@ class Weight {
   std::vector<ValueId> steps_;
 };
 
-void emit_exponentials(Ir& ir, const Stage& middle, const OnlineSoftmax& softmax) {
+void emit_exponentials(Ir& ir, const Stage& middle, const OnlineSoftmax& softmax, const Value* mask) {
   ScoreEmitter rows(ir, middle, middle.key_axis);
   const std::vector<ValueId> steps = rows.steps_to(softmax.exp, {softmax.score, softmax.running_max});
   const Reg hidden = load(TARRY_FIELD(rows, ScoreRows, highest_hidden, Float32));
@@ -167,7 +190,11 @@ void emit_exponentials(Ir& ir, const Stage& middle, const OnlineSoftmax& softmax
     const Reg hidden_keys_vanish =
         (hidden <= max) & (hidden - rows.values.get(softmax.shift) < kVanishingExponent);
     const std::int64_t block = middle.program.values[softmax.total].accumulation.block;
+    const Pointer later_mask = mask != nullptr ? rows.pointer_in(rows.later_mask(row)) : Pointer();
     const Reg sum = rows.map_and_reduce(row, ScalarOp::Add, block, [&](const Reg& score) {
+      for (std::int64_t lane = 0; mask != nullptr && lane < score.lanes;
+           lane += kCacheLine / size_of(mask->dtype))
+        prefetch({later_mask, mask->dtype, rows.values.counters[middle.key_axis] + lane}, 2);
       rows.values.set(softmax.score, score);
       rows.compute_for_keys(steps);
       return rows.values.get(softmax.exp);
@@ -209,13 +236,15 @@ void emit_rescale(Ir& ir) {
 
 }  // namespace
 
-void emit_softmax(Ir& ir, const std::vector<Stage>& stages) {
+std::string softmax_source(const std::vector<Stage>& stages, const InstructionSet& set) {
+  Ir ir(set);
   const OnlineSoftmax softmax = stages[1].online_softmax.value();
   ir.function("scores", [&] { emit_scores(ir, stages[0]); });
   ir.function("pass_nan_on", [&] { emit_pass_nan_on(ir, stages[1]); });
-  ir.function("exponentials", [&] { emit_exponentials(ir, stages[1], softmax); });
+  ir.function("exponentials", [&] { emit_exponentials(ir, stages[1], softmax, mask_matrix_of(stages[0])); });
   ir.function("weights", [&] { emit_weights(ir, stages[1], softmax); });
   ir.function("rescale", [&] { emit_rescale(ir); });
+  return ir.module();
 }
 
 }  // namespace tarry::cpu

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "graph/stage.h"
-#include "kernels/cpu/jit/ir.h"
+#include "kernels/cpu/jit/instruction_set.h"
 
 // The functions that take attention from the first GEMM's sums to its result. All but the last work in place,
 // on `ScoreRows`.
@@ -16,6 +17,7 @@
 
 namespace tarry::cpu {
 
-void emit_softmax(Ir& ir, const std::vector<Stage>& stages);
+/// A module of LLVM IR.
+std::string softmax_source(const std::vector<Stage>& stages, const InstructionSet& set);
 
 }  // namespace tarry::cpu

@@ -10,6 +10,9 @@ namespace tarry::cpu {
 
 /// What the softmax has found for one row.
 struct RowTotals {
+  /// If the mask is a matrix in memory, the address of a later row of it. The exponentials, which wait for
+  /// nothing else, prefetch that.
+  std::int64_t later_mask;
   float max;
   float sum;
   /// What each exponential is multiplied by to give its weight. NaN if no one number will do, or if the keys
