@@ -1,6 +1,7 @@
 #include "tarry/reductions.h"
 
 #include <bit>
+#include <limits>
 
 #include "ops/composing.h"
 #include "ops/spare_dims.h"
@@ -33,7 +34,11 @@ Tensor place_of_extreme(ScalarOp combine, const Tensor& tracked, DimSet dims) {
   for (const int dim : dims)
     place = place.defined() ? place * x.shape()[dim] + positions(x, dim) : positions(x, dim);
   if (!place.defined()) return zeros_like(x, DType::Int64);
-  return primitive::reduce(Minimum, where(found, place, count_over(x.shape(), dims)), dims, DType::Int64);
+  // A vector holds twice as many int32, and AVX2 has no minimum of int64.
+  const std::int64_t count = count_over(x.shape(), dims);
+  const DType dtype = count <= std::numeric_limits<std::int32_t>::max() ? DType::Int32 : DType::Int64;
+  return astype(primitive::reduce(Minimum, where(found, astype(place, dtype), count), dims, dtype),
+                DType::Int64);
 }
 
 Tensor running(ScalarOp combine, const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
