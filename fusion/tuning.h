@@ -164,6 +164,10 @@ inline constexpr int kMostRepeatedCost = 4;
 /// since an operand may be packed several times.
 inline constexpr int kMostGemmPrologueCost = 32;
 
+/// The maps from a tensor of bytes to a value that is always recomputed from those bytes.
+/// Unit: maps. Reasoned: dequantising is a cast, a subtraction and a product.
+inline constexpr int kMostDecodingMaps = 3;
+
 /// Where an estimate of cost saturates.
 /// Unit: additions. Reasoned: shared ancestors are counted once for each path, so a sum could otherwise
 /// overflow.

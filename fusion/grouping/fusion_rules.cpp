@@ -35,6 +35,34 @@ bool is_border_only(const Use& use, const Group& group) {
   });
 }
 
+/// Whether the op rounds computed floats to a narrower dtype, as quantising does.
+bool is_narrowing(const FlowOp& op, const Dataflow& flow) {
+  if (op.kind != OpKind::Map || op.scalar != ScalarOp::Cast) return false;
+  const FlowOp& source = flow.operand(op, 0);
+  return source.kind != OpKind::Input && is_float(source.dtype) && size_of(op.dtype) <= 2 &&
+         size_of(op.dtype) < size_of(source.dtype);
+}
+
+bool is_bytes(const FlowOp& op) { return is_integer(op.dtype) && size_of(op.dtype) == 1; }
+
+bool is_widened_bytes(const FlowOp& op, const Dataflow& flow) {
+  return op.kind == OpKind::Map && op.scalar == ScalarOp::Cast && is_integer(op.dtype) &&
+         size_of(op.dtype) == 4 && is_bytes(flow.operand(op, 0));
+}
+
+/// Whether the op is a few cheap maps of one tensor of bytes, as dequantising is. Those are better stored
+/// than it.
+bool is_decoded_from_bytes(const FlowOp& op, const Dataflow& flow) {
+  const FlowOp* step = &op;
+  for (int maps = 0; maps < kMostDecodingMaps && step->kind == OpKind::Map && size_of(step->dtype) > 1;
+       ++maps) {
+    const auto is_whole = [&](OpId operand) { return flow.elements(flow[operand]).is(flow.elements(op)); };
+    if (std::ranges::count_if(step->operands, is_whole) != 1 || info(step->scalar).cost > 1) return false;
+    step = &flow[*std::ranges::find_if(step->operands, is_whole)];
+  }
+  return step != &op && is_bytes(*step);
+}
+
 }  // namespace
 
 std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses,
@@ -47,12 +75,15 @@ std::optional<Reason> FusionRules::why_store(OpId id, std::span<const Use> uses,
   if (std::ranges::any_of(uses, is_in_full_kernel) && !is_only_a_load(op, flow_)) return Reason::KernelFull;
   if (std::ranges::any_of(uses, [&](const Use& use) { return holds_many_terms(id, use); }))
     return Reason::HoldsManyTerms;
+  // The GEMM multiplies the bytes themselves.
+  if (is_widened_bytes(op, flow_) && std::ranges::all_of(uses, &Use::feeds_gemm)) return std::nullopt;
   if (const auto reason = why_not_feed_gemm(id, uses)) return reason;
   if (is_view(op.kind)) return std::nullopt;
   // Outside its bounds, a gather would check indices that nobody asked for, and might fail on them.
   const auto is_masked = [](const Use& use) { return !use.access.bounds.empty(); };
   if (op.kind == OpKind::Gather && std::ranges::any_of(uses, is_masked)) return Reason::CheckedIndex;
-  if (inline_costs_[id].epilogue_of != kNoOp && !branches_off_gemm) return why_not_once(id, uses);
+  if (inline_costs_[id].epilogue_of != kNoOp && !branches_off_gemm)
+    return is_decoded_from_bytes(op, flow_) ? std::nullopt : why_not_once(id, uses);
   return is_cheaper_stored(id, uses) ? std::optional(Reason::CostlyToRecompute) : std::nullopt;
 }
 
@@ -92,6 +123,8 @@ std::optional<Reason> FusionRules::why_not_feed_gemm(OpId id, std::span<const Us
         flow_.operand(op, 0).kind == OpKind::View && std::ranges::any_of(op.runs, merges);
     return estimate.epilogue_of != kNoOp && merges_a_view ? std::optional(Reason::OtherGemm) : std::nullopt;
   }
+  // Stored, narrow values are rounded once and not for each block of columns, and may be read in place.
+  if (is_narrowing(op, flow_)) return Reason::OtherGemm;
   const bool is_cheap = !estimate.has_reduction && estimate.cost <= kMostGemmPrologueCost;
   return is_cheap ? std::nullopt : std::optional(Reason::OtherGemm);
 }

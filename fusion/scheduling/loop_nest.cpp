@@ -127,25 +127,31 @@ class NestBuilder {
     return ready;
   }
 
-  /// The stores of what these reductions reduce, as in `y = gelu(x); max(y)`, if that is too large for scratch.
-  /// They join the reductions' loop, or a later one would compute it all again. A store may overwrite an input,
-  /// so this must be the last loop of its scope.
+  /// The stores of what these reductions reduce, as in `y = gelu(x); max(y)`, if that is too large for
+  /// scratch. They join the reductions' loop, or a later one would compute it all again. A store may
+  /// overwrite an input, so this must be the last loop of its scope.
   std::vector<Goal> take_stores_to_share(ScopeId scope, const std::vector<ValueId>& reductions,
                                          std::vector<Goal>& goals) const {
     const AxisSet open = scopes_[scope].open;
     const AxisSet reduced = program_.values[reductions.front()].reduced;
     const auto stores_operand = [&](const Goal& goal) {
-      if (!goal.statement || goal.statement->kind != Statement::Kind::Store || goal.axes != (open | reduced)) return false;
+      if (!goal.statement || goal.statement->kind != Statement::Kind::Store || goal.axes != (open | reduced))
+        return false;
       const ValueId stored = program_.stores[goal.statement->id].value;
-      return std::ranges::any_of(reductions, [&](ValueId id) { return program_.values[id].operands[0] == stored; });
+      return std::ranges::any_of(reductions,
+                                 [&](ValueId id) { return program_.values[id].operands[0] == stored; });
     };
-    const auto needs_no_loop = [&](const Goal& goal) { return goal.axes.within(open) || stores_operand(goal); };
+    const auto needs_no_loop = [&](const Goal& goal) {
+      return goal.axes.within(open) || stores_operand(goal);
+    };
     // With a price of 0, scratch is registers, and threads share the reductions' loop.
-    if (scratch_.price == 0 || !program_.serial.empty() || std::ranges::none_of(goals, stores_operand) || !std::ranges::all_of(goals, needs_no_loop))
+    if (scratch_.price == 0 || !program_.serial.empty() || std::ranges::none_of(goals, stores_operand) ||
+        !std::ranges::all_of(goals, needs_no_loop))
       return {};
     const std::vector<bool> wanted = missing(scope, goals);
     for (ValueId id = 0; id < std::ssize(wanted); ++id) {
-      if (wanted[id] && program_.values[id].accumulates() && std::ranges::count(reductions, id) == 0) return {};
+      if (wanted[id] && program_.values[id].accumulates() && std::ranges::count(reductions, id) == 0)
+        return {};
     }
     return scratch_.fits(reduced) ? std::vector<Goal>() : take(goals, stores_operand);
   }

@@ -48,6 +48,17 @@ TEST_CASE("reductions of nothing") {
   expect(matmul(x, zeros({0, 3})), {2, 3}, {0});
 }
 
+TEST_CASE("a large value is stored over its input by the loop that reduces it", "[large]") {
+  const Tensor bias = sample({1031});
+  const auto shifted = [&] { return erf(sample({301, 1031}) + bias); };
+  const Tensor expected = stored(shifted());
+  const Tensor y = shifted();
+  const Tensor most = max(y);
+  eval(y, most);
+  CHECK((bits_of(y) == bits_of(expected)));
+  check_values(most, values(max(expected)));
+}
+
 TEST_CASE("variances and norms") {
   check_values(var(counting({4}, DType::Float32, 30000)), {1.25});
   check_values(var(counting({4}, DType::Int32, 2000000000)), {1.25});

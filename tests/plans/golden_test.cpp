@@ -85,6 +85,22 @@ Tensor byte_gemm() {
   return matmul(x, astype(input({256, 192}, Int8), Int32));
 }
 
+/// What the second product adds is stored as bytes, and so is its left operand.
+Tensor quantized_residual() {
+  const auto layer = [](const Tensor& x) {
+    return astype(matmul(astype(x, Int32), astype(input({256, 256}, Int8), Int32)), Float32) * 0.01;
+  };
+  const Tensor quants = astype(layer(astype(input({128, 256}) * 100, UInt8)), UInt8);
+  const Tensor residual = astype(quants, Float32) * 0.5;
+  return layer(quants) + residual;
+}
+
+/// The value is stored by the loop that finds its maximum.
+Tensor range_of_a_large_value() {
+  const Tensor y = erf(input({512, 1024}));
+  return astype(y * 127 / max(y), Int8);
+}
+
 Tensor quantized_linear(BlockFormat format, bool quantizes_activations) {
   const QuantizedTensor weight = quantize(input({256, 512}), format);
   eval(weight.scales(), weight.codes());
@@ -159,6 +175,8 @@ constexpr std::pair<const char*, Tensor (*)()> kCases[] = {
     {"linear_relu", linear_relu},
     {"bfloat16_gemm", [] { return product({128, 256}, {256, 192}, BFloat16); }},
     {"byte_gemm", byte_gemm},
+    {"quantized_residual", quantized_residual},
+    {"range_of_a_large_value", range_of_a_large_value},
     {"batch_of_tiny_matrices", [] { return product({4096, 3, 3}, {4096, 3, 3}); }},
     {"q4_weights", [] { return quantized_linear(BlockFormat::Q4_0, false); }},
     {"q8_weights_and_activations", [] { return quantized_linear(BlockFormat::Q8_0, true); }},

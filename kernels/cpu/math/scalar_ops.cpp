@@ -39,6 +39,11 @@ Reg narrow(const Reg& x, DType dtype) {
 }
 
 Reg saturate(const Reg& x, DType dtype) {
+  if (size_of(dtype) <= 2) {  // A float holds these bounds exactly, so it can be clamped first.
+    const Reg number = is_signed(dtype) ? select(is_nan(x), x.like(0), x) : x;
+    const Reg clamped = lesser(greater(number, x.like(lowest(dtype))), x.like(highest(dtype)));
+    return convert(convert(clamped, DType::Int32), dtype);
+  }
   const auto integer = [&](Scalar number) { return x.ir->literal(number, dtype); };
   const Reg below = select(is_nan(x), integer(0), integer(lowest(dtype)));
   const Reg inside = select(x > lowest(dtype), convert(x, dtype), below);
