@@ -106,10 +106,10 @@ Tensor offsets_of(const BlockWeight& weight) {
 Prepared repack(Invocation& node) {
   const BlockWeight weight(node);
   if (!node.has(1) || !node.has(2) || node.has(4) || weight.block_size < kBlockValues) return {};
-  const Repacked repacked{
-      from_quants(weight.centred_quants(), repeat(weight.scales(), weight.block_size / kBlockValues, 1),
-                  weight.bits == 8 ? BlockFormat::Q8_0 : BlockFormat::Q4_0),
-      offsets_of(weight)};
+  const Tensor quants = weight.centred_quants();
+  const Repacked repacked{from_quants(quants, repeat(weight.scales(), weight.block_size / kBlockValues, 1),
+                                      weight.bits == 8 ? BlockFormat::Q8_0 : BlockFormat::Q4_0),
+                          offsets_of(weight)};
   eval(repacked.blocks.codes(), repacked.blocks.scales());
   if (repacked.offsets.defined()) eval(repacked.offsets);
   return {repacked, {1}};
@@ -151,9 +151,9 @@ Tensor times_decoded(const Invocation& node, const Tensor& x, const BlockWeight&
     require_at_least(node.tensor(4).size(), weight.inputs, "the length of g_idx");
     return take(by_block, from_start_only(range_of(node.tensor(4), 0, 0, weight.inputs)), 1);
   };
-  return nn::linear(
-      x, dequantize_linear(range_of(weight.centred_quants(), 1, 0, weight.inputs),
-                           for_each_input(weight.scales()), for_each_input(weight.centred_zero_points())));
+  const Tensor quants = range_of(weight.centred_quants(), 1, 0, weight.inputs);
+  const Tensor scales = for_each_input(weight.scales());
+  return nn::linear(x, dequantize_linear(quants, scales, for_each_input(weight.centred_zero_points())));
 }
 
 Outputs matmul_n_bits(Invocation& node) {

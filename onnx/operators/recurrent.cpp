@@ -117,8 +117,8 @@ class Layer {
     std::vector<Tensor> hiddens;
     std::vector<Tensor> cells;
     for (int direction = 0; direction < directions(); ++direction) {
-      auto [output, hidden, cell] = run_direction(
-          direction, x, weights_of(direction, input_weight, hidden_weight), options_of(direction));
+      const nn::RecurrentWeights weights = weights_of(direction, input_weight, hidden_weight);
+      auto [output, hidden, cell] = run_direction(direction, x, weights, options_of(direction));
       outputs.push_back(is_batch_first_ ? swap_axes(output, 0, 1) : std::move(output));
       hiddens.push_back(std::move(hidden));
       if (cell.defined()) cells.push_back(std::move(cell));
