@@ -1,7 +1,10 @@
 #include "fusion/optimizer.h"
 
+#include <algorithm>
 #include <optional>
 
+#include "fusion/forms/depthwise_forms.h"
+#include "fusion/gemm/depthwise_pattern.h"
 #include "fusion/gemm/gemm_operands.h"
 #include "fusion/grouping/grouping.h"
 #include "fusion/lowering/extern_calls.h"
@@ -17,6 +20,17 @@ namespace tarry {
 namespace {
 
 using namespace fusion;
+
+/// False if it added to `refused`.
+bool describe_product(Step& step, const Dataflow& flow, const std::vector<OpForm>& forms,
+                      const Target& target, RefusedCandidates& refused) {
+  const auto depthwise = std::ranges::find_if(
+      step.ops, [&](OpId op) { return depthwise_channels(flow[op], forms[op], flow) >= 0; });
+  if (depthwise == step.ops.end()) return describe_gemm(step, flow, forms, target, refused);
+  const std::optional<std::string_view> reason = match_depthwise(step, flow);
+  if (reason) refused.emplace(*depthwise, *reason);
+  return !reason;
+}
 
 /// None if it added to `refused`.
 std::optional<Plan> run_passes(const Graph& graph, Dataflow& flow, const Target& target, bool fuse,
@@ -39,7 +53,7 @@ std::optional<Plan> run_passes(const Graph& graph, Dataflow& flow, const Target&
     log.after_lowering(step);
     legalize(step);
     log.after_legalization(step);
-    if (step.kind == StepKind::Gemm && !describe_gemm(step, flow, forms, target, refused)) continue;
+    if (step.kind == StepKind::Gemm && !describe_product(step, flow, forms, target, refused)) continue;
     schedule(step, axes, target);
     log.after("scheduling", step);
     plan.steps.push_back(std::move(step));
@@ -58,8 +72,9 @@ std::optional<Plan> run_passes(const Graph& graph, Dataflow& flow, const Target&
   return plan;
 }
 
-/// Starts again whenever a candidate for a quantised GEMM is refused (forms/gemm_forms.h). The plan keeps the
-/// guards behind the refusal, or it would also be used for constants and strides that deserve a better one.
+/// Starts again whenever a candidate for a quantised or depthwise GEMM is refused (forms/gemm_forms.h). The
+/// plan keeps the guards behind the refusal, or it would also be used for constants and strides that deserve
+/// a better one.
 Plan plan_graph(const Graph& graph, const Target& target, bool fuse) {
   RefusedCandidates refused;
   SizeFormulas abandoned;

@@ -60,6 +60,32 @@ struct GemmOperand {
   friend bool operator==(const GemmOperand&, const GemmOperand&) = default;
 };
 
+/// Makes a GEMM a depthwise convolution. Its rows are the pixels, its one column axis the channels
+/// and its K the taps, and it has no batch. Unlike any other left operand, the image varies along the
+/// columns:
+///
+///     sums[pixel, channel] = sum over taps of image[pixel, tap, channel] * filter[tap, channel]
+///
+/// The image is read in place, and its padding is never stored.
+struct Depthwise {
+  /// Contiguous along the channels. It is in the GEMM's dtype, or a 16-bit float.
+  Location image{};
+  /// `Within` values. An element is `fill` unless all hold. None falls along the last row axis or the last
+  /// axis of K, or varies with the channel.
+  std::vector<ValueId> bounds{};
+  ValueId fill = kNoValue;  ///< A constant, if there are bounds.
+
+  /// Set if neighbouring windows overlap, so that one load can serve several. The last axis of K then has
+  /// `taps` steps, and one step of the last row axis moves as far as `stride` of those.
+  int taps = 1;
+  int stride = 1;
+
+  explicit operator bool() const { return image.offset != kNoValue; }
+  bool slides() const { return taps > 1; }
+
+  friend bool operator==(const Depthwise&, const Depthwise&) = default;
+};
+
 /// `left` [rows, k] times `right` [k, columns], for each point of the batch. Each of these is any number of
 /// axes, flattened with the last one fastest. The program's body is the epilogue.
 ///
@@ -81,6 +107,7 @@ struct Gemm {
   /// It is a float32 convolution that Winograd's transform computes. Its left operand is in place, its last
   /// two row axes are y and x, and K goes through a window's 3 rows, its 3 columns and contiguous channels.
   bool by_winograd = false;
+  Depthwise depthwise{};
 
   explicit operator bool() const { return value != kNoValue; }
   bool is_quantized() const { return right.is_quantized(); }

@@ -134,7 +134,8 @@ class ProgramPrinter {
 
   void print_gemm() {
     const Gemm& gemm = program_.gemm;
-    out_.line("gemm = left @ right, over {}rows [{}], columns [{}], k [{}]",
+    out_.line("gemm = left @ right{}, over {}rows [{}], columns [{}], k [{}]",
+              program_.gemm.depthwise ? " for each column apart" : "",
               gemm.batch.empty() ? "" : fmt::format("batch [{}], ", counters(gemm.batch)),
               counters(gemm.rows), counters(gemm.columns), counters(gemm.k));
     const auto print_nest = [&](std::string_view name, const Block& nest, std::string_view note) {
@@ -142,9 +143,18 @@ class ProgramPrinter {
       nest_name_ = name;
       out_.indented([&] { print_block(nest, nullptr); });
     };
-    print_nest("left", gemm.left.tile, operand_note(gemm.left));
+    print_nest("left", gemm.left.tile, program_.gemm.depthwise ? image_note() : operand_note(gemm.left));
     print_nest("right", gemm.right.tile, operand_note(gemm.right));
     print_nest("epilogue", program_.body, "");
+  }
+
+  /// As in "float32, in place in %1, sliding over 3 taps by 2".
+  std::string image_note() const {
+    const Depthwise& depthwise = program_.gemm.depthwise;
+    return fmt::format(
+        "{}, in place in {}{}", program_.buffers[depthwise.image.buffer], arguments_[depthwise.image.buffer],
+        depthwise.slides() ? fmt::format(", sliding over {} taps by {}", depthwise.taps, depthwise.stride)
+                           : "");
   }
 
   /// As in "bfloat16, in place in %1".

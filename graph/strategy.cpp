@@ -17,6 +17,7 @@ std::string_view name_of(Strategy strategy) {
     case Strategy::Gemm: return "GEMM";
     case Strategy::QuantizedGemm: return "quantised GEMM";
     case Strategy::Winograd: return "Winograd";
+    case Strategy::Depthwise: return "depthwise microkernel";
     case Strategy::TileFusion: return "tile fusion";
     case Strategy::FlashAttention: return "flash attention";
   }
@@ -29,7 +30,7 @@ std::vector<Strategy> strategies_of(const Program& program) {
     return std::ranges::count(program.loops, tiling, &Loop::tiling) > 0;
   };
   std::vector<Strategy> strategies;
-  if (program.gemm) strategies.push_back(Strategy::Gemm);
+  if (program.gemm) strategies.push_back(program.gemm.depthwise ? Strategy::Depthwise : Strategy::Gemm);
   if (program.gemm.by_winograd) strategies.push_back(Strategy::Winograd);
   if (std::ranges::any_of(program.axes, is_split)) strategies.push_back(Strategy::SplitK);
   if (has_tiling(Loop::Tiling::RowTiles)) strategies.push_back(Strategy::RowTiles);

@@ -17,6 +17,7 @@ enum class Strategy : std::uint8_t {
   Gemm,
   QuantizedGemm,
   Winograd,
+  Depthwise,
   TileFusion,
   FlashAttention,
 };

@@ -21,6 +21,7 @@ std::string_view strategy_of(const Step& step) {
   switch (step.kind) {
     case StepKind::Loops: return "loops";
     case StepKind::Gemm:
+      if (step.program.gemm.depthwise) return name_of(Strategy::Depthwise);
       return name_of(step.program.gemm.is_quantized() ? Strategy::QuantizedGemm : Strategy::Gemm);
     case StepKind::TileFused: return name_of(Strategy::TileFusion);
     case StepKind::Attention: return name_of(Strategy::FlashAttention);

@@ -1,5 +1,6 @@
 #include "fusion/forms/forms.h"
 
+#include "fusion/forms/depthwise_forms.h"
 #include "fusion/forms/gemm_forms.h"
 #include "fusion/forms/known_extents.h"
 #include "fusion/forms/layouts.h"
@@ -24,7 +25,8 @@ class FormChooser {
                     .factors = factors_of(flow_[id], flow_, forms_)};
       if (flow_[id].kind == OpKind::Contract && find_panels(id, flow_, forms_, target_)) {
         forms_[id].form = Form::Gemm;
-      } else if (flow_[id].kind == OpKind::Contract) {
+      } else if (flow_[id].kind == OpKind::Contract &&
+                 !choose_depthwise_form(id, flow_, forms_, target_, refused_)) {
         choose_contraction_form(id, flow_, forms_, target_, refused_);
       }
       choose_layout(id, flow_, forms_, target_);

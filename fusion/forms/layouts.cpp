@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fusion/forms/depthwise_forms.h"
 #include "fusion/tuning.h"
 
 namespace tarry::fusion {
@@ -21,7 +22,10 @@ int channels_of_gemm(const FlowOp& op, const Dataflow& flow, const std::vector<O
   const OpForm& source = forms[op.operands[1]];
   const bool is_convolution = is_windows(flow.operand(op, 1)) || (groups.empty() && image.size() > 1) ||
                               (source.has_channels_last && op.dims.has(source.inner_dim));
-  return is_convolution && op.shape[channels.first()] >= target.costs.least_channels ? channels.first() : -1;
+  if (!is_convolution) return -1;
+  const Size each = op.shape[channels.first()];
+  const Size all = groups.empty() ? each : each * op.shape[groups.first()];
+  return all >= target.costs.least_channels ? channels.first() : -1;
 }
 
 /// Where a reshape puts the channels of an image. They must stay innermost: from (groups, channels of each)
@@ -163,6 +167,7 @@ int preferred_last_dim(const FlowOp& op, const OpForm& form, const Dataflow& flo
                        const std::vector<OpForm>& forms, const Target& target) {
   if (form.is_quantized || (op.output && !op.any_order)) return -1;
   if (target.costs.least_channels > 0 && !op.output) {
+    if (const int channels = depthwise_channels(op, form, flow); channels >= 0) return channels;
     const int channels = form.form == Form::Gemm ? channels_of_gemm(op, flow, forms, target)
                                                  : inherited_channels(op, flow, forms, target);
     if (channels >= 0) return channels;
@@ -193,7 +198,7 @@ void explain_channels(OpId id, const Dataflow& flow, std::vector<OpForm>& forms,
   } else if (op.output) {
     refuse("the result is held, and so is stored in row-major order");
   } else if (is_convolution && form.form != Form::Gemm) {
-    refuse("a depthwise or tiny convolution is no GEMM, and only a GEMM makes channels its columns");
+    refuse("the convolution runs as loops, and only a microkernel makes channels its vectors");
   } else if (is_convolution) {
     refuse("the convolution has too few output channels to fill a tile's columns");
   }
@@ -277,9 +282,10 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
   OpForm& form = forms[id];
   if (op.kind == OpKind::Map) keep_epilogue_row_major(op, flow, forms);
   form.contiguous_dims = contiguous_dims_of(op, flow, forms);
-  if (form.form == Form::Gemm) keep_images_row_major(op, flow, forms);
-  if (form.form == Form::Gemm && target.costs.least_channels > 0)
-    put_k_last_in_narrow_operands(op, flow, forms, target);
+  if (form.form == Form::Gemm && depthwise_channels(op, form, flow) < 0) {
+    keep_images_row_major(op, flow, forms);
+    if (target.costs.least_channels > 0) put_k_last_in_narrow_operands(op, flow, forms, target);
+  }
   if (form.form == Form::Memory || form.form == Form::InPlace) {
     // Extern calls and in-place writes take row-major operands.
     for (const OpId operand : op.operands) forms[operand].is_reordered = false;

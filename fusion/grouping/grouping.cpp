@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "fusion/forms/depthwise_forms.h"
 #include "fusion/forms/known_extents.h"
 #include "fusion/grouping/fusion_rules.h"
 #include "fusion/tuning.h"
@@ -40,13 +41,22 @@ class Grouper {
     /// Set if it must be in memory before group `before` runs.
     std::optional<Reason> in_memory;
     int before = -1;
+    /// A depthwise convolution reads it in place, so it is stored. Or it pads that image, and so is not.
+    bool is_image = false;
+    bool pads_image = false;
   };
 
   void place(OpId id) {
     const std::vector<Use> uses = merged(std::move(needs_[id].uses));
+    if (depthwise_channels(flow_[id], forms_[id], flow_) >= 0) {
+      const DepthwiseImage image = depthwise_image(flow_[id], flow_);
+      needs_[image.op].is_image = true;
+      if (image.padding != kNoOp) needs_[image.padding].pads_image = true;
+    }
     std::optional<Reason> reason = why_always_stored(id);
     if (!reason && !flow_[id].output) {
-      reason = uses.empty() ? std::nullopt : rules_.why_store(id, uses, branches_off_gemm(id));
+      const bool is_free = uses.empty() || (needs_[id].pads_image && uses.size() == 1);
+      reason = is_free ? std::nullopt : rules_.why_store(id, uses, branches_off_gemm(id));
       if (!reason) {
         for (const Use& use : uses) compute(id, use);
         return;
@@ -128,7 +138,7 @@ class Grouper {
     if (!fuse_ && forms_[id].form != Form::Free) return Reason::FusionOff;
     if (is_extern(flow_[id].kind)) return Reason::OpaqueCall;
     if (forms_[id].form == Form::InPlace) return Reason::WrittenInPlace;
-    return needs_[id].in_memory;
+    return needs_[id].is_image && !needs_[id].in_memory ? Reason::OtherGemm : needs_[id].in_memory;
   }
 
   bool can_share_kernel(OpId id) const {

@@ -150,6 +150,7 @@ void schedule_gemm(Program& program, const ScratchPolicy& scratch, const Target&
   // microkernels take a left tile only along K.
   std::vector<Order> left_orders{joined({gemm.batch, gemm.rows, gemm.k})};
   if (!gemm.is_quantized()) left_orders.push_back(joined({gemm.batch, gemm.k, gemm.rows}));
+  if (gemm.depthwise) left_orders = {joined({gemm.rows, gemm.k, gemm.columns})};
   tile(gemm.left, left_orders);
   tile(gemm.right, {joined({gemm.batch, gemm.k, gemm.columns}), joined({gemm.batch, gemm.columns, gemm.k})});
   const bool is_stored_along_rows = std::ranges::any_of(gemm.rows, [&](AxisId axis) {

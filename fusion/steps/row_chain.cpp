@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/depthwise_tuning.h"
 #include "fusion/lowering/value_builder.h"
 #include "fusion/tuning.h"
 
@@ -136,7 +137,16 @@ Obstacle RowChainFinder::extend(std::vector<Link>& links, bool must_pay) const {
       flow_.elements(flow_[tensor]).over(points_of(writer, last.row_axes, flow_));
   if (!length || row_axes_of(writer, writer.program.stores.front().offset, tensor, *length) != last.row_axes)
     return "a result that would be passed on is not stored row after row";
-  const std::optional<AxisList> axes = row_axes_of_loads(reader, tensor, *length);
+  if (!must_pay && (writer.program.gemm.depthwise || reader.program.gemm.depthwise))
+    return "it or a reader is a depthwise convolution";
+  if (must_pay && starts_chain_with_halo(next))
+    return "its reader is better fused with the depthwise convolution after that";
+  if (reader.program.gemm.depthwise) {
+    if (links.size() > 1) return "only a first stage can compute the halo that a depthwise convolution reads";
+    if (const Obstacle obstacle = obstacle_to_halo(reader, tensor)) return obstacle;
+  }
+  const std::optional<AxisList> axes =
+      reader.program.gemm.depthwise ? reader.program.gemm.rows : row_axes_of_loads(reader, tensor, *length);
   if (!axes) return "a reader does not take its operand one row at a time";
   if (reader.program.gemm && !can_take_rows_in_order(reader.program, *axes))
     return "the next GEMM's rows are not this one's";
@@ -146,6 +156,37 @@ Obstacle RowChainFinder::extend(std::vector<Link>& links, bool must_pay) const {
   last.row_length = *length;
   links.push_back({next, *axes});
   return {};
+}
+
+/// A depthwise convolution reads some rows round its own, which its kernel works out at each launch.
+Obstacle RowChainFinder::obstacle_to_halo(const Step& reader, OpId image) const {
+  const Program& program = reader.program;
+  const auto loads_image = [&](const Value& value) {
+    return value.kind == ValueKind::Load && reader.buffers[value.slot] == image;
+  };
+  if (reader.buffers[program.gemm.depthwise.image.buffer] != image ||
+      std::ranges::count_if(program.values, loads_image) != 1)
+    return "a depthwise convolution reads its result, and not only as its image";
+  Size reach = flow_.sizes().constant(0);
+  for (const AxisId axis : program.gemm.k) {
+    const ValueId factor = program.factor(program.gemm.depthwise.image.offset, axis);
+    if (factor == kNoValue) continue;
+    const Size step = size_in(reader, factor, flow_.sizes());
+    reach = reach - min(step, -step) * (points_of(reader, std::span(&axis, 1), flow_) - 1);
+  }
+  if (flow_.elements(flow_[image]) * kLongestHalo < reach * target_.costs.parallel_tasks)
+    return "each thread would compute too much of the next one's rows, for the depthwise convolution after "
+           "it";
+  return {};
+}
+
+/// As the expansion in an inverted residual block does, which spares the largest tensor a trip through
+/// memory.
+bool RowChainFinder::starts_chain_with_halo(int step) const {
+  const Gemm& gemm = steps_[step].program.gemm;
+  const std::vector<int> readers = readers_of(steps_[step]);
+  return gemm && readers.size() == 1 && steps_[readers.front()].program.gemm.depthwise &&
+         !obstacle_to_start({step, batch_and_rows(gemm)});
 }
 
 /// For GEMMs that add to one running total, as in `total = total + a @ b` in a loop.

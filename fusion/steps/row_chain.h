@@ -51,6 +51,8 @@ class RowChainFinder {
   Obstacle obstacle_to_start(const Link& first) const;
   /// Adds a link, or tells why it cannot.
   Obstacle extend(std::vector<Link>& links, bool must_pay) const;
+  Obstacle obstacle_to_halo(const Step& reader, OpId image) const;
+  bool starts_chain_with_halo(int step) const;
   bool has_enough_terms(const std::vector<Link>& links, const Step& next) const;
   std::optional<std::vector<AxisId>> row_axes_of(const Step& step, ValueId offset, OpId tensor,
                                                  Size row_length) const;

@@ -10,7 +10,7 @@ namespace {
 void verify_program(const Program& program, const Target& target) {
   verify_values(program);
   verify_numerics(program);
-  if (program.gemm) verify_gemm(program);
+  if (program.gemm) program.gemm.depthwise ? verify_depthwise(program) : verify_gemm(program);
   verify_loops(program);
   for (int id = 0; const Loop& loop : program.loops) {
     const Subject subject{"loop", id++};
@@ -38,6 +38,8 @@ void verify_stage(const Step& step, int number) {
       std::ranges::count(stage.arguments, Stage::kToNext) == (&stage != &step.stages.back() ? 1 : 0),
       "each but the last writes for the next");
   subject.require(set_of(stage.row_axes).within(stage.program.parallel), "its rows are independent");
+  subject.require(!stage.program.gemm.depthwise || number <= 1,
+                  "only the first stage computes a halo for the next");
   subject.require((stage.key_axis != kNoAxis) == (is_attention(step) && number == 1),
                   "the middle stage of attention, and no other, has a key axis");
   subject.require(stage.mask_axes.empty() || (step.is_attention_by_rows() && number == 0),

@@ -15,6 +15,8 @@ void verify_numerics(const Program& program);
 
 /// Once a GEMM is described: its axes are sorted into sides, and each operand is what its encoding says.
 void verify_gemm(const Program& program);
+/// The same for one that is a depthwise convolution.
+void verify_depthwise(const Program& program);
 
 /// After scheduling: each value is computed before it is used and inside the loops that it varies with, each
 /// store happens once for each of its points, and only loops that may be vectorised or tiled are.

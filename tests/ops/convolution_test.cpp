@@ -2,6 +2,7 @@
 // whole numbers, so every order of summing gives the same result.
 
 #include "tests/ops/support.h"
+#include "tests/support/fences.h"
 
 namespace tarry::testing {
 namespace {
@@ -88,7 +89,11 @@ TEST_CASE("a convolution in groups has its channels last") {
   const Tensor second = whole({5, 54, 1, 1});
   const Tensor y = convolved(nn::relu(convolved(x, first, how)), second, {});
   if (is_cpu()) CHECK(plan_of(y).find("float32[2, 54, 6, 7]  axis 1 last") != std::string::npos);
-  check_same(y, by_plain_loops(nn::relu(by_plain_loops(x, first, how)), second, {}));
+  const Tensor expected = by_plain_loops(nn::relu(by_plain_loops(x, first, how)), second, {});
+  check_same(y, expected);
+  // The second launch packs the groups' weights, and the third finds them packed.
+  for (int launch = 1; launch < 3; ++launch)
+    check_same(convolved(nn::relu(convolved(x, first, how)), second, {}), expected);
 }
 
 TEST_CASE("channels stay last along one axis, and through a transposed convolution, a slice and a resize") {
@@ -103,6 +108,88 @@ TEST_CASE("channels stay last along one axis, and through a transposed convoluti
   };
   if (is_cpu()) CHECK(plan_of(layers()).find("not contiguous vectors") == std::string::npos);
   check_against_oracle(layers);
+}
+
+bool plan_has(const Tensor& y, std::string_view text) { return plan_of(y).find(text) != std::string::npos; }
+constexpr std::string_view kOnMicrokernel = "strategy: depthwise microkernel";
+
+TEST_CASE("a depthwise convolution agrees with plain loops, and stores no padding") {
+  const auto [height, width, stride, padding, dilation] =
+      GENERATE(table<int, int, int, int, int>({{3, 3, 1, 1, 1},
+                                               {3, 3, 2, 1, 1},
+                                               {7, 7, 1, 3, 1},
+                                               {5, 5, 2, 0, 1},
+                                               {3, 3, 1, 4, 2},
+                                               {2, 9, 3, 5, 1},
+                                               {3, 1, 1, 1, 1},
+                                               {2, 2, 5, 1, 1}}));
+  const Shape shape = GENERATE(Shape{1, 16, 7, 7}, Shape{2, 37, 6, 19}, Shape{1, 150, 5, 70});
+  const Geometry how{stride, padding, dilation, shape[1]};
+  const FencedMemory fences;
+  const Tensor x = with_channels_last(whole(shape));
+  const Tensor weight = whole({shape[1], 1, height, width});
+  const Tensor expected = by_plain_loops(x, weight, how);
+  // The second launch packs the weight, and the third finds it packed.
+  for (int launch = 0; launch < 3; ++launch) {
+    const Tensor y = convolved(x, weight, how);
+    if (is_cpu() && launch == 0) {
+      CHECK(plan_has(y, kOnMicrokernel));
+      CHECK(kernels_for(y) == 1);
+    }
+    check_same(y, expected);
+  }
+}
+
+TEST_CASE("a depthwise convolution takes any float, any fill, and views of its operands") {
+  const DType dtype = GENERATE(DType::Float32, DType::Float64, DType::Float16, DType::BFloat16);
+  const Tensor x = with_channels_last(whole({2, 40, 9, 11}, dtype));
+  const Tensor weight = whole({20, 1, 3, 3}, dtype);
+  const Tensor half = slice(x, 1, 17, 37);
+  const Geometry how{.groups = 20};
+  const auto filled = [&] {
+    return convolved(pad(half, {{2, 1}, {0, 3}}, PadMode::Constant, 3), flip(weight, 3) * 2, how);
+  };
+  if (is_cpu()) CHECK(plan_has(filled(), kOnMicrokernel));
+  check_against_oracle(filled);
+  check_against_oracle([&] { return convolved(swap_axes(flip(half, 3), 2, 3), weight, {2, 1, 1, 20}); });
+  check_against_oracle([&] { return convolved(flip(pad(half, {{1, 2}, {2, 1}}), 3), weight, how); });
+  check_against_oracle([&] { return convolved(pad(half, {{1, 1}, {1, 1}}, PadMode::Reflect), weight, how); });
+  check_against_oracle(
+      [&] { return swap_axes(reshape(convolved(half, weight, how), {2, 4, 5, 7, 9}), 1, 2) + 1; });
+  check_against_oracle([&] { return convolved(slice(half, 0, 0, 0), weight, how); });
+}
+
+TEST_CASE("an infinite tap of a depthwise convolution meets the padding") {
+  const Tensor weight = stored(where(counting({16, 1, 3, 3}) == 9, kInf, whole({16, 1, 3, 3})));
+  const Tensor x = with_channels_last(ones({1, 16, 4, 5}));
+  const Geometry how{.padding = 1, .groups = 16};
+  check_same(convolved(x, weight, how), by_plain_loops(x, weight, how));
+}
+
+TEST_CASE("an inverted residual block is one kernel at any thread count, and a new size compiles nothing") {
+  const int stride = GENERATE(1, 2);
+  const Tensor expand = whole({40, 4, 1, 1});
+  const Tensor filter = whole({40, 1, 3, 3});
+  const Tensor project = whole({16, 40, 1, 1});
+  const auto block = [&](const Tensor& x, auto convolve) {
+    const Tensor wide = clip(convolve(x, expand, {}), 0, 6);
+    return convolve(clip(convolve(wide, filter, {stride, 1, 1, 40}), 0, 6), project, {});
+  };
+  const auto run = [&](const Tensor& x) { return contiguous(moveaxis(block(x, convolved), 1, -1)); };
+  const SettingsGuard guard;
+  const FencedMemory fences;
+  for (const Shape& shape : {Shape{2, 4, 61, 90}, Shape{3, 4, 75, 58}}) {
+    const Tensor x = with_channels_last(whole(shape));
+    const Tensor expected = stored(moveaxis(block(x, by_plain_loops), 1, -1));
+    for (const int count : {1, 2, 5}) {
+      set_threads(count);
+      const Tensor y = run(x);
+      const Stats stats = stats_during([&] { eval(y); });
+      if (is_cpu()) CHECK(stats.kernels_launched == 1);
+      if (is_cpu() && shape[0] == 3) CHECK(stats.kernels_compiled == 0);
+      check_same(y, expected);
+    }
+  }
 }
 
 }  // namespace

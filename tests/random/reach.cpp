@@ -31,6 +31,8 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
     {"a quantised GEMM", [](const Step& step) { return step.program.gemm.is_quantized(); }},
     {"a weight in panels", [](const Step& step) { return step.program.gemm.right.panels.has_value(); }},
     {"Winograd's transform", [](const Step& step) { return step.program.gemm.by_winograd; }},
+    {"a depthwise convolution",
+     [](const Step& step) { return static_cast<bool>(step.program.gemm.depthwise); }},
     {"two stages", [](const Step& step) { return step.stages.size() == 2; }},
     {"three stages or more", [](const Step& step) { return step.stages.size() > 2; }},
     {"attention by rows", [](const Step& step) { return step.is_attention_by_rows(); }},

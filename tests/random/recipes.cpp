@@ -330,6 +330,7 @@ class Cook : private Pantry {
       Expression y = CALL(convolve, x, filter, dice.one_in(4) ? 2 : 1, side / 2, 1);
       if (y.tensor.shape() == shape() && dice.one_in(2)) y = CALL(add, y, x);
       x = dice.one_in(2) ? CALL(nn::relu, CALL(add, y, fresh({outputs, 1, 1}, dtype()))) : y;
+      if (dice.one_in(outputs > 7 ? 1 : 4)) x = depthwise_layer();
       if (dice.one_in(4) && shape()[2] > 1 && shape()[3] > 1) x = CALL(nn::max_pool2d, x, 2);
     }
     return dice.one_in(4) ? CALL(mean, x, Shape{2, 3}) : x;
@@ -341,6 +342,14 @@ class Cook : private Pantry {
     const Expression pixels = CALL(astype, as_matrix(shape[1] * shape[2], shape[3]), DType::Float32);
     const Expression image = CALL(moveaxis, CALL(reshape, pixels, shape), 3, 1);
     return CALL(convolve, image, fresh({16 + below(2), shape[3], 3, 3}, DType::Float32), 1, below(2), 1);
+  }
+
+  Expression depthwise_layer() {
+    const int side = dice.pick({2, 3, 3, 5});
+    const int dilation = dice.one_in(5) ? 2 : 1;
+    const int stride = dice.pick({1, 1, 2, 3});
+    const Expression filter = fresh({shape()[1], 1, side, side}, dtype());
+    return CALL(convolve, x, filter, stride, side / 2 * dilation, dilation);
   }
 
   /// A small product over a long depth, which threads share.

@@ -84,12 +84,15 @@ class Workspace {
     return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, 64));
   }
   void allocate(int threads);
+  /// Keeps memory that all the threads read until the launch ends, and returns its address.
+  const std::byte* keep(BufferRef shared) { return kept_.emplace_back(std::move(shared))->data; }
   std::byte* of(int thread) const { return memory_ + thread * thread_bytes_; }
 
  private:
   std::int64_t thread_bytes_ = 0;
   std::byte* memory_ = nullptr;
   BufferRef pooled_;
+  std::vector<BufferRef> kept_;
   alignas(64) std::array<std::byte, kStackWorkspaceBytes> local_;
 };
 

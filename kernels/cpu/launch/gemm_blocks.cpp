@@ -91,8 +91,11 @@ void GemmBlocks::pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byt
 
 void GemmBlocks::pack_weight(const Launch& launch, const Workspace& workspace, int threads,
                              std::byte* packed) const {
-  parallel_for(panel_count() * k.blocks(), threads, [&](std::int64_t piece, int thread) {
-    pack_piece(tiles(launch, 0, workspace.of(thread)), piece, packed, workspace.of(thread));
+  const std::int64_t pieces = panel_count() * k.blocks();
+  parallel_for(batches * pieces, threads, [&](std::int64_t task, int thread) {
+    const std::int64_t batch = task / pieces;
+    pack_piece(tiles(launch, batch, workspace.of(thread)), task % pieces, packed + batch * weight_bytes(),
+               workspace.of(thread));
   });
 }
 
@@ -100,11 +103,13 @@ BufferRef GemmBlocks::packed_weight(const Launch& launch, const Workspace& works
   const std::int64_t size = weight_bytes();
   // A small plain weight is as quick to copy again. Groups take transposes.
   const bool is_small = size < thresholds().least_packed_bytes || columns.size < columns.unit;
-  if (batches > 1 || (is_small && code_.group == 1)) return {};
+  // Of batches, only a convolution's groups are likely to be a weight.
+  const bool is_grouped = batches > 1 && code_.left_in_place && code_.program.gemm.k.size() > 1;
+  if (!is_grouped && (batches > 1 || (is_small && code_.group == 1))) return {};
   const std::vector<std::int64_t> layout = tiles(launch, 0, workspace.of(0)).right_layout();
   if (layout.empty()) return {};
   Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];
-  return packed_copy(source, layout, size,
+  return packed_copy(source, layout, batches * size,
                      [&](std::byte* packed) { pack_weight(launch, workspace, threads, packed); });
 }
 

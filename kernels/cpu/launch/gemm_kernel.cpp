@@ -59,7 +59,7 @@ class GemmKernel final : public ProgramKernel {
       std::byte* const memory = workspace.of(thread);
       const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
       const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
-      const Panels panels = packed  ? blocks.weight_panels(packed->data)
+      const Panels panels = packed ? blocks.weight_panels(packed->data + task / tasks * blocks.weight_bytes())
                             : keeps ? kept.panels(task / rows.blocks(), column_span, memory)
                                     : Panels{};
       blocks.compute(blocks.tiles(launch, task / tasks, memory), row_span, column_span, panels, memory);

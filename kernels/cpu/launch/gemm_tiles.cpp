@@ -100,8 +100,9 @@ std::vector<std::int64_t> GemmTiles::right_layout() const {
   if (!gemm_.right.in_place || gemm_.right.is_quantized()) return {};
   const Location right = *gemm_.right.in_place;
   std::vector layout{std::bit_cast<std::int64_t>(origin(right)),
-                     std::bit_cast<std::int64_t>(&code_.microkernels), std::ssize(gemm_.k)};
-  for (const auto* axes : {&gemm_.k, &gemm_.columns}) {
+                     std::bit_cast<std::int64_t>(&code_.microkernels), std::ssize(gemm_.k),
+                     std::ssize(gemm_.columns)};
+  for (const auto* axes : {&gemm_.k, &gemm_.columns, &gemm_.batch}) {
     for (const AxisId axis : *axes)
       layout.insert(layout.end(), {code_.extent(axis, launch_), step_of(right, axis)});
   }

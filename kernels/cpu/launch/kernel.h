@@ -22,8 +22,10 @@ class ProgramKernel : public Kernel {
 /// each.
 std::unique_ptr<ProgramKernel> make_nest_kernel(const Program& program);
 std::unique_ptr<ProgramKernel> make_gemm_kernel(const Program& program);
+std::unique_ptr<ProgramKernel> make_depthwise_kernel(const Program& program);
 
 inline std::unique_ptr<ProgramKernel> make_kernel(const Program& program) {
+  if (program.gemm.depthwise) return make_depthwise_kernel(program);
   return program.gemm ? make_gemm_kernel(program) : make_nest_kernel(program);
 }
 

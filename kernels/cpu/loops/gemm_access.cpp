@@ -33,8 +33,9 @@ GemmAccess::GemmAccess(const Program& program)
                     runs_along(program, program.gemm.right.tile, program.gemm.k)),
       body_along_rows(!program.gemm.columns.empty() && runs_along(program, program.body, program.gemm.rows)),
       // The quantised microkernels always take a tile.
-      left_in_place(program.gemm.left.is_plain_in_place() && !program.gemm.is_quantized() &&
-                    (left_along_k || program.gemm.k.size() > 1)),
+      left_in_place(program.gemm.depthwise ||
+                    (program.gemm.left.is_plain_in_place() && !program.gemm.is_quantized() &&
+                     (left_along_k || program.gemm.k.size() > 1))),
       right_is_matrix(is_contiguous_matrix(program, right_along_k)),
       right_is_computed(!right_is_matrix && !program.gemm.right.panels) {}
 
