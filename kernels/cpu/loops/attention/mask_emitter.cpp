@@ -43,7 +43,7 @@ class Intervals {
   Ends interval_of(const Value& value) {
     using enum ScalarOp;
     const auto [first, second, third] = value.operands;
-    const Ends anything{apply(Cast, value.dtype, {unknown_}), apply(Cast, value.dtype, {unknown_})};
+    Ends anything{apply(Cast, value.dtype, {unknown_}), apply(Cast, value.dtype, {unknown_})};
     if (value.op == Where) return has(first) ? anything : at_both_ends(value);
     if (value.op == Cast) return is_float(rows_.program.values[first].dtype) ? at_both_ends(value) : anything;
     if (value.dtype != DType::Float32 || (has(first) && has(second))) return anything;
