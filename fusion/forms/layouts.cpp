@@ -293,6 +293,8 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
              last >= 0 && !op.shape[last].is(1) && last != op.last_moving_dim()) {
     form.inner_dim = last;
     form.is_reordered = true;
+    // A reshape that carries an image's channels along is not row-major, as others are.
+    if (op.kind == OpKind::Reshape) form.contiguous_dims = DimSet::of(last);
   }
   if (target.costs.least_channels > 0) explain_channels(id, flow, forms, target);
   // Its readers load it from memory, so its spanned layout counts for them, and not those of its sources.
