@@ -41,6 +41,10 @@ constexpr std::pair<const char*, bool (*)(const Step&)> kPaths[] = {
      [](const Step& step) {
        return any_loop(step.program, [](const Loop& loop) { return !loop.transposed.empty(); });
      }},
+    {"a short row in each lane",
+     [](const Step& step) {
+       return any_loop(step.program, [](const Loop& loop) { return !loop.short_rows.empty(); });
+     }},
     {"row tiles", [](const Step& step) { return has_tiling(step.program, Loop::Tiling::RowTiles); }},
     {"unroll-and-jam", [](const Step& step) { return has_tiling(step.program, Loop::Tiling::UnrollAndJam); }},
     {"a value in scratch",
