@@ -1,8 +1,8 @@
 """Times steady calls of each model beside ONNX Runtime and OpenVINO, and measures their peak memory.
 
 Each engine loads the model anew for each shape, in a process of its own, and the engines take turns. A time
-is the median of a round's calls, and the lowest over the rounds. With --avx2, Tarry and OpenVINO are held to
-those instructions. ONNX Runtime cannot be, so it is then left out on a processor that has more.
+is the median of a round's calls, and the lowest over the rounds. With --avx2, all are held to those
+instructions: Tarry by its setting, and the peers by only_avx2.cpp.
 """
 
 import argparse
@@ -23,9 +23,6 @@ from folders import argument_parser, chosen_folders, model_file
 from shapes import inputs_of, shapes_of
 
 BUILD = Path(os.environ.get("TARRY_BUILD") or Path(__file__).resolve().parents[2] / "build")
-ONLY_AVX2 = {"TARRY_CPU": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
-# Tarry asks for huge pages by itself. They make the peers about 5% quicker.
-PEER_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 WARM_UP_CALLS = 2
 LEAST_CALLS = 3
 
@@ -74,11 +71,20 @@ def time_here(engine: str, folder: Path, shape: str, duration: float) -> Timing:
     return Timing(statistics.median(times), peak, flops)
 
 
+def settings_of(engine: str, avx2: bool) -> dict[str, str]:
+    settings = {"OPENBLAS_NUM_THREADS": "1"}  # NumPy's idle threads would spin beside the engine's.
+    if engine == "tarry":
+        return settings | ({"TARRY_CPU": "avx2"} if avx2 else {})
+    # Tarry asks for huge pages by itself. They make the peers about 5% quicker.
+    settings["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+    if avx2 and "avx512f" in Path("/proc/cpuinfo").read_text():
+        settings["LD_PRELOAD"] = str((BUILD / "bin" / "libtarry_only_avx2.so").resolve(strict=True))
+    return settings
+
+
 def time_in_new_process(engine: str, folder: Path, shape: str, options: argparse.Namespace) -> Timing:
     job = json.dumps([engine, str(folder), shape, options.seconds])
-    # NumPy's idle BLAS threads would spin beside the engine's.
-    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | (ONLY_AVX2 if options.avx2 else {})
-    variables |= {} if engine == "tarry" else PEER_SETTINGS
+    variables = os.environ | settings_of(engine, options.avx2)
     command = [sys.executable, __file__, "--job", job]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if done.returncode == 0:
@@ -112,10 +118,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.5, help="the least that a round takes")
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.avx2 and "avx512f" in Path("/proc/cpuinfo").read_text():
-        options.engines = [engine for engine in options.engines if engine != "onnxruntime"]
-    return options
+    return parser.parse_args()
 
 
 def main() -> None:

@@ -183,8 +183,8 @@ TEST_CASE("a convolution that keeps its channels first says why", "[cpu]") {
   const auto why = [](const Build& build) { return why_not(Strategy::ChannelsLast, build); };
   CHECK(why([&] { return sum(convolve(32, 1)); }).empty());
   CHECK(why([&] { return convolve(32, 1) + 1; }).starts_with("the result is held"));
-  CHECK(why([&] { return convolve(32, 32); }).starts_with("a depthwise"));
-  CHECK(why([&] { return convolve(32, 2); }) == "the convolution has groups");
+  CHECK(why([&] { return convolve(32, 32); }).starts_with("the convolution runs as loops"));
+  CHECK(why([&] { return sum(convolve(32, 2)); }).empty());
   CHECK(why([&] { return convolve(8, 1); }).starts_with("the convolution has too few"));
   CHECK(why([&] { return exp(sample({4, 5, 6}).mT()) + 1; }).empty());
 }
