@@ -1,10 +1,12 @@
 #include "kernels/cpu/jit/jit.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include <llvm-c/IRReader.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
@@ -18,6 +20,17 @@ namespace {
 /// The IR arrives vectorised and scheduled, so it needs only a few cheap passes and not the -O2 pipeline.
 constexpr const char* kPasses = "function(mem2reg,early-cse,loop-mssa(licm),dce)";
 
+/// Loop strength reduction takes 30% of a compile, and saves only scalar work that vector loops hide.
+constexpr const char* kOption = "-disable-lsr";
+
+/// Options are global to LLVM, of which the library has its own hidden copy.
+void set_up_llvm() {
+  LLVMInitializeNativeTarget();
+  LLVMInitializeNativeAsmPrinter();
+  const std::array arguments{"tarry", kOption};
+  LLVMParseCommandLineOptions(arguments.size(), arguments.data(), "");
+}
+
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
 class LlvmCompiler final : public Compiler {
@@ -25,11 +38,8 @@ class LlvmCompiler final : public Compiler {
   explicit LlvmCompiler(const InstructionSet& set)
       : set_(set),
         triple_(take_message(LLVMGetDefaultTargetTriple())),
-        identity_(fmt::format("LLVM {} {} {} {} {}", LLVM_VERSION_STRING, kPasses, triple_, set.cpu,
-                              set.features)) {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
-  }
+        identity_(fmt::format("LLVM {} {} {} {} {} {}", LLVM_VERSION_STRING, kPasses, kOption, triple_,
+                              set.cpu, set.features)) {}
 
   const std::string& identity() const override { return identity_; }
   std::shared_ptr<const Module> load(const std::string& binary) const override { return link(binary); }
@@ -90,6 +100,7 @@ const Compiler& compiler_for(const InstructionSet& set) {
   static std::mutex mutex;
   static std::map<const InstructionSet*, LlvmCompiler> compilers;
   const std::lock_guard lock(mutex);
+  if (compilers.empty()) set_up_llvm();
   return compilers.try_emplace(&set, set).first->second;
 }
 
