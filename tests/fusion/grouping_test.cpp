@@ -178,7 +178,8 @@ TEST_CASE("a reduction that is left as one task says why") {
 
 TEST_CASE("a convolution that keeps its channels first says why", "[cpu]") {
   const auto convolve = [](std::int64_t outputs, std::int64_t groups) {
-    return nn::conv2d(sample({1, 32, 10, 10}), sample({outputs, 32 / groups, 3, 3}), {}, {.groups = groups});
+    return nn::conv2d(sample({1, 32, 20, 20}), sample({outputs, 32 / groups, 3, 3}), {},
+                      {.stride = 2, .groups = groups});
   };
   const auto why = [](const Build& build) { return why_not(Strategy::ChannelsLast, build); };
   CHECK(why([&] { return sum(convolve(32, 1)); }).empty());
