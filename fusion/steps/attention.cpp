@@ -213,6 +213,12 @@ bool is_attention_by_rows(const RowChain& chain, const std::vector<Step>& steps,
   const Step& middle = steps[chain.links[1].step];
   const Step& last = steps[chain.links[2].step];
   const Program& scores = first.program;
+  // With more keys, a model's last query has the head's size compiled in, for every layer. With fewer, this
+  // kernel would differ from that one, and so a few short lengths would compile after a warm-up.
+  const Size head = points_of(first, scores.gemm.k, flow);
+  if (head >= kSmallestSpecializedBlock &&
+      points_of(first, scores.gemm.columns, flow) * head < kLeastUnpackedMatrixElements)
+    return false;
   const auto softmax =
       match_row_softmax(middle.program, axes_besides(middle.program, chain.links[1].row_axes).front());
   return softmax && middle.program.serial.empty() && is_only_load(middle, softmax->score, result_of(first)) &&

@@ -56,7 +56,7 @@ def test_gemm_leaves_c_out_if_beta_is_zero():
 
 
 @pytest.mark.parametrize(("op", "attributes"), [("MatMul", {}), ("Gemm", {}), ("Gemm", {"transB": 1})])
-def test_a_weight_is_packed_once(op, attributes):
+def test_a_weight_needs_no_packed_copy(op, attributes):
     weight = np.random.default_rng(0).normal(size=(512, 512)).astype(np.float32)
     model, feeds = one_node(op, weight[:64], list(weight), **attributes)
     product = load(model)
@@ -66,8 +66,7 @@ def test_a_weight_is_packed_once(op, attributes):
         product(feeds)["y0"].numpy()
         return tarry.stats().bytes_live - before
 
-    assert sum(growth() for _ in range(3)) >= weight.nbytes
-    assert growth() == 0
+    assert [growth() for _ in range(4)] == [0] * 4
 
 
 @pytest.mark.parametrize(

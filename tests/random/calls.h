@@ -47,7 +47,7 @@ inline std::vector<Tensor> rotate_each(const std::vector<Tensor>& tensors, std::
       if (head > 0) cuda::driver().cuMemcpyAsync(to + bytes - head, from, head, stream);
     }
   };
-  static const CustomOp op("rotate_each", on_cpu, on_cuda);
+  static const CustomOp op(std::string(kRotateEach), on_cpu, on_cuda);
   std::vector<Tensor> operands;
   std::vector<TensorType> types;
   for (const Tensor& tensor : tensors) {

@@ -47,7 +47,7 @@ def test_a_slow_and_a_fast_depthwise_convolution_look_different():
     assert padding
     assert "scalar loads" in [buffer["access"] for buffer in slow["buffers"]]
     assert all(buffer["access"].startswith("contiguous") for buffer in fast["buffers"])
-    assert "GEMM" in [refusal["strategy"] for refusal in slow["refused"]]
+    assert "depthwise microkernel" in [refusal["strategy"] for refusal in slow["refused"]]
     assert not fast["refused"]
 
 

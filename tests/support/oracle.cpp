@@ -265,11 +265,19 @@ class Interpreter {
     });
   }
 
+  /// It only moves elements, so it can pass their ranges on.
+  void rotate(const ExternCall& call, std::size_t place) {
+    result_.elements = operands_[place]->elements;
+    const std::int64_t shift = std::get<std::int64_t>(call.attributes.front().value);
+    std::ranges::rotate(result_.elements, result_.elements.begin() + shift % std::ssize(result_.elements));
+  }
+
   /// Runs the call's function on the host. The op is any of its results.
   void call() {
     const Node& first = *call_of(&op_);
     const PendingCall& pending = PendingCall::of(first);
     if (pending.call->has_effect) throw std::logic_error("the oracle must not run an effect");
+    if (pending.call->name == kRotateEach) return rotate(*pending.call, &op_ == &first ? 0 : op_.immediate);
     std::vector<std::vector<std::byte>> memory;
     std::vector<DenseTensor> tensors;
     const auto add = [&](const Shape& shape, DType dtype) {

@@ -3,12 +3,16 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tarry/tensor.h"
 #include "tests/support/outcome.h"
 
 namespace tarry::testing {
+
+/// The custom op of the random programs. It rotates each operand by its one attribute.
+inline constexpr std::string_view kRotateEach = "rotate_each";
 
 /// What the oracle allows a tensor to be.
 struct Expected {
