@@ -283,7 +283,13 @@ def test_decoding_plans_nothing_and_copies_no_shared_cache(capacity, mask_grows)
         (0, 0, {}, ValueError, "total_sequence_length"),
         (0, 2**31 - 1, {}, ValueError, "total_sequence_length"),
         (3, 4, {"sliding_window_cache": 1}, OSError, "lacks: GroupQueryAttention with sliding_window_cache"),
-        (3, 4, {"k_quant_type": "PER_TENSOR"}, OSError, "lacks: GroupQueryAttention with a quantised KV cache"),
+        (
+            3,
+            4,
+            {"k_quant_type": "PER_TENSOR"},
+            OSError,
+            "lacks: GroupQueryAttention with a quantised KV cache",
+        ),
     ],
 )
 def test_group_query_attention_refuses(last, total, attributes, error, message):
