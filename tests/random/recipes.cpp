@@ -517,7 +517,7 @@ constexpr Recipe kRecipes[] = {
     {&Cook::gathered, 3},      {&Cook::scattered, 3},     {&Cook::reduced, 5},
     {&Cook::centred, 7},       {&Cook::scanned, 3},       {&Cook::sorted, 1},
     {&Cook::product, 8},       {&Cook::attended, 4},      {&Cook::windowed, 3},
-    {&Cook::paired, 3},        {&Cook::quantized, 4},     {&Cook::long_chain, 1},
+    {&Cook::paired, 3},        {&Cook::quantized, 3},     {&Cook::long_chain, 1},
     {&Cook::stencil, 5},       {&Cook::resampled, 2},     {&Cook::image_layers, 3},
     {&Cook::deep_product, 1},  {&Cook::tiny_products, 1}, {&Cook::called, 2},
     {&Cook::own_decoding, 2},  {&Cook::recurrent, 1},     {&Cook::panelled_product, 1},
