@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -101,8 +102,8 @@ def main() -> None:
         # PyTorch gets its own best spelling of each mask.
         given = {"is_causal": True} if name.startswith("causal") else {}
         given = given if given or seen is None else {"attn_mask": torch.from_numpy(seen)}
-        calls[name] = lambda attend=attend: attend(*ours).numpy()
-        peers[name] = lambda given=given: torch.nn.functional.scaled_dot_product_attention(*theirs, **given)
+        calls[name] = partial(lambda function: function(*ours).numpy(), attend)
+        peers[name] = partial(torch.nn.functional.scaled_dot_product_attention, *theirs, **given)
         np.testing.assert_allclose(calls[name](), peers[name](), atol=1e-4, err_msg=name)
 
     seconds, peer_seconds = median_seconds(calls, options.rounds), median_seconds(peers, options.rounds)

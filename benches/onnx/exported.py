@@ -204,7 +204,7 @@ def export_quantized(make: Callable[[], Recipe], path: Path) -> list[Arrays]:
 
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "model.onnx"
-        samples = export(make, True, source)
+        samples: list[Arrays] = export(make, True, source)
         reader = SimpleNamespace(get_next=partial(next, iter(samples), None))
         quantize_static(source, path, reader, per_channel=True, activation_type=QuantType.QUInt8)
     return samples
