@@ -1,12 +1,12 @@
 """Times each model from its file to its first result, in fresh processes and with imports left out.
 
 Tarry with an empty kernel cache is beside OpenVINO, which also compiles. With a warm one it is beside ONNX
-Runtime, which does not. The engines take turns, and each figure is a median.
+Runtime, which does not. The engines take turns, and each figure is the lowest of the rounds: in a virtual
+machine, memory that no process has used lately can take several times as long to fault in.
 """
 
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -69,8 +69,8 @@ def main() -> None:
     for folder in chosen_folders(options):
         read_into_page_cache(folder)
         rounds = [one_round(folder) for _ in range(options.rounds)]
-        medians = map(statistics.median, zip(*rounds, strict=True))
-        print(f"{folder.name:30}" + "".join(f"{median:14.3f}" for median in medians), flush=True)
+        lowest = map(min, zip(*rounds, strict=True))
+        print(f"{folder.name:30}" + "".join(f"{seconds:14.3f}" for seconds in lowest), flush=True)
 
 
 if __name__ == "__main__":
