@@ -165,16 +165,22 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "detr": detr,
 }
 
+# These are for speed, and so need only one exporter: long concats, and convolutions in groups.
+TIMED: dict[str, Callable[[], Recipe]] = {
+    "densenet121": partial(seeded_classifier, "densenet121"),
+    "regnet": partial(seeded_classifier, "regnet_y_800mf"),
+}
+
 # These check that speed carries over to other models. Do not tune to them.
 HELD_OUT: dict[str, Callable[[], Recipe]] = {
-    "densenet121": partial(seeded_classifier, "densenet121"),
     "dinov2": dinov2,
     "distilgpt2": partial(
         text_model, transformers.AutoModelForCausalLM, "distilbert/distilgpt2", use_cache=False
     ),
+    "efficientnet": partial(seeded_classifier, "efficientnet_b0"),
     "mpnet": partial(text_model, transformers.AutoModel, "sentence-transformers/all-mpnet-base-v2"),
-    "regnet": partial(seeded_classifier, "regnet_y_800mf"),
     "resnet18": partial(seeded_classifier, "resnet18"),
+    "squeezenet": partial(seeded_classifier, "squeezenet1_1"),
 }
 
 
@@ -216,6 +222,7 @@ EXPORTED: dict[str, Callable[[Path], list[Arrays]]] = (
         for exporter in ["torchscript", "dynamo"]
         for name, make in RECIPES.items()
     }
+    | {f"{name}-dynamo": partial(export, make, True) for name, make in TIMED.items()}
     | {f"other-{name}": partial(export, make, True) for name, make in HELD_OUT.items()}
     | {"resnet50-int8": partial(export_quantized, RECIPES["resnet50"])}
 )
