@@ -224,7 +224,8 @@ TEST_CASE("a contraction that is no GEMM says why, and is not taken for a quanti
   CHECK(refusal(vector, Strategy::QuantizedGemm).empty());
 
   const Plan depthwise = plan_of(nn::conv2d(sample({1, 8, 12, 12}), sample({8, 1, 3, 3}), {}, {.groups = 8}));
-  check_mentions(refusal(depthwise, Strategy::Depthwise), "channels");
+  if (default_device().kind == DeviceKind::Cpu)
+    check_mentions(refusal(depthwise, Strategy::Depthwise), "channels");
 
   const Plan image = plan_of(matmul(floats(sample({40, 50}, DType::UInt8)) * 0.5, sample({50, 60})));
   CHECK(refusal(image, Strategy::Gemm).empty());

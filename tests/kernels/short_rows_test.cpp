@@ -41,14 +41,17 @@ TEST_CASE("short rows can be of any dtype, and have gaps between them", "[cpu]")
 }
 
 TEST_CASE("each lane takes a small matrix of its own", "[cpu]") {
-  const MachineVariant variant(GENERATE(0, 1));
+  const int level = GENERATE(0, 1);
+  const MachineVariant variant(level);
   variant.run_as_large();
   const Tensor x = sample({kRows, 3, 5});
   const Tensor y = sample({kRows, 5, 3});
   check_in_lanes([&] { return x.mT() + y; });
   check_in_lanes([&] { return nn::softmax(y, 1); });
   const Tensor padded = sample({kRows, 5, 7});
-  check_in_lanes([&] { return nn::softmax(slice(padded, 2, 1, 4), 1); });
+  const auto with_gaps = [&] { return nn::softmax(slice(padded, 2, 1, 4), 1); };
+  // The lesser set may be SSE4, whose vectors these rows nearly fill.
+  level == 0 ? check_in_lanes(with_gaps) : check_against_oracle(with_gaps);
 }
 
 }  // namespace
