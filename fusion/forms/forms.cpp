@@ -35,6 +35,7 @@ class FormChooser {
       split_k_if_narrow(id, flow_, forms_, target_);
     }
     flow_.reorder();
+    reconcile_layouts(flow_, forms_);
     return std::move(forms_);
   }
 

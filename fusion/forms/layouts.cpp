@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "fusion/forms/depthwise_forms.h"
 #include "fusion/tuning.h"
@@ -104,6 +105,19 @@ DimSet contiguous_dims_of(const FlowOp& op, const Dataflow& flow, const std::vec
       return dims;
     default: return layout_vote(DimSet::of(std::max(0, inner_dim_of(op, flow, forms))), op.moving_dims(), op);
   }
+}
+
+/// Extern calls take row-major operands, and so do writes in place that are row-major themselves.
+void keep_operands_row_major(OpId id, const Dataflow& flow, std::vector<OpForm>& forms) {
+  if (forms[id].form != Form::Memory && (forms[id].form != Form::InPlace || forms[id].is_reordered)) return;
+  for (const OpId operand : flow[id].operands) forms[operand].is_reordered = false;
+}
+
+/// Whether an op writes in place into an image with its channels last, as a long concat of images does.
+bool updates_image(const FlowOp& op, const OpForm& form, const std::vector<OpForm>& forms) {
+  if (form.form != Form::InPlace || op.kind != OpKind::Update || op.output) return false;
+  const OpForm& base = forms[op.operands[0]];
+  return base.is_reordered && base.has_channels_last;
 }
 
 /// Makes a convolution's image row-major if it is reordered only because its source was transposed, and the
@@ -286,9 +300,11 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
     keep_images_row_major(op, flow, forms);
     if (target.costs.least_channels > 0) put_k_last_in_narrow_operands(op, flow, forms, target);
   }
-  if (form.form == Form::Memory || form.form == Form::InPlace) {
-    // Extern calls and in-place writes take row-major operands.
-    for (const OpId operand : op.operands) forms[operand].is_reordered = false;
+  if (updates_image(op, form, forms)) {
+    form.inner_dim = forms[op.operands[0]].inner_dim;
+    form.is_reordered = true;
+  } else if (form.form == Form::Memory || form.form == Form::InPlace) {
+    keep_operands_row_major(id, flow, forms);
   } else if (const int last = preferred_last_dim(op, form, flow, forms, target);
              last >= 0 && !op.shape[last].is(1) && last != op.last_moving_dim()) {
     form.inner_dim = last;
@@ -301,6 +317,16 @@ void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, co
   const bool is_stored_anyway = op.output || form.form == Form::InPlace;
   if (is_stored_anyway && !form.is_reordered && op.moving_dims().size() > 1)
     form.contiguous_dims = DimSet::of(op.last_moving_dim());
+}
+
+void reconcile_layouts(const Dataflow& flow, std::vector<OpForm>& forms) {
+  for (const OpId id : flow.order() | std::views::reverse) keep_operands_row_major(id, flow, forms);
+  for (const OpId id : flow.order()) {
+    if (forms[id].form != Form::InPlace || !forms[id].is_reordered) continue;
+    const OpForm& base = forms[flow[id].operands[0]];
+    forms[id].is_reordered = base.is_reordered;
+    forms[id].inner_dim = base.inner_dim;
+  }
 }
 
 std::vector<int> stored_order(const FlowOp& op, const OpForm& form) {

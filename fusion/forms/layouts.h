@@ -27,6 +27,10 @@ std::vector<std::vector<Size>> factors_of(const FlowOp& op, const Dataflow& flow
 /// Sets the layout of op `id`. If the op needs an operand in row-major order, it resets that one's too.
 void choose_layout(OpId id, const Dataflow& flow, std::vector<OpForm>& forms, const Target& target);
 
+/// Runs last, since a later op may have changed a layout that an earlier one relied on. After it, a write in
+/// place has its base's layout, and an extern call's operands are row-major.
+void reconcile_layouts(const Dataflow& flow, std::vector<OpForm>& forms);
+
 /// An op's dimensions in memory order, outermost first: (0, 2, 3, 1) for an NCHW image with its channels
 /// last.
 std::vector<int> stored_order(const FlowOp& op, const OpForm& form);

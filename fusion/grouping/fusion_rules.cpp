@@ -211,7 +211,9 @@ bool FusionRules::is_repeated(OpId id, const Use& use) const {
   const AxisSet axes = group.axes_of(use.access);
   if (!group.is_injective(use.access) && flow_.elements(flow_[id]) < group.indices.volume(axes)) return true;
   const AxisSet others = use.context - axes;
-  if (use.feeds_gemm || axes.empty() || others.empty()) return false;
+  if (axes.empty() || others.empty()) return false;
+  // A prologue's vector along K, such as a batch norm's scale, is needed again for each row.
+  if (use.feeds_gemm) return !axes.meets(group.parallel) && others.size() > 1;
   // Axes are numbered from the outermost, so it can be hoisted if its own all come before the others.
   return axes.last() > others.first() || !group.order.allows(axes, others);
 }

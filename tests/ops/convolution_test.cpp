@@ -110,6 +110,38 @@ TEST_CASE("channels stay last along one axis, and through a transposed convoluti
   check_against_oracle(layers);
 }
 
+TEST_CASE("a long concat of images is written in place with its channels last") {
+  const Tensor x = whole({2, 4, 6, 7});
+  const Tensor first = whole({32, 4, 3, 3});
+  const Tensor second = whole({20, 224, 1, 1});
+  const auto joined = [&] {
+    std::vector<Tensor> parts;
+    for (int part = 0; part < 7; ++part) parts.push_back(convolved(x + part, first, {}));
+    return concat(parts, 1);
+  };
+  const auto layers = [&] { return max(convolved(joined(), second, {}), 2); };
+  if (is_cpu()) CHECK(plan_of(layers()).find("float32[2, 224, 4, 5]  row-major") == std::string::npos);
+  check_against_oracle(layers);
+  check_against_oracle(joined);
+  check_same(sort(joined(), -1), sort(stored(joined()), -1));
+}
+
+TEST_CASE("a write in place has its base's layout, whatever reads that base later") {
+  const Tensor x = whole({2, 4, 6, 7});
+  const Tensor weight = whole({32, 4, 3, 3});
+  const int sorted_version = GENERATE(4, 5, 6);
+  const auto after_writes = [&](Tensor image) {
+    Tensor to_sort;
+    for (int version = 0; version < 7; ++version) {
+      if (version == sorted_version) to_sort = image;
+      slice_assign(image, {Slice(), Slice(version, version + 2)}, version);
+    }
+    return image * 2 + sort(to_sort, -1);
+  };
+  const Tensor expected = stored(after_writes(stored(convolved(x, weight, {}))));
+  check_same(after_writes(convolved(x, weight, {})), expected);
+}
+
 bool plan_has(const Tensor& y, std::string_view text) { return plan_of(y).find(text) != std::string::npos; }
 constexpr std::string_view kOnMicrokernel = "strategy: depthwise microkernel";
 
