@@ -40,6 +40,11 @@ inline constexpr std::int64_t kBlockResultBytes = 192 << 10;
 /// that is held up.
 inline constexpr std::int64_t kBlocksPerThread = 2;
 
+/// A result that is no wider than this is shared out by rows first. A thread then reads the rows that it
+/// wrote in the kernel before, from its own cache. Unit: columns for each row. Case: RegNet, which is 5%
+/// slower when columns are always cut first.
+inline constexpr std::int64_t kMostColumnsPerRowToCutRows = 2;
+
 /// The panels that a thread keeps for its next block of rows, when they are not a weight's.
 /// Unit: bytes. Reasoned: more would leave the second-level cache before their next use.
 inline constexpr std::int64_t kThreadPanelBytes = 768 << 10;

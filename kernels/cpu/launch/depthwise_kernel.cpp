@@ -81,7 +81,8 @@ class DepthwiseKernel final : public ProgramKernel {
       const BufferRef room = host_pool().allocate(bytes((2 * taps + GemmTiles::kPadding) * width));
       for (std::int64_t vector = 0; vector < channels_.size; vector += lanes_) {
         const std::int64_t first = std::min(vector, channels_.size - lanes_);
-        tiles.pack_panel({0, taps}, {first, first + lanes_}, room->data, room->data + bytes(taps * width));
+        tiles.pack_panel({0, taps}, {first, first + lanes_}, width, room->data,
+                         room->data + bytes(taps * width));
         for (std::int64_t tap = 0; tap < taps; ++tap, packed += bytes(lanes_))
           std::memcpy(packed, room->data + bytes(tap * width), bytes(lanes_));
       }

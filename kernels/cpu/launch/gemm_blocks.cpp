@@ -23,6 +23,15 @@ std::int64_t most_k_steps(const GemmCode& code) {
   return (packs_nothing ? kInPlaceBlockKBytes : kBlockKBytes) / code.element_bytes * code.group;
 }
 
+/// A right operand that is narrower than a panel gets a narrower one. The gaps in a whole one would leave
+/// most of the caches' sets unused.
+std::int64_t panel_width(const GemmCode& code, const Launch& launch) {
+  const Microkernels& shape = code.microkernels;
+  if (code.program.gemm.right.panels) return shape.columns;
+  return std::min<std::int64_t>(shape.columns,
+                                round_up(code.points(code.program.gemm.columns, launch), shape.lanes));
+}
+
 /// Whether a weight in panels has no tiny bfloat16. The answer is kept with it, so it is searched only once.
 bool is_known_to_suit_dots(const GemmCode& code, const Launch& launch, std::int64_t k, std::int64_t columns) {
   const auto& panels = code.program.gemm.right.panels;
@@ -49,10 +58,14 @@ GemmBlocks::GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t 
       k(code.points(code.program.gemm.k, launch), most_k_steps(code), code.group),
       rows(code.points(code.program.gemm.rows, launch), most_rows, Microkernels::kRows),
       columns(code.points(code.program.gemm.columns, launch),
-              kBlockResultBytes / (rows.block * code.element_bytes), code.microkernels.columns),
+              kBlockResultBytes / (rows.block * code.element_bytes), panel_width(code, launch)),
       code_(code),
-      width_(code.microkernels.columns),
+      width_(columns.unit),
       weight_suits_dots_(is_known_to_suit_dots(code, launch, k.size, columns.size)) {}
+
+bool GemmBlocks::is_grouped() const {
+  return batches > 1 && code_.left_in_place && code_.program.gemm.k.size() > 1;
+}
 
 double GemmBlocks::work() const {
   const std::int64_t height = batches > 1 ? batches * rows.size : std::max(rows.size, kRowsPerWeightRead);
@@ -84,7 +97,8 @@ void GemmBlocks::pack_piece(const GemmTiles& tiles, std::int64_t piece, std::byt
   const std::int64_t column = piece % panel_count() * width_;
   std::byte* const kept = panel_at(weight_panels(packed), steps, column);
   std::byte* const panel = code_.halves != nullptr ? memory + panel_place_ : kept;
-  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, panel, memory + spare_place_);
+  tiles.pack_panel(steps, {column, std::min(column + width_, columns.size)}, width_, panel,
+                   memory + spare_place_);
   if (code_.halves != nullptr)
     call(code_.halves->narrow, NarrowWords{kept, panel, code_.packed_steps(steps.size()) * width_});
 }
@@ -102,10 +116,9 @@ void GemmBlocks::pack_weight(const Launch& launch, const Workspace& workspace, i
 BufferRef GemmBlocks::packed_weight(const Launch& launch, const Workspace& workspace, int threads) const {
   const std::int64_t size = weight_bytes();
   // A small plain weight is as quick to copy again. Groups take transposes.
-  const bool is_small = size < thresholds().least_packed_bytes || columns.size < columns.unit;
+  const bool is_small = size < thresholds().least_packed_bytes || columns.size < code_.microkernels.lanes;
   // Of batches, only a convolution's groups are likely to be a weight.
-  const bool is_grouped = batches > 1 && code_.left_in_place && code_.program.gemm.k.size() > 1;
-  if (!is_grouped && (batches > 1 || (is_small && code_.group == 1))) return {};
+  if (!is_grouped() && (batches > 1 || (is_small && code_.group == 1))) return {};
   const std::vector<std::int64_t> layout = tiles(launch, 0, workspace.of(0)).right_layout();
   if (layout.empty()) return {};
   Buffer& source = *launch.buffers[code_.program.gemm.right.in_place->buffer];
@@ -164,8 +177,10 @@ MultiplyWords GemmBlocks::prepare_left(const GemmTiles& tiles, Span row_span, Sp
   const Gemm& gemm = code_.program.gemm;
   auto* const row_offsets = reinterpret_cast<std::int64_t*>(memory + offsets_place_);
   auto* const k_offsets = row_offsets + row_span.size();
-  MultiplyWords words{
-      .k = code_.packed_steps(steps.size()), .row_offsets = row_offsets, .k_offsets = k_offsets};
+  MultiplyWords words{.k = code_.packed_steps(steps.size()),
+                      .row_offsets = row_offsets,
+                      .k_offsets = k_offsets,
+                      .panel_width = width_};
   if (tiles.reads_left_in_place()) {
     words.left = tiles.origin(*gemm.left.in_place);
     tiles.list_offsets(*gemm.left.in_place, gemm.rows, row_span, row_offsets);
@@ -198,7 +213,7 @@ void GemmBlocks::sum(const GemmTiles& tiles, Span row_span, Span column_span, Sp
       const Span strip{column, std::min(column + width_, column_span.to)};
       std::byte* const panel =
           panels.data != nullptr ? panel_at(panels, steps, column) : memory + panel_place_;
-      if (!panels.are_packed) tiles.pack_panel(steps, strip, panel, memory + spare_place_);
+      if (!panels.are_packed) tiles.pack_panel(steps, strip, width_, panel, memory + spare_place_);
       words.panel = panel;
       words.result = result + bytes(column - column_span.from);
       // After the last panel, this thread most likely goes on to the next columns.

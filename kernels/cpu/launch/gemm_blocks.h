@@ -67,7 +67,8 @@ class GemmBlocks {
  public:
   GemmBlocks(const GemmCode& code, const Launch& launch, std::int64_t most_rows);
 
-  double work() const;  ///< In multiply-adds, or as many as fit in the time to read a weight.
+  bool is_grouped() const;  ///< Whether the batches are a convolution's groups.
+  double work() const;      ///< In multiply-adds, or as many as fit in the time to read a weight.
   /// Call it after the last change to `rows` and `columns`.
   void reserve(Workspace& workspace);
   GemmTiles tiles(const Launch& launch, std::int64_t batch, std::byte* memory) const;

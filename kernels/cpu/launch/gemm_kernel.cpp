@@ -57,6 +57,8 @@ class GemmKernel final : public ProgramKernel {
     const std::int64_t tasks = rows.blocks() * columns.blocks();
     parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
       std::byte* const memory = workspace.of(thread);
+      // A convolution's groups go innermost, since they read and write the same pixels.
+      if (packed) task = task % blocks.batches * tasks + task / blocks.batches;
       const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
       const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
       const Panels panels = packed ? blocks.weight_panels(packed->data + task / tasks * blocks.weight_bytes())
@@ -97,8 +99,11 @@ class GemmKernel final : public ProgramKernel {
     Side& rows = blocks.rows;
     Side& columns = blocks.columns;
     const auto count = [&] { return rows.blocks() * columns.blocks(); };
-    const std::int64_t wanted = divide_up(threads * kBlocksPerThread, blocks.batches);
+    const std::int64_t wanted =
+        blocks.is_grouped() ? threads : divide_up(threads * kBlocksPerThread, blocks.batches);
     const std::int64_t most_row_blocks = divide_up(rows.units(), kLeastBlockRegisterTiles);
+    if (count() < wanted && rows.size * kMostColumnsPerRowToCutRows >= columns.size)
+      rows.cut(std::min(round_up(divide_up(wanted, columns.blocks()), threads), most_row_blocks));
     if (count() < wanted) columns.cut(divide_up(wanted, rows.blocks()));
     if (count() < wanted) rows.cut(std::min(divide_up(wanted, columns.blocks()), most_row_blocks));
     if (blocks.batches * count() % threads == 0) return;

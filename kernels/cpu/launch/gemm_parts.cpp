@@ -11,7 +11,7 @@ void GemmBlocks::pack_right(const GemmTiles& tiles, std::byte* packed, std::byte
   if (code_.program.gemm.right.panels) return;
   for (std::int64_t block = 0; block < k.blocks(); ++block) {
     for (std::int64_t column = 0; column < columns.size; column += width_) {
-      tiles.pack_panel(k[block], {column, std::min(column + width_, columns.size)},
+      tiles.pack_panel(k[block], {column, std::min(column + width_, columns.size)}, width_,
                        panel_at({packed, columns[0]}, k[block], column), memory + spare_place_);
     }
   }
@@ -44,6 +44,7 @@ Matrix GemmBlocks::sum_steps(const GemmTiles& tiles, const Matrix& left, std::in
                                 .row_offsets = row_offsets,
                                 .k_offsets = k_offsets,
                                 .panel = panel_at(panels, some, column),
+                                .panel_width = width_,
                                 .result = memory + result_place_ + bytes(column),
                                 .result_pitch = result_pitch(),
                                 .accumulates = part};

@@ -153,17 +153,17 @@ Matrix GemmTiles::pack_left(Span rows, Span k, std::byte* memory) const {
   return tile;
 }
 
-void GemmTiles::pack_panel(Span k, Span columns, std::byte* panel, std::byte* spare) const {
+void GemmTiles::pack_panel(Span k, Span columns, std::int64_t width, std::byte* panel,
+                           std::byte* spare) const {
   Matrix source{spare, 1, k.size() + kPadding};
   if (code_.right_is_matrix) {
     source = plain_right().value();
     source.data += (k.from * source.row_step + columns.from * source.column_step) * code_.element_bytes;
     if (!code_.right_along_k)
       return call(code_.microkernels.pack,
-                  PackWords{panel, source.data, source.row_step, k.size(), columns.size()});
+                  PackWords{panel, width, source.data, source.row_step, k.size(), columns.size()});
   }
 
-  const std::int64_t width = code_.microkernels.columns;
   // The lanes past the last column are multiplied too, and stale bytes there could be slow subnormals.
   if (columns.size() % code_.microkernels.lanes != 0)
     std::memset(panel, 0, code_.packed_steps(k.size()) * width * code_.element_bytes);

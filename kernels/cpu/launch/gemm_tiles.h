@@ -82,7 +82,7 @@ class GemmTiles {
   /// Computes a tile into `memory`, which has room for the padding on each side.
   Matrix pack_left(Span rows, Span k, std::byte* memory) const;
   /// Computes a panel as the microkernels want it. `spare` has as much room, and the padding.
-  void pack_panel(Span k, Span columns, std::byte* panel, std::byte* spare) const;
+  void pack_panel(Span k, Span columns, std::int64_t width, std::byte* panel, std::byte* spare) const;
   /// Runs the epilogue on a block of sums. `spare` has room to transpose it, if `body_along_rows`.
   void finish(Span rows, Span columns, Matrix sums, std::byte* spare) const;
 

@@ -35,7 +35,7 @@ class WinogradLaunch {
         plain_(code, launch, kBlockRows),
         height_(code.extent(gemm_.rows.end()[-2], launch)),
         width_(code.extent(gemm_.rows.back(), launch)),
-        panel_width_(code.microkernels.columns),
+        panel_width_(plain_.columns.unit),
         tiles_(plain_.rows.size / (height_ * width_) * divide_up(height_, 2) * divide_up(width_, 2),
                kWinogradBlockTiles, Microkernels::kRows),
         channels_(plain_.k.size / kTaps, kWinogradFilterElements / panel_width_, code.microkernels.lanes),
@@ -44,7 +44,7 @@ class WinogradLaunch {
         filter_step_(channels_.block * panel_width_ + GemmTiles::kPadding),
         sum_step_(tiles_.block * panel_width_ + GemmTiles::kPadding) {
     // The tiles are cut the same way for any number of threads, since a run may be computed again.
-    if (tiles_.blocks() > 1) tiles_.cut(round_up(tiles_.blocks(), 2));
+    if (tiles_.blocks() > 1 || plain_.columns.size <= panel_width_) tiles_.cut(round_up(tiles_.blocks(), 2));
   }
 
   void run() {
@@ -160,6 +160,7 @@ class WinogradLaunch {
                                   .row_offsets = row_offsets,
                                   .k_offsets = k_offsets,
                                   .panel = filters + component * filter_step_,
+                                  .panel_width = panel_width_,
                                   .result = floats(memory + sum_place_) + component * sum_step_,
                                   .result_pitch = panel_width_,
                                   .accumulates = block};

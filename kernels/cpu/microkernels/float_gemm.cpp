@@ -28,7 +28,8 @@ void emit_pack(Ir& ir, DType dtype, const Microkernels& shape) {
   const auto copy = [&](const Reg& first, int lanes, const Reg& mask) {
     ir.count(zero, ir.word(TARRY_WORD_OF(PackWords, k)), 1, [&](const Reg& step) {
       const Place source = from + (step * ir.word(TARRY_WORD_OF(PackWords, from_pitch)) + first);
-      store(panel + (step * shape.columns + first), load(source, lanes, mask));
+      store(panel + (step * ir.word(TARRY_WORD_OF(PackWords, panel_width)) + first),
+            load(source, lanes, mask));
     });
   };
   const auto by_vectors = [&] {
@@ -50,6 +51,9 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
   const Place panel{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, panel)), form.panel_dtype, zero};
   const Place result{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, result)), dtype, zero};
   const Place ahead{ir.pointer_word(TARRY_WORD_OF(MultiplyWords, prefetch)), DType::UInt8, zero};
+  const Reg width = vectors * shape.lanes == shape.columns
+                        ? ir.literal(shape.columns)
+                        : ir.word(TARRY_WORD_OF(MultiplyWords, panel_width));
 
   const auto offset = [&](int table, const Reg& index) {
     return load({ir.pointer_word(table), DType::Int64, index});
@@ -68,7 +72,7 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
   const auto add_step = [&](const Reg& step, const std::vector<Variable>& sums) {
     std::vector<Reg> right;
     while (std::ssize(right) < vectors) {
-      const Reg held = load(panel + (step * shape.columns + std::ssize(right) * shape.lanes), shape.lanes);
+      const Reg held = load(panel + (step * width + std::ssize(right) * shape.lanes), shape.lanes);
       right.push_back(form.widen != nullptr ? form.widen(held) : apply(ScalarOp::Cast, dtype, {held}));
     }
     const Reg column = offset(TARRY_WORD_OF(MultiplyWords, k_offsets), step);
@@ -96,7 +100,7 @@ void emit_multiply(Ir& ir, const MicrokernelForm& form, const Microkernels& shap
     const std::int64_t size = size_of(form.panel_dtype);
     ir.count(zero, k - 1, 2, [&](const Reg& step) {
       for (std::int64_t line = 0; line < 2 * shape.columns; line += kCacheLine / size)
-        prefetch(panel + (step * shape.columns + (kWeightPrefetchBytes / size + line)), 1);
+        prefetch(panel + (step * width + (kWeightPrefetchBytes / size + line)), 1);
       add_step(step, sums);
       add_step(step + 1, odd);
     });

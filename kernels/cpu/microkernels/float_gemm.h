@@ -25,7 +25,9 @@ struct MultiplyWords {
   /// The left operand's elements are at the sums of these offsets, so windows over an image need no copy.
   const std::int64_t* row_offsets;
   const std::int64_t* k_offsets;
-  const void* panel;  ///< [k][the microkernels' columns]
+  const void* panel;  ///< [k][panel_width]
+  /// The microkernels' columns, or fewer whole vectors if the tile has no more than that.
+  std::int64_t panel_width;
   void* result;
   std::int64_t result_pitch;
   std::int64_t accumulates;  ///< Whether to add to the result.
@@ -37,6 +39,7 @@ struct MultiplyWords {
 /// The arguments of a copy of some columns of a row-major matrix into a panel. The lanes past the last are 0.
 struct PackWords {
   void* panel;
+  std::int64_t panel_width;
   const void* from;
   std::int64_t from_pitch;
   std::int64_t k;
