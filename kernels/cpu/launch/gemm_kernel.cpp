@@ -47,13 +47,17 @@ class GemmKernel final : public ProgramKernel {
 
     Workspace workspace;
     blocks.reserve(workspace);
-    const ThreadPanels kept(workspace, may_keep ? blocks.packed_bytes(columns.block) : 0);
     workspace.allocate(threads);
-    for (int thread = 0; thread < threads; ++thread) kept.forget(workspace.of(thread));
     const BufferRef packed = blocks.packed_weight(launch, workspace, threads);
+
+    const bool keeps = may_keep && !packed;
+    Workspace kept_space;
+    const ThreadPanels kept(kept_space, keeps ? blocks.packed_bytes(columns.block) : 0);
+    kept_space.allocate(threads);
+    for (int thread = 0; thread < threads; ++thread) kept.forget(kept_space.of(thread));
+
     // Consecutive tasks share their columns if the thread keeps its panels. Otherwise they share their rows,
     // so that the left operand stays in the cache.
-    const bool keeps = may_keep && !packed;
     const std::int64_t tasks = rows.blocks() * columns.blocks();
     parallel_for(blocks.batches * tasks, threads, [&](std::int64_t task, int thread) {
       std::byte* const memory = workspace.of(thread);
@@ -62,7 +66,7 @@ class GemmKernel final : public ProgramKernel {
       const Span row_span = rows[keeps ? task % rows.blocks() : task % tasks / columns.blocks()];
       const Span column_span = columns[keeps ? task % tasks / rows.blocks() : task % columns.blocks()];
       const Panels panels = packed ? blocks.weight_panels(packed->data + task / tasks * blocks.weight_bytes())
-                            : keeps ? kept.panels(task / rows.blocks(), column_span, memory)
+                            : keeps ? kept.panels(task / rows.blocks(), column_span, kept_space.of(thread))
                                     : Panels{};
       blocks.compute(blocks.tiles(launch, task / tasks, memory), row_span, column_span, panels, memory);
     });
