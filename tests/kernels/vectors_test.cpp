@@ -77,6 +77,14 @@ TEST_CASE("a load in steps stops at its last element, however few its lanes", "[
   check_against_oracle([&] { return astype(slice(x, 0, 0, x.size(), step), DType::Int64) % 3; });
 }
 
+TEST_CASE("masked loads of narrow elements cross no fence", "[cpu]") {
+  const MachineVariant variant(GENERATE(0, 1, 2));
+  const DType dtype = GENERATE(DType::Bool, DType::UInt8, DType::BFloat16);
+  const Tensor x = fenced(sample({3, GENERATE(5, 150)}, dtype), /*at_end=*/GENERATE(false, true));
+  check_against_oracle([&] { return pad(x, {{1, 1}, {3, 70}}); });
+  check_against_oracle([&] { return astype(flip(x, 1), DType::Float32); });
+}
+
 TEST_CASE("int64 division is exact on both sides of what a double holds", "[cpu]") {
   const std::int64_t edge = GENERATE(std::int64_t{1} << 52, std::int64_t{1} << 53, std::int64_t{1} << 62);
   const Tensor numbers = stored(concat({arange(edge - 70, edge + 70), arange(-edge - 70, -edge + 70)}));

@@ -24,23 +24,50 @@ struct Masked {
   std::string arguments;
 };
 
-Reg load_stored(const Place& place, int lanes, const Reg& mask) {
+Reg load_masked(const Place& place, int lanes, const Reg& mask) {
   Ir& ir = *place.offset.ir;
   const DType dtype = stored_as(place.dtype);
   const std::string type = type_of(dtype, lanes);
-  if (!mask && place.offset.lanes == 1)
-    return ir.emit(dtype, lanes, fmt::format("load {}, ptr {}, align 1", type, place.pointer().name));
-  if (lanes == 1) {
-    const Variable value = ir.variable(ir.literal(0, dtype));
-    ir.branch(any_lane(mask), [&] { value.set(load_stored(place, 1, {})); });
-    return value.get();
-  }
   const Masked masked(place, {&ir, "", dtype, lanes}, mask);
   const std::string name =
       fmt::format("@llvm.masked.{}.{}", masked.scattered ? "gather" : "load", masked.suffix);
   ir.declare(fmt::format("declare {} {}({}, {})", type, name, masked.types, type));
   return ir.emit(dtype, lanes,
                  fmt::format("call {} {}({}, {} zeroinitializer)", type, name, masked.arguments, type));
+}
+
+Reg load_whole(const Place& place, int lanes) {
+  const DType dtype = stored_as(place.dtype);
+  return place.offset.ir->emit(
+      dtype, lanes, fmt::format("load {}, ptr {}, align 1", type_of(dtype, lanes), place.pointer().name));
+}
+
+/// Without mask registers, a masked load of 8 or 16 bits takes a branch for each lane. But the whole vector
+/// can be read without a fault, if it has an active lane and lies within one page.
+Reg load_narrow(const Place& place, int lanes, const Reg& mask) {
+  constexpr std::int64_t kSmallestPage = 4096;
+  Ir& ir = *place.offset.ir;
+  const Reg end = (place.address() & (kSmallestPage - 1)) + lanes * size_of(place.dtype);
+  const Reg zeros = splat(ir.literal(0, stored_as(place.dtype)), lanes);
+  const Variable value = ir.variable(zeros);
+  ir.branch(
+      any_lane(mask) & (end <= kSmallestPage),
+      [&] { value.set(select(mask, load_whole(place, lanes), zeros)); },
+      [&] { value.set(load_masked(place, lanes, mask)); });
+  return value.get();
+}
+
+Reg load_stored(const Place& place, int lanes, const Reg& mask) {
+  Ir& ir = *place.offset.ir;
+  const DType dtype = stored_as(place.dtype);
+  if (!mask && place.offset.lanes == 1) return load_whole(place, lanes);
+  if (lanes == 1) {
+    const Variable value = ir.variable(ir.literal(0, dtype));
+    ir.branch(any_lane(mask), [&] { value.set(load_stored(place, 1, {})); });
+    return value.get();
+  }
+  const bool is_narrow = place.offset.lanes == 1 && size_of(dtype) < 4 && !ir.set().has_mask_registers;
+  return is_narrow ? load_narrow(place, lanes, mask) : load_masked(place, lanes, mask);
 }
 
 void store_stored(const Place& place, const Reg& data, const Reg& mask) {

@@ -2,8 +2,8 @@
 
 #include "kernels/cpu/jit/ir.h"
 
-// Loads and stores of vectors. An unset mask means all lanes. A lane that is masked off touches no memory,
-// and loads as 0. A bool is a byte in memory.
+// Loads and stores of vectors. An unset mask means all lanes. A lane that is masked off never faults, is
+// never written, and loads as 0. A bool is a byte in memory.
 
 namespace tarry::cpu {
 
