@@ -4,6 +4,6 @@ target_link_libraries(tarry_serving PRIVATE tarry_models tarry::tarry ${CMAKE_DL
 add_subdirectory(yardstick)
 add_subdirectory(sweep)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
-  add_library(tarry_only_avx2 MODULE onnx/only_avx2.cpp)
+  add_library(tarry_only_avx2 MODULE only_avx2.cpp)
   set_target_properties(tarry_only_avx2 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()

@@ -2,7 +2,7 @@
 
 Each engine loads the model anew for each shape, in a process of its own, and the engines take turns. A time
 is the median of a round's calls, and the lowest over the rounds. With --avx2, all are held to those
-instructions: Tarry by its setting, and the peers by only_avx2.cpp.
+instructions: Tarry by its setting, and the peers by ../only_avx2.cpp.
 """
 
 import argparse

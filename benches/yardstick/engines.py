@@ -223,8 +223,6 @@ class Engine:
     prepare: Callable[[Workload, list[HostArray], str], Call | None]
     read: Callable[[Array], HostArray]
     devices: tuple[str, ...] = ("cpu", "cuda")
-    # Whether it can be held to AVX2 on a processor that has more.
-    restrictable: bool = True
 
 
 def by_name(*engines: Engine) -> dict[str, Engine]:
@@ -234,10 +232,10 @@ def by_name(*engines: Engine) -> dict[str, Engine]:
 PEERS = by_name(
     Engine("torch.compile", ("torch",), torch_compile, read_torch),
     Engine("JAX", ("jax",), jax_jit, np.asarray),
-    Engine("ONNX Runtime", ("onnxruntime", "onnx", "torch"), onnxruntime, np.asarray, ("cpu",), False),
+    Engine("ONNX Runtime", ("onnxruntime", "onnx", "torch"), onnxruntime, np.asarray, ("cpu",)),
     Engine("PyTorch built-in", ("torch",), torch_builtin, read_torch),
     Engine("PyTorch eager", ("torch",), torch_eager, read_torch),
-    Engine("MLX", ("mlx",), mlx_compile, read_by_cast, ("cpu",), False),
+    Engine("MLX", ("mlx",), mlx_compile, read_by_cast, ("cpu",)),
 )
 OURS = by_name(
     Engine("Tarry", ("tarry",), tarry_lazy, read_tarry),

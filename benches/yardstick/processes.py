@@ -21,9 +21,7 @@ PEER_SETTINGS = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
 
-ONLY_AVX2 = {
-    "TARRY_CPU": "avx2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+TORCH_ONLY_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -39,6 +37,16 @@ def environment(engine: str, device: str, scratch: Path, kept: Path | None = Non
     # PyTorch is faster with its threads pinned. The others would inherit the main thread's one core.
     pinning = {"OMP_PROC_BIND": str(engine.startswith("torch")).lower()}
     return PEER_SETTINGS | caches | pinning | {"JAX_PLATFORMS": device}
+
+
+def only_avx2(engine: str) -> dict[str, str]:
+    """The variables that hold an engine to AVX2."""
+    if engine.startswith("tarry"):
+        return {"TARRY_CPU": "avx2"}
+    # PyTorch starts a compiler, whose own handler of faults would defeat the preloaded library.
+    if engine.startswith("torch"):
+        return TORCH_ONLY_AVX2
+    return {"LD_PRELOAD": str((BUILD / "bin" / "libtarry_only_avx2.so").resolve(strict=True))}
 
 
 def replies(script: str, job: dict[str, Any], variables: dict[str, str]) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from pathlib import Path
 import machine
 import references
 from engines import ENGINES, OURS, PEERS, THREADS
-from processes import ONLY_AVX2, environment, replies
+from processes import environment, only_avx2, replies
 from report import print_report
 from results import Results, Row, Timing
 from suite import SIZES, Case, cases_of
@@ -36,7 +36,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--sizes", type=names, default=SIZES, metavar=",".join(SIZES))
     add("--engines", type=names, metavar="NAME,...", help=f"by default all installed of {', '.join(ENGINES)}")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--avx2", action="store_true", help="hold each engine to AVX2, and leave out those that cannot be")
+    add("--avx2", action="store_true", help="hold each engine to AVX2")
     add("--rounds", type=int, default=2)
     add("--seed", type=int, default=time.time_ns() % 2**32)
     add("--peer-cache", type=Path, metavar="FOLDER", help="keep what torch.compile builds for the next run")
@@ -52,8 +52,6 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     for given, known in [(options.only, workloads), (options.sizes, SIZES), (options.engines, engines)]:
         if unknown := [name for name in given if name not in known]:
             parser.error(f"{unknown[0]!r} is not one of {', '.join(known)}")
-    if options.avx2 and machine.has_avx512():
-        options.engines = [name for name in options.engines if ENGINES[name].restrictable]
     return options, [
         case for (name, size), case in cases.items() if name in options.only and size in options.sizes
     ]
@@ -80,7 +78,8 @@ def time_engine(
     print(f"{engine}: {len(cases)} cases", file=sys.stderr)
     job = {"engine": engine, "suite": options.suite, "cases": cases, "device": options.device}
     variables = environment(engine, options.device, scratch, options.peer_cache)
-    variables |= ONLY_AVX2 if options.avx2 else {}
+    if options.avx2 and machine.has_avx512():
+        variables |= only_avx2(engine)
     for reply in replies("worker.py", job | {"scratch": str(scratch)}, variables):
         if "version" in reply:
             results.versions[reply["module"]] = reply["version"]

@@ -1,6 +1,6 @@
-// Preloaded, this hides every vector extension after AVX2 from a process. ONNX Runtime has no such setting,
-// and OpenVINO's does not reach its matrix products. Linux makes the CPUID instruction fault, and this
-// answers it.
+// Preloaded, this hides every vector extension after AVX2 from a process. ONNX Runtime and MLX have no such
+// setting, and those of OpenVINO and JAX do not reach their matrix products. Linux makes the CPUID
+// instruction fault, and this answers it.
 
 #include <csignal>
 #include <cstdint>
