@@ -8,6 +8,7 @@
 #include "kernels/extern_function.h"
 #include "runtime/counters.h"
 #include "runtime/float_mode.h"
+#include "runtime/prefetch.h"
 #include "runtime/thread_pool.h"
 #include "runtime/waiting.h"
 #include "streams/index_checks.h"
@@ -203,21 +204,16 @@ void Executable::launch(int index, Executor& executor, Frame& frame, Fault* faul
 /// Prefetches what the next two launches need, so that it arrives while this one's kernel runs.
 void Executable::look_ahead(int index, const Frame& frame) const {
   if (index + 2 >= launch_table_.size()) return;
-  // GCC drops a loop, or a whole function, that only prefetches.
-  const auto fetch = [](const void* address) {
-    __builtin_prefetch(address);
-    asm volatile("");
-  };
-  for (const OpId op : launch_table_[index + 1].buffers) fetch(frame.slots[op].buffer);
+  for (const OpId op : launch_table_[index + 1].buffers) prefetch_line(frame.slots[op].buffer);
   const LaunchTable::Row& later = launch_table_[index + 2];
-  for (const OpId op : later.buffers) fetch(&frame.slots[op]);
-  for (const OpId op : later.constants) fetch(&frame.slots[op].constant);
-  for (const SizeId size : later.sizes) fetch(&sizes_[size]);
+  for (const OpId op : later.buffers) prefetch_line(&frame.slots[op]);
+  for (const OpId op : later.constants) prefetch_line(&frame.slots[op].constant);
+  for (const SizeId size : later.sizes) prefetch_line(&sizes_[size]);
   for (const Allocation& allocation : later.allocations) {
-    fetch(&sizes_[allocation.bytes]);
-    fetch(&frame.slots[allocation.op].bytes);
+    prefetch_line(&sizes_[allocation.bytes]);
+    prefetch_line(&frame.slots[allocation.op].bytes);
   }
-  fetch(&sizes_[later.bytes_moved]);
+  prefetch_line(&sizes_[later.bytes_moved]);
 }
 
 /// A step cannot run if an earlier one failed to produce something that it reads.

@@ -7,6 +7,7 @@
 #include "kernels/cpu/gemm_tuning.h"
 #include "kernels/cpu/launch/packed_weights.h"
 #include "kernels/cpu/thresholds.h"
+#include "runtime/prefetch.h"
 #include "runtime/thread_pool.h"
 
 namespace tarry::cpu {
@@ -16,6 +17,17 @@ namespace {
 template <class T>
 T* advanced(T* pointer, std::int64_t bytes) {
   return std::bit_cast<T*>(std::bit_cast<std::int64_t>(pointer) + bytes);
+}
+
+/// For a convolution in groups. A group takes about one cache line of each pixel, a pattern that the hardware
+/// prefetcher does not follow.
+void prefetch_left(const MultiplyWords& words, Span rows, int element_bytes) {
+  for (std::int64_t row = rows.from; row < rows.to; ++row) {
+    for (std::int64_t step = 0; step < words.k; step += kCacheLine / element_bytes) {
+      const std::int64_t offset = words.row_offsets[row] + words.k_offsets[step];
+      prefetch_line(advanced(words.left, offset * element_bytes));
+    }
+  }
 }
 
 std::int64_t most_k_steps(const GemmCode& code) {
@@ -242,6 +254,8 @@ void GemmBlocks::multiply(const Microkernels& microkernels, MultiplyWords words,
     const std::int64_t tile_rows =
         height > kRows * kRows ? kRows : divide_up(height, divide_up(height, kRows));
     if (runs_left <= 0) words.prefetch_step = 0;
+    if (is_grouped())
+      prefetch_left(words, {tile_rows, std::min(height, tile_rows + kRows)}, code_.element_bytes);
     call(microkernels.for_tile(tile_rows, width), words);
     words.row_offsets += tile_rows;
     words.result = advanced(words.result, bytes(tile_rows * words.result_pitch));
