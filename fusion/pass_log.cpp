@@ -41,7 +41,7 @@ std::string group_text(const Group& group) {
 
 std::string memory_text(const Step& step) {
   std::vector<std::string> parts;
-  for (const auto& [kind, op, bytes, source, last_dim] : step.allocations) {
+  for (const auto& [kind, op, bytes, source, last_dim, is_temporary] : step.allocations) {
     parts.push_back(kind == Allocation::Kind::Fresh
                         ? fmt::format("%{} is new", op)
                         : fmt::format("%{} {} %{}", op,

@@ -54,6 +54,8 @@ struct Allocation {
   OpId source = kNoOp;
   /// If set, this dimension is last in memory.
   int last_dim = -1;
+  /// Whether the plan releases this memory, and no output takes it over.
+  bool is_temporary = false;
 };
 
 /// What a step runs. The optimizer decides it, and a back end has one emitter for each.

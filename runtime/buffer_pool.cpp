@@ -16,6 +16,8 @@ namespace {
 constexpr std::int64_t kLargestBuffer = std::int64_t{1} << 60;
 /// What a pool may keep free beyond the most that it ever had in use.
 constexpr std::int64_t kSpareBytes = 64 << 20;
+/// Smaller temporaries keep to their own size class, since those classes hold little in all.
+constexpr std::int64_t kLeastSharingBytes = 256 << 10;
 
 // Four classes to each power of two, from 256 bytes, so at most a fifth of a buffer is waste.
 int size_class_of(std::int64_t bytes) {
@@ -102,6 +104,12 @@ BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred) {
   return allocate(bytes, class_capacity, preferred, make_room);
 }
 
+BufferRef BufferPool::allocate_temporary(std::int64_t bytes) {
+  // Under a limit, the unused part of a larger buffer could be what the next one lacks.
+  const bool may_share = bytes >= kLeastSharingBytes && bytes < kLargestBuffer / 2 && !memory_limit();
+  return allocate(may_share ? free_size_for_temporary(bytes) : bytes);
+}
+
 BufferRef BufferPool::allocate_snugly(std::int64_t bytes) {
   return allocate(bytes, snug_capacity, nullptr, make_room);
 }
@@ -121,6 +129,15 @@ BufferRef BufferPool::allocate(std::int64_t bytes, std::int64_t (*capacity_for)(
   count(&Stats::allocations);
   count_live(block->bytes);
   return BufferRef(block);
+}
+
+std::int64_t BufferPool::free_size_for_temporary(std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  for (int size_class = size_class_of(bytes); size_class <= size_class_of(2 * bytes); ++size_class) {
+    const Block* const block = free_[size_class];
+    if (block != nullptr && block->bytes >= bytes) return block->bytes;
+  }
+  return bytes;
 }
 
 BufferPool::Block* BufferPool::take_free(std::int64_t bytes, const std::byte* preferred) {

@@ -19,6 +19,10 @@ class BufferPool {
   /// The buffer at `preferred` is taken if it is free and of this size.
   BufferRef allocate(std::int64_t bytes, const std::byte* preferred = nullptr);
 
+  /// For a buffer that is soon freed. Rather than make a new one, it takes a free one up to the
+  /// size class of twice its size.
+  BufferRef allocate_temporary(std::int64_t bytes);
+
   /// For a weight, which lives long: a new buffer is not rounded up to its size class.
   BufferRef allocate_snugly(std::int64_t bytes);
 
@@ -42,6 +46,8 @@ class BufferPool {
   virtual std::byte* obtain(std::int64_t bytes) = 0;
   virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
 
+  /// `bytes`, or the capacity of the smallest free block that a temporary of that size may take.
+  std::int64_t free_size_for_temporary(std::int64_t bytes);
   Block* take_free(std::int64_t bytes, const std::byte* preferred);
   /// A new block gets `capacity_for(bytes)`.
   BufferRef allocate(std::int64_t bytes, std::int64_t (*capacity_for)(std::int64_t),

@@ -29,6 +29,8 @@ class Executor {
 
   virtual Device device() const = 0;
   virtual BufferRef allocate(std::int64_t bytes) = 0;
+  /// For memory that is released before the flush ends.
+  virtual BufferRef allocate_temporary(std::int64_t bytes) { return allocate(bytes); }
 
   /// `from` is free for reuse on return.
   virtual void upload(Buffer& to, std::span<const std::byte> from) = 0;

@@ -22,6 +22,7 @@ class HostExecutor final : public Executor {
  public:
   Device device() const override { return Device::cpu(); }
   BufferRef allocate(std::int64_t bytes) override { return host_pool().allocate(bytes); }
+  BufferRef allocate_temporary(std::int64_t bytes) override { return host_pool().allocate_temporary(bytes); }
 
   void upload(Buffer& to, std::span<const std::byte> from) override {
     copy_bytes(to.data, from.data(), std::ssize(from));

@@ -174,7 +174,8 @@ void Executable::allocate(const Allocation& allocation, Executor& executor, Fram
     std::swap(*spare, spares_.back());
     spares_.pop_back();
   } else {
-    slot.owned = executor.allocate(slot.bytes);
+    slot.owned =
+        allocation.is_temporary ? executor.allocate_temporary(slot.bytes) : executor.allocate(slot.bytes);
   }
   slot.buffer = slot.owned.get();
   slot.word = std::bit_cast<std::int64_t>(slot.buffer->data);

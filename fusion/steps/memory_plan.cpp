@@ -133,11 +133,23 @@ class MemoryPlanner {
   std::vector<int> last_step_;
 };
 
+void mark_temporaries(std::vector<Step>& steps, const Dataflow& flow) {
+  std::vector<bool> is_taken_over(flow.size());
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    for (Allocation& allocation : step->allocations) {
+      allocation.is_temporary = !flow[allocation.op].output && !is_taken_over[allocation.op];
+      if (allocation.kind == Allocation::Kind::Reuse)
+        is_taken_over[allocation.source] = !allocation.is_temporary;
+    }
+  }
+}
+
 }  // namespace
 
 void plan_memory(std::vector<Step>& steps, const Dataflow& flow, const std::vector<OpForm>& forms) {
   MemoryPlanner planner(steps, flow, forms);
   for (int index = 0; index < std::ssize(steps); ++index) planner.plan(index);
+  mark_temporaries(steps, flow);
 }
 
 }  // namespace tarry::fusion

@@ -136,6 +136,29 @@ TEST_CASE("intermediates are freed as a plan runs, and a warm loop takes nothing
   CHECK(warm.plans_built == 0);
 }
 
+TEST_CASE("an intermediate takes a larger free buffer, and a result does not", "[cpu]") {
+  const SettingsGuard guard;
+  constexpr std::int64_t kBytes = 1 << 20;
+  const Tensor x = sample({512, 512});
+  const auto peak_with_a_larger_buffer_free = [&](const std::function<Tensor()>& build) {
+    trim_memory();
+    eval(concat({x, x}));
+    Tensor result;
+    const Stats used = stats_during([&] { eval(result = build()); });
+    CHECK(used.bytes_live == kBytes);
+    return used.bytes_peak / kBytes;
+  };
+  const auto two_scans = [&] { return cumulative_sum(cumulative_sum(x, 0), 1); };
+  const auto result_overwrites_scan = [&] {
+    const Tensor sums = cumulative_sum(x, 0);
+    return sums - max(sums);
+  };
+  CHECK(peak_with_a_larger_buffer_free(two_scans) == 3);
+  CHECK(peak_with_a_larger_buffer_free(result_overwrites_scan) == 1);
+  set_memory_limit(1 << 30);
+  CHECK(peak_with_a_larger_buffer_free(two_scans) == 2);
+}
+
 TEST_CASE("a queue flushes at its bound on ops, at the same places for any size") {
   const SettingsGuard guard;
   set_queue_limits({.ops = 50});

@@ -58,7 +58,8 @@ int CompiledProgram::threads_for(double work) {
 }
 
 void Workspace::allocate(int threads) {
-  if (threads * thread_bytes_ > std::ssize(local_)) pooled_ = host_pool().allocate(threads * thread_bytes_);
+  if (threads * thread_bytes_ > std::ssize(local_))
+    pooled_ = host_pool().allocate_temporary(threads * thread_bytes_);
   memory_ = pooled_ ? pooled_->data : local_.data();
 }
 
