@@ -106,8 +106,8 @@ def flops_per_second(avx2: bool) -> float:
     program = BUILD / "bin" / ("tarry_limits_avx2" if avx2 else "tarry_limits")
     if not program.exists():
         return math.nan
-    limits = json.loads(subprocess.check_output([program], env=os.environ | {"OMP_PROC_BIND": "true"}))
-    return float(limits["gflop_s"]) * 1e9
+    output = subprocess.check_output([program, "--rate-only"], env=os.environ | {"OMP_PROC_BIND": "true"})
+    return float(json.loads(output)["gflop_s"]) * 1e9
 
 
 def parse_options() -> argparse.Namespace:
@@ -128,13 +128,15 @@ def main() -> None:
         print(json.dumps(asdict(time_here(engine, Path(folder), shape, duration))))
         return
 
-    limit = flops_per_second(options.avx2)
-    print(f"{THREADS} threads, {limit / 1e9:.0f} GFLOP/s. For each engine, milliseconds and peak megabytes.")
+    print(f"{THREADS} threads. For each engine, milliseconds and peak megabytes.")
     print(" " * 36 + "".join(f"{engine:>16}" for engine in options.engines) + "  speed-up  of the limit")
     speed_ups: dict[str, list[float]] = {"Float32": [], "Quantised": []}
     for folder in chosen_folders(options):
         for shape in filter(re.compile(options.shapes).search, shapes_of(folder)):
+            # A shared machine's rate drifts, so it is measured on both sides of each case.
+            limit = flops_per_second(options.avx2)
             timings = best_timings(folder, shape, options)
+            limit = max(limit, flops_per_second(options.avx2))
             row = "".join(
                 f"{each.seconds * 1e3:10.2f}{each.peak_megabytes:6.0f}" for each in timings.values()
             )

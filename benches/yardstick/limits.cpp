@@ -1,4 +1,5 @@
 // Measures this machine's ceilings, memory bandwidth and float32 multiply-add rate, and prints them as JSON.
+// With `--rate-only` it leaves out the bandwidth, and takes a third of a second.
 
 #include <algorithm>
 #include <array>
@@ -7,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
+#include <string_view>
 
 #include <sys/mman.h>
 
@@ -69,9 +71,12 @@ double bytes_copied_per_second(const Vector* from, Vector* to) {
          });
 }
 
-double flops_per_thread(const Vector* data) {
+double flops_per_thread() {
   constexpr std::int64_t kSteps = 20'000'000;
   constexpr int kChains = 12;
+  std::array<Vector, kChains> data;
+  for (int k = 0; k < kChains; ++k) data[k] = Vector{} + static_cast<float>(k);
+  asm volatile("" : "+m"(data));  // So that nothing is folded.
   return 2.0 * kLanes * kChains * kSteps / fastest_seconds([&] {
 #pragma omp parallel
            {
@@ -92,17 +97,22 @@ double flops_per_thread(const Vector* data) {
 
 }  // namespace
 
-int main() {
+int main(int count, char** arguments) {
+  int threads = 0;
+#pragma omp parallel reduction(+ : threads)
+  ++threads;
+  const double gflop_s = threads * flops_per_thread() / 1e9;
+  if (count > 1 && arguments[1] == std::string_view("--rate-only")) {
+    std::printf("{\"gflop_s\": %.0f}\n", gflop_s);
+    return EXIT_SUCCESS;
+  }
+
   Vector* from = filled_memory();
   Vector* to = filled_memory();
   if (from == nullptr || to == nullptr) {
     std::perror("tarry_limits needs 1 GiB");
     return EXIT_FAILURE;
   }
-  int threads = 0;
-#pragma omp parallel reduction(+ : threads)
-  ++threads;
   std::printf("{\"threads\": %d, \"read_gb_s\": %.1f, \"copy_gb_s\": %.1f, \"gflop_s\": %.0f}\n", threads,
-              bytes_read_per_second(from) / 1e9, bytes_copied_per_second(from, to) / 1e9,
-              threads * flops_per_thread(from) / 1e9);
+              bytes_read_per_second(from) / 1e9, bytes_copied_per_second(from, to) / 1e9, gflop_s);
 }
