@@ -4,47 +4,47 @@
 
 // Just enough of protobuf to write a model. The fields' numbers are those of onnx.proto, and below 16.
 
-typedef struct message {
+typedef struct Message {
   size_t size;
   unsigned char bytes[512];
-} message;
+} Message;
 
-static message join(message first, message second) {
+static Message join(Message first, Message second) {
   memcpy(first.bytes + first.size, second.bytes, second.size);
   first.size += second.size;
   return first;
 }
 
 /// For values below 128.
-static message number(int field, int value) {
-  return (message){2, {(unsigned char)(field << 3), (unsigned char)value}};
+static Message number(int field, int value) {
+  return (Message){2, {(unsigned char)(field << 3), (unsigned char)value}};
 }
 
-static message nested(int field, message contents) {
+static Message nested(int field, Message contents) {
   const unsigned char low = contents.size % 128, high = (unsigned char)(contents.size / 128);
-  return join((message){3, {(unsigned char)(field << 3 | 2), low | 128, high}}, contents);
+  return join((Message){3, {(unsigned char)(field << 3 | 2), low | 128, high}}, contents);
 }
 
-static message text(int field, const char* characters) {
-  message contents = {strlen(characters), {0}};
+static Message text(int field, const char* characters) {
+  Message contents = {strlen(characters), {0}};
   memcpy(contents.bytes, characters, contents.size);
   return nested(field, contents);
 }
 
-static message node(const char* op, message inputs, const char* output) {
+static Message node(const char* op, Message inputs, const char* output) {
   return nested(1, join(join(inputs, text(2, output)), text(4, op)));
 }
 
-static message input(const char* name, message type) {
+static Message input(const char* name, Message type) {
   return nested(11, join(text(1, name), nested(2, type)));
 }
-static message output(const char* name) { return nested(12, text(1, name)); }
+static Message output(const char* name) { return nested(12, text(1, name)); }
 
 /// next = total + x, of shape [rows, 2]. A sequence and an optional pass through.
-static message running_total(void) {
-  const message shape = join(nested(1, text(2, "rows")), nested(1, number(1, 2)));
-  const message floats = nested(1, join(number(1, 1), nested(2, shape)));
-  const message parts[] = {
+static Message running_total(void) {
+  const Message shape = join(nested(1, text(2, "rows")), nested(1, number(1, 2)));
+  const Message floats = nested(1, join(number(1, 1), nested(2, shape)));
+  const Message parts[] = {
       node("Add", join(text(1, "total"), text(1, "x")), "next"),
       node("Identity", text(1, "list"), "same_list"),
       node("Identity", text(1, "maybe"), "same_maybe"),
@@ -56,9 +56,9 @@ static message running_total(void) {
       output("same_list"),
       output("same_maybe"),
   };
-  message graph = text(2, "running_total");
+  Message graph = text(2, "running_total");
   for (size_t i = 0; i < sizeof(parts) / sizeof(parts[0]); ++i) graph = join(graph, parts[i]);
-  const message versions = join(number(1, 10), nested(8, number(2, 21)));
+  const Message versions = join(number(1, 10), nested(8, number(2, 21)));
   return join(join(versions, nested(7, graph)), nested(14, join(text(1, "author"), text(2, "me"))));
 }
 
@@ -70,7 +70,7 @@ static tarry_onnx_model* model;
 static tarry_tensor *x, *list, *y;
 
 static void test_loading(void) {
-  const message file = running_total();
+  const Message file = running_total();
   const char* const path = "c_test_model.onnx";
   FILE* const stream = fopen(path, "wb");
   EXPECT(stream != NULL && fwrite(file.bytes, 1, file.size, stream) == file.size && fclose(stream) == 0);
@@ -85,12 +85,12 @@ static void test_loading(void) {
 
 /// y = x @ w, where w is {{1 + 2^-10}, {0}}, which bfloat16 rounds to {{1}, {0}}.
 static void test_precision(void) {
-  const message elements = {8, {0, 0x20, 0x80, 0x3f}};
-  const message header = join(join(number(1, 2), number(1, 1)), join(number(2, 1), text(8, "w")));
-  const message ports = join(input("x", nested(1, number(1, 1))), output("y"));
-  const message graph = join(join(node("MatMul", join(text(1, "x"), text(1, "w")), "y"), ports),
+  const Message elements = {8, {0, 0x20, 0x80, 0x3f}};
+  const Message header = join(join(number(1, 2), number(1, 1)), join(number(2, 1), text(8, "w")));
+  const Message ports = join(input("x", nested(1, number(1, 1))), output("y"));
+  const Message graph = join(join(node("MatMul", join(text(1, "x"), text(1, "w")), "y"), ports),
                              nested(5, join(header, nested(9, elements))));
-  const message file = join(join(number(1, 10), nested(8, number(2, 21))), nested(7, graph));
+  const Message file = join(join(number(1, 10), nested(8, number(2, 21))), nested(7, graph));
   const char* const path = "c_test_precision.onnx";
   FILE* const stream = fopen(path, "wb");
   EXPECT(stream != NULL && fwrite(file.bytes, 1, file.size, stream) == file.size && fclose(stream) == 0);
