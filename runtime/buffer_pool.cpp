@@ -81,8 +81,15 @@ class BufferPool::Block final : public Buffer {
  public:
   Block(BufferPool& pool, std::int64_t bytes) : pool(pool), bytes(bytes) {}
 
+  BufferRef hand_out(std::int64_t counted) {
+    count(&Stats::allocations);
+    count_live(live_bytes = counted);
+    return BufferRef(this);
+  }
+
   BufferPool& pool;
   const std::int64_t bytes;
+  std::int64_t live_bytes = 0;  ///< What it counts for while it is in use.
   Block* next_free = nullptr;
 
  private:
@@ -107,7 +114,9 @@ BufferRef BufferPool::allocate(std::int64_t bytes, const std::byte* preferred) {
 BufferRef BufferPool::allocate_temporary(std::int64_t bytes) {
   // Under a limit, the unused part of a larger buffer could be what the next one lacks.
   const bool may_share = bytes >= kLeastSharingBytes && bytes < kLargestBuffer / 2 && !memory_limit();
-  return allocate(may_share ? free_size_for_temporary(bytes) : bytes);
+  Block* const block = may_share ? take_free(free_size_for_temporary(bytes), nullptr) : nullptr;
+  // It counts for its own size class, so that the peak does not depend on what happened to be free.
+  return block != nullptr ? block->hand_out(std::min(block->bytes, class_capacity(bytes))) : allocate(bytes);
 }
 
 BufferRef BufferPool::allocate_snugly(std::int64_t bytes) {
@@ -126,9 +135,7 @@ BufferRef BufferPool::allocate(std::int64_t bytes, std::int64_t (*capacity_for)(
   Block* block = take_free(bytes, preferred);
   if (block == nullptr) block = make_block(capacity_for(bytes), on_shortage);
   if (block == nullptr) out_of_memory(bytes);
-  count(&Stats::allocations);
-  count_live(block->bytes);
-  return BufferRef(block);
+  return block->hand_out(block->bytes);
 }
 
 std::int64_t BufferPool::free_size_for_temporary(std::int64_t bytes) {
@@ -184,7 +191,7 @@ BufferPool::Block* BufferPool::make_block(std::int64_t bytes, bool (*on_shortage
 
 void BufferPool::put_free(Block* block) noexcept {
   const std::int64_t bytes = block->bytes;
-  count(&Stats::bytes_live, -bytes);
+  count(&Stats::bytes_live, -block->live_bytes);
   count(&Stats::bytes_pooled, bytes);
   std::unique_lock lock(mutex_);
   block->next_free = std::exchange(free_[size_class_of(bytes)], block);

@@ -140,23 +140,24 @@ TEST_CASE("an intermediate takes a larger free buffer, and a result does not", "
   const SettingsGuard guard;
   constexpr std::int64_t kBytes = 1 << 20;
   const Tensor x = sample({512, 512});
-  const auto peak_with_a_larger_buffer_free = [&](const std::function<Tensor()>& build) {
+  const auto new_buffers_with_a_larger_one_free = [&](const std::function<Tensor()>& build) {
     trim_memory();
     eval(concat({x, x}));
     Tensor result;
     const Stats used = stats_during([&] { eval(result = build()); });
     CHECK(used.bytes_live == kBytes);
-    return used.bytes_peak / kBytes;
+    CHECK(used.bytes_peak < 3 * kBytes);
+    return (used.bytes_live + used.bytes_pooled) / kBytes;
   };
   const auto two_scans = [&] { return cumulative_sum(cumulative_sum(x, 0), 1); };
   const auto result_overwrites_scan = [&] {
     const Tensor sums = cumulative_sum(x, 0);
     return sums - max(sums);
   };
-  CHECK(peak_with_a_larger_buffer_free(two_scans) == 3);
-  CHECK(peak_with_a_larger_buffer_free(result_overwrites_scan) == 1);
+  CHECK(new_buffers_with_a_larger_one_free(two_scans) == 1);
+  CHECK(new_buffers_with_a_larger_one_free(result_overwrites_scan) == 1);
   set_memory_limit(1 << 30);
-  CHECK(peak_with_a_larger_buffer_free(two_scans) == 2);
+  CHECK(new_buffers_with_a_larger_one_free(two_scans) == 2);
 }
 
 TEST_CASE("a queue flushes at its bound on ops, at the same places for any size") {
